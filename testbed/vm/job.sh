@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Hands a command to the guest and brings its results back, through a shared folder:
+#
+#   job.sh            paths, environment and command, for init and guest.sh to source
+#   stdout, stderr    appended to by the guest, followed from here
+#   status            the command's exit status; absent if the guest never got that far
+#   console, qemu     what the kernel and QEMU printed, shown only when something goes wrong
+
+# run_job TIME_LIMIT CMD...
+run_job() {
+    local time_limit=$1 build accelerator
+    shift
+    build=$(realpath -m -- "$PROJECT/build")
+    mkdir -p "$build" || die "cannot create $build"
+    accelerator=$(choose_accelerator)
+
+    JOB=$(mktemp -d --tmpdir graylink-vm.XXXXXX)
+    trap end_job EXIT
+    trap 'exit 129' HUP
+    trap 'exit 130' INT
+    trap 'exit 143' TERM
+    describe_job "$build" "$@" >"$JOB/job.sh"
+    touch "$JOB"/{stdout,stderr,console}
+
+    # The guest has no terminal, and must not take keystrokes from ours.
+    [[ -e /dev/fd/0 && ! -t 0 ]] || exec </dev/null
+    local share=local,security_model=none,multidevs=remap
+    exec_qemu "$accelerator" "$time_limit" "$JOB/console" '' \
+        -virtfs "$share,mount_tag=host,path=/,readonly=on" \
+        -virtfs "$share,mount_tag=build,path=${build//,/,,}" \
+        -virtfs "$share,mount_tag=job,path=${JOB//,/,,}" \
+        -chardev stdio,id=stdin,signal=off -device virtio-serial \
+        -device virtserialport,chardev=stdin <&0 &>"$JOB/qemu" &
+    local qemu=$! qemu_status=0
+
+    follow "$JOB/stdout" "$qemu" &
+    follow "$JOB/stderr" "$qemu" >&2 &
+    wait "$qemu" || qemu_status=$?
+    wait
+
+    [[ ! -s $JOB/status ]] || exit "$(<"$JOB/status")"
+    [[ ! -e $JOB/unread ]] || exit 141 # as if by SIGPIPE
+    if ((qemu_status == 124)); then
+        FAILURE_STATUS=124 die_with_console "timed out after $time_limit (see --timeout)"
+    fi
+    die_with_console "the virtual machine stopped before the command finished"
+}
+
+# describe_job BUILD_DIR CMD...
+describe_job() {
+    local build=$1 name merge_output=false
+    shift
+    # Two streams with one destination travel as one, which keeps their lines in order.
+    [[ ! /dev/fd/1 -ef /dev/fd/2 ]] || merge_output=true
+    local environment=("PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:$PATH"
+        HOME=/root USER=root LANG=C.UTF-8)
+    for name in $(compgen -e); do
+        case $name in
+            TERM | NO_COLOR | GRAYLINK_* | ?SAN_OPTIONS | UBSAN_OPTIONS)
+                environment+=("$name=${!name}") ;;
+        esac
+    done
+    cat <<END
+project=${PROJECT@Q}
+build=${build@Q}
+kernel_dir=${KERNEL_DIR@Q}
+merge_output=$merge_output
+set -- ${environment[*]@Q} GRAYLINK_IN_VM=1 ${*@Q}
+END
+}
+
+# Copies FILE to standard output until QEMU ends. If our reader leaves first, so does QEMU.
+follow() {
+    local file=$1 qemu=$2
+    setpriv --pdeathsig TERM tail --follow --bytes=+1 --sleep-interval=0.05 --pid="$qemu" "$file" ||
+        { touch "$JOB/unread" && kill "$qemu"; } 2>/dev/null
+}
+
+die_with_console() {
+    local lines
+    # Guessed stack frames and register dumps would crowd out the cause of a panic.
+    mapfile -t lines < <(cat "$JOB/console" "$JOB/qemu" | tr -d '\r' |
+        grep -Ev '\] +(\? |R[0-9A-Z]{2}: [0-9a-f]{16}|Code: )' | tail -n 40)
+    die "$1" "The console ends with:" "${lines[@]:-(nothing)}"
+}
+
+end_job() {
+    local running
+    mapfile -t running < <(jobs -pr)
+    ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
+    wait
+    rm -rf "$JOB"
+}
