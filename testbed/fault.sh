@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Impairs one direction of one cable with netem. The qdisc is the only record of a fault.
+
+# fault FROM TO clear | fault FROM TO {delay TIME | loss PERCENT | rate RATE}...
+command_fault() {
+    (($# >= 3)) || die_usage "fault needs FROM, TO and one of delay, loss, rate or clear"
+    [[ ${*:3} == clear ]] || check_impairments "${@:3}"
+    require_testbed fault "$@"
+
+    local from to port tc=(tc)
+    from=$(find_node "$1")
+    to=$(find_node "$2")
+    port=$(find_port "$from" "$to")
+    is_nic "$from" || tc+=(-netns "gl-$from")
+
+    # Replacing a netem keeps its old rate unless given a new one. The queue is long enough
+    # that a delay never turns into loss.
+    local replace="qdisc replace dev ${port#*:} root netem limit 100000 rate 0bit"
+    if [[ $3 == clear ]]; then
+        # Deleting fails on a healthy port, so first give it something to delete.
+        "${tc[@]}" -batch - <<<"$replace"$'\n'"qdisc delete dev ${port#*:} root"
+    else
+        "${tc[@]}" -batch - <<<"$replace ${*:3}"
+    fi
+}
+
+check_impairments() {
+    local number='[0-9]+(\.[0-9]+)?' pattern example
+    while (($#)); do
+        case $1 in
+            delay) pattern="$number(us|ms|s)" example='a time such as 2ms' ;;
+            loss) pattern='(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%' example='a share such as 1%' ;;
+            rate) pattern="(0\.0*)?[1-9][0-9]*(\.[0-9]+)?[kmgKMG]bit" example='a rate such as 8mbit' ;;
+            *) die_usage "no fault '$1': use delay, loss or rate, or clear by itself" ;;
+        esac
+        [[ ${2-} =~ ^$pattern$ ]] || die_usage "$1 takes $example, not '${2-}'"
+        shift 2
+    done
+}
+
+# Prints FROM's port on the cable to TO.
+find_port() {
+    local from=$1 to=$2 port neighbours=()
+    for port in ${PORTS[$from]}; do
+        neighbours+=("${PEER[$port]%:*}")
+        [[ ${neighbours[-1]} != "$to" ]] || { echo "$port" && return; }
+    done
+    die_usage "no cable joins $from to $to" "$from is joined to ${neighbours[*]}"
+}

@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Runs perftest between two hosts.
+
+declare -A PERFTESTS=([bw]=ib_write_bw [lat]=ib_send_lat)
+
+# traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
+command_traffic() {
+    local program=${PERFTESTS[${1:-none}]-}
+    [[ $program ]] || die_usage "traffic takes bw or lat, not '${1-}'"
+    require_testbed traffic "$@"
+    require_programs "$program"
+    shift
+
+    local from=${NICS[0]} to=${NICS[-1]} flags=()
+    while (($#)); do
+        case $1 in
+            --from=* | --to=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
+            --from) from=$(find_node "${2-}") && shift 2 ;;
+            --to) to=$(find_node "${2-}") && shift 2 ;;
+            *) flags+=("$1") && shift ;;
+        esac || exit
+    done
+    { is_nic "$from" && is_nic "$to"; } || die_usage "traffic runs between hosts, not switches"
+
+    local loopback=shared
+    ! firewall_was_opened || loopback=private
+    make_scratch
+    run_perftest "$loopback" 0 "$from" "$to" "$program" "${flags[@]}"
+}
+
+# Sets SCRATCH, and arranges for it and for every background job to end with the script.
+make_scratch() {
+    SCRATCH=$(mktemp -d)
+    trap 'stop_jobs; rm -rf "$SCRATCH"' EXIT
+}
+
+stop_jobs() {
+    local running
+    mapfile -t running < <(jobs -pr)
+    ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
+    wait
+}
+
+# wait_until SECONDS CMD...
+wait_until() {
+    local deadline=$((SECONDS + $1))
+    until "${@:2}"; do
+        ((SECONDS <= deadline)) || return 1
+        sleep 0.05
+    done
+}
+
+has_ended() {
+    ! kill -0 "$1" 2>/dev/null
+}
+
+# is_listening PID TCP_PORT: whether anything listens on the port in PID's namespace.
+is_listening() {
+    local pattern
+    printf -v pattern ':%04X 0+:0000 0A' "$2"
+    grep -Eqs "$pattern" "/proc/$1/net/tcp" "/proc/$1/net/tcp6"
+}
+
+server_is_settled() {
+    has_ended "$1" || is_listening "$1" "$2"
+}
+
+# run_perftest shared|private TIME_LIMIT FROM TO PROGRAM [FLAG]...
+# Prints the client's output and returns its status. A TIME_LIMIT of 0 means none.
+#
+# The two ends agree on their queue pairs over TCP on loopback, which a firewall may refuse and
+# the testbed does not open. A private loopback is that of an empty namespace; the devices, and
+# so the RDMA traffic, stay where they are.
+run_perftest() {
+    local loopback=$1 time_limit=$2 from=$3 to=$4 program=$5 port server status=0
+    local isolate=() join=() limit=(timeout --foreground --kill-after 2 "$time_limit")
+    until port=$((20000 + RANDOM % 10000)) && ! is_listening $$ "$port"; do :; done
+    local flags=(--gid-index=1 --CPU-freq "${@:6}" "--port=$port")
+
+    [[ $loopback == shared ]] || isolate=(unshare --net sh -c 'ip link set lo up && exec "$@"' -)
+    "${isolate[@]}" "$program" "--ib-dev=${DEVICE[$to]}" "${flags[@]}" &>"$SCRATCH/server" &
+    server=$!
+    if ! wait_until 30 server_is_settled "$server" "$port" || has_ended "$server"; then
+        cat "$SCRATCH/server" >&2
+        say "$program did not start on ${DEVICE[$to]}"
+        return 1
+    fi
+
+    [[ $loopback == shared ]] || join=(nsenter "--net=/proc/$server/ns/net")
+    # In the background, so that a signal to this script is acted on at once.
+    "${limit[@]}" "${join[@]}" "$program" "--ib-dev=${DEVICE[$from]}" "${flags[@]}" 127.0.0.1 &
+    wait $! || status=$?
+    ((status)) || wait_until 5 has_ended "$server" || true
+    kill "$server" 2>/dev/null || true
+    wait "$server" || true
+    return "$status"
+}

@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Proves that RoCE crosses the cables and is delivered. Neither half is enough alone: a capture
+# sees packets that the firewall then drops, and a transfer also succeeds over loopback.
+
+# Each host of the first half writes to one of the second, so that every NIC takes part.
+command_verify() {
+    (($# == 0)) || die_usage "verify takes no arguments"
+    require_testbed verify
+    require_programs tcpdump ib_write_bw unshare nsenter
+    make_scratch
+
+    local i half=$(((${#NICS[@]} + 1) / 2))
+    for ((i = 0; i < half; i++)); do
+        verify_path "${NICS[i]}" "${NICS[(i + half) % ${#NICS[@]}]}"
+    done
+}
+
+verify_path() {
+    local from=$1 to=$2 far=${PORTS[$2]#*:} capture iterations captured=false delivered=false
+
+    # The first byte after UDP's header is the opcode; 6 to 11 are the RDMA writes.
+    : >"$SCRATCH/capture"
+    tcpdump -i "$far" --direction=in --immediate-mode -npc 1 -s 128 -Z root \
+        "src host ${IPV4[${PORTS[$from]}]} and udp dst port 4791 and udp[8] >= 6 and udp[8] <= 11" \
+        &>"$SCRATCH/capture" &
+    capture=$!
+    wait_until 30 capture_is_settled "$capture" || true
+
+    run_perftest private 30 "$from" "$to" ib_write_bw --size=4096 --iters=5 \
+        &>"$SCRATCH/transfer" || true
+    iterations=$(awk '$1 == 4096 { print $2 }' "$SCRATCH/transfer")
+    ((${iterations:-0} == 0)) || delivered=true
+
+    if wait_until 1 has_ended "$capture" && wait "$capture"; then
+        captured=true
+    fi
+    stop_jobs
+
+    if $captured && $delivered; then
+        echo "ok: ${from%/*} -> ${to%/*}: RoCE v2 seen on $far," \
+            "ib_write_bw completed $iterations iterations"
+    else
+        explain_failure "$from" "$to" "$captured" "$delivered"
+        exit 1
+    fi
+}
+
+capture_is_settled() {
+    has_ended "$1" || [[ $(<"$SCRATCH/capture") == *'listening on'* ]]
+}
+
+# explain_failure FROM TO CAPTURED DELIVERED
+explain_failure() {
+    local from=$1 to=$2 captured=$3 delivered=$4 far=${PORTS[$2]#*:} report=() output=()
+    if $captured; then
+        report+=("capture: ok, RoCE v2 reached $far")
+    else
+        report+=("capture: FAILED, no RoCE v2 reached $far")
+        mapfile -t output < <(grep '^tcpdump: ' "$SCRATCH/capture" | grep -v 'verbose output')
+        report+=("${output[@]/#/  }")
+    fi
+    if $delivered; then
+        report+=("transfer: ok, ib_write_bw completed")
+    else
+        report+=("transfer: FAILED, ib_write_bw completed no iteration")
+        mapfile -t output < <(grep -Ev '^ *(-*$|#bytes|GID|local addr|remote addr)' \
+            "$SCRATCH/transfer" | tail -n 4)
+        report+=("${output[@]/#/  }")
+    fi
+
+    if $captured; then
+        report+=("Packets arrive but are dropped after the capture, or their ACKs are."
+            "Look for a firewall rule (nft list ruleset, iptables-save) or a fault on the way back.")
+    elif $delivered; then
+        report+=("The traffic went round the cable. Look for a rule ahead of the testbed's (ip rule).")
+    else
+        report+=("Packets do not arrive. Look for a fault, a link that is down, or an output rule.")
+    fi
+    say "verify failed: ${from%/*} -> ${to%/*}" "${report[@]}"
+}
