@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Messages and prerequisite checks shared by scripts/vm.sh and scripts/testbed.sh.
+# Messages, prerequisites and clean exits, shared by scripts/vm.sh and scripts/testbed.sh.
 
 # Debian keeps ip, tc, depmod and the like off an ordinary user's PATH.
 PATH+=:/usr/sbin:/sbin
@@ -20,14 +20,37 @@ die_usage() {
     exit 2
 }
 
-have() {
-    hash "$1" 2>/dev/null
+# Runs FUNCTION when the script ends, and makes signals end it with the usual statuses.
+on_exit() {
+    # shellcheck disable=SC2064 # the name is meant to expand now
+    trap "$1" EXIT
+    trap 'exit 129' HUP
+    trap 'exit 130' INT
+    trap 'exit 143' TERM
+}
+
+# Sets SCRATCH to a new folder. It and every background job end with the script.
+make_scratch() {
+    SCRATCH=$(mktemp -d --tmpdir graylink.XXXXXX)
+    on_exit remove_scratch
+}
+
+remove_scratch() {
+    stop_jobs
+    rm -rf "$SCRATCH"
+}
+
+stop_jobs() {
+    local running
+    mapfile -t running < <(jobs -pr)
+    ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
+    wait
 }
 
 require_programs() {
     local program missing=()
     for program; do
-        have "$program" || missing+=("$program")
+        hash "$program" 2>/dev/null || missing+=("$program")
     done
     ((${#missing[@]} == 0)) ||
         die "cannot find ${missing[*]}" "Run scripts/build.sh, which installs the Debian packages."

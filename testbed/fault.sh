@@ -30,7 +30,8 @@ check_impairments() {
         case $1 in
             delay) pattern="$number(us|ms|s)" example='a time such as 2ms' ;;
             loss) pattern='(100(\.0+)?|[0-9]{1,2}(\.[0-9]+)?)%' example='a share such as 1%' ;;
-            rate) pattern="(0\.0*)?[1-9][0-9]*(\.[0-9]+)?[kmgKMG]bit" example='a rate such as 8mbit' ;;
+            rate) pattern='([1-9][0-9]*(\.[0-9]+)?|0\.0*[1-9][0-9]*)[kmgKMG]bit'
+                example='a rate such as 8mbit' ;;
             *) die_usage "no fault '$1': use delay, loss or rate, or clear by itself" ;;
         esac
         [[ ${2-} =~ ^$pattern$ ]] || die_usage "$1 takes $example, not '${2-}'"

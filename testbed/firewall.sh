@@ -62,7 +62,7 @@ nftables_facts() {
 
 open_nftables() {
     local chains direction table chain interface
-    chains=$(nftables_facts | chains_to_open) || die "cannot read the firewall: nft list ruleset fails"
+    chains=$(nftables_facts | chains_to_open) || die "cannot run nft list ruleset"
     [[ $chains ]] || return 0
     will_undo close_nftables
     while read -r direction table chain; do

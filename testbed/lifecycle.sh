@@ -19,12 +19,10 @@ command_up() {
         undo_journal
     fi
     refuse_collisions
-    modprobe --all rdma_rxe rdma_ucm
+    # A container may have the modules loaded but no files for them. `rdma` reports any lack.
+    modprobe --quiet --all rdma_rxe rdma_ucm || true
 
-    trap roll_back EXIT
-    trap 'exit 129' HUP
-    trap 'exit 130' INT
-    trap 'exit 143' TERM
+    on_exit roll_back
     mkdir --mode=755 "$STATE"
     create_switches
     create_cables

@@ -79,13 +79,13 @@ configure_ports() {
 
 # Neighbours are static: no first packet waits for ARP, and a lossy cable cannot expire them.
 port_commands() {
-    local port=$1 peer=${PEER[$1]} interface=${1#*:}
+    local port=$1 far=${PEER[$1]} interface=${1#*:}
     printf '%s\n' \
         "link set $interface up" \
         "address add ${IPV4[$port]}/24 dev $interface" \
         "address add ${IPV6[$port]}/64 dev $interface nodad" \
-        "neighbour replace ${IPV4[$peer]} lladdr ${MAC[$peer]} dev $interface" \
-        "neighbour replace ${IPV6[$peer]} lladdr ${MAC[$peer]} dev $interface"
+        "neighbour replace ${IPV4[$far]} lladdr ${MAC[$far]} dev $interface" \
+        "neighbour replace ${IPV6[$far]} lladdr ${MAC[$far]} dev $interface"
 }
 
 # Made after the addresses, so that GID 1 is the IPv4 address and GID 2 the IPv6 one.

@@ -12,7 +12,7 @@ FIRST_TABLE=47901
 
 # route_hosts -4|-6
 route_hosts() {
-    local family=$1 i port own route table changes='' undo=()
+    local family=$1 i port own route table changes=() tables=()
     local -n addresses=IPV${family#-}
     for i in "${!NICS[@]}"; do
         port=${PORTS[${NICS[i]}]}
@@ -21,13 +21,13 @@ route_hosts() {
         ! is_nic "${PEER[$port]%:*}" || route=${addresses[${PEER[$port]}]}
         table=$((FIRST_TABLE + i))
         # The throw hands a host's traffic to itself on to the `local` rule.
-        changes+="route add throw $own table $table
-            route add $route dev ${port#*:} table $table
-            rule add preference $HOST_PREFERENCE from $own iif lo lookup $table"$'\n'
-        undo+=("$table")
+        changes+=("route add throw $own table $table"
+            "route add $route dev ${port#*:} table $table"
+            "rule add preference $HOST_PREFERENCE from $own iif lo lookup $table")
+        tables+=("$table")
     done
-    will_undo unroute_hosts "$family" "${undo[@]}"
-    ip "$family" -batch - <<<"$changes"
+    will_undo unroute_hosts "$family" "${tables[@]}"
+    printf '%s\n' "${changes[@]}" | ip "$family" -batch -
     move_local_rule "$family"
 }
 
@@ -46,13 +46,13 @@ unroute_hosts() {
 
 # Both directions add before they delete: without a `local` rule the machine is unreachable.
 move_local_rule() {
-    local family=$1 first
+    local family=$1 first protocol=unspec
     first=$(ip -details "$family" rule show preference 0)
     [[ $first ]] || return 0 # already moved by someone else
-    will_undo restore_local_rule "$family" "$([[ $first =~ proto\ ([^ ]+) ]] &&
-        echo "${BASH_REMATCH[1]}" || echo unspec)"
-    ip "$family" -batch - <<<"rule add preference $LOCAL_PREFERENCE lookup local
-        rule delete preference 0 lookup local"
+    [[ ! $first =~ proto\ ([^ ]+) ]] || protocol=${BASH_REMATCH[1]}
+    will_undo restore_local_rule "$family" "$protocol"
+    printf '%s\n' "rule add preference $LOCAL_PREFERENCE lookup local" \
+        'rule delete preference 0 lookup local' | ip "$family" -batch -
 }
 
 # restore_local_rule -4|-6 PROTOCOL

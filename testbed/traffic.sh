@@ -14,11 +14,12 @@ command_traffic() {
     local from=${NICS[0]} to=${NICS[-1]} flags=()
     while (($#)); do
         case $1 in
-            --from=* | --to=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
-            --from) from=$(find_node "${2-}") && shift 2 ;;
-            --to) to=$(find_node "${2-}") && shift 2 ;;
-            *) flags+=("$1") && shift ;;
-        esac || exit
+            --from=* | --to=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
+            --from) from=$(find_node "${2-}") ;;
+            --to) to=$(find_node "${2-}") ;;
+            *) flags+=("$1") && shift && continue ;;
+        esac
+        shift 2
     done
     { is_nic "$from" && is_nic "$to"; } || die_usage "traffic runs between hosts, not switches"
 
@@ -26,19 +27,6 @@ command_traffic() {
     ! firewall_was_opened || loopback=private
     make_scratch
     run_perftest "$loopback" 0 "$from" "$to" "$program" "${flags[@]}"
-}
-
-# Sets SCRATCH, and arranges for it and for every background job to end with the script.
-make_scratch() {
-    SCRATCH=$(mktemp -d)
-    trap 'stop_jobs; rm -rf "$SCRATCH"' EXIT
-}
-
-stop_jobs() {
-    local running
-    mapfile -t running < <(jobs -pr)
-    ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
-    wait
 }
 
 # wait_until SECONDS CMD...

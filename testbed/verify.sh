@@ -26,8 +26,9 @@ verify_path() {
     capture=$!
     wait_until 30 capture_is_settled "$capture" || true
 
-    run_perftest private 30 "$from" "$to" ib_write_bw --size=4096 --iters=5 \
-        &>"$SCRATCH/transfer" || true
+    # Soft-RoCE resends for ever, so a run that counts iterations would never end on a dead path.
+    run_perftest private 30 "$from" "$to" ib_write_bw --duration=1 --size=4096 --tx-depth=8 \
+        --cq-mod=1 &>"$SCRATCH/transfer" || true
     iterations=$(awk '$1 == 4096 { print $2 }' "$SCRATCH/transfer")
     ((${iterations:-0} == 0)) || delivered=true
 
@@ -63,16 +64,15 @@ explain_failure() {
         report+=("transfer: ok, ib_write_bw completed")
     else
         report+=("transfer: FAILED, ib_write_bw completed no iteration")
-        mapfile -t output < <(grep -Ev '^ *(-*$|#bytes|GID|local addr|remote addr)' \
-            "$SCRATCH/transfer" | tail -n 4)
+        mapfile -t output < <(grep -Ei "error|fail|unable|couldn't|not " "$SCRATCH/transfer")
         report+=("${output[@]/#/  }")
     fi
 
     if $captured; then
         report+=("Packets arrive but are dropped after the capture, or their ACKs are."
-            "Look for a firewall rule (nft list ruleset, iptables-save) or a fault on the way back.")
+            "Look for a firewall rule (nft list ruleset, iptables-save) or a fault going back.")
     elif $delivered; then
-        report+=("The traffic went round the cable. Look for a rule ahead of the testbed's (ip rule).")
+        report+=("Traffic bypasses the cable. Look for a change to the routing rules (ip rule).")
     else
         report+=("Packets do not arrive. Look for a fault, a link that is down, or an output rule.")
     fi

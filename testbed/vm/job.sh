@@ -14,32 +14,28 @@ run_job() {
     mkdir -p "$build" || die "cannot create $build"
     accelerator=$(choose_accelerator)
 
-    JOB=$(mktemp -d --tmpdir graylink-vm.XXXXXX)
-    trap end_job EXIT
-    trap 'exit 129' HUP
-    trap 'exit 130' INT
-    trap 'exit 143' TERM
-    describe_job "$build" "$@" >"$JOB/job.sh"
-    touch "$JOB"/{stdout,stderr,console}
+    make_scratch
+    describe_job "$build" "$@" >"$SCRATCH/job.sh"
+    touch "$SCRATCH"/{stdout,stderr,console}
 
     # The guest has no terminal, and must not take keystrokes from ours.
     [[ -e /dev/fd/0 && ! -t 0 ]] || exec </dev/null
     local share=local,security_model=none,multidevs=remap
-    exec_qemu "$accelerator" "$time_limit" "$JOB/console" '' \
+    exec_qemu "$accelerator" "$time_limit" "$SCRATCH/console" '' \
         -virtfs "$share,mount_tag=host,path=/,readonly=on" \
         -virtfs "$share,mount_tag=build,path=${build//,/,,}" \
-        -virtfs "$share,mount_tag=job,path=${JOB//,/,,}" \
+        -virtfs "$share,mount_tag=job,path=${SCRATCH//,/,,}" \
         -chardev stdio,id=stdin,signal=off -device virtio-serial \
-        -device virtserialport,chardev=stdin <&0 &>"$JOB/qemu" &
+        -device virtserialport,chardev=stdin <&0 &>"$SCRATCH/qemu" &
     local qemu=$! qemu_status=0
 
-    follow "$JOB/stdout" "$qemu" &
-    follow "$JOB/stderr" "$qemu" >&2 &
+    follow "$SCRATCH/stdout" "$qemu" &
+    follow "$SCRATCH/stderr" "$qemu" >&2 &
     wait "$qemu" || qemu_status=$?
     wait
 
-    [[ ! -s $JOB/status ]] || exit "$(<"$JOB/status")"
-    [[ ! -e $JOB/unread ]] || exit 141 # as if by SIGPIPE
+    [[ ! -s $SCRATCH/status ]] || exit "$(<"$SCRATCH/status")"
+    [[ ! -e $SCRATCH/unread ]] || exit 141 # as if by SIGPIPE
     if ((qemu_status == 124)); then
         FAILURE_STATUS=124 die_with_console "timed out after $time_limit (see --timeout)"
     fi
@@ -73,21 +69,13 @@ END
 follow() {
     local file=$1 qemu=$2
     setpriv --pdeathsig TERM tail --follow --bytes=+1 --sleep-interval=0.05 --pid="$qemu" "$file" ||
-        { touch "$JOB/unread" && kill "$qemu"; } 2>/dev/null
+        { touch "$SCRATCH/unread" && kill "$qemu"; } 2>/dev/null
 }
 
 die_with_console() {
     local lines
     # Guessed stack frames and register dumps would crowd out the cause of a panic.
-    mapfile -t lines < <(cat "$JOB/console" "$JOB/qemu" | tr -d '\r' |
+    mapfile -t lines < <(cat "$SCRATCH/console" "$SCRATCH/qemu" | tr -d '\r' |
         grep -Ev '\] +(\? |R[0-9A-Z]{2}: [0-9a-f]{16}|Code: )' | tail -n 40)
     die "$1" "The console ends with:" "${lines[@]:-(nothing)}"
-}
-
-end_job() {
-    local running
-    mapfile -t running < <(jobs -pr)
-    ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
-    wait
-    rm -rf "$JOB"
 }

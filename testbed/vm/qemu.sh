@@ -3,13 +3,18 @@
 
 # The TSC flags stop a guest on a busy host from falling back to a slow, coarse clock source.
 KERNEL_ARGS='console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check'
+# The rest skips work that a throwaway machine does not need.
 KERNEL_ARGS+=' cryptomgr.notests noreplace-smp init_on_alloc=0'
 
 # exec_qemu ACCELERATOR TIME_LIMIT CONSOLE_FILE EXTRA_KERNEL_ARGS [QEMU_OPTION]...
 # Replaces the calling subshell. QEMU ends with this script, even if the script is killed.
 exec_qemu() {
     local accelerator=$1 time_limit=$2 console=$3 kernel_args=$4
-    [[ $accelerator == kvm ]] || accelerator=tcg,thread=multi
+    if [[ $accelerator == tcg ]]; then
+        accelerator+=,thread=multi
+        # Code that loads at the same address is translated once, which halves a process's cost.
+        kernel_args="norandmaps $kernel_args"
+    fi
     exec setpriv --pdeathsig TERM timeout --foreground --kill-after 5 "$time_limit" \
         qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
         -accel "$accelerator" -cpu max -smp 2 -m 4G \
