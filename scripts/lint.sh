@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Checks formatting, and runs each language's linter and the Python type checker.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+scripts/install-packages.sh scripts/packages.txt
+scripts/install-packages.sh scripts/lint-packages.txt
+
+# Usage: on PATHSPEC... -- COMMAND...
+on() {
+  local pathspecs=()
+  while [[ $1 != -- ]]; do
+    pathspecs+=("$1")
+    shift
+  done
+  echo "lint: $2"
+  git ls-files -z --cached --others --exclude-standard -- "${pathspecs[@]}" | xargs -0 "${@:2}"
+}
+
+on '*.cpp' '*.hpp' '*.c' '*.h' -- clang-format-19 --dry-run --Werror
+on '*.sh' .ci/run -- shellcheck -x
+on '*.py' -- /usr/bin/flake8
+on '*.py' ':!tests' -- /usr/bin/mypy --cache-dir "${XDG_CACHE_HOME:-$HOME/.cache}/graylink/mypy"
+
+# The sanitize preset has the tests too. Building it makes the generated headers.
+cmake --preset sanitize --log-level=WARNING >/dev/null
+cmake --build --preset sanitize --parallel "$(nproc)"
+scripts/tidy.py build/sanitize
