@@ -1,0 +1,25 @@
+add_library(graylink_core STATIC
+  advice.cpp
+  diagnose.cpp
+  discovery.cpp
+  evidence.cpp
+  findings.cpp
+  flow_table.cpp
+  inference/delay_model.cpp
+  inference/hypothesis.cpp
+  inference/incidence.cpp
+  inference/loss_model.cpp
+  inference/search.cpp
+  json_reader.cpp
+  line_reader.cpp
+  planner.cpp
+  record_reader.cpp
+  record_writer.cpp
+  routing.cpp
+  text.cpp
+  topology.cpp
+  topology_json.cpp
+  verdict.cpp)
+target_link_libraries(graylink_core PUBLIC
+  absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
+  fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/evidence.hpp"
+#include "core/routing.hpp"
+
+namespace graylink {
+
+// One 5-tuple at one packet size, placed on the fabric.
+struct Flow {
+  Observation::Kind kind = Observation::Kind::flow;
+  NodeId src = 0;
+  NodeId dst = 0;
+  uint32_t tuple = 0;  // shared by the sizes of one 5-tuple, which stand or fall together
+  uint32_t size = 0;   // 0 when unknown
+  int32_t tclass = Evidence::kAbsent;
+  uint32_t forward = 0;  // indexes into FlowTable::routes
+  uint32_t back = 0;     // the empty route unless the flow has round trips
+  Tally tally;
+};
+
+// The evidence with every name resolved: what inference works on.
+struct FlowTable {
+  // Limits the memory that flows with unknown paths can take.
+  static constexpr size_t kMaxCrossings = 100'000'000;
+
+  Topology fabric;
+  std::vector<Route> routes;
+  std::vector<Flow> flows;
+  std::vector<NodeId> isolated;  // NICs that reach no one while the NICs that they tried do
+  std::vector<std::string> notes;
+
+  uint32_t largest_size() const;
+};
+
+// Places the evidence on the declared topology, else on the one that it recorded, else on the one
+// that its traces reveal.
+FlowTable place_flows(const Evidence& evidence, const Topology& declared);
+
+// A path in the fabric's terms. A hop that the fabric does not know is left open.
+std::vector<Waypoint> waypoints(const Topology& fabric, const Path& path);
+
+}  // namespace graylink

@@ -1,0 +1,207 @@
+#include "core/inference/search.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+namespace graylink::inference {
+namespace {
+
+constexpr int kMaxRounds = 4;
+constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
+constexpr double kTie = 1e-6;  // between gains; the first suspect wins, so that order is stable
+
+// The evidence "cannot tell" a rival from the best unless it is this many times less probable.
+constexpr double kDecisiveOdds = 100;
+
+// A complete set of faults and its score.
+struct Candidate {
+  std::vector<Fault> faults;
+  double score = 0;
+
+  bool contains(SuspectId suspect) const {
+    return std::ranges::find(faults, suspect, &Fault::suspect) != faults.end();
+  }
+};
+
+class Search {
+ public:
+  Search(const Topology& fabric, const Incidence& incidence, Model& model)
+      : fabric_(fabric), model_(model), hypothesis_(model, incidence) {}
+
+  Explanation run() {
+    Candidate other = fit_from(Model::Start::most_are_healthy);
+    Candidate best = fit_from(Model::Start::best_are_healthy);
+    if (other.score > best.score)
+      other = std::exchange(best, fit_from(Model::Start::most_are_healthy));
+
+    Explanation explanation{.effects = hypothesis_.effects()};
+    for (const Fault& fault : best.faults) {
+      explanation.accusations.push_back(weigh(fault, best, other));
+    }
+    return explanation;
+  }
+
+ private:
+  Candidate current() const { return {hypothesis_.faults(), hypothesis_.score()}; }
+
+  // Fits the faults and what is normal in turn.
+  Candidate fit_from(Model::Start start) {
+    model_.start(start);
+    hypothesis_.refresh();
+    hypothesis_.assign({});
+    for (int round = 0; round < kMaxRounds; ++round) {
+      grow(hypothesis_.candidates());
+      // Many faults at first usually mean that normal was set too low, which calibration mends.
+      if (round > 0 || hypothesis_.faults().size() < kMaxFaults / 2) improve();
+      const bool changed = model_.calibrate(hypothesis_.effects());
+      hypothesis_.refresh();
+      refit([](SuspectId) { return true; });
+      if (!changed && round > 0) break;
+    }
+    return current();
+  }
+
+  // Adds the best of these suspects for as long as one raises the score.
+  void grow(const std::vector<SuspectId>& suspects) {
+    while (hypothesis_.faults().size() < kMaxFaults) {
+      std::optional<Fault> best;
+      for (const SuspectId suspect : suspects) {
+        if (hypothesis_.contains(suspect)) continue;
+        const auto fault = hypothesis_.fit(suspect);
+        if (fault && fault->gain > (best ? best->gain + kTie : 0)) best = fault;
+      }
+      if (!best) return;
+      hypothesis_.add(*best);
+    }
+  }
+
+  // Fits the chosen faults again given the others, and drops those that no longer earn their place.
+  template <class Chosen>
+  void refit(Chosen chosen) {
+    for (const Fault& old : std::vector(hypothesis_.faults())) {
+      if (!chosen(old.suspect)) continue;
+      hypothesis_.remove(old.suspect);
+      const auto fault = hypothesis_.fit(old.suspect);
+      if (fault && fault->gain > 0) hypothesis_.add(*fault);
+    }
+  }
+
+  // Greedy growth can take a switch for two of its links, or one link for its neighbours. So each
+  // fault is tried against the best that can be done without it.
+  void improve() {
+    for (int round = 0; round < kMaxRounds; ++round) {
+      bool improved = false;
+      for (const Fault& fault : std::vector(hypothesis_.faults())) {
+        if (!hypothesis_.contains(fault.suspect)) continue;
+        std::vector<Candidate> rivals = mirror_images(fault.suspect);
+        rivals.push_back(without(fault.suspect));
+        const Candidate& best = *std::ranges::max_element(rivals, {}, &Candidate::score);
+        if (best.score < hypothesis_.score() + kWorthwhile) continue;
+        hypothesis_.assign(best.faults);
+        improved = true;
+      }
+      if (!improved) return;
+      grow(hypothesis_.candidates());
+    }
+  }
+
+  Candidate without(SuspectId suspect) {
+    const std::vector<Fault> before = hypothesis_.faults();
+    std::vector<SuspectId> near = hypothesis_.candidates_near(suspect);
+    std::erase(near, suspect);
+    hypothesis_.remove(suspect);
+    grow(near);
+    refit([&](SuspectId other) { return std::ranges::binary_search(near, other); });
+    Candidate result = current();
+    hypothesis_.assign(before);
+    return result;
+  }
+
+  // Every round trip that leaves a switch also enters it, so faults on all its links up look like
+  // faults on all its links down. No change of one fault finds that: they must be turned together.
+  std::vector<Candidate> mirror_images(SuspectId suspect) {
+    std::vector<Candidate> images;
+    if (suspect >= fabric_.link_count()) return images;
+    const std::vector<Fault> before = hypothesis_.faults();
+    for (const LinkId flip : {0U, 1U}) {  // those that share its start, then its end
+      std::vector<Fault> turned = before;
+      std::vector<SuspectId> moved;
+      for (Fault& fault : turned) {
+        if (fault.suspect >= fabric_.link_count() || hypothesis_.contains(reverse(fault.suspect)) ||
+            fabric_.from(fault.suspect ^ flip).node != fabric_.from(suspect ^ flip).node) {
+          continue;
+        }
+        fault.suspect = reverse(fault.suspect);
+        moved.push_back(fault.suspect);
+      }
+      if (moved.size() < 2) continue;
+      hypothesis_.assign(turned);
+      refit([&](SuspectId other) { return std::ranges::count(moved, other) > 0; });
+      if (hypothesis_.contains(reverse(suspect))) images.push_back(current());
+      hypothesis_.assign(before);
+    }
+    return images;
+  }
+
+  // The posterior of a fault among the hypotheses that differ from the best one only about it.
+  Accusation weigh(const Fault& fault, const Candidate& best, const Candidate& other_start) {
+    const auto odds = [&](double score) { return std::exp(std::min(score - best.score, 3.0)); };
+    std::map<SuspectId, double> rivals;
+    for (const Candidate& image : mirror_images(fault.suspect)) {
+      rivals[reverse(fault.suspect)] += odds(image.score);
+    }
+
+    const Candidate regrown = without(fault.suspect);
+    hypothesis_.remove(fault.suspect);
+    const double bare = hypothesis_.score();
+    for (const SuspectId suspect : hypothesis_.candidates_near(fault.suspect)) {
+      if (best.contains(suspect)) continue;
+      if (const auto rival = hypothesis_.fit(suspect)) rivals[suspect] += odds(bare + rival->gain);
+    }
+    hypothesis_.assign(best.faults);
+
+    double innocent = odds(bare);
+    if (regrown.faults.size() > best.faults.size()) {  // several faults in the place of this one
+      const double each =
+          odds(regrown.score) / static_cast<double>(regrown.faults.size() + 1 - best.faults.size());
+      for (const Fault& part : regrown.faults) {
+        if (!best.contains(part.suspect)) rivals[part.suspect] += each;
+      }
+    }
+    // The other start may have seen no fault here, only a fabric whose normal is worse.
+    const auto in_other_start = [&](const auto& rival) {
+      return other_start.contains(rival.first);
+    };
+    if (!other_start.contains(fault.suspect) && std::ranges::none_of(rivals, in_other_start)) {
+      innocent += odds(other_start.score);
+    }
+
+    double total = 1 + innocent;
+    for (const auto& [suspect, weight] : rivals) total += weight;
+    const double above_floor = 0.5 * std::erfc(std::log(model_.floor() / fault.magnitude) /
+                                               (fault.log_error * std::numbers::sqrt2));
+    const double unit = above_floor / total;
+    Accusation accusation{.fault = fault, .probability = unit, .confidence = unit};
+    for (const auto& [suspect, weight] : rivals) {
+      if (weight * kDecisiveOdds < 1) continue;
+      accusation.alternatives.push_back({suspect, weight * unit});
+      accusation.confidence += weight * unit;
+    }
+    std::ranges::stable_sort(accusation.alternatives, std::greater(), &Rival::probability);
+    return accusation;
+  }
+
+  const Topology& fabric_;
+  Model& model_;
+  Hypothesis hypothesis_;
+};
+
+}  // namespace
+
+Explanation search(const Topology& fabric, const Incidence& incidence, Model& model) {
+  return Search(fabric, incidence, model).run();
+}
+
+}  // namespace graylink::inference
