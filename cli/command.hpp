@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace graylink::cli {
+
+// Exit statuses. Other programs rely on them.
+constexpr int kExitOk = 0;
+constexpr int kExitFindings = 1;
+constexpr int kExitBadInput = 2;
+constexpr int kExitUnknown = 3;
+
+// A whole number within bounds.
+struct Bounded {
+  std::optional<int64_t>* value;
+  int64_t least;
+  int64_t most;
+};
+
+// One row of a command's option table, which drives both parsing and help.
+struct Option {
+  std::string name;        // "--flag", or "FILE" for positional arguments
+  std::string value_name;  // as help shows it; empty for switches and positional arguments
+  std::string help;
+  std::variant<bool*, std::string*, std::vector<std::string>*, std::chrono::milliseconds*, Bounded>
+      target;
+  bool required = false;
+};
+
+struct Usage {
+  std::string name;
+  std::string summary;
+  std::vector<Option> options;
+  std::string footer;  // working examples
+};
+
+// A subcommand. The parser fills in the targets that usage() names, and then run() is called.
+// Whatever run() throws is printed, and gives kExitBadInput.
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual Usage usage() = 0;
+  virtual int run() = 0;
+};
+
+std::unique_ptr<Command> make_check();
+std::unique_ptr<Command> make_diagnose();
+std::unique_ptr<Command> make_doctor();
+
+}  // namespace graylink::cli

@@ -1,0 +1,22 @@
+#include <cstdio>
+#include <exception>
+
+#include "base/log.hpp"
+#include "base/os_error.hpp"
+#include "cli/parser.hpp"
+
+int main(int argc, char** argv) {
+  using namespace graylink;
+  try {
+    std::vector<std::unique_ptr<cli::Command>> commands;
+    commands.push_back(cli::make_diagnose());
+    const int status = cli::dispatch(commands, argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw OsError(errno, "write to standard output", "free some space or send it elsewhere");
+    }
+    return status;
+  } catch (const std::exception& error) {
+    log::write(log::Level::error, error.what());
+    return cli::kExitBadInput;
+  }
+}

@@ -1,0 +1,123 @@
+// The only file that includes CLI11, which is slow to compile and to lint.
+#include "cli/parser.hpp"
+
+#include <charconv>
+
+#include <CLI/CLI.hpp>
+#include <absl/time/time.h>
+
+#include "base/log.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace graylink::cli {
+namespace {
+
+std::chrono::milliseconds parse_duration(const std::string& flag, const std::string& text) {
+  absl::Duration duration;
+  if (!absl::ParseDuration(text, &duration) || duration < absl::Milliseconds(1) ||
+      duration > absl::Hours(24 * 365)) {
+    throw Error("{} cannot be {}; give a time with its unit, from 1ms to a year, such as 10s", flag,
+                quote(text));
+  }
+  return absl::ToChronoMilliseconds(duration);
+}
+
+int64_t parse_bounded(const std::string& flag, const std::string& text, const Bounded& bounds) {
+  int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value);
+  if (result.ec != std::errc() || result.ptr != end || value < bounds.least ||
+      value > bounds.most) {
+    throw Error("{} cannot be {}; give a whole number from {} to {}", flag, quote(text),
+                bounds.least, bounds.most);
+  }
+  return value;
+}
+
+// Adds one row of an option table to CLI11, by the type of its target.
+struct OptionAdder {
+  CLI::App& app;
+  const Option& option;
+
+  CLI::Option* operator()(bool* target) const {
+    return app.add_flag(option.name, *target, option.help);
+  }
+  CLI::Option* operator()(std::string* target) const {
+    return app.add_option(option.name, *target, option.help);
+  }
+  CLI::Option* operator()(std::vector<std::string>* target) const {
+    // A flag takes one value each time that it is given, and leaves the rest to the positionals.
+    return app.add_option(option.name, *target, option.help)
+        ->allow_extra_args(!option.name.starts_with('-'));
+  }
+  CLI::Option* operator()(std::chrono::milliseconds* target) const {
+    return converted([target, name = option.name](const std::string& text) {
+      *target = parse_duration(name, text);
+    });
+  }
+  CLI::Option* operator()(const Bounded& target) const {
+    return converted([target, name = option.name](const std::string& text) {
+      *target.value = parse_bounded(name, text, target);
+    });
+  }
+  CLI::Option* converted(const std::function<void(const std::string&)>& convert) const {
+    return app.add_option_function<std::string>(option.name, convert, option.help);
+  }
+};
+
+void set_log_level(const std::string& name) {
+  using enum log::Level;
+  for (const auto& [spelling, level] :
+       {std::pair{"debug", debug}, {"info", info}, {"warn", warn}, {"error", error}}) {
+    if (name != spelling) continue;
+    log::set_level(level);
+    return;
+  }
+  throw Error("--log.level cannot be {}; give debug, info, warn or error", quote(name));
+}
+
+}  // namespace
+
+int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv) {
+  CLI::App app("Names the slow or lossy link in an RDMA fabric, its direction and the cause.",
+               "graylink");
+  app.set_version_flag("--version", "graylink " GRAYLINK_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Run `graylink COMMAND --help` for a command's options and examples.");
+
+  Command* chosen = nullptr;
+  std::string help_command = "graylink --help";
+  std::string log_level = "info";
+  for (const auto& command : commands) {
+    Usage usage = command->usage();
+    usage.options.push_back(
+        {"--log.level", "LEVEL", "debug, info (the default), warn or error", &log_level});
+    CLI::App* sub = app.add_subcommand(usage.name, usage.summary)->footer(usage.footer);
+    sub->preparse_callback([&, target = command.get(), name = usage.name](size_t) {
+      chosen = target;
+      help_command = fmt::format("graylink {} --help", name);
+    });
+    for (const Option& option : usage.options) {
+      std::visit(OptionAdder{*sub, option}, option.target)
+          ->required(option.required)
+          ->option_text(option.value_name.empty() ? " " : option.value_name);
+    }
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {  // --help or --version
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw Error("{}; see `{}`", error.what(), help_command);
+  }
+  if (chosen == nullptr) {
+    fmt::print(stderr, "{}", app.help());
+    return kExitBadInput;
+  }
+  set_log_level(log_level);
+  return chosen->run();
+}
+
+}  // namespace graylink::cli

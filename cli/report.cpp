@@ -1,0 +1,178 @@
+#include "cli/report.hpp"
+
+#include <cmath>
+#include <cstdio>
+
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "cli/fabric_picture.hpp"
+#include "core/diagnose.hpp"
+#include "core/text.hpp"
+
+namespace graylink::cli {
+namespace {
+
+constexpr size_t kMostDetailed = 8;
+
+std::string with_port(const std::string& node, const std::string& port) {
+  return port.empty() ? node : fmt::format("{} (port {})", node, port);
+}
+
+std::string subject_of(const Finding& finding) {
+  const Suspect& suspect = finding.suspect;
+  if (suspect.kind != Suspect::Kind::link) {
+    std::string label = suspect.label();
+    label.front() = static_cast<char>(std::toupper(label.front()));
+    return finding.symptom == Symptom::absent ? suspect.name : label;
+  }
+  const std::string from = with_port(suspect.from, suspect.from_port);
+  const std::string to = with_port(suspect.to, suspect.to_port);
+  return finding.direction_is_known() ? fmt::format("Link {} → {}", from, to)
+                                      : fmt::format("Cable {} ↔ {}", from, to);
+}
+
+std::string predicate_of(const Finding& finding) {
+  const std::string_view packets = finding.large_packets ? "large packets" : "packets";
+  if (finding.loss_rate)
+    return fmt::format("loses {} of {}", format_percent(*finding.loss_rate), packets);
+  if (finding.added_delay_us) {
+    const std::string delay = format_microseconds(*finding.added_delay_us);
+    return fmt::format("adds {} of delay{}", delay,
+                       finding.large_packets ? " to large packets" : "");
+  }
+  return finding.symptom == Symptom::absent ? "is missing from the check" : "reaches no other NIC";
+}
+
+// Rounded down, so that it never claims certainty.
+std::string format_confidence(double confidence) {
+  return fmt::format("{:.1f}%", std::min(std::floor(confidence * 1000), 999.0) / 10);
+}
+
+std::string headline_of(const Finding& finding) {
+  const std::string statement = fmt::format("{} {}", subject_of(finding), predicate_of(finding));
+  if (finding.symptom == Symptom::absent) return statement + ".";
+  std::string doubt;
+  if (!finding.names_one_cable()) {
+    doubt = finding.alternatives.size() == 1
+                ? fmt::format(", or {} does", finding.alternatives.front().label())
+                : fmt::format(", or one of {} other suspects does", finding.alternatives.size());
+  } else if (!finding.direction_is_known()) {
+    doubt = ", in a direction that round trips cannot tell";
+  }
+  return fmt::format("{}{} (confidence {}).", statement, doubt,
+                     format_confidence(finding.confidence));
+}
+
+void write_headlines(const Verdict& verdict, Page& page) {
+  const size_t links = verdict.fabric.link_count();
+  if (verdict.status == Status::healthy) {
+    page.line(
+        verdict.unobserved.empty()
+            ? fmt::format("Healthy: no delay or loss stands out on any of the {}.",
+                          count_of(links, "directed link"))
+            : fmt::format("Healthy where observed: no delay or loss stands out on {} of the {}.",
+                          format_count(links - verdict.unobserved.size()),
+                          count_of(links, "directed link")),
+        Tone::good);
+  } else if (verdict.status == Status::unknown) {
+    page.line("Unknown: there is too little evidence to call any link healthy or bad.",
+              Tone::warning);
+  }
+  for (size_t i = 0; i < verdict.findings.size(); ++i) {
+    const std::string number = verdict.findings.size() > 1 ? fmt::format("{}. ", i + 1) : "";
+    page.line(number + headline_of(verdict.findings[i]), Tone::bad);
+  }
+}
+
+std::string heading_for(const Verdict& verdict, std::string_view title, size_t index) {
+  return verdict.findings.size() > 1 ? fmt::format("{} for {}", title, index + 1)
+                                     : std::string(title);
+}
+
+void write_evidence(const Finding& finding, Page& page) {
+  for (const std::string& sentence : finding.evidence) page.item("  - ", sentence);
+  if (!finding.names_one_cable()) {
+    std::vector<std::string> labels;
+    labels.reserve(finding.alternatives.size());
+    for (const Suspect& other : finding.alternatives) {
+      labels.push_back(fmt::format("{} ({})", other.label(), format_percent(other.probability)));
+    }
+    page.item("  - ",
+              fmt::format("the evidence cannot tell {} ({}) from {}", finding.suspect.label(),
+                          format_percent(finding.suspect.probability), list_some(labels, 6)));
+  }
+  if (finding.cause != Cause::undetermined) {
+    page.item("  - ", fmt::format("cause: {}", name_of(finding.cause)));
+  }
+}
+
+void write_unobserved(const Verdict& verdict, Page& page) {
+  if (verdict.unobserved.empty()) return;
+  std::vector<std::string> labels;
+  labels.reserve(verdict.unobserved.size());
+  for (const LinkId link : verdict.unobserved) {
+    labels.push_back(Suspect::of_link(verdict.fabric, link).label());
+  }
+  page.heading(fmt::format("Unobserved: {}", count_of(labels.size(), "link")));
+  page.item("  ", list_some(labels, 6));
+}
+
+void write_next_steps(const Verdict& verdict, size_t detailed, Page& page) {
+  for (size_t i = 0; i < detailed; ++i) {
+    page.heading(heading_for(verdict, "What to do", i));
+    const std::vector<std::string>& steps = verdict.findings[i].next_steps;
+    for (const std::string& step : steps) page.item("  - ", step);
+  }
+  if (detailed < verdict.findings.size()) {
+    page.blank_line();
+    page.line("Add --json for the evidence and the steps for the other findings.");
+  }
+  if (verdict.findings.empty() &&
+      (verdict.status == Status::unknown || !verdict.unobserved.empty())) {
+    page.heading("What to do");
+    page.item("  - ",
+              fmt::format("Measure for longer, or from more hosts: a link counts as observed "
+                          "once {} packets have crossed it.",
+                          kPacketsToObserve));
+  }
+}
+
+}  // namespace
+
+void write_report(const Verdict& verdict, Page& page) {
+  write_headlines(verdict, page);
+  const size_t detailed = std::min(verdict.findings.size(), kMostDetailed);
+  for (size_t i = 0; i < detailed; ++i) {
+    page.heading(heading_for(verdict, "Evidence", i));
+    write_evidence(verdict.findings[i], page);
+  }
+  if (verdict.fabric.link_count() > 0) {
+    std::string title = fmt::format("Fabric: {}, {}", count_of(verdict.flows, "flow"),
+                                    count_of(verdict.packets, "packet"));
+    if (verdict.typical_rtt_us) {
+      title += ", normal round trip " + format_microseconds(*verdict.typical_rtt_us);
+    }
+    page.heading(title);
+    draw_fabric(verdict, page);
+  }
+  write_unobserved(verdict, page);
+  if (!verdict.notes.empty()) page.heading("Notes");
+  for (const std::string& note : verdict.notes) page.item("  - ", note);
+  write_next_steps(verdict, detailed, page);
+}
+
+int print_verdict(const Verdict& verdict, bool json) {
+  if (json) {
+    fmt::print("{}\n", to_json_text(verdict));
+  } else {
+    Page page = Page::for_stdout();
+    write_report(verdict, page);
+    fmt::print("{}", page.text());
+  }
+  std::fflush(stdout);
+  if (verdict.status == Status::healthy) return kExitOk;
+  return verdict.status == Status::degraded ? kExitFindings : kExitUnknown;
+}
+
+}  // namespace graylink::cli
