@@ -17,6 +17,8 @@ command_traffic() {
             --from=* | --to=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
             --from) from=$(find_node "${2-}") ;;
             --to) to=$(find_node "${2-}") ;;
+            -R | --rdma_cm) die_usage "with $1, perftest runs both ends on one device" \
+                "Use -z, which connects through rdma_cm and still crosses the cables." ;;
             *) flags+=("$1") && shift && continue ;;
         esac
         shift 2
@@ -49,34 +51,47 @@ is_listening() {
     grep -Eqs "$pattern" "/proc/$1/net/tcp" "/proc/$1/net/tcp6"
 }
 
-server_is_settled() {
-    has_ended "$1" || is_listening "$1" "$2"
+# is_listening_for_rdma_cm PID
+is_listening_for_rdma_cm() {
+    [[ $(rdma resource show cm_id pid "$1" state LISTEN) ]]
+}
+
+# has_ended_or PID CONDITION [ARG]...
+has_ended_or() {
+    has_ended "$1" || "${@:2}"
 }
 
 # run_perftest shared|private TIME_LIMIT FROM TO PROGRAM [FLAG]...
 # Prints the client's output and returns its status. A TIME_LIMIT of 0 means none.
 #
-# The two ends agree on their queue pairs over TCP on loopback, which a firewall may refuse and
-# the testbed does not open. A private loopback is that of an empty namespace; the devices, and
-# so the RDMA traffic, stay where they are.
+# Unless told to use rdma_cm, the two ends agree on their queue pairs over TCP on loopback, which
+# a firewall may refuse and the testbed does not open. A private loopback is that of an empty
+# namespace; the devices, and so the RDMA traffic, stay where they are.
 run_perftest() {
     local loopback=$1 time_limit=$2 from=$3 to=$4 program=$5 port server status=0
-    local isolate=() join=() limit=(timeout --foreground --kill-after 2 "$time_limit")
     until port=$((20000 + RANDOM % 10000)) && ! is_listening $$ "$port"; do :; done
     local flags=(--gid-index=1 --CPU-freq "${@:6}" "--port=$port")
+    local is_ready=is_listening destination=(127.0.0.1) isolate=() join=()
+    if [[ " ${*:6} " =~ \ (-z|--com_rdma_cm)\  ]]; then
+        loopback=shared
+        is_ready=is_listening_for_rdma_cm
+        destination=(--source_ip "${IPV4[${PORTS[$from]}]}" "${IPV4[${PORTS[$to]}]}")
+    fi
 
     [[ $loopback == shared ]] || isolate=(unshare --net sh -c 'ip link set lo up && exec "$@"' -)
     "${isolate[@]}" "$program" "--ib-dev=${DEVICE[$to]}" "${flags[@]}" &>"$SCRATCH/server" &
     server=$!
-    if ! wait_until 30 server_is_settled "$server" "$port" || has_ended "$server"; then
+    if ! wait_until 30 has_ended_or "$server" "$is_ready" "$server" "$port" || has_ended "$server"
+    then
         cat "$SCRATCH/server" >&2
-        say "$program did not start on ${DEVICE[$to]}"
+        say "$program failed to start on ${DEVICE[$to]}"
         return 1
     fi
 
-    [[ $loopback == shared ]] || join=(nsenter "--net=/proc/$server/ns/net")
     # In the background, so that a signal to this script is acted on at once.
-    "${limit[@]}" "${join[@]}" "$program" "--ib-dev=${DEVICE[$from]}" "${flags[@]}" 127.0.0.1 &
+    [[ $loopback == shared ]] || join=(nsenter "--net=/proc/$server/ns/net")
+    timeout --foreground --kill-after 2 "$time_limit" "${join[@]}" \
+        "$program" "--ib-dev=${DEVICE[$from]}" "${flags[@]}" "${destination[@]}" &
     wait $! || status=$?
     ((status)) || wait_until 5 has_ended "$server" || true
     kill "$server" 2>/dev/null || true

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Proves that RoCE crosses the cables and is delivered. Neither half is enough alone: a capture
-# sees packets that the firewall then drops, and a transfer also succeeds over loopback.
+# sees packets that the firewall then drops, and a transfer does not show which way it went.
 
 # Each host of the first half writes to one of the second, so that every NIC takes part.
 command_verify() {
@@ -24,7 +24,7 @@ verify_path() {
         "src host ${IPV4[${PORTS[$from]}]} and udp dst port 4791 and udp[8] >= 6 and udp[8] <= 11" \
         &>"$SCRATCH/capture" &
     capture=$!
-    wait_until 30 capture_is_settled "$capture" || true
+    wait_until 30 has_ended_or "$capture" capture_is_listening || true
 
     # Soft-RoCE resends for ever, so a run that counts iterations would never end on a dead path.
     run_perftest private 30 "$from" "$to" ib_write_bw --duration=1 --size=4096 --tx-depth=8 \
@@ -46,8 +46,8 @@ verify_path() {
     fi
 }
 
-capture_is_settled() {
-    has_ended "$1" || [[ $(<"$SCRATCH/capture") == *'listening on'* ]]
+capture_is_listening() {
+    [[ $(<"$SCRATCH/capture") == *'listening on'* ]]
 }
 
 # explain_failure FROM TO CAPTURED DELIVERED
@@ -72,7 +72,7 @@ explain_failure() {
         report+=("Packets arrive but are dropped after the capture, or their ACKs are."
             "Look for a firewall rule (nft list ruleset, iptables-save) or a fault going back.")
     elif $delivered; then
-        report+=("Traffic bypasses the cable. Look for a change to the routing rules (ip rule).")
+        report+=("Either tcpdump cannot capture, or the traffic bypasses the cable (ip rule).")
     else
         report+=("Packets do not arrive. Look for a fault, a link that is down, or an output rule.")
     fi
