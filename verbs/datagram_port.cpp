@@ -1,0 +1,230 @@
+#include "verbs/datagram_port.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <arpa/inet.h>
+
+#include "base/entropy.hpp"
+#include "core/error.hpp"
+#include "core/random.hpp"
+
+namespace graylink::verbs {
+namespace {
+
+constexpr uint16_t kLanes = 32;
+constexpr uint32_t kSendSlots = 2048;  // shared out among the sending QPs
+constexpr uint32_t kSendDepth = 512;   // in all; below kSendSlots, so no slot in flight is reused
+constexpr uint32_t kLargestMtu = 4096;
+constexpr uint8_t kHopLimit = 64;
+
+// A UD receive starts with 40 bytes of network header. An IPv4 header is the last 20 of them.
+using NetworkHeader = std::array<uint8_t, 40>;
+
+// rxe_qp_init_req() in the kernel's rxe_qp.c.
+uint16_t soft_roce_source_port(uint32_t qpn) {
+  return static_cast<uint16_t>(0xC000 + (qpn * 0x61C88647U >> 18));
+}
+
+// Routers count down from the sender's TTL, which is ours unless its kernel's route set another.
+uint8_t hops_from_ttl(uint8_t ttl) {
+  constexpr std::array<uint8_t, 3> kStarts{kHopLimit, 128, 255};
+  return static_cast<uint8_t>(*std::ranges::lower_bound(kStarts, ttl) - ttl);
+}
+
+template <class T>
+ibv_sge segment(T& buffer, size_t bytes, const ibv_mr& region) {
+  return {reinterpret_cast<uintptr_t>(&buffer), static_cast<uint32_t>(bytes), region.lkey};
+}
+
+}  // namespace
+
+// Only the start of a datagram means anything, so all of them share the rest. That keeps the
+// locked memory of a port near 200 KiB.
+struct DatagramPort::Buffers {
+  struct Received {
+    NetworkHeader header;
+    MessageBytes message;
+  };
+
+  std::array<MessageBytes, kSendSlots> outgoing;
+  std::array<Received, kReceiveDepth> incoming;
+  std::array<uint8_t, kLargestMtu> padding;
+  std::array<uint8_t, kLargestMtu> discarded;
+};
+
+DatagramPort::DatagramPort(PortInfo info)
+    : info_(std::move(info)),
+      buffers_(std::make_unique<Buffers>()),
+      domain_(own(ibv_alloc_pd(info_.context.get()), "allocate a protection domain", info_.name)),
+      region_(
+          own(ibv_reg_mr(domain_.get(), buffers_.get(), sizeof(Buffers), IBV_ACCESS_LOCAL_WRITE),
+              "register memory", info_.name)),
+      completions_(info_, kReceiveDepth + kSendSlots),
+      receiver_(create_qp(1, kReceiveDepth)) {
+  // Some faults spare a run of zeros.
+  Random random(1);
+  for (uint8_t& byte : buffers_->padding) byte = static_cast<uint8_t>(random.next());
+  for (uint64_t slot = 0; slot < kReceiveDepth; ++slot) post_receive(slot);
+
+  const bool pool = info_.steering == Steering::source_qp || info_.steering == Steering::opaque;
+  const uint32_t qps = pool ? kLanes : 1;
+  for (uint32_t i = 0; i < qps; ++i) senders_.push_back({create_qp(kSendDepth / qps, 1)});
+
+  endpoint_ = {
+      .device = info_.name,
+      .guid = info_.guid,
+      .network = info_.network,
+      .address = {.ip = info_.ip, .lid = info_.lid, .qpn = receiver_->qp_num, .key = entropy()},
+      .mtu = std::min(info_.mtu, kLargestMtu),
+      .lanes = std::vector<uint16_t>(kLanes)};
+  for (uint16_t lane = 0; lane < kLanes; ++lane) {
+    if (info_.steering == Steering::source_qp) {
+      endpoint_.lanes[lane] = soft_roce_source_port(qpn(lane));
+    } else if (info_.steering == Steering::flow_label) {
+      endpoint_.lanes[lane] = ibv_flow_label_to_udp_sport(flow_label(lane));
+    }
+  }
+}
+
+DatagramPort::~DatagramPort() = default;
+
+// Distinct, never 0 (for which mlx5 draws a random port), and different from run to run.
+uint32_t DatagramPort::flow_label(uint16_t lane) const {
+  if (info_.steering == Steering::source_qp || info_.steering == Steering::none) return 0;
+  constexpr uint32_t kLabels = 0x3FFF;
+  constexpr uint32_t kStride = 6257;  // coprime to kLabels
+  return 1 + static_cast<uint32_t>(
+                 (mix(endpoint_.address.key) % kLabels + uint64_t{lane} * kStride) % kLabels);
+}
+
+Owned<ibv_qp> DatagramPort::create_qp(uint32_t send_depth, uint32_t receive_depth) {
+  ibv_qp_init_attr attributes{.send_cq = completions_.get(),
+                              .recv_cq = completions_.get(),
+                              .cap = {.max_send_wr = send_depth,
+                                      .max_recv_wr = receive_depth,
+                                      .max_send_sge = 2,
+                                      .max_recv_sge = 2},
+                              .qp_type = IBV_QPT_UD,
+                              .sq_sig_all = 1};
+  Owned<ibv_qp> qp = own(ibv_create_qp(domain_.get(), &attributes), "create a UD QP", info_.name);
+  make_ready(qp.get());
+  return qp;
+}
+
+void DatagramPort::make_ready(ibv_qp* qp) {
+  ibv_qp_attr attributes{};
+  attributes.qkey = kQueueKey;
+  attributes.port_num = info_.number;
+  const auto move_to = [&](ibv_qp_state state, int fields) {
+    attributes.qp_state = state;
+    require(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | fields), "set up a UD QP", info_.name);
+  };
+  if (qp->state != IBV_QPS_RESET) move_to(IBV_QPS_RESET, 0);
+  move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+  move_to(IBV_QPS_RTR, 0);
+  move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN);
+}
+
+void DatagramPort::post_receive(uint64_t slot) {
+  std::array segments{segment(buffers_->incoming.at(slot), sizeof(Buffers::Received), *region_),
+                      segment(buffers_->discarded, kLargestMtu, *region_)};
+  ibv_recv_wr request{.wr_id = slot, .sg_list = segments.data(), .num_sge = 2};
+  ibv_recv_wr* refused = nullptr;
+  require(ibv_post_recv(receiver_.get(), &request, &refused), "post a receive", info_.name);
+}
+
+DatagramPort::Destination DatagramPort::resolve(const Peer& peer, uint16_t lane,
+                                                ServiceClass service) const {
+  lane %= kLanes;
+  ibv_ah_attr attributes{.dlid = peer.lid, .sl = service.sl, .port_num = info_.number};
+  if (info_.network != Network::infiniband) {
+    attributes.is_global = 1;
+    attributes.grh = {.flow_label = flow_label(lane),
+                      .sgid_index = static_cast<uint8_t>(info_.gid_index),
+                      .hop_limit = kHopLimit,
+                      .traffic_class = service.tclass};
+    const std::string gid = info_.network == Network::ipv4 ? "::ffff:" + peer.ip : peer.ip;
+    if (inet_pton(AF_INET6, gid.c_str(), attributes.grh.dgid.raw) != 1) {
+      throw OsError(EAFNOSUPPORT, "address " + peer.ip, "use one IP version on every host");
+    }
+  }
+  Owned<ibv_ah> handle(ibv_create_ah(domain_.get(), &attributes));
+  if (!handle) {
+    const int code = errno;
+    throw OsError(code, fmt::format("reach {} from {}", peer.ip, info_.name),
+                  "check the routes and neighbours of its interface");
+  }
+  return {std::move(handle), peer, lane};
+}
+
+bool DatagramPort::send(const Destination& to, const ProbeMessage& message, uint32_t size,
+                        uint64_t tag) {
+  const size_t index = to.lane % senders_.size();
+  Sender& sender = senders_[index];
+  if (std::exchange(sender.failed, false)) make_ready(sender.qp.get());
+
+  const size_t slots = kSendSlots / senders_.size();
+  MessageBytes& slot = buffers_->outgoing.at(index * slots + sender.next_slot % slots);
+  slot = message.encode();
+  const uint32_t padding = std::clamp(size, kMessageBytes, endpoint_.mtu) - kMessageBytes;
+  std::array segments{segment(slot, kMessageBytes, *region_),
+                      segment(buffers_->padding, padding, *region_)};
+  ibv_send_wr request{};
+  request.wr_id = tag;
+  request.sg_list = segments.data();
+  request.num_sge = padding > 0 ? 2 : 1;
+  request.opcode = IBV_WR_SEND;
+  request.wr.ud = {.ah = to.handle.get(), .remote_qpn = to.peer.qpn, .remote_qkey = kQueueKey};
+  ibv_send_wr* refused = nullptr;
+  if (ibv_post_send(sender.qp.get(), &request, &refused) != 0) return false;
+  ++sender.next_slot;
+  return true;
+}
+
+std::optional<DatagramPort::Event> DatagramPort::poll() {
+  while (const auto entry = completions_.poll()) {
+    const ibv_wc& wc = entry->wc;
+    if (wc.qp_num == receiver_->qp_num) {
+      if (auto arrival = receive(*entry)) return std::move(*arrival);
+    } else if (wc.status != IBV_WC_SUCCESS) {
+      // A send that fails, as for want of a route, stops its QP until that is set up again.
+      for (Sender& sender : senders_) sender.failed |= sender.qp->qp_num == wc.qp_num;
+    } else if (clock()) {
+      return Departure{wc.wr_id, entry->ticks};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<DatagramPort::Arrival> DatagramPort::receive(const CompletionQueue::Entry& entry) {
+  const Time now = Clock::now();
+  const ibv_wc& wc = entry.wc;
+  if (wc.status != IBV_WC_SUCCESS) {
+    throw Error("cannot receive on {}: {}; read the kernel's log for the driver's reason",
+                info_.name, ibv_wc_status_str(wc.status));
+  }
+  const Buffers::Received received = buffers_->incoming.at(wc.wr_id);
+  post_receive(wc.wr_id);
+  const auto message = ProbeMessage::decode(received.message);
+  if (wc.byte_len < sizeof(received) || !message || message->key != endpoint_.address.key) {
+    return std::nullopt;
+  }
+
+  Arrival arrival{.message = *message,
+                  .size = static_cast<uint32_t>(wc.byte_len - sizeof(NetworkHeader)),
+                  .time = now,
+                  .ticks = entry.ticks};
+  if (info_.network == Network::infiniband) {
+    arrival.from.lid = wc.slid;
+    return arrival;
+  }
+  const bool ipv4 = info_.network == Network::ipv4;
+  std::array<char, INET6_ADDRSTRLEN> source{};
+  arrival.from.ip = inet_ntop(ipv4 ? AF_INET : AF_INET6, &received.header[ipv4 ? 20 + 12 : 8],
+                              source.data(), source.size());
+  arrival.hops = hops_from_ttl(received.header[ipv4 ? 20 + 8 : 7]);
+  return arrival;
+}
+
+}  // namespace graylink::verbs

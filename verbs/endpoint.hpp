@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verbs/ports.hpp"
+
+namespace graylink::verbs {
+
+// Where to send a datagram.
+struct Peer {
+  std::string ip;    // RoCE
+  uint16_t lid = 0;  // InfiniBand
+  uint32_t qpn = 0;
+  // Drawn at random each time that a prober starts. It answers only those who know it.
+  uint64_t key = 0;
+
+  auto operator<=>(const Peer&) const = default;
+};
+
+// The queues that datagrams ride in the fabric.
+struct ServiceClass {
+  uint8_t tclass = 0;  // the IP traffic class: DSCP and ECN
+  uint8_t sl = 0;      // the InfiniBand service level, or the VLAN priority
+
+  auto operator<=>(const ServiceClass&) const = default;
+};
+
+// What the others must know about a prober to probe it.
+struct Endpoint {
+  std::string device;
+  std::string guid;
+  Network network = Network::ipv4;
+  Peer address;
+  uint32_t mtu = 0;
+  // Each lane's UDP source port, or 0 where it is unknown. Lanes take different paths.
+  std::vector<uint16_t> lanes;
+};
+
+// One flow of probes to send.
+struct ProbeTask {
+  std::string src;  // the names to put in its observations
+  std::string dst;
+  Peer peer;
+  ServiceClass service;
+  uint16_t lane = 0;
+  uint16_t return_lane = 0;
+  std::optional<uint16_t> return_sport;
+  uint32_t large_size = 0;
+};
+
+}  // namespace graylink::verbs

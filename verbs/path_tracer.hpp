@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/record.hpp"
+#include "verbs/clock.hpp"
+#include "verbs/trace_socket.hpp"
+
+namespace graylink::verbs {
+
+// Finds and remembers the routers on the paths of a port's flows. It is driven by step(), and
+// reads no clock.
+//
+// The probes' own TTLs say how many routers there are, so no trace packet ever reaches a NIC, and
+// a router that stays silent is known to be there.
+class PathTracer {
+ public:
+  using OpenSocket = std::function<std::unique_ptr<TraceSocket>(const FlowHeaders&)>;
+
+  static constexpr std::chrono::milliseconds kPace{20};  // between packets, to spare switch CPUs
+  static constexpr std::chrono::milliseconds kAnswerTimeout{250};
+  static constexpr std::chrono::milliseconds kFirstRetry{250};  // of silent hops; then doubled
+  static constexpr std::chrono::seconds kRefresh{60};
+  static constexpr size_t kMaxFlows = 4096;
+  static constexpr size_t kMaxOpenSockets = 16;
+  static constexpr uint8_t kMaxHops = 16;
+
+  explicit PathTracer(OpenSocket open_socket = open_trace_socket)
+      : open_socket_(std::move(open_socket)) {}
+
+  // Says that a flow is in use, and how many routers it passes if that is known. Until it is, the
+  // flow is taken to be as long as another to the same NIC.
+  void watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now);
+
+  // Reads answers and sends what is due. Returns when to call again, if no descriptor is ready.
+  Time step(Time now);
+  std::vector<int> descriptors() const;
+
+  // Moves out the paths that are new or have changed, as observations without counts.
+  void take(std::vector<Observation>& out);
+
+ private:
+  struct Trace {
+    FlowHeaders flow;
+    Time last_used;
+    Path path;  // as it is being filled in
+    bool sized = false;
+    std::optional<Path> reported;
+    Time due;
+    Time refresh_due;
+    Clock::duration retry = kFirstRetry;
+    std::unique_ptr<TraceSocket> socket;  // during a pass over the silent hops
+    size_t hop = 0;
+    std::optional<Time> sent;
+  };
+
+  static void resize(Trace& trace, uint8_t hops, Time now);
+  void begin_pass(Trace& trace, Time now);
+  void continue_pass(Trace& trace, Time now);
+  void end_pass(Trace& trace, Time now);
+
+  OpenSocket open_socket_;
+  std::map<std::pair<std::string, uint16_t>, Trace> traces_;  // by destination and source port
+  std::vector<Observation> changed_;
+  size_t open_sockets_ = 0;
+  Time next_packet_;
+  bool warned_ = false;
+};
+
+}  // namespace graylink::verbs

@@ -1,0 +1,170 @@
+#include "verbs/ports.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <set>
+#include <span>
+
+#include <arpa/inet.h>
+#include <endian.h>
+#include <net/if.h>
+
+#include "base/os_error.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "verbs/handles.hpp"
+
+namespace graylink::verbs {
+namespace {
+
+constexpr uint32_t kSoftRoceVendor = 0xFFFFFF;
+constexpr uint32_t kMellanoxVendor = 0x02C9;
+constexpr uint32_t kHuaweiVendor = 0x19E5;
+
+Steering steering_of(const ibv_device_attr& device) {
+  if (device.vendor_id == kSoftRoceVendor) return Steering::source_qp;
+  const uint32_t part = device.vendor_part_id;
+  const bool mlx4 = part <= 0x1010 || (part >= 0x6000 && part < 0x7000);
+  const bool folds_label =
+      (device.vendor_id == kMellanoxVendor && !mlx4) || device.vendor_id == kHuaweiVendor;
+  return folds_label ? Steering::flow_label : Steering::opaque;
+}
+
+std::string ip_of(const ibv_gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return name_key(inet_ntop(AF_INET6, gid.raw, text.data(), text.size()));
+}
+
+// How good a GID is to probe from; 0 if it cannot be used.
+int merit(const ibv_gid_entry& entry, const PortChoice& choice) {
+  if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return 0;
+  if (choice.gid_index) return entry.gid_index == *choice.gid_index ? 1 : 0;
+  const std::string ip = ip_of(entry.gid);
+  const bool ipv4 = ip.find(':') == std::string::npos;
+  if (ipv4 && choice.ipv6) return 0;
+  if (ip.starts_with("fe80:") || ip.starts_with("169.254.")) return 1;  // crosses no router
+  return ipv4 ? 3 : 2;
+}
+
+void choose_gid(PortInfo& port, int table_length, const PortChoice& choice) {
+  ibv_gid_entry best{};
+  for (int index = 0; index < table_length; ++index) {
+    ibv_gid_entry entry{};
+    if (ibv_query_gid_ex(port.context.get(), port.number, index, &entry, 0) != 0) continue;
+    if (merit(entry, choice) > merit(best, choice)) best = entry;
+  }
+  if (merit(best, choice) == 0) {
+    port.problem = choice.gid_index
+                       ? fmt::format("GID {} is not a RoCE v2 address; leave out --gid-index",
+                                     *choice.gid_index)
+                       : fmt::format("it has no RoCE v2 GID; give its interface an {} address",
+                                     choice.ipv6 ? "IPv6" : "IP");
+    return;
+  }
+  port.gid_index = best.gid_index;
+  port.ip = ip_of(best.gid);
+  port.network = port.ip.find(':') == std::string::npos ? Network::ipv4 : Network::ipv6;
+  std::array<char, IF_NAMESIZE> name{};
+  if (if_indextoname(best.ndev_ifindex, name.data()) != nullptr) port.interface = name.data();
+}
+
+void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice& choice) {
+  ibv_port_attr attributes{};
+  if (const int code = ibv_query_port(port.context.get(), port.number, &attributes); code != 0) {
+    port.problem = OsError(code, "query the port", "read the kernel's log").what();
+    return;
+  }
+  if (port.context->device->transport_type != IBV_TRANSPORT_IB) {
+    port.problem = "it is neither InfiniBand nor RoCE; choose another device";
+    return;
+  }
+  if (attributes.state != IBV_PORT_ACTIVE) {
+    port.problem = attributes.state == IBV_PORT_DOWN
+                       ? "the port is down; check its cable and bring its interface up"
+                       : "the port is not active; check that a subnet manager is running";
+    return;
+  }
+  port.mtu = 128U << attributes.active_mtu;
+  if (device.hca_core_clock != 0 && device.completion_timestamp_mask != 0) {
+    port.clock = {.khz = device.hca_core_clock, .mask = device.completion_timestamp_mask};
+  }
+  if (attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
+    port.steering = steering_of(device.orig_attr);
+    port.guid = fmt::format("{:016x}", be64toh(device.orig_attr.node_guid));
+    choose_gid(port, attributes.gid_tbl_len, choice);
+    return;
+  }
+  port.network = Network::infiniband;
+  port.steering = Steering::none;
+  port.lid = attributes.lid;
+  if (ibv_gid_entry first{}; ibv_query_gid_ex(port.context.get(), port.number, 0, &first, 0) == 0) {
+    port.guid = fmt::format("{:016x}", be64toh(first.gid.global.interface_id));
+  }
+}
+
+// Adds the ports of a device that `choice` names, and removes those names from `unmatched`.
+void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::string>& unmatched,
+               std::vector<PortInfo>& ports) {
+  const std::string name = ibv_get_device_name(device);
+  const auto names_device = [&](const std::string& wanted) {
+    return wanted.substr(0, wanted.find(':')) == name;
+  };
+  if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_device)) return;
+
+  const std::shared_ptr<ibv_context> context = Owned<ibv_context>(ibv_open_device(device));
+  ibv_device_attr_ex attributes{};
+  const int code = context ? ibv_query_device_ex(context.get(), nullptr, &attributes) : errno;
+  if (!context || code != 0) {
+    const OsError error(code, "open it", "give this user access to /dev/infiniband/uverbs*");
+    ports.push_back({.name = name, .problem = error.what()});
+    std::erase_if(unmatched, names_device);
+    return;
+  }
+  const unsigned count = attributes.orig_attr.phys_port_cnt;
+  for (unsigned number = 1; number <= count; ++number) {
+    const std::string full_name = fmt::format("{}:{}", name, number);
+    const auto names_port = [&](const std::string& wanted) {
+      return wanted == name || wanted == full_name;
+    };
+    if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_port)) continue;
+    std::erase_if(unmatched, names_port);
+    ports.push_back({.context = context,
+                     .name = count > 1 ? full_name : name,
+                     .number = static_cast<uint8_t>(number)});
+    inspect(ports.back(), attributes, choice);
+  }
+}
+
+}  // namespace
+
+std::vector<PortInfo> find_ports(const PortChoice& choice) {
+  int count = 0;
+  const Owned<ibv_device*> list(ibv_get_device_list(&count));
+  std::set<std::string> unmatched(choice.devices.begin(), choice.devices.end());
+  std::vector<std::string> names;
+  std::vector<PortInfo> ports;
+  for (ibv_device* device : std::span(list.get(), list ? count : 0)) {
+    names.emplace_back(ibv_get_device_name(device));
+    add_ports(device, choice, unmatched, ports);
+  }
+  if (!unmatched.empty()) {
+    std::ranges::sort(names, natural_less);
+    throw Error("there is no RDMA port {}; {}", quote(*unmatched.begin()),
+                names.empty() ? explain_no_devices() : "this host has " + list_some(names, 16));
+  }
+  std::ranges::sort(ports, natural_less, &PortInfo::name);
+  return ports;
+}
+
+std::string explain_no_devices() {
+  std::error_code ignored;
+  if (std::filesystem::is_empty("/sys/class/infiniband", ignored) || ignored) {
+    return "this host has no RDMA device; load its NIC's RDMA driver, or try graylink without "
+           "hardware by running scripts/demo.sh";
+  }
+  return "the kernel has RDMA devices that libibverbs cannot use; load ib_uverbs, install "
+         "ibverbs-providers, and in a container pass /dev/infiniband in";
+}
+
+}  // namespace graylink::verbs

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verbs/clock.hpp"
+
+struct ibv_context;
+
+// Finds the RDMA ports of this host, and how each can be probed.
+namespace graylink::verbs {
+
+// Ports can only probe others of the same network.
+enum class Network { infiniband, ipv4, ipv6 };
+
+// What decides the UDP source port of a datagram, and with it the path.
+enum class Steering {
+  none,        // InfiniBand: the subnet manager's tables do
+  source_qp,   // Soft-RoCE hashes the sending QP's number
+  flow_label,  // mlx5 and hns fold the address handle's flow label
+  opaque,      // another driver: both are varied, but the port is unknown, so paths are not traced
+};
+
+struct PortInfo {
+  std::shared_ptr<ibv_context> context;
+  std::string name;  // "mlx5_0", or "mlx4_0:2" on a device with several ports
+  uint8_t number = 1;
+  std::string problem;  // why it cannot be probed, and the remedy; empty if it can
+
+  Network network = Network::ipv4;
+  Steering steering = Steering::opaque;
+  std::optional<NicClock> clock;
+  uint32_t mtu = 0;
+  std::string guid;
+  uint16_t lid = 0;        // InfiniBand only
+  uint32_t gid_index = 0;  // RoCE only, like the rest
+  std::string ip;
+  std::string interface;
+};
+
+struct PortChoice {
+  std::vector<std::string> devices;  // "DEVICE" or "DEVICE:PORT"; all if empty
+  bool ipv6 = false;                 // otherwise IPv4 is preferred
+  std::optional<uint32_t> gid_index;
+};
+
+// The chosen ports, usable or not. Throws if one that was named does not exist.
+std::vector<PortInfo> find_ports(const PortChoice& choice);
+
+// Why this host has no RDMA device, and the remedy.
+std::string explain_no_devices();
+
+}  // namespace graylink::verbs

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+namespace graylink::verbs {
+
+// The first bytes of every probe and reply, and all of a small one.
+constexpr uint32_t kMessageBytes = 64;
+using MessageBytes = std::array<uint8_t, kMessageBytes>;
+
+// Which of a flow's last 64 probes reached the responder. It tells a probe that was lost on the way
+// out from one whose reply was lost on the way back.
+struct Receipts {
+  uint32_t newest = 0;
+  uint64_t seen = 0;  // bit n stands for probe newest - n
+
+  // Returns false if this probe had arrived already.
+  bool add(uint32_t sequence);
+  std::optional<bool> arrived(uint32_t sequence) const;
+
+  bool operator==(const Receipts&) const = default;
+};
+
+struct ProbeMessage {
+  enum class Type : uint8_t {
+    probe = 1,
+    reply = 2,          // carries the responder's time, by its software clock
+    stamped_reply = 3,  // a follow-up will carry it, by the NIC's clock
+    follow_up = 4,
+  };
+  static constexpr uint8_t kUnknownHops = 255;
+
+  Type type = Type::probe;
+  uint64_t key = 0;  // the receiver's
+  uint32_t flow = 0;
+  uint32_t sequence = 0;
+  uint8_t hops = kUnknownHops;  // the routers that the receiver's packets on this flow pass
+
+  // Probes only: where and how to reply.
+  uint64_t reply_key = 0;
+  uint32_t reply_qpn = 0;
+  uint16_t reply_lane = 0;
+  uint8_t tclass = 0;
+  uint8_t sl = 0;
+
+  // Replies only.
+  Receipts receipts;
+  uint32_t responder_ns = 0;
+
+  MessageBytes encode() const;
+  static std::optional<ProbeMessage> decode(const MessageBytes& bytes);
+
+  bool operator==(const ProbeMessage&) const = default;
+};
+
+}  // namespace graylink::verbs

@@ -1,0 +1,68 @@
+#include "verbs/readiness.hpp"
+
+#include "verbs/datagram_port.hpp"
+#include "verbs/trace_socket.hpp"
+
+namespace graylink::verbs {
+namespace {
+
+void add(Readiness& sensor, const PortInfo& port, bool ready, std::string_view detail) {
+  sensor.ready = sensor.ready || ready;
+  sensor.details.push_back(fmt::format("{}: {}", port.name, detail));
+}
+
+std::string describe(const PortInfo& port) {
+  if (port.network == Network::infiniband) {
+    return fmt::format("InfiniBand, LID {}, MTU {}", port.lid, port.mtu);
+  }
+  return fmt::format("RoCE v2, {} on {}, GID {}, MTU {}", port.ip,
+                     port.interface.empty() ? "an unknown interface" : port.interface,
+                     port.gid_index, port.mtu);
+}
+
+void check_tracing(const PortInfo& port, Readiness& tracing) {
+  if (port.steering == Steering::none) {
+    add(tracing, port, false, "InfiniBand has no TTL to trace with; give a topology");
+  } else if (port.steering == Steering::opaque) {
+    add(tracing, port, false,
+        "this driver's UDP source ports are unknown, so a trace could take another path; give a "
+        "topology");
+  } else {
+    try {
+      open_trace_socket({.interface = port.interface, .src = port.ip, .dst = port.ip});
+      add(tracing, port, true,
+          port.steering == Steering::source_qp ? "paths vary by a pool of QPs"
+                                               : "paths vary by flow label");
+    } catch (const OsError& error) {
+      add(tracing, port, false, error.what());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Readiness> check_readiness() {
+  Readiness probes{"RDMA probes"};
+  Readiness stamps{"NIC timestamps"};
+  Readiness tracing{"path tracing"};
+  const std::vector<PortInfo> ports = find_ports({});
+  if (ports.empty()) probes.details.push_back(explain_no_devices());
+  for (const PortInfo& port : ports) {
+    try {
+      if (!port.problem.empty()) throw std::runtime_error(port.problem);
+      const std::optional<NicClock> clock = DatagramPort(port).clock();
+      add(probes, port, true, describe(port));
+      add(stamps, port, clock.has_value(),
+          clock ? fmt::format("{:g} MHz", static_cast<double>(clock->khz) / 1000)
+                : "the device has none, so software times the probes; a NIC that stamps "
+                  "completions shows smaller faults");
+      check_tracing(port, tracing);
+    } catch (const std::runtime_error& error) {
+      add(probes, port, false, error.what());
+    }
+  }
+  if (!probes.ready) stamps.details = tracing.details = {"needs a port that can probe"};
+  return {probes, stamps, tracing};
+}
+
+}  // namespace graylink::verbs

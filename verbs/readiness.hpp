@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "core/readiness.hpp"
+
+namespace graylink::verbs {
+
+// Tries what the prober and the path tracer would do on each port, without sending a packet.
+std::vector<Readiness> check_readiness();
+
+}  // namespace graylink::verbs

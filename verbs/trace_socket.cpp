@@ -1,0 +1,149 @@
+#include "verbs/trace_socket.hpp"
+
+#include <array>
+#include <cstring>
+
+#include <arpa/inet.h>
+#include <linux/errqueue.h>
+#include <net/if.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+#include <sys/socket.h>
+
+#include "base/fd.hpp"
+#include "base/os_error.hpp"
+#include "verbs/datagram_port.hpp"
+
+namespace graylink::verbs {
+namespace {
+
+constexpr uint16_t kRocePort = 4791;
+constexpr int kIpv6FlowInfoSend = 33;  // IPV6_FLOWINFO_SEND, whose header clashes with libc's
+
+// The transport headers of a UD send, as 32-bit words, and room for its checksum.
+using Packet = std::array<uint32_t, 6>;
+constexpr size_t kSequenceWord = 2;
+
+union Address {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+class UdpTraceSocket final : public TraceSocket {
+ public:
+  explicit UdpTraceSocket(const FlowHeaders& flow)
+      : flow_(flow),
+        ipv6_(flow.dst.find(':') != std::string::npos),
+        fd_(socket(ipv6_ ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+    require(fd_.get());
+    // Flows to several peers share a source port. Errors go to the socket connected to that peer.
+    set(SOL_SOCKET, SO_REUSEADDR, 1);
+    if (!flow.interface.empty()) {
+      require(setsockopt(fd_.get(), SOL_SOCKET, SO_BINDTODEVICE, flow.interface.data(),
+                         static_cast<socklen_t>(flow.interface.size())));
+    }
+    if (ipv6_) {
+      set(IPPROTO_IPV6, IPV6_RECVERR, 1);
+      set(IPPROTO_IPV6, IPV6_TCLASS, flow.tclass);
+      set(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
+      set(IPPROTO_IPV6, kIpv6FlowInfoSend, 1);
+    } else {
+      set(IPPROTO_IP, IP_RECVERR, 1);
+      set(IPPROTO_IP, IP_TOS, flow.tclass);
+    }
+    const Address local = address(flow.src, flow.sport);
+    require(bind(fd_.get(), &local.any, sizeof(local)));
+    Address remote = address(flow.dst, kRocePort);
+    if (ipv6_) remote.v6.sin6_flowinfo = htonl(flow.flow_label);
+    require(connect(fd_.get(), &remote.any, sizeof(remote)));
+  }
+
+  int fd() const override { return fd_.get(); }
+
+  void send(uint8_t ttl) override {
+    constexpr uint32_t kUdSendWithDefaultPartition = 0x6400'FFFF;
+    // The TTL rides in the sequence number, which no switch hashes, to come back in the quotation.
+    const Packet packet{htonl(kUdSendWithDefaultPartition), htonl(flow_.dest_qpn), htonl(ttl),
+                        htonl(DatagramPort::kQueueKey),     htonl(flow_.src_qpn),  0};
+    ipv6_ ? set(IPPROTO_IPV6, IPV6_UNICAST_HOPS, ttl) : set(IPPROTO_IP, IP_TTL, ttl);
+    // A packet that cannot be sent gets no answer, which is all that the caller needs to know.
+    std::ignore = ::send(fd_.get(), packet.data(), sizeof(packet), 0);
+  }
+
+  std::optional<Answer> receive() override {
+    while (true) {
+      Packet quoted{};
+      iovec data{quoted.data(), sizeof(quoted)};
+      alignas(cmsghdr) std::array<char, 256> control{};
+      msghdr message{.msg_iov = &data,
+                     .msg_iovlen = 1,
+                     .msg_control = control.data(),
+                     .msg_controllen = control.size()};
+      const ssize_t bytes = recvmsg(fd_.get(), &message, MSG_ERRQUEUE);
+      if (bytes < 0) return std::nullopt;
+      const auto router = router_that_expired_it(message);
+      if (!router) continue;
+      Answer answer{.router = *router};
+      if (static_cast<size_t>(bytes) >= (kSequenceWord + 1) * sizeof(uint32_t)) {
+        answer.ttl = static_cast<uint8_t>(ntohl(quoted[kSequenceWord]));
+      }
+      return answer;
+    }
+  }
+
+ private:
+  std::optional<std::string> router_that_expired_it(msghdr& message) const {
+    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
+         part = CMSG_NXTHDR(&message, part)) {
+      if (part->cmsg_type != (ipv6_ ? IPV6_RECVERR : IP_RECVERR)) continue;
+      struct {
+        sock_extended_err error;
+        Address offender;
+      } report{};
+      std::memcpy(&report, CMSG_DATA(part), std::min(sizeof(report), part->cmsg_len - CMSG_LEN(0)));
+      if (report.error.ee_origin != (ipv6_ ? SO_EE_ORIGIN_ICMP6 : SO_EE_ORIGIN_ICMP) ||
+          report.error.ee_type != (ipv6_ ? ICMP6_TIME_EXCEEDED : ICMP_TIME_EXCEEDED)) {
+        continue;
+      }
+      std::array<char, INET6_ADDRSTRLEN> text{};
+      return ipv6_ ? inet_ntop(AF_INET6, &report.offender.v6.sin6_addr, text.data(), text.size())
+                   : inet_ntop(AF_INET, &report.offender.v4.sin_addr, text.data(), text.size());
+    }
+    return std::nullopt;
+  }
+
+  Address address(const std::string& ip, uint16_t port) const {
+    Address out{.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
+    if (!ipv6_) out.v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
+    const int parsed = ipv6_ ? inet_pton(AF_INET6, ip.c_str(), &out.v6.sin6_addr)
+                             : inet_pton(AF_INET, ip.c_str(), &out.v4.sin_addr);
+    if (parsed != 1) throw OsError(EAFNOSUPPORT, "trace " + ip, "use one IP version on every host");
+    return out;
+  }
+
+  void set(int level, int option, int value) const {
+    require(setsockopt(fd_.get(), level, option, &value, sizeof(value)));
+  }
+
+  void require(int result) const {
+    if (result >= 0) return;
+    const int code = errno;
+    throw OsError(code,
+                  fmt::format("trace from {} port {} to {}", flow_.src, flow_.sport, flow_.dst),
+                  code == EPERM ? "grant CAP_NET_RAW, which kernels before 5.7 ask for"
+                                : "run in the network namespace of the device's interface");
+  }
+
+  FlowHeaders flow_;
+  bool ipv6_;
+  Fd fd_;
+};
+
+}  // namespace
+
+std::unique_ptr<TraceSocket> open_trace_socket(const FlowHeaders& flow) {
+  return std::make_unique<UdpTraceSocket>(flow);
+}
+
+}  // namespace graylink::verbs

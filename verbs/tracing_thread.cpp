@@ -1,0 +1,58 @@
+#include "verbs/tracing_thread.hpp"
+
+#include "base/log.hpp"
+
+namespace graylink::verbs {
+
+TracingThread::TracingThread(const DatagramPort& port, PathTracer tracer)
+    : port_(port), tracer_(std::move(tracer)), thread_([this](const std::stop_token& stop) {
+        try {
+          run(stop);
+        } catch (const std::exception& error) {
+          log::warn("paths from {} are no longer traced: {}", port_.info().name, error.what());
+        }
+      }) {}
+
+void TracingThread::watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops) {
+  const std::vector<uint16_t>& lanes = port_.endpoint().lanes;
+  const uint16_t sport = lanes[lane % lanes.size()];
+  if (sport == 0) return;  // a trace from another port would take another path
+  const std::scoped_lock lock(mutex_);
+  if (inbox_.size() == PathTracer::kMaxFlows) return;
+  inbox_.emplace_back(FlowHeaders{.interface = port_.info().interface,
+                                  .src = port_.info().ip,
+                                  .dst = peer.ip,
+                                  .sport = sport,
+                                  .tclass = service.tclass,
+                                  .flow_label = port_.flow_label(lane),
+                                  .src_qpn = port_.qpn(lane),
+                                  .dest_qpn = peer.qpn},
+                      hops == ProbeMessage::kUnknownHops ? std::nullopt : std::optional(hops));
+  doorbell_.ring();
+}
+
+void TracingThread::take(std::vector<Observation>& out) {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::move(outbox_, std::back_inserter(out));
+  outbox_.clear();
+}
+
+void TracingThread::run(const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
+  while (doorbell_.silence(), !stop.stop_requested()) {
+    std::unique_lock lock(mutex_);
+    const auto flows = std::exchange(inbox_, {});
+    lock.unlock();
+    for (const auto& [flow, hops] : flows) tracer_.watch(flow, hops, Clock::now());
+    const Time next = tracer_.step(Clock::now());
+    lock.lock();
+    tracer_.take(outbox_);
+    lock.unlock();
+
+    std::vector<pollfd> fds{doorbell_.watch()};
+    for (const int fd : tracer_.descriptors()) fds.push_back({.fd = fd});
+    poll_until(fds, next);
+  }
+}
+
+}  // namespace graylink::verbs

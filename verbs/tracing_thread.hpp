@@ -1,0 +1,51 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/poll.hpp"
+#include "verbs/datagram_port.hpp"
+#include "verbs/path_tracer.hpp"
+
+namespace graylink::verbs {
+
+// Runs a port's PathTracer beside its prober, whose timing must never wait for a socket call.
+class TracingThread {
+ public:
+  TracingThread(const DatagramPort& port, PathTracer tracer);
+
+  // Says that packets are being sent this way. `hops` may be ProbeMessage::kUnknownHops.
+  void watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops);
+
+  void take(std::vector<Observation>& out);
+
+ private:
+  void run(const std::stop_token& stop);
+
+  const DatagramPort& port_;
+  PathTracer tracer_;
+  std::mutex mutex_;
+  std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
+  std::vector<Observation> outbox_;
+  Doorbell doorbell_;
+  std::jthread thread_;
+};
+
+// Keeps a sender from telling the tracer the same thing with every packet.
+class TraceReminder {
+ public:
+  bool is_due(uint8_t hops, Time now) {
+    if (hops == hops_ && now < next_) return false;
+    hops_ = hops;
+    next_ = now + (hops == ProbeMessage::kUnknownHops ? std::chrono::seconds(1)
+                                                      : PathTracer::kRefresh / 4);
+    return true;
+  }
+
+ private:
+  uint8_t hops_ = ProbeMessage::kUnknownHops;
+  Time next_;
+};
+
+}  // namespace graylink::verbs
