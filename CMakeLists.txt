@@ -20,6 +20,8 @@ pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
 
 add_subdirectory(base)
 add_subdirectory(core)
+add_subdirectory(verbs)
+add_subdirectory(service)
 add_subdirectory(cli)
 
 if(GRAYLINK_TESTS)

@@ -1,11 +1,13 @@
 add_library(graylink_cli STATIC
+  check.cpp
   diagnose.cpp
+  doctor.cpp
   fabric_picture.cpp
   inputs.cpp
   parser.cpp
   report.cpp
   terminal.cpp)
-target_link_libraries(graylink_cli PUBLIC graylink_base graylink_core PRIVATE absl::time CLI11::CLI11)
+target_link_libraries(graylink_cli PUBLIC graylink_service PRIVATE absl::time CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

@@ -9,7 +9,9 @@ int main(int argc, char** argv) {
   using namespace graylink;
   try {
     std::vector<std::unique_ptr<cli::Command>> commands;
+    commands.push_back(cli::make_check());
     commands.push_back(cli::make_diagnose());
+    commands.push_back(cli::make_doctor());
     const int status = cli::dispatch(commands, argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       throw OsError(errno, "write to standard output", "free some space or send it elsewhere");

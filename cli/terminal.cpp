@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/environment.hpp"
 #include "core/text.hpp"
 
 namespace graylink::cli {
@@ -21,11 +21,6 @@ size_t columns_of(const Cell& cell) {
   size_t columns = 0;
   for (const Span& span : cell) columns += columns_of(span.text);
   return columns;
-}
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 }  // namespace

@@ -1,0 +1,130 @@
+#include "service/check.hpp"
+
+#include <array>
+
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/signals.hpp"
+#include "cli/command.hpp"
+#include "cli/inputs.hpp"
+#include "cli/report.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace graylink::cli {
+namespace {
+
+std::string host_name() {
+  std::array<char, kMaxNameBytes + 1> name{};
+  return gethostname(name.data(), kMaxNameBytes) == 0 && name[0] != '\0' ? name.data()
+                                                                         : "localhost";
+}
+
+// The flag's value, else the one that NCCL is told to use, so that probes share the job's queues.
+uint8_t flag_or_nccl(std::optional<int64_t> flag, const char* variable, uint8_t most) {
+  if (flag) return static_cast<uint8_t>(*flag);
+  const long value = std::strtol(environment(variable).c_str(), nullptr, 0);
+  return value >= 0 && value <= most ? static_cast<uint8_t>(value) : 0;
+}
+
+std::string read_token() {
+  std::string token = environment("GRAYLINK_TOKEN");
+  token.erase(token.find_last_not_of(" \r\n") + 1);
+  if (printable(token) != token || token.size() > 1024) {
+    throw Error(
+        "GRAYLINK_TOKEN is too long or holds a control character; use up to 1,024 letters and "
+        "digits");
+  }
+  return token;
+}
+
+class Check final : public Command {
+ public:
+  Usage usage() override {
+    return {
+        .name = "check",
+        .summary = "Probe the fabric and give a verdict",
+        .options =
+            {
+                {"--topology", "FILE", "The fabric's cabling (default: built from traces)",
+                 &topologies_},
+                {"--device", "DEVICE[:PORT]",
+                 "Probe from this device; may be repeated (default: all)",
+                 &settings_.ports.devices},
+                {"--duration", "TIME", "How long to probe (default: 10s)", &settings_.hub.duration},
+                {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
+                 &settings_.record_path},
+                {"--json", "", "Print the verdict as JSON", &json_},
+                {"--name", "HOST", "This host's name (default: its hostname)", &settings_.host},
+                {"--rendezvous", "HOST:PORT", "Where rank 0 listens for the others",
+                 &membership_.rendezvous},
+                {"--rank", "R", "This process's number, from 0",
+                 Bounded{&membership_.rank, 0, service::kMaxRanks - 1}},
+                {"--ranks", "N", "How many processes there are",
+                 Bounded{&membership_.ranks, 1, service::kMaxRanks}},
+                {"--wait", "TIME", "How long to wait for a rank (default: 20s)",
+                 &settings_.hub.wait},
+                {"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
+                 Bounded{&tclass_, 0, 255}},
+                {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
+                 Bounded{&sl_, 0, 15}},
+                {"--rate", "N", "Packets a second from each NIC (default: 150)",
+                 Bounded{&rate_, 10, 10'000}},
+                {"--ipv6", "", "Probe over IPv6 where there is also IPv4", &settings_.ports.ipv6},
+                {"--gid-index", "N", "Use this RoCE v2 GID (default: found automatically)",
+                 Bounded{&gid_index_, 0, 255}},
+            },
+        .footer =
+            R"(Alone, it probes between this host's devices. Under srun, mpirun or torchrun it finds its rank
+and the rendezvous by itself. Rank 0 prints the verdict, and its settings apply to all. To listen
+beyond loopback, every rank needs the same secret in GRAYLINK_TOKEN.
+
+)" + std::string(kVerdictStatusHelp) +
+            R"(
+
+Examples:
+  graylink check
+  GRAYLINK_TOKEN=$(openssl rand -hex 16) srun --ntasks-per-node 1 graylink check
+  graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl)"};
+  }
+
+  int run() override {
+    if (settings_.host.empty()) settings_.host = host_name();
+    if (settings_.host.size() > kMaxNameBytes) {
+      throw Error("--name is longer than {} bytes; shorten it", kMaxNameBytes);
+    }
+    if (settings_.record_path == "-") {
+      throw Error("--record cannot share standard output with the verdict; name a file");
+    }
+    settings_.membership = service::find_membership(membership_, environment);
+    settings_.token = read_token();
+    if (settings_.membership.rank == 0) settings_.hub.topology = read_topologies(topologies_);
+    settings_.hub.service = {flag_or_nccl(tclass_, "NCCL_IB_TC", 255),
+                             flag_or_nccl(sl_, "NCCL_IB_SL", 15)};
+    if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
+    if (gid_index_) settings_.ports.gid_index = *gid_index_;
+
+    const auto announce = [this](const Verdict& verdict) { return print_verdict(verdict, json_); };
+    return service::run_check(std::move(settings_), announce, stop_on_signal())
+        .value_or(kExitUnknown);
+  }
+
+ private:
+  service::CheckSettings settings_;
+  service::MembershipFlags membership_;
+  std::vector<std::string> topologies_;
+  std::optional<int64_t> tclass_;
+  std::optional<int64_t> sl_;
+  std::optional<int64_t> rate_;
+  std::optional<int64_t> gid_index_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_check() {
+  return std::make_unique<Check>();
+}
+
+}  // namespace graylink::cli

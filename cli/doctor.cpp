@@ -1,0 +1,50 @@
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "cli/terminal.hpp"
+#include "core/json_writer.hpp"
+#include "verbs/readiness.hpp"
+
+namespace graylink::cli {
+namespace {
+
+std::vector<Readiness> check_sensors() {
+  std::vector<Readiness> sensors = verbs::check_readiness();
+  sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
+  return sensors;
+}
+
+class Doctor final : public Command {
+ public:
+  Usage usage() override {
+    return {.name = "doctor",
+            .summary = "Say which sensors can run on this host, and what the others need",
+            .options = {{"--json", "", "Print the result as JSON", &json_}},
+            .footer = "It sends no packet and changes nothing."};
+  }
+
+  int run() override {
+    Json json = Json::array();
+    Page page = Page::for_stdout();
+    for (const Readiness& sensor : check_sensors()) {
+      json.push_back(
+          {{"name", sensor.sensor}, {"ready", sensor.ready}, {"details", sensor.details}});
+      page.line(fmt::format("{}: {}", sensor.sensor, sensor.ready ? "ready" : "unavailable"),
+                sensor.ready ? Tone::good : Tone::warning);
+      for (const std::string& detail : sensor.details) page.item("  - ", detail);
+    }
+    fmt::print("{}", json_ ? dump({{"sensors", json}}, 2) + '\n' : page.text());
+    return kExitOk;
+  }
+
+ private:
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_doctor() {
+  return std::make_unique<Doctor>();
+}
+
+}  // namespace graylink::cli

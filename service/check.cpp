@@ -1,0 +1,165 @@
+#include "service/check.hpp"
+
+#include <mutex>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/output_file.hpp"
+#include "core/diagnose.hpp"
+#include "core/error.hpp"
+#include "core/record_json.hpp"
+#include "service/agent.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTick = 50ms;
+constexpr auto kDismissalTimeout = 2s;
+
+// Writes records to a file, if there is one. A full disk costs the recording, not the verdict.
+class Recorder {
+ public:
+  explicit Recorder(const std::string& path) {
+    if (!path.empty()) file_.emplace(path);
+  }
+
+  void add(const Record& record) {
+    if (file_) lines_ += to_line(record);
+  }
+
+  void flush() {
+    try {
+      if (file_ && !lines_.empty()) file_->write(lines_);
+    } catch (const std::runtime_error& error) {
+      failure_ = error.what();
+      file_.reset();
+    }
+    lines_.clear();
+  }
+
+  void throw_if_failed() const {
+    if (!failure_.empty()) throw Error("the recording is incomplete: {}", failure_);
+  }
+
+ private:
+  std::optional<OutputFile> file_;
+  std::string lines_;
+  std::string failure_;
+};
+
+// Rank 0's part: the hub, the server that the others reach it by, and the evidence that it gathers.
+class Leader {
+ public:
+  explicit Leader(CheckSettings& settings)
+      : patience_(settings.hub.wait),
+        recorder_(settings.record_path),
+        hub_(
+            std::move(settings.hub), [this](const Record& record) { keep(record); }, Clock::now()) {
+    if (const std::optional<HostPort>& address = settings.membership.rendezvous) {
+      server_.emplace(
+          *address, settings.token, [this](std::string_view path, const std::string& body) {
+            return path == kSyncPath ? HttpResponse{200, encode(sync(decode_report(body)))}
+                                     : HttpResponse{404, "there is nothing at this path"};
+          });
+    }
+  }
+
+  int run(Agent& agent, const Announce& announce, const std::stop_token& stop) {
+    const std::jthread own_agent([&](const std::stop_token& leave) {
+      try {
+        agent.run([this](const AgentReport& report) { return sync(report); }, patience_, leave);
+      } catch (const std::exception& error) {
+        log::warn("{}", error.what());
+      }
+    });
+    while (!tick(stop)) std::this_thread::sleep_for(kTick);
+    log::progress("weighing the evidence");
+    const Verdict verdict = diagnose(evidence_, {});  // the topology is among the records
+    log::end_progress();
+    const int status = announce(verdict);
+    dismiss(status);
+    recorder_.throw_if_failed();
+    return status;
+  }
+
+ private:
+  HubOrders sync(const AgentReport& report) {
+    const std::scoped_lock lock(mutex_);
+    return hub_.sync(report, Clock::now());
+  }
+
+  void keep(const Record& record) {
+    evidence_.add(record);
+    recorder_.add(record);
+  }
+
+  bool tick(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    const Time now = Clock::now();
+    if (stop.stop_requested()) hub_.interrupt(now);
+    const bool complete = hub_.tick(now);
+    const std::string progress = hub_.progress(now);
+    lock.unlock();
+    recorder_.flush();
+    if (!complete && now > quiet_until_) log::progress(progress);
+    return complete;
+  }
+
+  void dismiss(int status) {
+    std::unique_lock lock(mutex_);
+    hub_.dismiss(status);
+    for (const Time deadline = Clock::now() + kDismissalTimeout; Clock::now() < deadline;) {
+      const bool all_told = hub_.all_dismissed();
+      lock.unlock();
+      std::this_thread::sleep_for(kTick);  // also lets the last answer leave
+      lock.lock();
+      if (all_told) break;
+    }
+  }
+
+  std::chrono::milliseconds patience_;
+  Time quiet_until_ = Clock::now() + 500ms;
+  Evidence evidence_;
+  Recorder recorder_;
+  std::mutex mutex_;  // guards the hub
+  Hub hub_;
+  std::optional<HttpServer> server_;
+};
+
+std::optional<int> follow(Agent& agent, const CheckSettings& settings, const HostPort& leader,
+                          const std::stop_token& stop) {
+  HttpClient client(leader, settings.token);
+  const auto sync = [&](const AgentReport& report) {
+    HttpResponse response;
+    try {
+      response = client.post(kSyncPath, encode(report));
+    } catch (const ConnectionError& error) {
+      throw ConnectionError(fmt::format("{} at {}", error.what(), leader.text()));
+    }
+    if (response.status != 200) {
+      throw Error("{} refused rank {}: {}", leader.text(), report.rank,
+                  response.body.substr(0, 500));
+    }
+    return decode_orders(response.body);
+  };
+  return agent.run(sync, settings.hub.wait, stop);
+}
+
+}  // namespace
+
+std::optional<int> run_check(CheckSettings settings, const Announce& announce,
+                             const std::stop_token& stop) {
+  const Membership& membership = settings.membership;
+  settings.hub.ranks = membership.ranks;
+  if (membership.rank != 0 && membership.rendezvous) {
+    Agent agent(settings.host, membership, settings.ports);
+    return follow(agent, settings, *membership.rendezvous, stop);
+  }
+  Leader leader(settings);
+  Agent agent(settings.host, membership, settings.ports);
+  return leader.run(agent, announce, stop);
+}
+
+}  // namespace graylink::service
