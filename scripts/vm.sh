@@ -50,6 +50,7 @@ main() {
         die_usage "--kernel takes 6.1 or 6.12, not '$series'"
     [[ $time_limit =~ ^[1-9][0-9]*[smh]?$ ]] ||
         die_usage "--timeout takes a time such as 90s or 10m, not '$time_limit'"
+    [[ $time_limit == *[smh] ]] || time_limit+=s
     [[ ${GRAYLINK_VM_ACCEL-} =~ ^(kvm|tcg|)$ ]] ||
         die_usage "GRAYLINK_VM_ACCEL must be kvm or tcg, not '$GRAYLINK_VM_ACCEL'"
     (($#)) || die_usage "no command to run"
