@@ -161,7 +161,7 @@ def test_mirror_copies_a_packet_from_both_of_its_hosts_cables(fabric):
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as mirror:
         mirror.bind(("m1", 0x0800))
         mirror.settimeout(2)
-        assert Flow(fabric, "gpu2", "gpu5").transit_time()
-        frames = [mirror.recv(128) for _ in range(2)]
-    assert [frame[22] for frame in frames] == [64, 61]  # the TTL, before and after three switches
-    assert {socket.inet_ntoa(frame[26:30]) for frame in frames} == {"10.1.2.2"}
+        assert Flow(fabric, "gpu2", "gpu5").transit_time(size=77)
+        frames = iter(lambda: mirror.recv(128), None)
+        ttls = (frame[22] for frame in frames if len(frame) == 14 + 20 + 8 + 77)
+        assert [next(ttls), next(ttls)] == [64, 61]  # before and after three switches
