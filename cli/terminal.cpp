@@ -29,7 +29,9 @@ Page Page::for_stdout() {
   constexpr size_t kWidest = 100;
   winsize size{};
   const bool terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
-  return {terminal && environment("NO_COLOR").empty() && environment("TERM") != "dumb",
+  const bool can_colour =
+      (terminal && environment("TERM") != "dumb") || environment("CLICOLOR_FORCE") == "1";
+  return {can_colour && environment("NO_COLOR").empty(),
           size.ws_col >= 40 ? std::min<size_t>(size.ws_col, kWidest) : kWidest};
 }
 

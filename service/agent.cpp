@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRetry = 200ms;
+constexpr auto kQuietWait = 3s;  // ranks never start at quite the same time
 
 }  // namespace
 
@@ -82,7 +83,8 @@ std::optional<int> Agent::run(const HubLink& hub, std::chrono::milliseconds pati
         throw Error("rank 0 {}: {}; check that it is running, and that no firewall is in the way",
                     has_joined ? "stopped answering" : "never arrived", error.what());
       }
-      if (!has_joined) log::progress(fmt::format("waiting for rank 0: {}", error.what()));
+      if (!has_joined && Clock::now() - last_answer > kQuietWait)
+        log::progress(fmt::format("waiting for rank 0: {}", error.what()));
       sleep_for(kRetry, stop);
       continue;
     }

@@ -10,6 +10,8 @@ namespace graylink::inference {
 namespace {
 
 constexpr double kQuantile = 0.1;
+// Software stamps only ever err late, and by much more, so the very fastest are the truest.
+constexpr double kSoftwareQuantile = 0.01;
 constexpr size_t kLeastPeers = 3;
 constexpr double kOddFlow = 0.01;
 constexpr double kWrongPath = 5e-3;
@@ -52,6 +54,7 @@ DelayModel::DelayModel(const FlowTable& table) : largest_size_(table.largest_siz
 
 void DelayModel::add_peers(const FlowTable& table, const std::vector<uint32_t>& flows) {
   Peers peers{.software_clock = table.flows[flows.front()].tally.software_clock};
+  const double low = peers.software_clock ? kSoftwareQuantile : kQuantile;
   std::vector<double> jitters;
   std::vector<double> responders;
   for (const uint32_t id : flows) {
@@ -61,24 +64,20 @@ void DelayModel::add_peers(const FlowTable& table, const std::vector<uint32_t>& 
         flow.size == 0 ? 1 : (flow.size + kHeaderBytes) / (largest_size_ + kHeaderBytes);
     peers.trials.push_back(static_cast<uint32_t>(trials_.size()));
     trials_.push_back({.flow = id, .sent = rtt.size(), .size_weight = weight});
-    terms_.push_back(
-        {.peers = static_cast<uint32_t>(peers_.size()), .time = quantile(rtt, kQuantile)});
-    jitters.push_back(quantile(rtt, 0.4) - terms_.back().time);
+    terms_.push_back({.peers = static_cast<uint32_t>(peers_.size()), .time = quantile(rtt, low)});
+    jitters.push_back(quantile(rtt, std::min(low + 0.3, 15 * low)) - terms_.back().time);
     responders.push_back(quantile(flow.tally.responder.sorted(), kQuantile));
   }
 
   const double usual_jitter = median(jitters);
   const double usual_responder = median(responders);
-  std::vector<double> noises;
   for (size_t i = 0; i < flows.size(); ++i) {
     const uint32_t trial = peers.trials[i];
     const double sampling =
         std::max(jitters[i], usual_jitter) / std::sqrt(static_cast<double>(trials_[trial].sent));
     // A responder that is slow where it can be timed may be as slow where it cannot.
     terms_[trial].noise = std::hypot(sampling, 2 * std::max(0.0, responders[i] - usual_responder));
-    noises.push_back(sampling);
   }
-  peers.noise = median(noises);
   peers_.push_back(std::move(peers));
 }
 
@@ -130,7 +129,7 @@ void DelayModel::start(Start start) {
         start == Start::most_are_healthy ? times.size() : std::max(kLeastPeers, times.size() / 5);
     for (size_t before = 0; members > before;) {
       centre_on(peers, std::span(times).first(members));
-      const double reach = peers.normal + 4 * std::hypot(peers.scale, peers.noise);
+      const double reach = peers.normal + 2.5 * peers.scale;
       before = std::exchange(members, std::ranges::upper_bound(times, reach) - times.begin());
     }
   }

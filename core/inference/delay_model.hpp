@@ -29,7 +29,6 @@ class DelayModel final : public Model {
   struct Peers {
     std::vector<uint32_t> trials;
     bool software_clock = false;
-    double noise = 0;   // the typical sampling error of a member's time
     double normal = 0;  // their healthy time
     double scale = 0;   // and its spread
   };
