@@ -10,3 +10,9 @@ function(graylink_test folder)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
+# An object library, so that its definitions always win over libibverbs'.
+add_library(fake_verbs OBJECT support/fake_verbs.cpp)
+
+graylink_test(core graylink_core)
+graylink_test(verbs graylink_verbs fake_verbs)
+graylink_test(service graylink_service fake_verbs)

@@ -1,0 +1,132 @@
+// How ranks find each other, and whole checks over HTTP on fake NICs.
+#include "service/check.hpp"
+
+#include <future>
+#include <map>
+
+#include <gmock/gmock.h>
+
+#include "tests/support/expect_error.hpp"
+#include "tests/support/fake_verbs.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+std::string place(std::map<std::string, std::string> variables, const MembershipFlags& flags = {}) {
+  const Membership m = find_membership(flags, [&](const char* name) { return variables[name]; });
+  return std::to_string(m.rank) + "/" + std::to_string(m.ranks) +
+         (m.rendezvous ? " " + m.rendezvous->text() : "");
+}
+
+TEST(Launcher, ReadsEachLaunchersEnvironment) {
+  EXPECT_EQ(place({}), "0/1");
+  EXPECT_EQ(place({{"RANK", "3"},
+                   {"WORLD_SIZE", "4"},
+                   {"MASTER_ADDR", "gpu1"},
+                   {"MASTER_PORT", "29500"},
+                   {"SLURM_PROCID", "0"},
+                   {"SLURM_STEP_NUM_TASKS", "2"}}),
+            "3/4 gpu1:29501");
+  EXPECT_THAT(place({{"SLURM_PROCID", "1"},
+                     {"SLURM_STEP_NUM_TASKS", "6"},
+                     {"SLURM_STEP_NODELIST", "gpu[07-09,12],x1"}}),
+              StartsWith("1/6 gpu07:28"));
+  EXPECT_THAT(place({{"OMPI_COMM_WORLD_RANK", "1"},
+                     {"OMPI_COMM_WORLD_SIZE", "2"},
+                     {"OMPI_MCA_orte_hnp_uri", "17.0;tcp://192.0.2.1,192.0.2.9:4000"}}),
+              StartsWith("1/2 192.0.2.1:28"));
+  EXPECT_THAT(place({{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"MPI_LOCALNRANKS", "2"}}),
+              StartsWith("1/2 127.0.0.1:"));
+  EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}), "0/1")
+      << "an sbatch script runs once";
+  EXPECT_EQ(first_host("r[1-2]n[03,05]-ib,b"), "r1n03-ib");
+}
+
+TEST(Launcher, FlagsWinAndMistakesAreExplained) {
+  EXPECT_EQ(place({{"RANK", "3"}, {"WORLD_SIZE", "4"}}, {.rank = 1, .rendezvous = "[::1]:7"}),
+            "1/4 [::1]:7");
+  EXPECT_EQ(place({{"RANK", "3"}, {"WORLD_SIZE", "4"}}, {.ranks = 1}), "0/1");
+  EXPECT_THAT(error_of([] { place({}, {.rendezvous = "a:1"}); }),
+              HasSubstr("both --rank and --ranks"));
+  EXPECT_THAT(error_of([] { place({}, {.rank = 0, .ranks = 2}); }), HasSubstr("add --rendezvous"));
+  EXPECT_THAT(error_of([] { place({}, {.rank = 2, .ranks = 2}); }), HasSubstr("count from 0"));
+  EXPECT_THAT(error_of([] { place({{"RANK", "x"}, {"WORLD_SIZE", "2"}}); }),
+              HasSubstr("RANK has \"x\""));
+  for (const char* bad : {"host", ":1", "::1:1", "a:0", "a:65536", "http://a:1"}) {
+    EXPECT_THAT(error_of([&] { parse_host_port(bad, "--flag"); }), HasSubstr("--flag")) << bad;
+  }
+}
+
+HttpResponse echo(std::string_view /*path*/, const std::string& body) {
+  return {200, body};
+}
+
+TEST(Http, NeedsTheTokenAndBoundsTheBody) {
+  const HttpServer server({"127.0.0.1", 0}, "secret", echo);
+  const auto post = [&](const std::string& token, const std::string& body) {
+    return HttpClient({"127.0.0.1", server.port()}, token).post("/", body);
+  };
+  EXPECT_EQ(post("secret", "hello").body, "hello");
+  for (const char* wrong : {"", "secre", "secreT", "secretBearer secret"})
+    EXPECT_EQ(post(wrong, "x").status, 401);
+  EXPECT_EQ(post("secret", std::string(HttpServer::kMaxBodyBytes + 1, 'x')).status, 413);
+}
+
+TEST(Http, ListensBeyondLoopbackOnlyWithAToken) {
+  for (const char* host : {"0.0.0.0", "::"}) {
+    EXPECT_THAT(error_of([&] { const HttpServer server({host, 0}, "", echo); }),
+                HasSubstr("needs a token"));
+  }
+}
+
+TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
+  Topology topology;
+  const NodeId leaf = topology.add_node({.kind = Node::Kind::network_switch, .name = "leaf"});
+  std::vector<fake::Device> devices;
+  for (uint16_t i = 0; i < 4; ++i) {
+    const std::string n = std::to_string(i);
+    devices.push_back({.name = "ib" + n,
+                       .gids = {{"fe80::a" + n}},
+                       .lid = static_cast<uint16_t>(i + 1),
+                       .clock_start = i * 77'777'777UL});
+    topology.add_cable(
+        {topology.add_node({.name = "nic" + n, .host = "h" + n, .guid = "00000000000000a" + n})},
+        {leaf});
+  }
+  const fake::Hardware hardware(devices, [](const fake::Packet& p) {
+    return p.to == "ib2" && p.from != p.to ? 900ns : 400ns;
+  });
+  const uint16_t port = HttpServer({"127.0.0.1", 0}, "", echo).port();
+
+  std::optional<Verdict> verdict;
+  std::vector<std::future<std::optional<int>>> ranks;
+  for (uint32_t rank = 0; rank < 4; ++rank) {
+    const CheckSettings settings{
+        .host = "somewhere",
+        .ports = {.devices = {devices[rank].name}},
+        .membership = {rank, 4, HostPort{"127.0.0.1", port}},
+        .token = "secret",
+        .hub = {.topology = topology, .duration = 1500ms, .packets_per_second = 1500}};
+    ranks.push_back(std::async(std::launch::async, [&verdict, settings] {
+      return run_check(settings,
+                       [&](const Verdict& given) {
+                         verdict = given;
+                         return 1;
+                       },
+                       {});
+    }));
+  }
+  for (auto& rank : ranks) EXPECT_EQ(rank.get(), 1);
+  ASSERT_EQ(verdict->findings.size(), 1);
+  const Finding& finding = verdict->findings[0];
+  EXPECT_EQ(finding.suspect.label(), "nic2 → leaf");
+  EXPECT_FALSE(finding.direction_is_known());
+  EXPECT_NEAR(*finding.added_delay_us, 0.5, 0.02);
+}
+
+}  // namespace
+}  // namespace graylink::service

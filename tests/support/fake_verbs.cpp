@@ -1,0 +1,437 @@
+#include "tests/support/fake_verbs.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <list>
+#include <map>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include <arpa/inet.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+namespace graylink::fake {
+namespace {
+
+using std::chrono::nanoseconds;
+
+struct Nic : ibv_device {
+  Device spec;
+  bool fail_next_send = false;
+};
+
+struct Completion {
+  ibv_wc wc{};
+  uint64_t ticks = 0;
+};
+
+struct Queue : ibv_cq_ex {
+  std::deque<Completion> entries;
+  Completion current;
+  bool armed = false;
+};
+
+struct Channel : ibv_comp_channel {
+  Queue* queue = nullptr;
+};
+
+struct Handle : ibv_ah {
+  ibv_ah_attr attributes{};
+};
+
+struct QueuePair : ibv_qp {
+  uint32_t qkey = 0;
+  bool failed = false;
+  std::deque<std::pair<uint64_t, std::vector<ibv_sge>>> receives;
+};
+
+struct World {
+  std::mutex mutex;
+  std::list<Nic> nics;
+  Wire wire;
+  std::map<uint32_t, QueuePair*> qps;
+  uint32_t next_qpn = 100;
+  std::atomic<int> live = 0;
+} world;
+
+template <class T>
+T* make() {
+  ++world.live;
+  return new T{};
+}
+
+template <class T>
+int destroy(T* object) {
+  --world.live;
+  delete object;
+  return 0;
+}
+
+Nic& nic_of(const ibv_context* context) {
+  return *static_cast<Nic*>(context->device);
+}
+
+Queue& queue_of(void* cq) {
+  return *static_cast<Queue*>(static_cast<ibv_cq_ex*>(cq));
+}
+
+ibv_gid parse_gid(const std::string& text) {
+  ibv_gid gid{};
+  inet_pton(AF_INET6, text.c_str(), gid.raw);
+  return gid;
+}
+
+// Each NIC counts from its own start at its own rate, so mixing two clocks gives nonsense.
+uint64_t ticks_of(const Device& spec, nanoseconds time) {
+  return (spec.clock_start + time.count() * spec.clock_khz / 1'000'000) & spec.clock_mask;
+}
+
+nanoseconds now() {
+  static const auto start = std::chrono::steady_clock::now();
+  return std::chrono::steady_clock::now() - start;
+}
+
+void complete(ibv_cq* cq, const ibv_wc& wc, nanoseconds time) {
+  Queue& queue = queue_of(cq);
+  queue.entries.push_back({wc, ticks_of(nic_of(cq->context).spec, time)});
+  if (std::exchange(queue.armed, false)) eventfd_write(queue.channel->fd, 1);
+}
+
+std::span<uint8_t> bytes_of(const ibv_sge& segment) {
+  return {reinterpret_cast<uint8_t*>(segment.addr), segment.length};  // NOLINT(*-no-int-to-ptr)
+}
+
+std::vector<uint8_t> network_header(const Device& sender, const ibv_ah_attr& address) {
+  std::vector<uint8_t> header(40, 0xEE);
+  if (address.is_global == 0) return header;
+  const std::string& text = sender.gids.at(address.grh.sgid_index).address;
+  const ibv_gid source = parse_gid(text);
+  if (text.starts_with("::ffff:")) {
+    header[20 + 8] = address.grh.hop_limit;
+    std::memcpy(&header[20 + 12], &source.raw[12], 4);
+  } else {
+    header[7] = address.grh.hop_limit;
+    std::memcpy(&header[8], source.raw, 16);
+  }
+  return header;
+}
+
+bool is_addressed(const Device& spec, const ibv_ah_attr& address) {
+  if (spec.lid != 0) return address.dlid == spec.lid && address.is_global == 0;
+  return address.is_global != 0 && std::ranges::any_of(spec.gids, [&](const Gid& gid) {
+           return std::memcmp(parse_gid(gid.address).raw, address.grh.dgid.raw, 16) == 0;
+         });
+}
+
+void deliver(const Device& sender, const ibv_send_wr& request, nanoseconds time) {
+  const ibv_ah_attr& address = static_cast<Handle*>(request.wr.ud.ah)->attributes;
+  const auto found = world.qps.find(request.wr.ud.remote_qpn);
+  if (found == world.qps.end()) return;
+  QueuePair& qp = *found->second;
+  const Device& receiver = nic_of(qp.context).spec;
+  if (!is_addressed(receiver, address) || qp.qkey != request.wr.ud.remote_qkey) return;
+
+  std::vector<uint8_t> bytes = network_header(sender, address);
+  for (const ibv_sge& segment : std::span(request.sg_list, request.num_sge)) {
+    std::ranges::copy(bytes_of(segment), std::back_inserter(bytes));
+  }
+  const auto size = static_cast<uint32_t>(bytes.size());
+  const auto delay = world.wire({sender.name, receiver.name, size - 40, address,
+                                 ibv_flow_label_to_udp_sport(address.grh.flow_label)});
+  if (!delay || qp.receives.empty() || size - 40 > 128U << receiver.mtu) return;
+
+  const auto [wr_id, segments] = qp.receives.front();
+  qp.receives.pop_front();
+  std::span<const uint8_t> rest = bytes;
+  for (const ibv_sge& segment : segments) {
+    const size_t count = std::min<size_t>(segment.length, rest.size());
+    std::ranges::copy(rest.first(count), bytes_of(segment).begin());
+    rest = rest.subspan(count);
+  }
+  ibv_wc wc{.wr_id = wr_id,
+            .status = rest.empty() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR,
+            .opcode = IBV_WC_RECV};
+  wc.byte_len = size;
+  wc.qp_num = qp.qp_num;
+  wc.slid = sender.lid;
+  complete(qp.recv_cq, wc, time + *delay);
+}
+
+int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
+  const std::scoped_lock lock(world.mutex);
+  auto& qp = *static_cast<QueuePair*>(base);
+  if (qp.state != IBV_QPS_RTS) return EINVAL;
+  Nic& nic = nic_of(qp.context);
+  qp.failed = qp.failed || std::exchange(nic.fail_next_send, false);
+  const nanoseconds time = now();
+  ibv_wc wc{.wr_id = request->wr_id,
+            .status = qp.failed ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS,
+            .opcode = IBV_WC_SEND};
+  wc.qp_num = qp.qp_num;
+  complete(qp.send_cq, wc, time);
+  if (!qp.failed) deliver(nic.spec, *request, time);
+  return 0;
+}
+
+int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** /*refused*/) {
+  const std::scoped_lock lock(world.mutex);
+  static_cast<QueuePair*>(qp)->receives.emplace_back(
+      request->wr_id, std::vector(request->sg_list, request->sg_list + request->num_sge));
+  return 0;
+}
+
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* /*attributes*/) {
+  const std::scoped_lock lock(world.mutex);
+  Queue& queue = queue_of(cq);
+  if (queue.entries.empty()) return ENOENT;
+  queue.current = queue.entries.front();
+  queue.entries.pop_front();
+  queue.status = queue.current.wc.status;
+  queue.wr_id = queue.current.wc.wr_id;
+  return 0;
+}
+
+int poll_cq(ibv_cq* cq, int /*most*/, ibv_wc* wc) {
+  if (start_poll(&queue_of(cq), nullptr) != 0) return 0;
+  *wc = queue_of(cq).current.wc;
+  return 1;
+}
+
+int arm(ibv_cq* cq, int /*solicited_only*/) {
+  const std::scoped_lock lock(world.mutex);
+  queue_of(cq).armed = true;
+  return 0;
+}
+
+Queue* make_queue(ibv_context* context, ibv_comp_channel* channel) {
+  auto* queue = make<Queue>();
+  queue->context = context;
+  queue->channel = channel;
+  return static_cast<Channel*>(channel)->queue = queue;
+}
+
+// As in the real providers, a field that was not asked for has no reader.
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  if (nic_of(context).spec.refuses_stamped_queues) {
+    errno = EOPNOTSUPP;
+    return nullptr;
+  }
+  Queue* queue = make_queue(context, attributes->channel);
+  const auto wants = [&](uint64_t flag) { return (attributes->wc_flags & flag) != 0; };
+  queue->start_poll = start_poll;
+  queue->end_poll = [](ibv_cq_ex*) {};
+  queue->read_opcode = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.opcode; };
+  if (wants(IBV_WC_EX_WITH_BYTE_LEN)) {
+    queue->read_byte_len = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.byte_len; };
+  }
+  if (wants(IBV_WC_EX_WITH_QP_NUM)) {
+    queue->read_qp_num = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.qp_num; };
+  }
+  if (wants(IBV_WC_EX_WITH_SLID)) {
+    queue->read_slid = [](ibv_cq_ex* cq) -> uint32_t { return queue_of(cq).current.wc.slid; };
+  }
+  if (wants(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)) {
+    queue->read_completion_ts = [](ibv_cq_ex* cq) { return queue_of(cq).current.ticks; };
+  }
+  return queue;
+}
+
+int query_device(ibv_context* context, const ibv_query_device_ex_input* /*input*/,
+                 ibv_device_attr_ex* attributes, size_t /*size*/) {
+  const Device& spec = nic_of(context).spec;
+  *attributes = {};
+  attributes->orig_attr.vendor_id = spec.vendor;
+  attributes->orig_attr.vendor_part_id = spec.part;
+  attributes->orig_attr.node_guid = std::hash<std::string>()(spec.name);
+  attributes->orig_attr.phys_port_cnt = 1;
+  attributes->hca_core_clock = spec.clock_khz;
+  attributes->completion_timestamp_mask = spec.clock_khz == 0 ? 0 : spec.clock_mask;
+  return 0;
+}
+
+int query_port(ibv_context* context, uint8_t /*port*/, ibv_port_attr* attributes, size_t /*size*/) {
+  const Device& spec = nic_of(context).spec;
+  *attributes = {.state = spec.state, .active_mtu = spec.mtu, .gid_tbl_len = 16};
+  attributes->lid = spec.lid;
+  attributes->link_layer = spec.lid != 0 ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+  return 0;
+}
+
+}  // namespace
+
+Device connectx(const std::string& name, const std::string& ipv4) {
+  return {.name = name,
+          .gids = {{"fe80::1", IBV_GID_TYPE_ROCE_V1},
+                   {"fe80::1"},
+                   {"::ffff:" + ipv4, IBV_GID_TYPE_ROCE_V1},
+                   {"::ffff:" + ipv4}},
+          .clock_start = std::hash<std::string>()(name)};
+}
+
+Hardware::Hardware(const std::vector<Device>& devices, Wire wire) {
+  world.wire = std::move(wire);
+  for (const Device& device : devices) {
+    Nic& nic = world.nics.emplace_back();
+    nic.spec = device;
+    nic.transport_type = IBV_TRANSPORT_IB;
+  }
+}
+
+Hardware::~Hardware() {
+  world.nics.clear();
+}
+
+void Hardware::fail_next_send(const std::string& device) {
+  const std::scoped_lock lock(world.mutex);
+  for (Nic& nic : world.nics) nic.fail_next_send = nic.spec.name == device;
+}
+
+int Hardware::live_objects() {
+  return world.live;
+}
+
+}  // namespace graylink::fake
+
+using namespace graylink::fake;
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter)
+extern "C" {
+
+ibv_device** ibv_get_device_list(int* count) {
+  auto** list = new ibv_device* [world.nics.size() + 1] {};
+  *count = 0;
+  for (Nic& nic : world.nics) list[(*count)++] = &nic;
+  return list;
+}
+
+void ibv_free_device_list(ibv_device** list) {
+  delete[] list;
+}
+
+const char* ibv_get_device_name(ibv_device* device) {
+  return static_cast<Nic*>(device)->spec.name.c_str();
+}
+
+ibv_context* ibv_open_device(ibv_device* device) {
+  auto* verbs = make<verbs_context>();
+  verbs->sz = sizeof(verbs_context);
+  verbs->query_device_ex = query_device;
+  verbs->query_port = query_port;
+  verbs->create_cq_ex = create_cq_ex;
+  ibv_context& context = verbs->context;
+  context.device = device;
+  context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(*-no-int-to-ptr)
+  context.ops.post_send = post_send;
+  context.ops.post_recv = post_recv;
+  context.ops.poll_cq = poll_cq;
+  context.ops.req_notify_cq = arm;
+  return &context;
+}
+
+int ibv_close_device(ibv_context* context) {
+  return destroy(verbs_get_ctx(context));
+}
+
+int _ibv_query_gid_ex(ibv_context* context, uint32_t, uint32_t index, ibv_gid_entry* entry,
+                      uint32_t, size_t) {
+  const std::vector<Gid>& gids = nic_of(context).spec.gids;
+  if (index >= gids.size()) return ENODATA;
+  *entry = {
+      .gid = parse_gid(gids[index].address), .gid_index = index, .gid_type = gids[index].type};
+  return 0;
+}
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  auto* pd = make<ibv_pd>();
+  pd->context = context;
+  return pd;
+}
+
+int ibv_dealloc_pd(ibv_pd* pd) {
+  return destroy(pd);
+}
+
+ibv_mr* ibv_reg_mr(ibv_pd*, void*, size_t, int) {
+  return make<ibv_mr>();
+}
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd*, void*, size_t, uint64_t, unsigned) {
+  return make<ibv_mr>();
+}
+
+int ibv_dereg_mr(ibv_mr* mr) {
+  return destroy(mr);
+}
+
+ibv_comp_channel* ibv_create_comp_channel(ibv_context*) {
+  auto* channel = make<Channel>();
+  channel->fd = eventfd(0, EFD_SEMAPHORE);
+  return channel;
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  close(channel->fd);
+  return destroy(static_cast<Channel*>(channel));
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int, void*, ibv_comp_channel* channel, int) {
+  return ibv_cq_ex_to_cq(make_queue(context, channel));
+}
+
+int ibv_destroy_cq(ibv_cq* cq) {
+  return destroy(&queue_of(cq));
+}
+
+int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void**) {
+  eventfd_t events = 0;
+  *cq = ibv_cq_ex_to_cq(static_cast<Channel*>(channel)->queue);
+  return eventfd_read(channel->fd, &events);
+}
+
+void ibv_ack_cq_events(ibv_cq*, unsigned) {}
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
+  const std::scoped_lock lock(world.mutex);
+  auto* qp = make<QueuePair>();
+  qp->context = pd->context;
+  qp->send_cq = attributes->send_cq;
+  qp->recv_cq = attributes->recv_cq;
+  qp->qp_num = world.next_qpn++;
+  return world.qps[qp->qp_num] = qp;
+}
+
+int ibv_modify_qp(ibv_qp* base, ibv_qp_attr* attributes, int fields) {
+  const std::scoped_lock lock(world.mutex);
+  auto& qp = *static_cast<QueuePair*>(base);
+  const bool reset = attributes->qp_state == IBV_QPS_RESET;
+  if (!reset && (qp.failed || attributes->qp_state != qp.state + 1)) return EINVAL;
+  if ((fields & IBV_QP_QKEY) != 0) qp.qkey = attributes->qkey;
+  qp.failed = false;
+  qp.state = attributes->qp_state;
+  return 0;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  const std::scoped_lock lock(world.mutex);
+  world.qps.erase(qp->qp_num);
+  return destroy(static_cast<QueuePair*>(qp));
+}
+
+ibv_ah* ibv_create_ah(ibv_pd*, ibv_ah_attr* attributes) {
+  auto* handle = make<Handle>();
+  handle->attributes = *attributes;
+  return handle;
+}
+
+int ibv_destroy_ah(ibv_ah* handle) {
+  return destroy(static_cast<Handle*>(handle));
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-named-parameter)

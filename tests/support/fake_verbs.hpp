@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <infiniband/verbs.h>
+
+// A stand-in for libibverbs and the NICs behind it, for the paths that Soft-RoCE cannot exercise.
+// Linking it replaces the library's functions. It follows rdma-core's mlx5 provider.
+namespace graylink::fake {
+
+struct Gid {
+  std::string address;  // as IPv6 text
+  ibv_gid_type type = IBV_GID_TYPE_ROCE_V2;
+};
+
+struct Device {
+  std::string name;
+  std::vector<Gid> gids;
+  uint16_t lid = 0;  // makes it InfiniBand
+  uint32_t vendor = 0x02C9;
+  uint32_t part = 0x1021;
+  ibv_port_state state = IBV_PORT_ACTIVE;
+  ibv_mtu mtu = IBV_MTU_4096;
+  uint64_t clock_khz = 1'000'000;  // 0 for a device without timestamps
+  uint64_t clock_mask = (uint64_t{1} << 41) - 1;
+  uint64_t clock_start = 0;
+  bool refuses_stamped_queues = false;
+};
+
+// A ConnectX with the four GIDs that an interface with one IPv4 address has.
+Device connectx(const std::string& name, const std::string& ipv4);
+
+struct Packet {
+  std::string from;
+  std::string to;
+  uint32_t size = 0;
+  ibv_ah_attr address{};
+  uint16_t sport = 0;
+};
+
+// The time that a packet takes, or nothing if it is lost. Called under the fake's lock.
+using Wire = std::function<std::optional<std::chrono::nanoseconds>(const Packet&)>;
+
+// The devices exist for as long as this does.
+class Hardware {
+ public:
+  Hardware(const std::vector<Device>& devices, Wire wire);
+  ~Hardware();
+  Hardware(const Hardware&) = delete;
+  Hardware& operator=(const Hardware&) = delete;
+
+  // Makes the device's next send fail, and its QP stay in the error state until it is reset.
+  static void fail_next_send(const std::string& device);
+
+  static int live_objects();
+};
+
+}  // namespace graylink::fake
