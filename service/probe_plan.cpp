@@ -104,7 +104,12 @@ Hop ProbePlan::named(const Hop& hop) const {
   const auto node = fabric_.find(hop.name);
   if (!node || fabric_.node(*node).is_nic()) return hop;
   const auto link = fabric_.link_into(*node, hop.name);
-  if (!link) return {fabric_.node(*node).name};
+  const auto leads_here = [&](LinkId other) { return fabric_.to(other).node == *node; };
+  // The port says something new only of parallel cables.
+  if (!link ||
+      std::ranges::count_if(fabric_.links_from(fabric_.from(*link).node), leads_here) == 1) {
+    return {fabric_.node(*node).name};
+  }
   const Port& port = fabric_.to(*link);
   return {fabric_.node(*node).name, port.name.empty() ? port.address : port.name};
 }

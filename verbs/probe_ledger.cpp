@@ -57,11 +57,12 @@ bool ProbeLedger::is_timed(const Probe& probe) const {
 
 void ProbeLedger::settle(Time now, bool last) {
   std::erase_if(pending_, [&](const Probe& probe) {
-    const bool nothing_to_learn = last || probe.seen || probe.arrived;
-    const bool over =
-        is_timed(probe) || now - probe.posted >= (nothing_to_learn ? kTimeout : kLongestWait);
+    // Silence alone may be a responder that is late. A later reply shows that it is not.
+    const bool heard_since = probe.seen || probe.arrived;
+    const Clock::duration age = now - probe.posted;
+    const bool over = is_timed(probe) || age >= (heard_since ? kTimeout : kLongestWait);
     if (over) count(probe);
-    return over;
+    return over || (last && age >= kTimeout);
   });
 }
 

@@ -20,7 +20,7 @@ namespace graylink::verbs {
 class ProbeLedger {
  public:
   static constexpr std::chrono::milliseconds kTimeout{1000};
-  // An unanswered probe waits this long for a later reply to say which way it was lost.
+  // An unanswered probe waits this long for a later reply to say whether and which way it was lost.
   static constexpr std::chrono::milliseconds kLongestWait{2500};
 
   // `flow` holds the fields that every observation repeats.
@@ -35,7 +35,8 @@ class ProbeLedger {
   void departed(uint32_t sequence, uint64_t ticks);
   void answered(const ProbeMessage& reply, Time time, uint64_t ticks);
 
-  // Counts the probes whose outcome is known. With `last`, no later reply is waited for.
+  // Counts the probes whose outcome is known. With `last`, those still in doubt after kTimeout are
+  // forgotten.
   void settle(Time now, bool last);
   bool idle() const { return pending_.empty(); }
 

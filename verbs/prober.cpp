@@ -17,7 +17,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kSweep = 100ms;  // between looks for probes that have timed out
-constexpr auto kStall = ProbeLedger::kTimeout / 2;
+// A host that is late by less than this still answers before anyone gives up on it.
+constexpr auto kStall = ProbeLedger::kLongestWait * 3 / 4;
+constexpr size_t kLargestBurst = 32;  // of probes, to catch up after waking late
 constexpr auto kResolveAgain = 3s;
 
 // Whether the next hop did not answer, which is loss, or the host has no way to send, which is not.
@@ -168,12 +170,12 @@ class Prober::Impl {
       next_sweep_ = now + kSweep;
     }
     if (finishing_ || flows_.empty()) return next_probe_ = next_sweep_;
-    if (now >= next_probe_) {
+    for (size_t burst = 0; now >= next_probe_; ++burst) {
+      if (burst == kLargestBurst) next_probe_ = now;
       send_probe(turn_++ % flows_.size(), now - next_probe_);
       // Irregular gaps keep the probes from falling into step with anything periodic.
-      const auto gap =
+      next_probe_ +=
           std::chrono::duration_cast<Clock::duration>(period_ * (0.5 + random_.fraction()));
-      next_probe_ = std::max(next_probe_ + gap, now + gap / 4);
     }
     return std::min(next_probe_, next_sweep_);
   }
