@@ -67,13 +67,15 @@ std::string headline_of(const Finding& finding) {
 void write_headlines(const Verdict& verdict, Page& page) {
   const size_t links = verdict.fabric.link_count();
   if (verdict.status == Status::healthy) {
+    const bool whole = verdict.unobserved.empty();
+    const std::string delay =
+        verdict.least_delay_us
+            ? fmt::format(" or a delay of {} or more", format_microseconds(*verdict.least_delay_us))
+            : "";
     page.line(
-        verdict.unobserved.empty()
-            ? fmt::format("Healthy: no delay or loss stands out on any of the {}.",
-                          count_of(links, "directed link"))
-            : fmt::format("Healthy where observed: no delay or loss stands out on {} of the {}.",
-                          format_count(links - verdict.unobserved.size()),
-                          count_of(links, "directed link")),
+        fmt::format("Healthy{}: none of the {} {}shows loss{}.", whole ? "" : " where observed",
+                    count_of(links - verdict.unobserved.size(), "directed link"),
+                    whole ? "" : "with enough evidence ", delay),
         Tone::good);
   } else if (verdict.status == Status::unknown) {
     page.line("Unknown: there is too little evidence to call any link healthy or bad.",

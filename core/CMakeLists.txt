@@ -23,3 +23,8 @@ add_library(graylink_core STATIC
 target_link_libraries(graylink_core PUBLIC
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson)
+
+# Unoptimised, the inner loops of inference make the tests take minutes.
+set_source_files_properties(
+  inference/delay_model.cpp inference/hypothesis.cpp inference/loss_model.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)

@@ -148,6 +148,8 @@ class Judge {
     }
     verdict_.flows = tuples.size();
     verdict_.typical_rtt_us = delay_.model.typical_us();
+    if (verdict_.typical_rtt_us && table_.fabric.link_count() > 2)
+      verdict_.least_delay_us = delay_.model.floor();
 
     std::vector<std::string>& notes = verdict_.notes;
     if (!odd_tuples.empty()) {

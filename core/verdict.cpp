@@ -117,6 +117,7 @@ std::string to_json_text(const Verdict& verdict) {
                   {"flows", verdict.flows},
                   {"packets", verdict.packets}};
   if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);
+  if (verdict.least_delay_us) summary["least_delay_us"] = rounded(*verdict.least_delay_us);
   return dump({{"status", name_of(verdict.status)},
                {"findings", std::move(findings)},
                {"unobserved", std::move(unobserved)},

@@ -14,6 +14,7 @@ constexpr double kQuantile = 0.1;
 constexpr double kSoftwareQuantile = 0.01;
 constexpr size_t kLeastPeers = 3;
 constexpr double kOddFlow = 0.01;
+constexpr double kOddlyFast = 0.01;  // as a share of those
 constexpr double kWrongPath = 5e-3;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
@@ -89,10 +90,18 @@ double DelayModel::fit(size_t trial, double effect) const {
                  scale * scale + terms.noise * terms.noise + jitter * jitter);
 }
 
+// An outlier is slower than its path by an amount of any order of magnitude, and is rarely faster.
+double DelayModel::oddness(size_t trial, double effect) const {
+  const double residual = excess(trial) - effect;
+  const double density = 0.1 / (std::abs(residual) + 4 * peers_[terms_[trial].peers].scale);
+  return kOddFlow * density * (residual > 0 ? 1 : kOddlyFast);
+}
+
 double DelayModel::log_likelihood(size_t trial, double effect) const {
-  const Terms& terms = terms_[trial];
-  const double expected = effect == 0 ? terms.unaffected : fit(trial, effect);
-  return std::log((1 - kWrongPath) * expected + kWrongPath * terms.unaffected + terms.odd);
+  const double unaffected = terms_[trial].unaffected;
+  if (effect == 0) return std::log(unaffected);
+  return std::log((1 - kWrongPath) * (fit(trial, effect) + oddness(trial, effect)) +
+                  kWrongPath * unaffected);
 }
 
 double DelayModel::excess(size_t trial) const {
@@ -100,7 +109,7 @@ double DelayModel::excess(size_t trial) const {
 }
 
 bool DelayModel::is_odd(size_t trial, double effect) const {
-  return excess(trial) - effect > floor_ && terms_[trial].odd > fit(trial, effect);
+  return excess(trial) - effect > floor_ && oddness(trial, effect) > fit(trial, effect);
 }
 
 std::optional<double> DelayModel::typical_us() const {
@@ -164,10 +173,7 @@ void DelayModel::refresh() {
   std::vector<double> floors;
   for (size_t i = 0; i < trials_.size(); ++i) {
     const Peers& peers = peers_[terms_[i].peers];
-    // An outlier is slower by an amount of any order of magnitude, and is rarely faster.
-    const double density = 0.1 / (std::abs(excess(i)) + 4 * peers.scale);
-    terms_[i].odd = kOddFlow * density * (excess(i) > 0 ? 1 : 0.1);
-    terms_[i].unaffected = fit(i, 0);
+    terms_[i].unaffected = fit(i, 0) + oddness(i, 0);
     const double least = peers.software_clock ? kLeastSoftwareFault : kLeastFault;
     floors.push_back(std::max(least * std::abs(peers.normal), kFaultOverScale * peers.scale));
   }

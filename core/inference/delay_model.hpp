@@ -37,12 +37,12 @@ class DelayModel final : public Model {
     uint32_t peers = 0;
     double time = 0;
     double noise = 0;
-    double odd = 0;         // P(the flow is an outlier, and this time)
     double unaffected = 0;  // P(this time | no fault)
   };
 
   void add_peers(const FlowTable& table, const std::vector<uint32_t>& flows);
   double fit(size_t trial, double effect) const;
+  double oddness(size_t trial, double effect) const;
   static void centre_on(Peers& peers, std::span<const double> sorted);
   void refresh();
 

@@ -66,28 +66,6 @@ void for_each_trial(std::span<const Touch> touches, Visit visit) {
   }
 }
 
-// Golden-section search for the maximum of f between low and high.
-template <class F>
-double maximise(double low, double high, F f) {
-  constexpr double kRatio = std::numbers::phi - 1;
-  double left = high - kRatio * (high - low);
-  double right = low + kRatio * (high - low);
-  double f_left = f(left);
-  double f_right = f(right);
-  while (high - low > 0.004) {
-    if (f_left < f_right) {
-      low = std::exchange(left, right);
-      right = low + kRatio * (high - low);
-      f_left = std::exchange(f_right, f(right));
-    } else {
-      high = std::exchange(right, left);
-      left = high - kRatio * (high - low);
-      f_right = std::exchange(f_left, f(left));
-    }
-  }
-  return (low + high) / 2;
-}
-
 }  // namespace
 
 Hypothesis::Hypothesis(const Model& model, const Incidence& incidence)
@@ -96,7 +74,9 @@ Hypothesis::Hypothesis(const Model& model, const Incidence& incidence)
       sizes_differ_(
           std::ranges::any_of(model.trials(), [](const Trial& t) { return t.size_weight < 0.5; })),
       causes_(model.trials().size()),
-      log_likelihoods_(model.trials().size()) {}
+      log_likelihoods_(causes_.size()),
+      effects_(causes_.size()),
+      excesses_(causes_.size()) {}
 
 bool Hypothesis::contains(SuspectId suspect) const {
   return std::ranges::find(faults_, suspect, &Fault::suspect) != faults_.end();
@@ -138,19 +118,26 @@ void Hypothesis::assign(const std::vector<Fault>& faults) {
   faults_ = faults;
 }
 
+void Hypothesis::update(uint32_t trial) {
+  const double now = log_likelihood(trial, causes_[trial]);
+  total_ += now - std::exchange(log_likelihoods_[trial], now);
+  effects_[trial] = std::ranges::max(outcomes_of<Cause>(causes_[trial]), {}, [&](const Outcome& o) {
+                      return std::log(o.probability) + model_.log_likelihood(trial, o.effect);
+                    }).effect;
+}
+
 void Hypothesis::changed(SuspectId suspect) {
   for_each_trial(incidence_.touches(suspect), [&](uint32_t trial, std::span<const Touch>) {
-    const double now = log_likelihood(trial, causes_[trial]);
-    total_ += now - std::exchange(log_likelihoods_[trial], now);
+    update(trial);
     for (const SuspectId other : incidence_.suspects(trial)) fits_[other].valid = false;
   });
 }
 
 void Hypothesis::refresh() {
-  total_ = 0;
   std::vector<bool> is_candidate(incidence_.suspect_count());
   for (uint32_t trial = 0; trial < causes_.size(); ++trial) {
-    total_ += log_likelihoods_[trial] = log_likelihood(trial, causes_[trial]);
+    update(trial);
+    excesses_[trial] = model_.excess(trial);
     if (!looks_affected(trial)) continue;
     for (const SuspectId suspect : incidence_.suspects(trial)) is_candidate[suspect] = true;
   }
@@ -162,7 +149,7 @@ void Hypothesis::refresh() {
 }
 
 bool Hypothesis::looks_affected(uint32_t trial) const {
-  return model_.excess(trial) > kLeastFitted * model_.floor();
+  return excesses_[trial] > kLeastFitted * model_.floor();
 }
 
 std::vector<SuspectId> Hypothesis::candidates_near(SuspectId suspect) const {
@@ -192,24 +179,18 @@ double Hypothesis::log_likelihood(uint32_t trial, std::span<const Cause> causes)
   return total;
 }
 
-std::vector<double> Hypothesis::effects() const {
-  std::vector<double> effects(causes_.size());
-  for (uint32_t trial = 0; trial < causes_.size(); ++trial) {
-    if (causes_[trial].empty()) continue;
-    const Outcomes outcomes = outcomes_of<Cause>(causes_[trial]);
-    effects[trial] = std::ranges::max(outcomes, {}, [&](const Outcome& o) {
-                       return std::log(o.probability) + model_.log_likelihood(trial, o.effect);
-                     }).effect;
-  }
-  return effects;
-}
-
 double Hypothesis::gain_of(const Fault& fault) const {
   double gain = 0;
   std::vector<Cause> causes;
   for_each_trial(incidence_.touches(fault.suspect), [&](uint32_t trial, auto touches) {
-    causes = causes_[trial];
     const double effect = fault.effect_on(model_.trials()[trial]);
+    if (causes_[trial].empty() && touches.size() == 1) {  // the usual case, and much the cheapest
+      const double if_met = model_.log_likelihood(trial, effect) - log_likelihoods_[trial];
+      const double share = touches.front().share;
+      gain += share == 1 ? if_met : std::log1p(share * std::expm1(std::min(if_met, 700.0)));
+      return;
+    }
+    causes = causes_[trial];
     for (const Touch& touch : touches) {
       causes.push_back({fault.suspect, effect, touch.share, touch.stage});
     }
@@ -222,27 +203,28 @@ double Hypothesis::gain_of(const Fault& fault) const {
 std::vector<double> Hypothesis::magnitudes_to_try(const Fault& shape) const {
   const double least = kLeastFitted * model_.floor();
   std::vector<double> suggested;
-  double sum = 0;
-  double exposure = 0;
+  double covariance = 0;
+  double variance = 0;
   for_each_trial(incidence_.touches(shape.suspect), [&](uint32_t trial, auto touches) {
-    double unexplained = model_.excess(trial);
-    for (const Cause& cause : causes_[trial]) unexplained -= cause.share == 1 ? cause.effect : 0;
     double crossings = 0;
     for (const Touch& touch : touches) crossings += touch.share;
     const Trial& t = model_.trials()[trial];
     const double weight = shape.effect_on(t) / shape.magnitude;
-    sum += unexplained * static_cast<double>(t.sent);
-    exposure += weight * crossings * static_cast<double>(t.sent);
+    // A trial that another fault overexplains must not hide this one.
+    const double unexplained = std::max(excesses_[trial] - effects_[trial], -4 * model_.floor());
+    covariance += static_cast<double>(t.sent) * weight * crossings * unexplained;
+    variance += static_cast<double>(t.sent) * weight * crossings * weight * crossings;
     if (unexplained > least && weight >= 0.5) {
       suggested.push_back(unexplained / (weight * std::max(1.0, crossings)));
     }
   });
-  if (suggested.empty()) return {};
+  // The least-squares estimate is crude but cheap, and rules out nearly every healthy suspect.
+  if (suggested.empty() || covariance < variance * least) return {};
 
   std::ranges::sort(suggested);
   std::vector<double> guesses;
   for (const double guess : {quantile(suggested, 0.5), quantile(suggested, 0.15),
-                             quantile(suggested, 0.85), sum / exposure}) {
+                             quantile(suggested, 0.85), covariance / variance}) {
     const double magnitude = std::max(guess, least);
     const auto close = [&](double other) { return std::abs(std::log(other / magnitude)) < 0.15; };
     if (std::ranges::none_of(guesses, close)) guesses.push_back(magnitude);
@@ -250,51 +232,56 @@ std::vector<double> Hypothesis::magnitudes_to_try(const Fault& shape) const {
   return guesses;
 }
 
-std::optional<Fault> Hypothesis::fit_shape(Fault fault) const {
-  const auto gain_at = [&](double log_magnitude) {
+// Climbs to the peak by Newton's method on log(magnitude). Laplace's approximation then integrates
+// over the magnitude: a narrow peak is an unlikely coincidence.
+Fault Hypothesis::refine(Fault fault, double gain) const {
+  constexpr double kStep = 0.03;
+  const auto gain_after = [&](double move) {
     Fault moved = fault;
-    moved.magnitude = std::exp(log_magnitude);
+    moved.magnitude *= std::exp(move);
     return gain_of(moved);
   };
-  double best = 0;
-  double best_gain = 0;
-  for (const double guess : magnitudes_to_try(fault)) {
-    const double gain = gain_at(std::log(guess));
-    if (gain > best_gain) std::tie(best, best_gain) = std::pair(std::log(guess), gain);
+  double curvature = 1;
+  for (int round = 0; round < 6; ++round) {
+    const double above = gain_after(kStep);
+    const double below = gain_after(-kStep);
+    curvature = std::max((2 * gain - above - below) / (kStep * kStep), 1.0);
+    const double furthest_down = std::log(kLeastFitted * model_.floor() / fault.magnitude);
+    double move = std::clamp((above - below) / (2 * kStep * curvature), -0.5, 0.5);
+    move = std::max(move, furthest_down);
+    const auto matters = [&] { return std::abs(move) * std::sqrt(curvature) > 0.1; };
+    double reached = gain;
+    while (matters() && (reached = gain_after(move)) <= gain) move /= 3;
+    if (!matters()) break;
+    fault.magnitude *= std::exp(move);
+    gain = reached;
   }
-  if (best_gain <= 0) return std::nullopt;
-
-  const double least = std::log(kLeastFitted * model_.floor());
-  const double refined = maximise(std::max(least, best - 0.7), best + 0.7, gain_at);
-  if (const double gain = gain_at(refined); gain > best_gain) {
-    std::tie(best, best_gain) = std::pair(refined, gain);
-  }
-
-  // Laplace's approximation integrates over the magnitude: a narrow peak is an unlikely
-  // coincidence.
-  constexpr double kStep = 0.05;
-  const double curvature =
-      (2 * best_gain - gain_at(best - kStep) - gain_at(best + kStep)) / (kStep * kStep);
-  fault.magnitude = std::exp(best);
-  fault.log_error = 1 / std::sqrt(std::max(curvature, 1.0));
-  fault.log_prior =
+  fault.log_error = 1 / std::sqrt(curvature);
+  fault.log_prior +=
       incidence_.log_prior(fault.suspect) +
-      std::log(std::sqrt(2 * std::numbers::pi) * fault.log_error / kLogMagnitudeRange) +
-      (fault.size_dependence > 0 ? kLogPriorOfSizeDependence : 0);
-  fault.gain = best_gain + fault.log_prior;
+      std::log(std::sqrt(2 * std::numbers::pi) * fault.log_error / kLogMagnitudeRange);
+  fault.gain = gain + fault.log_prior;
   return fault;
 }
 
 std::optional<Fault> Hypothesis::fit(SuspectId suspect) {
   CachedFit& cached = fits_[suspect];
   if (cached.valid) return cached.fault;
-  cached = {.valid = true};
+  Fault best;
   for (const double dependence : {0.0, 0.6, 1.0}) {
     if (dependence > 0 && !sizes_differ_) break;
-    const auto fault =
-        fit_shape({.suspect = suspect, .magnitude = 1, .size_dependence = dependence});
-    if (fault && (!cached.fault || fault->gain > cached.fault->gain)) cached.fault = fault;
+    Fault fault{.suspect = suspect,
+                .magnitude = 1,
+                .size_dependence = dependence,
+                .log_prior = dependence > 0 ? kLogPriorOfSizeDependence : 0};
+    for (const double guess : magnitudes_to_try(fault)) {
+      fault.magnitude = guess;
+      fault.gain = gain_of(fault) + fault.log_prior;
+      if (fault.gain > best.gain) best = fault;
+    }
   }
+  cached = {.valid = true};
+  if (best.gain > 0) cached.fault = refine(best, best.gain - best.log_prior);
   return cached.fault;
 }
 

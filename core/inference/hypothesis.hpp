@@ -46,7 +46,7 @@ class Hypothesis {
   std::vector<SuspectId> candidates_near(SuspectId suspect) const;
 
   // Each trial's effect, along its most probable path.
-  std::vector<double> effects() const;
+  const std::vector<double>& effects() const { return effects_; }
 
  private:
   struct Cause {
@@ -65,15 +65,20 @@ class Hypothesis {
   double log_likelihood(uint32_t trial, std::span<const Cause> causes) const;
   double gain_of(const Fault& fault) const;
   std::vector<double> magnitudes_to_try(const Fault& shape) const;
-  std::optional<Fault> fit_shape(Fault fault) const;
+  Fault refine(Fault fault, double gain) const;
+  void update(uint32_t trial);
   void changed(SuspectId suspect);
 
   const Model& model_;
   const Incidence& incidence_;
   bool sizes_differ_ = false;
   std::vector<Fault> faults_;
-  std::vector<std::vector<Cause>> causes_;  // by trial
-  std::vector<double> log_likelihoods_;     // by trial
+  // By trial.
+  std::vector<std::vector<Cause>> causes_;
+  std::vector<double> log_likelihoods_;
+  std::vector<double> effects_;
+  std::vector<double> excesses_;
+
   double total_ = 0;
   std::vector<SuspectId> candidates_;
   std::vector<CachedFit> fits_;  // by suspect

@@ -14,20 +14,27 @@ constexpr double kWrongPath = 5e-3;
 
 constexpr double kLeastBackground = 1e-7;
 constexpr double kMostHealthyBackground = 1e-3;
-// Loss everywhere is believed only where it would take about five faults to explain it otherwise.
-constexpr double kLogPriorOfLossEverywhere = -40;
+// Loss everywhere is as improbable as a fault or two. In a fabric of a few links it is just that,
+// and they are named.
+constexpr double kLogPriorOfLossEverywhere = -12;
+constexpr LinkId kFewLinks = 8;
 
 constexpr double kLeastFault = 5e-5;
 constexpr double kFaultOverBackground = 5;
 constexpr double kMostRate = 0.99999;
 
+// log(Γ(x + n) / Γ(x)). Most calls have x far above n, where one logarithm is as good to 1e-4.
+double log_rising(double x, double n) {
+  if (n == 0) return 0;
+  return n * n * n < 2e-3 * x * x ? n * std::log(x + (n - 1) / 2)
+                                  : std::lgamma(x + n) - std::lgamma(x);
+}
+
 // Without the binomial coefficient, which is the same under every hypothesis.
 double log_beta_binomial(const Trial& trial, double a, double b) {
   const auto lost = static_cast<double>(trial.lost);
-  const auto sent = static_cast<double>(trial.sent);
-  const double losses = trial.lost == 0 ? 0 : std::lgamma(lost + a) - std::lgamma(a);
-  return losses + std::lgamma(sent - lost + b) - std::lgamma(b) + std::lgamma(a + b) -
-         std::lgamma(sent + a + b);
+  const auto delivered = static_cast<double>(trial.sent - trial.lost);
+  return log_rising(a, lost) + log_rising(b, a) - log_rising(b + delivered, a + lost);
 }
 
 double effect_of(double rate) {
@@ -44,7 +51,7 @@ bool splits_by_direction(const Tally& tally) {
 
 }  // namespace
 
-LossModel::LossModel(const FlowTable& table) {
+LossModel::LossModel(const FlowTable& table) : link_count_(table.fabric.link_count()) {
   const uint32_t largest = table.largest_size();
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
     const Flow& flow = table.flows[id];
@@ -125,17 +132,22 @@ void LossModel::start(Start start) {
                      : std::min(pooled, kMostHealthyBackground) / kFaultOverBackground);
 }
 
+// Among many links, the few that lose most stand far above the average that they raise.
+bool LossModel::needs_both_starts() const {
+  return link_count_ <= 64;
+}
+
 bool LossModel::calibrate(std::span<const double> effects) {
-  // Half a loss is assumed, so that a short clean run does not prove a perfect fabric.
-  double lost = 0.5;
-  double crossings = 0.5 / kLeastFault;
+  double lost = 0;
+  double crossings = 1;
   for (size_t i = 0; i < trials_.size(); ++i) {
     if (effects[i] > 0 || is_odd(i, 0)) continue;
     lost += static_cast<double>(trials_[i].lost);
     crossings += static_cast<double>(trials_[i].sent) * terms_[i].links;
   }
   const double before = background_;
-  set_background(lost / crossings);
+  // A short run without loss does not prove a perfect fabric.
+  set_background(std::max(lost / crossings, std::min(0.5 / crossings, kLeastFault)));
   return std::abs(std::log(background_ / before)) > 0.2;
 }
 
@@ -144,7 +156,8 @@ bool LossModel::loses_everywhere() const {
 }
 
 double LossModel::log_prior() const {
-  return loses_everywhere() ? kLogPriorOfLossEverywhere : 0;
+  if (!loses_everywhere()) return 0;
+  return kLogPriorOfLossEverywhere * (link_count_ > kFewLinks ? 1 : 10);
 }
 
 }  // namespace graylink::inference

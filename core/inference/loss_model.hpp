@@ -16,6 +16,7 @@ class LossModel final : public Model {
   bool is_odd(size_t trial, double effect) const override;
   double floor() const override;
   void start(Start start) override;
+  bool needs_both_starts() const override;
   bool calibrate(std::span<const double> effects) override;
   double log_prior() const override;
 
@@ -38,6 +39,7 @@ class LossModel final : public Model {
   double fit(size_t trial, double effect) const;
   void set_background(double background);
 
+  LinkId link_count_;
   std::vector<Terms> terms_;
   double background_ = 0;
 };

@@ -43,6 +43,8 @@ class Model {
   // Guesses what is normal before any fault is known.
   virtual void start(Start start) = 0;
 
+  virtual bool needs_both_starts() const { return true; }
+
   // Refits what is normal, given each trial's effect. Returns whether that changed much.
   virtual bool calibrate(std::span<const double> effects) = 0;
 

@@ -10,10 +10,17 @@ namespace {
 
 constexpr int kMaxRounds = 4;
 constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
-constexpr double kTie = 1e-6;  // between gains; the first suspect wins, so that order is stable
+
+constexpr size_t kFewSuspects = 128;
+constexpr size_t kFirstSteps = 8;
 
 // The evidence "cannot tell" a rival from the best unless it is this many times less probable.
 constexpr double kDecisiveOdds = 100;
+
+// Rounding lets the first suspect win a tie, whatever order the sums were taken in.
+bool is_better(const Fault& a, const Fault& b) {
+  return std::round(a.gain * 1e4) > std::round(b.gain * 1e4);
+}
 
 // A complete set of faults and its score.
 struct Candidate {
@@ -31,10 +38,13 @@ class Search {
       : fabric_(fabric), model_(model), hypothesis_(model, incidence) {}
 
   Explanation run() {
-    Candidate other = fit_from(Model::Start::most_are_healthy);
-    Candidate best = fit_from(Model::Start::best_are_healthy);
-    if (other.score > best.score)
-      other = std::exchange(best, fit_from(Model::Start::most_are_healthy));
+    Candidate best = fit_from(Model::Start::most_are_healthy);
+    Candidate other = best;
+    if (model_.needs_both_starts()) {
+      best = fit_from(Model::Start::best_are_healthy);
+      if (other.score > best.score + kWorthwhile)
+        other = std::exchange(best, fit_from(Model::Start::most_are_healthy));
+    }
 
     Explanation explanation{.effects = hypothesis_.effects()};
     for (const Fault& fault : best.faults) {
@@ -51,29 +61,54 @@ class Search {
     model_.start(start);
     hypothesis_.refresh();
     hypothesis_.assign({});
-    for (int round = 0; round < kMaxRounds; ++round) {
-      grow(hypothesis_.candidates());
-      // Many faults at first usually mean that normal was set too low, which calibration mends.
-      if (round > 0 || hypothesis_.faults().size() < kMaxFaults / 2) improve();
-      const bool changed = model_.calibrate(hypothesis_.effects());
-      hypothesis_.refresh();
-      refit([](SuspectId) { return true; });
-      if (!changed && round > 0) break;
+    settle();
+    const double greedy = hypothesis_.score();
+    start_over();
+    improve();
+    if (hypothesis_.score() > greedy + kWorthwhile) {
+      settle();
+      improve();
     }
     return current();
   }
 
-  // Adds the best of these suspects for as long as one raises the score.
+  void settle() {
+    bool changed = true;
+    for (int round = 0; changed && round < kMaxRounds; ++round) {
+      grow(hypothesis_.candidates());
+      changed = model_.calibrate(hypothesis_.effects());
+      hypothesis_.refresh();
+      refit([](SuspectId) { return true; });
+    }
+  }
+
+  // The faults on these suspects that would raise the score, the best first.
+  std::vector<Fault> additions(const std::vector<SuspectId>& suspects) {
+    std::vector<Fault> faults;
+    for (const SuspectId suspect : suspects) {
+      if (hypothesis_.contains(suspect)) continue;
+      const auto fault = hypothesis_.fit(suspect);
+      if (fault && fault->gain > 0) faults.push_back(*fault);
+    }
+    std::ranges::stable_sort(faults, is_better);
+    return faults;
+  }
+
+  // Adds the best fault for as long as there is one. Adding a fault mostly lowers the gains of the
+  // others, so only those that might still be the best are fitted again.
   void grow(const std::vector<SuspectId>& suspects) {
+    std::vector<Fault> ranked;
     while (hypothesis_.faults().size() < kMaxFaults) {
-      std::optional<Fault> best;
-      for (const SuspectId suspect : suspects) {
-        if (hypothesis_.contains(suspect)) continue;
-        const auto fault = hypothesis_.fit(suspect);
-        if (fault && fault->gain > (best ? best->gain + kTie : 0)) best = fault;
+      if (ranked.empty()) ranked = additions(suspects);
+      if (ranked.empty()) return;
+      const auto fault = hypothesis_.fit(ranked.front().suspect);
+      ranked.erase(ranked.begin());
+      if (!fault || fault->gain <= 0) continue;
+      if (ranked.empty() || !is_better(ranked.front(), *fault)) {
+        hypothesis_.add(*fault);
+      } else {
+        ranked.insert(std::ranges::upper_bound(ranked, *fault, is_better), *fault);
       }
-      if (!best) return;
-      hypothesis_.add(*best);
     }
   }
 
@@ -91,6 +126,7 @@ class Search {
   // Greedy growth can take a switch for two of its links, or one link for its neighbours. So each
   // fault is tried against the best that can be done without it.
   void improve() {
+    if (hypothesis_.faults().size() == kMaxFaults) return;  // normal is set too low, or all is bad
     for (int round = 0; round < kMaxRounds; ++round) {
       bool improved = false;
       for (const Fault& fault : std::vector(hypothesis_.faults())) {
@@ -107,16 +143,61 @@ class Search {
     }
   }
 
+  // The best that can be done without one fault: by its neighbours growing, or by others in its
+  // place.
   Candidate without(SuspectId suspect) {
     const std::vector<Fault> before = hypothesis_.faults();
     std::vector<SuspectId> near = hypothesis_.candidates_near(suspect);
     std::erase(near, suspect);
     hypothesis_.remove(suspect);
-    grow(near);
+    const std::vector<Fault> rest = hypothesis_.faults();
     refit([&](SuspectId other) { return std::ranges::binary_search(near, other); });
-    Candidate result = current();
+    const Candidate absorbed = current();
+    hypothesis_.assign(rest);
+    regrow(near);
+    const Candidate replaced = current();
     hypothesis_.assign(before);
-    return result;
+    return absorbed.score > replaced.score ? absorbed : replaced;
+  }
+
+  void regrow(const std::vector<SuspectId>& suspects) {
+    grow(suspects);
+    refit([&](SuspectId other) { return std::ranges::binary_search(suspects, other); });
+  }
+
+  // Where few links share the flows, quite different sets of them explain nearly the same, and the
+  // greediest first step is often not the way to the best set. So several are followed.
+  void start_over() {
+    const std::vector<SuspectId>& suspects = hypothesis_.candidates();
+    if (suspects.size() > kFewSuspects || hypothesis_.faults().empty() || explains_all()) return;
+    Candidate best = current();
+    hypothesis_.assign({});
+    std::vector<Fault> first_steps = additions(suspects);
+    first_steps.resize(std::min(first_steps.size(), kFirstSteps));
+    for (Fault first : first_steps) {
+      // Alone, a fault may have been fitted to the flows that cross it and another like it.
+      for (const double magnitude : {first.magnitude, first.magnitude / 2}) {
+        first.magnitude = magnitude;
+        hypothesis_.assign({first});
+        regrow(suspects);
+        if (hypothesis_.score() > best.score + kWorthwhile) best = current();
+      }
+    }
+    hypothesis_.assign(best.faults);
+  }
+
+  // Whether one link accounts for everything, which leaves nothing for a better set to gain.
+  bool explains_all() const {
+    if (hypothesis_.faults().size() > 1 ||
+        hypothesis_.faults().front().suspect >= fabric_.link_count())
+      return false;
+    const std::vector<double>& effects = hypothesis_.effects();
+    for (size_t trial = 0; trial < effects.size(); ++trial) {
+      if (effects[trial] == 0 ? model_.excess(trial) > model_.floor()
+                              : model_.is_odd(trial, effects[trial]))
+        return false;
+    }
+    return true;
   }
 
   // Every round trip that leaves a switch also enters it, so faults on all its links up look like
