@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMostDetailed = 8;
 
 std::string with_port(const std::string& node, const std::string& port) {
-  return port.empty() ? node : fmt::format("{} (port {})", node, port);
+  return port.empty() || port == node ? node : fmt::format("{} (port {})", node, port);
 }
 
 std::string subject_of(const Finding& finding) {

@@ -10,7 +10,7 @@ namespace {
 using Steps = std::vector<std::string>;
 
 std::string end_name(const std::string& node, const std::string& port) {
-  return port.empty() ? node : fmt::format("{} port {}", node, port);
+  return port.empty() || port == node ? node : fmt::format("{} port {}", node, port);
 }
 
 // Whether the sending switch has another switch to send through.

@@ -52,13 +52,19 @@ class Placer {
   void resolve_names() {
     Topology& fabric = table_.fabric;
     absl::flat_hash_map<std::string, NodeId> introduced;
+    absl::flat_hash_set<NodeId> claimed;
     for (const auto& [name, nic] : evidence_.nics()) {
+      if (introduced.contains(name_key(name))) continue;
       auto id = fabric.find(name);
-      if (!id) id = fabric.match(nic);
+      if (!id) {
+        id = fabric.match(nic);
+        if (id && claimed.contains(*id)) id.reset();  // a host with more NICs than are declared
+      }
       if (!id) {
         id = fabric.add_node(
             {.name = name, .host = nic.host, .guid = nic.guid, .addresses = {nic.ip}});
       }
+      claimed.insert(*id);
       introduced.try_emplace(name_key(name), *id);
       if (!nic.ip.empty()) introduced.try_emplace(name_key(nic.ip), *id);
     }
@@ -117,10 +123,17 @@ class Placer {
     }
   }
 
+  // A record's own path wins, unless the told one only fills in its silent hops.
   PathId path_of(NodeId src, NodeId dst, int32_t sport, PathId own) const {
-    if (own != kNoPath) return own;
     const auto told = told_paths_.find({src, dst, sport});
-    return told == told_paths_.end() ? kNoPath : told->second;
+    if (told == told_paths_.end() || told->second == own) return own;
+    const auto fills_in = [](const Hop& mine, const Hop& other) {
+      return mine.name.empty() || mine == other;
+    };
+    const std::vector<Path>& paths = evidence_.paths();
+    return own == kNoPath || std::ranges::equal(paths[own], paths[told->second], fills_in)
+               ? told->second
+               : own;
   }
 
   std::optional<Route> find_route(NodeId src, NodeId dst, PathId path_id) {

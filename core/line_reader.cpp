@@ -88,7 +88,8 @@ void LineReader::append_utf16(std::string_view bytes) {
   }
 }
 
-bool is_bare_prompt(std::string_view line) {
+bool is_paste_trailer(std::string_view line) {
+  if (line == "```") return true;
   return !line.empty() && std::string_view("$#%>").find(line.back()) != std::string_view::npos &&
          line.find_first_of("{\"") == std::string_view::npos;
 }

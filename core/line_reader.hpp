@@ -42,7 +42,7 @@ class LineReader {
   bool unterminated_ = false;
 };
 
-// Whether a line is a shell's prompt with no command, as a copy from a terminal leaves at the end.
-bool is_bare_prompt(std::string_view line);
+// Whether a line is what a paste leaves below the data: a shell's bare prompt, or a closing fence.
+bool is_paste_trailer(std::string_view line);
 
 }  // namespace graylink

@@ -137,7 +137,7 @@ ReadSummary read_records(LineReader& lines, const std::function<void(const Recor
       if (lines.line_number() > kMaxTitleLines && first_title_line > 0) break;
       continue;
     }
-    if (line->empty() || line->starts_with('#') || is_bare_prompt(*line)) continue;
+    if (line->empty() || line->starts_with('#') || is_paste_trailer(*line)) continue;
     try {
       const Record record = read_record(parser.parse(*line));
       is_recording = is_recording || std::holds_alternative<RecordingHeader>(record);

@@ -73,7 +73,7 @@ std::string document_text(LineReader& lines) {
   while (const auto line = lines.next()) {
     if (data_end > 0 || line->starts_with('{')) {
       text += *line;
-      if (!line->empty() && !is_bare_prompt(*line)) data_end = text.size();
+      if (!line->empty() && !is_paste_trailer(*line)) data_end = text.size();
     }
     text += '\n';
     if (text.size() > kMaxTopologyBytes) {

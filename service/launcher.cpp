@@ -20,13 +20,12 @@ struct Launcher {
   const char* local_ranks;
 };
 
-// sbatch sets SLURM_PROCID and SLURM_NTASKS for a script that runs once, so only the count of a
-// step, which srun sets, is believed.
-constexpr std::array<Launcher, 4> kLaunchers{{
+constexpr std::array<Launcher, 5> kLaunchers{{
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE"},
+    {"SLURM_PROCID", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE"},
 }};
 
 uint32_t parse_number(std::string_view text, std::string_view source, uint32_t least,
@@ -70,7 +69,7 @@ HostPort find_rendezvous(const Environment& environment, bool all_local) {
   for (const std::string& host :
        {environment("MASTER_ADDR"), mpirun_host(environment("OMPI_MCA_orte_hnp_uri")),
         first_host(environment("SLURM_STEP_NODELIST")),
-        first_host(environment("SLURM_JOB_NODELIST"))}) {
+        first_host(environment("SLURM_JOB_NODELIST")), first_host(environment("SLURM_NODELIST"))}) {
     if (!host.empty()) return {host, port};
   }
   throw Error("there are several ranks but no address for rank 0; add --rendezvous HOST:PORT");
@@ -114,6 +113,8 @@ Membership find_membership(const MembershipFlags& flags, const Environment& envi
     const std::string own = environment(launcher.rank);
     const std::string all = environment(launcher.ranks);
     if (own.empty() || all.empty()) continue;
+    // sbatch gives the job's count of tasks to a script that runs only once.
+    if (&launcher == &kLaunchers.back() && environment("ENVIRONMENT") == "BATCH") break;
     if (!ranks) ranks = parse_number(all, launcher.ranks, 1, kMaxRanks);
     if (!rank && ranks != 1) rank = parse_number(own, launcher.rank, 0, kMaxRanks - 1);
     all_local = environment(launcher.local_ranks) == all;

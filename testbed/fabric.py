@@ -91,15 +91,15 @@ class Fabric:
     @contextmanager
     def loaded(self, load: str) -> Iterator[None]:
         """Runs "ib_write_bw" across the spines, a "cpu hog" on every CPU, or "nothing"."""
-        commands = {
+        loads: dict[str, list[list[str]]] = {
             "nothing": [],
             # Soft-RoCE's own resends sometimes break a connection, so it is started again.
             "ib_write_bw": [["sh", "-c", 'while :; do "$0" traffic bw --duration=600; done',
                              str(TESTBED)]],
             "cpu hog": [["sh", "-c", "while :; do :; done"]] * (os.cpu_count() or 1),
-        }[load]
+        }
         workers = [subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
-                   for command in commands]
+                   for command in loads[load]]
         try:
             if load == "ib_write_bw":
                 self._wait_for_traffic()

@@ -8,7 +8,12 @@ namespace {
 
 void add(Readiness& sensor, const PortInfo& port, bool ready, std::string_view detail) {
   sensor.ready = sensor.ready || ready;
-  sensor.details.push_back(fmt::format("{}: {}", port.name, detail));
+  const std::string ending = fmt::format(": {}", detail);
+  if (!sensor.details.empty() && sensor.details.back().ends_with(ending)) {
+    sensor.details.back().insert(sensor.details.back().size() - ending.size(), ", " + port.name);
+  } else {
+    sensor.details.push_back(port.name + ending);
+  }
 }
 
 std::string describe(const PortInfo& port) {

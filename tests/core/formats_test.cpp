@@ -73,6 +73,7 @@ std::vector<std::string> saved_other_ways(const std::string& text) {
           "Run of Monday\n[me@gpu1 ~]$ cat file\n" + text + "[me@gpu1 ~]$ ",
           replaced(replaced(text, "\"src\"", "\"SRC\""), "\"name\"", "\"Name\""),
           replaced(text, "1000", "\"1000.0\""),
+          "```json\n" + text + "```\n",
           little,
           big};
 }

@@ -41,7 +41,7 @@ TEST(Launcher, ReadsEachLaunchersEnvironment) {
               StartsWith("1/2 192.0.2.1:28"));
   EXPECT_THAT(place({{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"MPI_LOCALNRANKS", "2"}}),
               StartsWith("1/2 127.0.0.1:"));
-  EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}), "0/1")
+  EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}, {"ENVIRONMENT", "BATCH"}}), "0/1")
       << "an sbatch script runs once";
   EXPECT_EQ(first_host("r[1-2]n[03,05]-ib,b"), "r1n03-ib");
 }
