@@ -1,0 +1,127 @@
+"""The commands as a user runs them, on a machine with no RDMA device."""
+
+import gzip
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from testbed.fabric import PROGRAM
+
+# A real check on the Soft-RoCE fabric with 1 ms added from leaf2 to spine1, in format version 1.
+RECORDING = Path(__file__).with_name("recording-v1.jsonl.gz")
+
+
+def graylink(*args, stdin=b"", **environment):
+    result = subprocess.run([PROGRAM, *map(str, args)], input=stdin, capture_output=True,
+                            env={**os.environ, **environment}, timeout=60)
+    return result.returncode, result.stdout.decode(), result.stderr.decode()
+
+
+def flows(lossy_spine=None, sent=1000, leaf="leaf"):
+    lines = [{"src": f"gpu{a}/nic0", "dst": f"gpu{b}/nic0", "sport": 50000 + port, "sent": sent,
+              "lost": sent // 50 if (a, port % 2 + 1) == (1, lossy_spine) else 0,
+              "path": [f"{leaf}{a}", f"spine{port % 2 + 1}", f"{leaf}{b}"]}
+             for a in (1, 2, 3) for b in (1, 2, 3) if a != b for port in range(4)]
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+def test_a_version_1_recording_gives_its_verdict():
+    status, out, _ = graylink("diagnose", "--json", RECORDING)
+    verdict = json.loads(out)
+    [finding] = verdict["findings"]
+    assert (status, verdict["status"], verdict["unobserved"]) == (1, "degraded", [])
+    assert finding.items() >= {
+        "kind": "link", "from": "leaf2", "to": "spine1", "from_port": "to-spine1",
+        "to_port": "to-leaf2", "symptom": "delay", "cause": "added_delay", "alternatives": [],
+    }.items()
+    assert 900 < finding["added_delay_us"] < 1600
+
+
+def test_the_report_leads_with_one_sentence_then_evidence_picture_and_steps():
+    _, out, _ = graylink("diagnose", "-", stdin=flows(lossy_spine=2))
+    assert out == """\
+Link leaf1 → spine2 loses 2.0% of packets (confidence 99.9%).
+
+Evidence
+  - 80 of 4,000 packets over this link were lost, on 4 of 4 flows
+  - the other way along this cable, 0 of 4,000 packets were lost
+  - elsewhere 0 of 20,000 packets were lost
+
+Fabric: 24 flows, 24,000 packets
+          spine1    spine2
+  leaf1   ↑ok ↓ok   ↑LOSS ↓ok
+  leaf2   ↑ok ↓ok   ↑ok ↓ok
+  leaf3   ↑ok ↓ok   ↑ok ↓ok
+
+  leaf1   gpu1/nic0 ↑ok ↓ok
+  leaf2   gpu2/nic0 ↑ok ↓ok
+  leaf3   gpu3/nic0 ↑ok ↓ok
+  ↑ away from the hosts, ↓ towards them
+
+What to do
+  - Drain the link at leaf1, so that traffic takes the other paths.
+  - Read the CRC and FEC error counters at spine2. If they rise, clean or replace the optics and the
+    cable.
+  - If they do not, read the discard counters at leaf1.
+"""
+
+
+@pytest.mark.parametrize("records, status, word", [
+    (flows(), 0, "healthy"), (flows(2), 1, "degraded"), (flows(sent=3), 3, "unknown"),
+    (b"", 3, "unknown"), (gzip.compress(flows(2)), 1, "degraded"),
+], ids=["clean", "lossy", "few packets", "empty", "gzipped"])
+def test_the_exit_status_follows_the_verdict(records, status, word):
+    given, out, _ = graylink("diagnose", "--json", "-", stdin=records)
+    assert (given, json.loads(out)["status"]) == (status, word)
+
+
+def test_a_recording_that_was_cut_off_gives_what_it_has(tmp_path):
+    cut = tmp_path / "cut"
+    cut.write_bytes(RECORDING.read_bytes()[:-3000])
+    status, out, err = graylink("diagnose", cut)
+    assert status == 1 and out.startswith("Link leaf2") and "cut off" in err
+
+
+def test_names_cannot_drive_the_terminal():
+    _, out, _ = graylink("diagnose", "-", stdin=flows(2, leaf="\x1b]0;x\x07\n{}"))
+    assert out.startswith(r"Link \x1b]0;x\x07\x0a{}1 → spine2") and "\x1b" not in out
+
+
+def test_an_endless_line_is_refused():
+    status, _, err = graylink("diagnose", "-", stdin=gzip.compress(b"{" + b"1" * (65 << 20), 1))
+    assert status == 2 and "longer than 64 MiB" in err
+
+
+@pytest.mark.parametrize("args, complaint", [
+    (["diagnose"], "graylink diagnose --help"),
+    (["diagnose", "--json", "missing.jsonl"], "cannot open missing.jsonl"),
+    (["diagnose", "--json", "tests"], "cannot read tests"),
+    (["diagnose", "--json", "LICENSE"], "LICENSE:2: this is not"),
+    (["diagnose", "--topology", "LICENSE", RECORDING], "LICENSE: no line starts a JSON object"),
+    (["check", "--duration", "10"], "with its unit"),
+    (["check", "--tclass", "256"], "from 0 to 255"),
+    (["check", "--device", "nonesuch"], 'no RDMA port "nonesuch"'),
+    (["check", "--record", "missing/run.jsonl"], "cannot create missing/run.jsonl"),
+    (["check", "--rendezvous", "0.0.0.0:28000", "--rank", "0", "--ranks", "2"], "GRAYLINK_TOKEN"),
+    (["bisect"], "graylink --help"),
+])
+def test_bad_usage_exits_2_and_says_what_to_do(args, complaint):
+    status, out, err = graylink(*args, GRAYLINK_TOKEN="")
+    assert (status, out) == (2, "") and complaint in err
+
+
+def test_a_check_that_cannot_start_keeps_the_old_recording(tmp_path):
+    old = tmp_path / "run.jsonl"
+    old.write_text("kept")
+    assert graylink("check", "--device", "nonesuch", "--record", old)[0] == 2
+    assert old.read_text() == "kept"
+
+
+def test_doctor_explains_every_sensor():
+    status, out, _ = graylink("doctor", "--json")
+    sensors = {sensor["name"]: sensor for sensor in json.loads(out)["sensors"]}
+    assert status == 0 and {"RDMA probes", "path tracing"} <= sensors.keys()
+    assert all(sensor["details"] for sensor in sensors.values())
