@@ -64,7 +64,7 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="the folder of compile_commands.json")
     parser.add_argument("only", nargs="*", type=Path, help="files or folders (default: all)")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
 
     wanted = [path.resolve() for path in args.only] or [ROOT]
     entries = [entry for entry in json.loads((args.build / "compile_commands.json").read_text())
