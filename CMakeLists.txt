@@ -4,6 +4,7 @@ project(graylink VERSION 0.1.0 LANGUAGES CXX)
 option(GRAYLINK_TESTS "Build the unit tests" OFF)
 option(GRAYLINK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
+include(cmake/Bpf.cmake)
 include(cmake/Compiler.cmake)
 
 find_package(absl REQUIRED)
@@ -16,11 +17,14 @@ find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
 add_subdirectory(base)
 add_subdirectory(core)
 add_subdirectory(verbs)
+add_subdirectory(xdp)
 add_subdirectory(service)
 add_subdirectory(cli)
 

@@ -1,13 +1,19 @@
 add_library(graylink_cli STATIC
+  capture_places.cpp
   check.cpp
   diagnose.cpp
   doctor.cpp
+  drops.cpp
   fabric_picture.cpp
+  flows.cpp
+  flows_json.cpp
+  flows_live.cpp
+  flows_report.cpp
   inputs.cpp
   parser.cpp
   report.cpp
   terminal.cpp)
-target_link_libraries(graylink_cli PUBLIC graylink_service PRIVATE absl::time CLI11::CLI11)
+target_link_libraries(graylink_cli PUBLIC graylink_service graylink_xdp PRIVATE absl::time CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

@@ -5,6 +5,9 @@
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "core/topology_json.hpp"
+#include "xdp/capture_file.hpp"
+#include "xdp/observations.hpp"
+#include "xdp/read_capture.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -29,6 +32,15 @@ void read_record_file(InputFile& file, Evidence& evidence) {
   }
 }
 
+// Captures come last and together, since several may have seen one flow.
+void add_captures(const std::vector<xdp::Traffic>& captures,
+                  const std::vector<xdp::Vantage>& vantages, Evidence& evidence) {
+  const xdp::Testimony testimony = xdp::testify(captures, vantages);
+  for (const Observation& observation : testimony.observations) evidence.add(observation);
+  for (const std::string& remark : xdp::remarks_on(captures)) evidence.note(remark);
+  for (const std::string& caveat : testimony.caveats) evidence.note(caveat);
+}
+
 }  // namespace
 
 Topology read_topologies(const std::vector<std::string>& paths) {
@@ -41,16 +53,21 @@ Topology read_topologies(const std::vector<std::string>& paths) {
   return topology;
 }
 
-void read_evidence(const std::vector<std::string>& paths, Evidence& evidence, Topology& topology) {
+void read_evidence(const std::vector<std::string>& paths, Evidence& evidence, Topology& topology,
+                   const CapturePlaces& places) {
+  std::vector<xdp::Traffic> captures;
   for (const std::string& path : paths) {
     InputFile file(path);
-    if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
+    if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {
+      captures.push_back(xdp::read_capture(file));
+    } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
       LineReader lines(file, file.name());
       read_topology(lines, topology);
     } else {
       read_record_file(file, evidence);
     }
   }
+  add_captures(captures, places.locate(captures, topology), evidence);
 }
 
 }  // namespace graylink::cli

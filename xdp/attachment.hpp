@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "base/fd.hpp"
+
+namespace graylink::xdp {
+
+// An Ethernet interface of this host.
+struct Interface {
+  std::string name;
+  int index = 0;
+
+  // Throws, with the remedy, if there is no such interface or it is not Ethernet.
+  static Interface named(const std::string& name);
+
+  bool exists() const;
+  bool is_up() const;
+
+  // The RDMA device that handles this interface's RoCE in hardware, out of the kernel's sight.
+  std::optional<std::string> hardware_rdma_device(const std::filesystem::path& sysfs) const;
+};
+
+// An XDP program on an interface, which is promiscuous meanwhile. Descriptors hold both, so the
+// kernel undoes them however the process ends.
+class Attachment {
+ public:
+  // Tries the driver's own XDP and then the generic one. Never replaces another program.
+  Attachment(const Interface& interface, int program_fd);
+
+  bool is_native() const { return is_native_; }
+  bool is_promiscuous() const { return static_cast<bool>(promiscuity_); }
+
+ private:
+  Fd link_;
+  Fd promiscuity_;
+  bool is_native_ = true;
+};
+
+}  // namespace graylink::xdp

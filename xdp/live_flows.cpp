@@ -1,0 +1,224 @@
+#include "xdp/live_flows.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <ctime>
+#include <utility>
+
+#include <bpf/bpf.h>
+#include <flows.skel.h>
+
+#include "base/bpf.hpp"
+#include "xdp/shared/live.h"
+
+namespace graylink::xdp {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Program = bpf::Skeleton<flows_bpf>;
+
+constexpr std::string_view kPrivileges = "CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON";
+constexpr size_t kMostRetired = 1 << 20;
+static_assert(LiveFlows::kMostFlows <= kIdMask);
+
+uint32_t index_entries(uint32_t max_flows) {
+  return std::bit_ceil(std::max<uint32_t>(max_flows * kEntriesPerFlow, kMostProbes));
+}
+
+// The coarse clock advances once a jiffy.
+uint32_t jiffy_ns() {
+  timespec resolution{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+  return static_cast<uint32_t>(resolution.tv_nsec);
+}
+
+Program load_program(const LiveFlows::Options& options) {
+  int error = 0;
+  // Linux before 5.18 knows no frames that span buffers, and refuses a program that allows them.
+  for (const uint32_t flags : {uint32_t{BPF_F_XDP_HAS_FRAGS}, uint32_t{0}}) {
+    Program program;
+    program->rodata->action = options.drops_packets ? XDP_DROP : XDP_PASS;
+    program->rodata->max_flows = options.max_flows;
+    program->rodata->index_mask = index_entries(options.max_flows) - 1;
+    program->rodata->tick_ns = jiffy_ns();
+    bpf_map__set_max_entries(program->maps.flow_index, index_entries(options.max_flows));
+    for (bpf_map* map : {program->maps.flows, program->maps.rings, program->maps.free_ids}) {
+      bpf_map__set_max_entries(map, options.max_flows);
+    }
+    bpf_program__set_flags(program->progs.graylink_flows, flags);
+    error = program.load();
+    if (error == 0) return program;
+    if (error != EINVAL) break;
+  }
+  bpf::fail(error, "load the XDP program", kPrivileges);
+}
+
+bpf::Mapping map_array(const bpf_map* map) {
+  return {bpf_map__fd(map), size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map)};
+}
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+class LiveFlows::Maps {
+ public:
+  explicit Maps(const Options& options) : options_(options), program_(load_program(options)) {}
+
+  int program_fd() const { return bpf_program__fd(program_->progs.graylink_flows); }
+
+  void poll() {
+    const Clock::time_point now = Clock::now();
+    collect(now);
+    recycle_unlinked();
+    const size_t in_use = std::ranges::count_if(
+        flows_.first(readers_.size()), [](const LiveFlow& live) { return live.flow.id != 0; });
+    if (2 * in_use >= options_.max_flows) retire_idle(now - options_.idle_time);
+  }
+
+  Traffic traffic(std::string source) {
+    const Clock::time_point now = Clock::now();
+    collect(now);
+    Traffic traffic{.source = std::move(source),
+                    .start = start_,
+                    .duration_s = std::chrono::duration<double>(now - started_at_).count(),
+                    .frames = frames(),
+                    .flows = retired_};
+    for (uint32_t id = 1; id <= readers_.size(); ++id) {
+      if (is_linked(id) && flow(id).counts.packets > 0) traffic.flows.push_back(summary_of(id));
+    }
+    return traffic;
+  }
+
+ private:
+  // What user space keeps about each place in the table.
+  struct Reader {
+    Timing timing;
+    uint64_t samples_taken = 0;
+    uint64_t packets = 0;
+    std::optional<Clock::time_point> active_at;
+    bool is_unlinked = false;
+  };
+
+  const Flow& flow(uint32_t id) const { return flows_[id - 1].flow; }
+
+  bool is_linked(uint32_t id) const {
+    return id != 0 && id <= readers_.size() && flow(id).id == id && !readers_[id - 1].is_unlinked;
+  }
+
+  FlowSummary summary_of(uint32_t id) const {
+    const Flow copy = flow(id);
+    return summarise(copy, is_linked(copy.peer) ? &flow(copy.peer) : nullptr,
+                     readers_[id - 1].timing);
+  }
+
+  FrameCounts frames() const {
+    std::vector<CpuState> cpus(std::max(libbpf_num_possible_cpus(), 1));
+    const uint32_t only = 0;
+    if (bpf_map_lookup_elem(bpf_map__fd(program_->maps.cpus), &only, cpus.data()) != 0) {
+      bpf::fail(errno, "read the XDP program's counts", kPrivileges);
+    }
+    FrameCounts total{};
+    for (const CpuState& cpu : cpus) add(total, cpu.frames);
+    return total;
+  }
+
+  void collect(Clock::time_point now) {
+    const uint64_t ids_used = std::atomic_ref(program_->bss->ids_used).load();
+    readers_.resize(std::min<size_t>(ids_used, flows_.size()));
+    for (uint32_t id = 1; id <= readers_.size(); ++id) {
+      if (!is_linked(id)) continue;
+      Reader& reader = readers_[id - 1];
+      const uint64_t packets = flow(id).counts.packets;
+      if (std::exchange(reader.packets, packets) != packets || !reader.active_at) {
+        reader.active_at = now;
+      }
+      take_samples(rings_[id - 1], reader);
+    }
+  }
+
+  static void take_samples(SampleRing& ring, Reader& reader) {
+    const uint64_t written = std::atomic_ref(ring.written).load();
+    const uint64_t fresh = std::min<uint64_t>(written - reader.samples_taken, kRingSamples);
+    for (uint64_t i = written - fresh; i < written; ++i) {
+      const TimeSample sample = ring.samples[i % kRingSamples];
+      if (sample.is_completion) {
+        reader.timing.add_completion(sample.ns, sample.reply_ttl);
+      } else {
+        reader.timing.add_round_trip(sample.ns, sample.payload_bytes, sample.reply_ttl);
+      }
+    }
+    reader.samples_taken = written;
+  }
+
+  // The two flows of a connection go together, so that each one's summary can name the other.
+  void retire_idle(Clock::time_point idle_since) {
+    const auto is_idle = [&](uint32_t id) { return readers_[id - 1].active_at <= idle_since; };
+    for (uint32_t id = 1; id <= readers_.size() && retired_.size() < kMostRetired; ++id) {
+      if (!is_linked(id) || !is_idle(id)) continue;
+      const uint32_t peer = flow(id).peer;
+      if (is_linked(peer) && !is_idle(peer)) continue;
+      if (flow(id).counts.packets > 0) retired_.push_back(summary_of(id));
+      unlinked_.push_back(id);
+    }
+    for (const uint32_t id : unlinked_) unlink(id);
+  }
+
+  void unlink(uint32_t id) {
+    const uint64_t hash = hash_of_key(&flow(id).key);
+    for (uint32_t probe = 0; probe < kMostProbes; ++probe) {
+      uint64_t expected = index_tag(hash) | id;
+      std::atomic_ref(index_[(index_start(hash) + probe) % index_.size()])
+          .compare_exchange_strong(expected, 0);
+    }
+    readers_[id - 1].is_unlinked = true;
+  }
+
+  // A whole poll after they left the index, no packet can still be using these places.
+  void recycle_unlinked() {
+    for (const uint32_t id : std::exchange(unlinked_, {})) {
+      flows_[id - 1] = {};
+      rings_[id - 1] = {};
+      readers_[id - 1] = {};
+      if (bpf_map_update_elem(bpf_map__fd(program_->maps.free_ids), nullptr, &id, BPF_ANY) != 0) {
+        bpf::fail(errno, "free a place in the flow table", kPrivileges);
+      }
+    }
+  }
+
+  Options options_;
+  Program program_;
+  bpf::Mapping index_memory_ = map_array(program_->maps.flow_index);
+  bpf::Mapping flow_memory_ = map_array(program_->maps.flows);
+  bpf::Mapping ring_memory_ = map_array(program_->maps.rings);
+  std::span<uint64_t> index_ = index_memory_.as<uint64_t>();
+  std::span<LiveFlow> flows_ = flow_memory_.as<LiveFlow>();
+  std::span<SampleRing> rings_ = ring_memory_.as<SampleRing>();
+
+  double start_ = unix_seconds();
+  Clock::time_point started_at_ = Clock::now();
+  std::vector<Reader> readers_;  // by id, less one
+  std::vector<uint32_t> unlinked_;
+  std::vector<FlowSummary> retired_;
+};
+
+LiveFlows::LiveFlows(const Options& options) : maps_(std::make_unique<Maps>(options)) {}
+
+LiveFlows::~LiveFlows() = default;
+
+int LiveFlows::program_fd() const {
+  return maps_->program_fd();
+}
+
+void LiveFlows::poll() {
+  maps_->poll();
+}
+
+Traffic LiveFlows::traffic(std::string source) {
+  return maps_->traffic(std::move(source));
+}
+
+}  // namespace graylink::xdp

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "xdp/traffic.hpp"
+
+namespace graylink::xdp {
+
+// The XDP program and its maps. It sees packets once an Attachment puts it on an interface.
+class LiveFlows {
+ public:
+  static constexpr uint32_t kDefaultMaxFlows = 1 << 16;
+  static constexpr uint32_t kMostFlows = 1 << 20;
+
+  // Call poll() about this often. A flow keeps only its latest times.
+  static constexpr std::chrono::milliseconds kPollInterval{100};
+
+  struct Options {
+    uint32_t max_flows = kDefaultMaxFlows;
+    bool drops_packets = false;
+    // Once the table is half full, flows that have been idle this long give up their places.
+    std::chrono::milliseconds idle_time = std::chrono::seconds(30);
+  };
+
+  explicit LiveFlows(const Options& options);
+  ~LiveFlows();
+
+  int program_fd() const;
+
+  // Collects the flows' times, and makes room for new flows.
+  void poll();
+
+  // Everything since the start, including flows that have given up their places.
+  Traffic traffic(std::string source);
+
+ private:
+  class Maps;
+  std::unique_ptr<Maps> maps_;
+};
+
+}  // namespace graylink::xdp

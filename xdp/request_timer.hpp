@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "xdp/shared/flow.h"
+#include "xdp/timing.hpp"
+
+namespace graylink::xdp {
+
+// Times every request of one flow against its reply. XDP has a sampling stopwatch in its place.
+class RequestTimer {
+ public:
+  // The spans by which to judge this flow's packets, given its round trips so far.
+  Moment moment(int64_t now) const;
+
+  // A request that was not sent before, and the state that it left.
+  void sent(const Packet& request, const Requests& state, int64_t now);
+
+  void answered(const Packet& reply, int64_t now);
+
+  // After a NAK or a resend, a reply might answer either copy of what is in flight.
+  void abandon();
+
+  const Timing& timing() const { return timing_; }
+
+ private:
+  struct InFlight {
+    int64_t sent_at = 0;
+    std::optional<int64_t> message_began_at;  // if this ends a message whose start was seen
+    uint32_t psn = 0;
+    uint32_t payload_bytes = 0;
+    uint16_t traits = 0;
+  };
+
+  // A queue, whose front is at `oldest_`.
+  std::vector<InFlight> in_flight_;
+  size_t oldest_ = 0;
+  std::optional<int64_t> message_began_at_;
+  uint32_t next_psn_ = 0;
+  Timing timing_;
+};
+
+}  // namespace graylink::xdp

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// Pairs the two flows of a connection. A packet names only the queue pair that it goes to, so
+// requests leave hints, which the replies that bear the same numbers find.
+#pragma once
+
+#include "xdp/shared/requests.h"
+
+SHARED_BEGIN
+
+enum { kHintBits = 16, kHints = 1 << kHintBits };
+
+// One entry of a cache: a newer hint simply replaces an older.
+struct Hint {
+  uint32_t tag;
+  uint32_t value;      // a flow's id, or 0 if several claim it; for a REQ, its queue pair
+  uint32_t claimants;  // the requests that are not answered yet
+};
+
+// The storage, which BPF and user space each provide. Any of these may return null.
+struct Table;
+#ifdef __cplusplus
+#define TABLE_FN
+#else
+#define TABLE_FN SHARED_FN
+#endif
+TABLE_FN struct Flow* flow_by_id(struct Table* table, uint32_t id);
+TABLE_FN struct Flow* find_or_add_flow(struct Table* table, const struct FlowKey* key);
+TABLE_FN struct Hint* hint_at(struct Table* table, uint32_t index);
+
+enum HintKind { kByNumber, kByNumberAndPort, kByConnectionId };
+
+// Finds the place of a hint about what `requester` sent to `responder`, and gives its tag.
+SHARED_FN struct Hint* locate_hint(struct Table* table, const struct Address* requester,
+                                   const struct Address* responder, enum HintKind kind,
+                                   uint64_t number, uint32_t* tag) {
+  const uint64_t hash = hash_of(requester, responder, number << 2 | (uint64_t)kind);
+  *tag = (uint32_t)(hash >> 16);
+  return hint_at(table, (uint32_t)(hash >> (64 - kHintBits)));
+}
+
+SHARED_FN uint64_t number_for(enum HintKind kind, uint32_t psn, uint16_t sport) {
+  return (psn & 0xffffff) | (kind == kByNumberAndPort ? (uint64_t)sport << 24 : 0);
+}
+
+SHARED_FN void pair(struct Flow* a, struct Flow* b) {
+  a->peer = b->id;
+  b->peer = a->id;
+}
+
+// The flow whose requests a reply answers, if it is known and the reply's number still fits.
+SHARED_FN struct Flow* asker_of(struct Table* table, const struct Flow* flow, uint32_t psn) {
+  struct Flow* asker = flow_by_id(table, flow->peer);
+  if (asker == NULL || asker->peer != flow->id) return NULL;
+  const struct Requests* requests = &asker->requests;
+  const bool fits =
+      psn_diff(psn, requests->end) < kLongestGap && psn_diff(requests->acked, psn) < kLongestRewind;
+  return fits && requests->last.ids != kNoFrameYet ? asker : NULL;
+}
+
+// A flow that goes back over answered requests may be a new connection, to a new peer.
+SHARED_FN bool needs_a_peer(const struct Flow* flow) {
+  if (RARELY(flow->requests.troubled) && flow->recovery.resent != 0 && flow->recovery.was_acked) {
+    return true;
+  }
+  return !flow->requests.answered;
+}
+
+// A mirror may never show the replies, so after a while only one number in 32 leaves hints. All
+// flows pick the same numbers, which lets them see each other's claims.
+SHARED_FN bool should_leave_hints(const struct Flow* flow, const struct Packet* packet) {
+  enum { kEagerRequests = 64 };
+  if (packet->transport == kUc || !needs_a_peer(flow)) return false;
+  return flow->requests.answered || packet->psn * 0x9E3779B1U >> 27 == 0 ||
+         (uint32_t)psn_diff(packet->psn, flow->recovery.first_psn) < kEagerRequests ||
+         flow->counts.messages < kEagerRequests;
+}
+
+SHARED_FN void leave_hint(struct Table* table, const struct Flow* flow, enum HintKind kind,
+                          const struct Packet* packet) {
+  uint32_t tag;
+  struct Hint* hint = locate_hint(table, &flow->key.src, &flow->key.dst, kind,
+                                  number_for(kind, packet->psn, packet->sport), &tag);
+  if (hint == NULL) return;
+  if (hint->tag == tag && hint->claimants != 0 && hint->value != flow->id) {
+    const struct Flow* rival = flow_by_id(table, hint->value);
+    if (rival == NULL || needs_a_peer(rival)) {
+      hint->value = 0;
+      hint->claimants++;
+      return;
+    }
+  }
+  hint->tag = tag;
+  hint->value = flow->id;
+  hint->claimants = 1;
+}
+
+// Returns the id of the only flow that a reply can answer, or 0.
+SHARED_FN uint32_t take_hint(struct Table* table, const struct Packet* reply, enum HintKind kind,
+                             uint32_t psn) {
+  uint32_t tag;
+  struct Hint* hint = locate_hint(table, &reply->key.dst, &reply->key.src, kind,
+                                  number_for(kind, psn, reply->sport), &tag);
+  if (hint == NULL || hint->tag != tag || hint->claimants == 0) return 0;
+  hint->claimants--;
+  return hint->value;
+}
+
+// Connections between two hosts may use the same numbers at the same time. By default both ends
+// of one use the same source port, which then tells them apart. Otherwise pairing waits for a
+// number that only one of them has outstanding.
+SHARED_FN void pair_by_number(struct Table* table, struct Flow* flow, const struct Packet* reply) {
+  // The packet that a sequence NAK names may never have passed here; the one before it did.
+  const uint32_t psn = reply->psn - (reply->syndrome == (kNak << 5 | kNakSequence));
+  const uint32_t by_port = take_hint(table, reply, kByNumberAndPort, psn);
+  const uint32_t by_number = take_hint(table, reply, kByNumber, psn);
+  struct Flow* asker = flow_by_id(table, by_port != 0 ? by_port : by_number);
+  if (asker == NULL || !needs_a_peer(asker)) return;
+  if (address_difference(&asker->key.src, &flow->key.dst) == 0 &&
+      address_difference(&asker->key.dst, &flow->key.src) == 0) {
+    pair(flow, asker);
+  }
+}
+
+// A REQ leaves its queue pair under its connection's id, and the REP completes the pair.
+SHARED_FN void pair_by_management(struct Table* table, const struct Packet* packet) {
+  const bool is_request = packet->traits & kConnectRequest;
+  const struct Address* active = is_request ? &packet->key.src : &packet->key.dst;
+  const struct Address* passive = is_request ? &packet->key.dst : &packet->key.src;
+  uint32_t tag;
+  struct Hint* hint =
+      locate_hint(table, active, passive, kByConnectionId, packet->connection_id, &tag);
+  if (hint == NULL) return;
+  if (is_request) {
+    hint->tag = tag;
+    hint->value = packet->connecting_qp;
+    hint->claimants = 1;
+    return;
+  }
+  if (hint->tag != tag || hint->claimants == 0) return;
+  hint->claimants = 0;  // so that a repeated REP changes nothing
+
+  struct FlowKey key = {*active, *passive, packet->connecting_qp, packet->key.vni};
+  struct Flow* forward = find_or_add_flow(table, &key);
+  key = packet->key;
+  key.dest_qp = hint->value;
+  struct Flow* back = find_or_add_flow(table, &key);
+  if (forward == NULL || back == NULL) return;
+  forget_connection(forward);
+  forget_connection(back);
+  forward->replies.last.ids = back->replies.last.ids = kNoFrameYet;
+  pair(forward, back);
+}
+
+SHARED_END

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// Counts one packet in its flow. Timing is left to the caller, since a file has a time for every
+// packet and XDP can afford to read the clock for only a few.
+#pragma once
+
+#include "xdp/shared/pairing.h"
+#include "xdp/shared/replies.h"
+
+SHARED_BEGIN
+
+// Datagrams and CNPs have no sequence to judge them by, so a copy must directly follow its
+// original, and have something that a second packet would not share.
+SHARED_FN enum Step track_unsequenced(struct Flow* flow, const struct Packet* packet) {
+  const uint32_t digest = (packet->psn * 0x9E3779B1U) ^ packet->ip_id;
+  const bool is_copy = digest > 1 && digest == flow->unsequenced;
+  flow->unsequenced = digest;
+  if (is_copy && packet->kind != kRoceV2Vendor) return kCopy;
+  if (packet->traits & kCnp) COUNT(flow->counts.cnps, 1);
+  if (packet->transport == kUd) flow->counts.messages++;
+  return kUnsequenced;
+}
+
+SHARED_FN void note_headers(struct Flow* flow, const struct Packet* packet) {
+  if (RARELY((packet->tos & kEcnMask) == kEcnMask)) COUNT(flow->counts.ecn_marks, 1);
+  // A CNP travels in a class of its own, and may have another port.
+  if (RARELY(packet->traits & kCnp)) return;
+  if (RARELY(packet->sport != flow->sport) && flow->transport != kNoTransport) {
+    flow->counts.port_changes++;
+  }
+  flow->sport = packet->sport;
+  flow->transport = packet->transport;
+  flow->tos = packet->tos;
+}
+
+SHARED_FN enum Step follow_request(struct Table* table, struct Flow* flow,
+                                   const struct Packet* packet, const struct Moment* at) {
+  const enum Step step = track_request(flow, packet, at);
+  if (step != kCopy && RARELY(should_leave_hints(flow, packet))) {
+    leave_hint(table, flow, kByNumber, packet);
+    leave_hint(table, flow, kByNumberAndPort, packet);
+  }
+  return step;
+}
+
+// Sets `asker` to the flow that the reply answers, or null.
+SHARED_FN enum Step follow_reply(struct Table* table, struct Flow* flow,
+                                 const struct Packet* packet, const struct Moment* at,
+                                 struct Flow** asker) {
+  *asker = asker_of(table, flow, packet->psn);
+  const enum Step step = judge_reply(flow, *asker, packet, at);
+  if (step == kCopy) return kCopy;
+  if (RARELY(*asker == NULL)) {
+    pair_by_number(table, flow, packet);
+    *asker = asker_of(table, flow, packet->psn);
+  }
+  return take_reply(flow, *asker, packet, step, at);
+}
+
+SHARED_FN enum Step follow_other(struct Table* table, struct Flow* flow,
+                                 const struct Packet* packet) {
+  const enum Step step = track_unsequenced(flow, packet);
+  if (packet->traits & (kConnectRequest | kConnectReply)) pair_by_management(table, packet);
+  return step;
+}
+
+// Follows one of the three functions above, whichever fits the packet's traits.
+SHARED_FN void count_packet(struct Flow* flow, const struct Packet* packet, enum Step step) {
+  if (RARELY(step == kCopy)) {
+    COUNT(flow->counts.duplicates, 1);
+  } else {
+    note_headers(flow, packet);
+  }
+  COUNT(flow->counts.packets, 1);
+  COUNT(flow->counts.bytes, packet->wire_bytes);
+}
+
+SHARED_END
