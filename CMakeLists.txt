@@ -27,6 +27,7 @@ add_subdirectory(verbs)
 add_subdirectory(xdp)
 add_subdirectory(service)
 add_subdirectory(cli)
+add_subdirectory(bench)
 
 if(GRAYLINK_TESTS)
   enable_testing()

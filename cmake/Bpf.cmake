@@ -15,7 +15,7 @@ function(graylink_embed_bpf target name)
     BYPRODUCTS ${stem}.debug.o ${stem}.bpf.o
     # Version 3 has the atomic instructions.
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -ffreestanding -Wall -Werror
-            -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}
+            -fno-strict-aliasing            -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}
             -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${stem}.d -MT ${stem}.skel.h -c ${source} -o ${stem}.debug.o
     # Linking keeps the BTF and drops the DWARF.

@@ -24,6 +24,10 @@ Flow* flow_by_id(Table* table, uint32_t id) {
   return id == 0 || id > table->entries.size() ? nullptr : table->entries[id - 1].get();
 }
 
+Flow* current_flow_by_id(Table* table, uint32_t id) {
+  return flow_by_id(table, id);
+}
+
 Flow* find_or_add_flow(Table* table, const FlowKey* key) {
   const auto known = table->by_key.find(*key);
   if (known != table->by_key.end()) return known->second;

@@ -19,11 +19,12 @@ using Clock = std::chrono::steady_clock;
 using Program = bpf::Skeleton<flows_bpf>;
 
 constexpr std::string_view kPrivileges = "CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON";
+constexpr int64_t kNsPerTimedMessage = 250'000;
 constexpr size_t kMostRetired = 1 << 20;
 static_assert(LiveFlows::kMostFlows <= kIdMask);
 
-uint32_t index_entries(uint32_t max_flows) {
-  return std::bit_ceil(std::max<uint32_t>(max_flows * kEntriesPerFlow, kMostProbes));
+uint32_t buckets_for(uint32_t max_flows) {
+  return std::bit_ceil((2 * max_flows + kBucketEntries - 1) / kBucketEntries);
 }
 
 // The coarse clock advances once a jiffy.
@@ -40,10 +41,11 @@ Program load_program(const LiveFlows::Options& options) {
     Program program;
     program->rodata->action = options.drops_packets ? XDP_DROP : XDP_PASS;
     program->rodata->max_flows = options.max_flows;
-    program->rodata->index_mask = index_entries(options.max_flows) - 1;
+    program->rodata->bucket_mask = buckets_for(options.max_flows) - 1;
     program->rodata->tick_ns = jiffy_ns();
-    bpf_map__set_max_entries(program->maps.flow_index, index_entries(options.max_flows));
-    for (bpf_map* map : {program->maps.flows, program->maps.rings, program->maps.free_ids}) {
+    bpf_map__set_max_entries(program->maps.flow_index, buckets_for(options.max_flows));
+    for (bpf_map* map :
+         {program->maps.flows, program->maps.lanes, program->maps.rings, program->maps.free_ids}) {
       bpf_map__set_max_entries(map, options.max_flows);
     }
     bpf_program__set_flags(program->progs.graylink_flows, flags);
@@ -73,6 +75,7 @@ class LiveFlows::Maps {
   void poll() {
     const Clock::time_point now = Clock::now();
     collect(now);
+    pace_timing(now);
     recycle_unlinked();
     const size_t in_use = std::ranges::count_if(
         flows_.first(readers_.size()), [](const LiveFlow& live) { return live.flow.id != 0; });
@@ -88,7 +91,7 @@ class LiveFlows::Maps {
                     .frames = frames(),
                     .flows = retired_};
     for (uint32_t id = 1; id <= readers_.size(); ++id) {
-      if (is_linked(id) && flow(id).counts.packets > 0) traffic.flows.push_back(summary_of(id));
+      if (is_linked(id) && packets_of(id) > 0) traffic.flows.push_back(summary_of(id));
     }
     return traffic;
   }
@@ -105,24 +108,36 @@ class LiveFlows::Maps {
 
   const Flow& flow(uint32_t id) const { return flows_[id - 1].flow; }
 
+  uint64_t packets_of(uint32_t id) const {
+    return flow(id).counts.packets + lanes_[id - 1].packets;
+  }
+
   bool is_linked(uint32_t id) const {
     return id != 0 && id <= readers_.size() && flow(id).id == id && !readers_[id - 1].is_unlinked;
   }
 
   FlowSummary summary_of(uint32_t id) const {
-    const Flow copy = flow(id);
+    Flow copy = flow(id);
+    const Lane lane = lanes_[id - 1];
+    copy.counts.packets += lane.packets;
+    copy.counts.bytes += lane.bytes;
+    copy.counts.requests += lane.packets;
+    copy.counts.request_bytes += lane.payload_bytes;
+    copy.counts.messages += lane.messages;
     return summarise(copy, is_linked(copy.peer) ? &flow(copy.peer) : nullptr,
                      readers_[id - 1].timing);
   }
 
   FrameCounts frames() const {
-    std::vector<CpuState> cpus(std::max(libbpf_num_possible_cpus(), 1));
+    std::vector<FrameCounts> cpus(std::max(libbpf_num_possible_cpus(), 1));
     const uint32_t only = 0;
-    if (bpf_map_lookup_elem(bpf_map__fd(program_->maps.cpus), &only, cpus.data()) != 0) {
+    if (bpf_map_lookup_elem(bpf_map__fd(program_->maps.frames), &only, cpus.data()) != 0) {
       bpf::fail(errno, "read the XDP program's counts", kPrivileges);
     }
     FrameCounts total{};
-    for (const CpuState& cpu : cpus) add(total, cpu.frames);
+    for (const FrameCounts& cpu : cpus) add(total, cpu);
+    total.kinds[kRoceV2] += packets_of_recycled_lanes_;
+    for (const Lane& lane : lanes_.first(readers_.size())) total.kinds[kRoceV2] += lane.packets;
     return total;
   }
 
@@ -132,12 +147,21 @@ class LiveFlows::Maps {
     for (uint32_t id = 1; id <= readers_.size(); ++id) {
       if (!is_linked(id)) continue;
       Reader& reader = readers_[id - 1];
-      const uint64_t packets = flow(id).counts.packets;
+      const uint64_t packets = packets_of(id);
       if (std::exchange(reader.packets, packets) != packets || !reader.active_at) {
         reader.active_at = now;
       }
       take_samples(rings_[id - 1], reader);
     }
+  }
+
+  // Shares the samples that the table can afford among the flows that are sending.
+  void pace_timing(Clock::time_point now) {
+    const auto is_active = [&](const Reader& r) {
+      return r.active_at > now - std::chrono::seconds(1);
+    };
+    const int64_t pause_ns = std::ranges::count_if(readers_, is_active) * kNsPerTimedMessage;
+    program_->bss->ticks_between_runs = static_cast<uint32_t>(pause_ns / program_->rodata->tick_ns);
   }
 
   static void take_samples(SampleRing& ring, Reader& reader) {
@@ -161,7 +185,7 @@ class LiveFlows::Maps {
       if (!is_linked(id) || !is_idle(id)) continue;
       const uint32_t peer = flow(id).peer;
       if (is_linked(peer) && !is_idle(peer)) continue;
-      if (flow(id).counts.packets > 0) retired_.push_back(summary_of(id));
+      if (packets_of(id) > 0) retired_.push_back(summary_of(id));
       unlinked_.push_back(id);
     }
     for (const uint32_t id : unlinked_) unlink(id);
@@ -169,10 +193,9 @@ class LiveFlows::Maps {
 
   void unlink(uint32_t id) {
     const uint64_t hash = hash_of_key(&flow(id).key);
-    for (uint32_t probe = 0; probe < kMostProbes; ++probe) {
-      uint64_t expected = index_tag(hash) | id;
-      std::atomic_ref(index_[(index_start(hash) + probe) % index_.size()])
-          .compare_exchange_strong(expected, 0);
+    for (uint32_t& entry : index_[bucket_number(hash) % index_.size()].entries) {
+      uint32_t expected = index_tag(hash) | id;
+      std::atomic_ref(entry).compare_exchange_strong(expected, 0);
     }
     readers_[id - 1].is_unlinked = true;
   }
@@ -181,6 +204,7 @@ class LiveFlows::Maps {
   void recycle_unlinked() {
     for (const uint32_t id : std::exchange(unlinked_, {})) {
       flows_[id - 1] = {};
+      packets_of_recycled_lanes_ += std::exchange(lanes_[id - 1], {}).packets;
       rings_[id - 1] = {};
       readers_[id - 1] = {};
       if (bpf_map_update_elem(bpf_map__fd(program_->maps.free_ids), nullptr, &id, BPF_ANY) != 0) {
@@ -193,8 +217,10 @@ class LiveFlows::Maps {
   Program program_;
   bpf::Mapping index_memory_ = map_array(program_->maps.flow_index);
   bpf::Mapping flow_memory_ = map_array(program_->maps.flows);
+  bpf::Mapping lane_memory_ = map_array(program_->maps.lanes);
   bpf::Mapping ring_memory_ = map_array(program_->maps.rings);
-  std::span<uint64_t> index_ = index_memory_.as<uint64_t>();
+  std::span<Bucket> index_ = index_memory_.as<Bucket>();
+  std::span<Lane> lanes_ = lane_memory_.as<Lane>();
   std::span<LiveFlow> flows_ = flow_memory_.as<LiveFlow>();
   std::span<SampleRing> rings_ = ring_memory_.as<SampleRing>();
 
@@ -203,6 +229,7 @@ class LiveFlows::Maps {
   std::vector<Reader> readers_;  // by id, less one
   std::vector<uint32_t> unlinked_;
   std::vector<FlowSummary> retired_;
+  uint64_t packets_of_recycled_lanes_ = 0;
 };
 
 LiveFlows::LiveFlows(const Options& options) : maps_(std::make_unique<Maps>(options)) {}

@@ -90,6 +90,7 @@ struct Recovery {
   uint32_t rewound_from;
   uint32_t rewound_to;
   uint32_t resent;    // since the requests last went back
+  uint32_t hinted;    // how much of its eagerness to pair the connection has spent
   uint8_t nak;        // the enum Answer that asked for `nak_psn` again, until it comes
   uint8_t doubt;      // whether a timeout may still prove needless
   uint8_t was_acked;  // whether `rewound_to` had been answered already

@@ -6,19 +6,43 @@
 
 SHARED_BEGIN
 
-// The index is a hash table with open addressing. An entry holds a flow's id, with some bits of
-// its hash above it, or 0. A search never stops at an empty entry, so removal needs no tombstone.
-enum { kIdBits = 21, kIdMask = (1 << kIdBits) - 1, kMostProbes = 16, kEntriesPerFlow = 4 };
+// The index is a hash table whose buckets are cache lines. An entry holds a flow's id, with some
+// bits of its hash above it, or 0. A search tries the whole bucket, so removal needs no tombstone.
+enum { kIdBits = 21, kIdMask = (1 << kIdBits) - 1, kBucketEntries = 16 };
 
-SHARED_FN uint32_t index_start(uint64_t hash) {
-  return (uint32_t)(hash >> 40);
+struct Bucket {
+  uint32_t entries[kBucketEntries];
+};
+
+SHARED_FN uint32_t bucket_number(uint64_t hash) {
+  return (uint32_t)(hash >> 44);
 }
 
 SHARED_FN uint32_t index_tag(uint64_t hash) {
   return (uint32_t)(hash >> 29) << kIdBits;
 }
 
-// Times one message of a flow, and up to two of the requests that go out meanwhile. A mark holds
+// All that a flow's next request touches if it is the expected one: a single cache line.
+struct Lane {
+  uint64_t signature;  // of the expected headers, or 0 while the lane is closed
+
+  // These are added to the flow's own counts only by whoever reads them.
+  uint64_t packets;
+  uint64_t bytes;
+  uint64_t payload_bytes;
+  uint64_t messages;
+
+  uint32_t next;
+  uint32_t awaited;
+  uint32_t tick;  // of the latest request
+  uint32_t wake_tick;
+  uint16_t wake_traits;  // the stopwatch wants to see such a request, from `wake_tick` on
+  uint16_t ip_id;
+  uint16_t previous_ip_id;
+  uint16_t leaves_hints;
+};
+
+// Times one message of a flow, and the requests that go out meanwhile, two at a time. A mark holds
 // a sequence number and a time in one word, so that the CPU of the reply cannot read half of it.
 struct Stopwatch {
   uint32_t running;
@@ -53,14 +77,9 @@ struct SampleRing {
   struct TimeSample samples[kRingSamples];
 };
 
-struct CpuState {
-  struct FrameCounts frames;
-  uint32_t tick;
-  uint32_t clock_reads;  // during that tick
-};
-
 #ifdef __cplusplus
-static_assert(sizeof(Stopwatch) == 48 && sizeof(SampleRing) == 264 && sizeof(LiveFlow) % 8 == 0);
+static_assert(sizeof(Bucket) == 64 && sizeof(Lane) == 64);
+static_assert(sizeof(LiveFlow) == 480 && sizeof(SampleRing) == 264);
 #endif
 
 SHARED_END

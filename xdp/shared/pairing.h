@@ -24,6 +24,7 @@ struct Table;
 #define TABLE_FN SHARED_FN
 #endif
 TABLE_FN struct Flow* flow_by_id(struct Table* table, uint32_t id);
+TABLE_FN struct Flow* current_flow_by_id(struct Table* table, uint32_t id);  // to read its sequence
 TABLE_FN struct Flow* find_or_add_flow(struct Table* table, const struct FlowKey* key);
 TABLE_FN struct Hint* hint_at(struct Table* table, uint32_t index);
 
@@ -49,7 +50,7 @@ SHARED_FN void pair(struct Flow* a, struct Flow* b) {
 
 // The flow whose requests a reply answers, if it is known and the reply's number still fits.
 SHARED_FN struct Flow* asker_of(struct Table* table, const struct Flow* flow, uint32_t psn) {
-  struct Flow* asker = flow_by_id(table, flow->peer);
+  struct Flow* asker = current_flow_by_id(table, flow->peer);
   if (asker == NULL || asker->peer != flow->id) return NULL;
   const struct Requests* requests = &asker->requests;
   const bool fits =
@@ -58,21 +59,25 @@ SHARED_FN struct Flow* asker_of(struct Table* table, const struct Flow* flow, ui
 }
 
 // A flow that goes back over answered requests may be a new connection, to a new peer.
-SHARED_FN bool needs_a_peer(const struct Flow* flow) {
-  if (RARELY(flow->requests.troubled) && flow->recovery.resent != 0 && flow->recovery.was_acked) {
-    return true;
-  }
-  return !flow->requests.answered;
+SHARED_FN bool may_have_reconnected(const struct Flow* flow) {
+  return RARELY(flow->requests.troubled) && flow->recovery.resent != 0 && flow->recovery.was_acked;
 }
 
-// A mirror may never show the replies, so after a while only one number in 32 leaves hints. All
-// flows pick the same numbers, which lets them see each other's claims.
-SHARED_FN bool should_leave_hints(const struct Flow* flow, const struct Packet* packet) {
-  enum { kEagerRequests = 64 };
-  if (packet->transport == kUc || !needs_a_peer(flow)) return false;
-  return flow->requests.answered || packet->psn * 0x9E3779B1U >> 27 == 0 ||
-         (uint32_t)psn_diff(packet->psn, flow->recovery.first_psn) < kEagerRequests ||
-         flow->counts.messages < kEagerRequests;
+SHARED_FN bool needs_a_peer(const struct Flow* flow) {
+  return !flow->requests.answered || may_have_reconnected(flow);
+}
+
+// A mirror may never show the replies. So every request leaves hints only for the first 1,024
+// packets or 64 messages, and after that one number in 256 does. All flows pick the same numbers,
+// which lets them see each other's claims.
+enum { kEagerness = 1024, kEagernessOfAMessage = 16 };
+
+SHARED_FN bool is_eager_to_pair(const struct Flow* flow) {
+  return may_have_reconnected(flow) || (needs_a_peer(flow) && flow->recovery.hinted < kEagerness);
+}
+
+SHARED_FN bool is_hinted_number(uint32_t psn) {
+  return psn * 0x9E3779B1U >> 24 == 0;
 }
 
 SHARED_FN void leave_hint(struct Table* table, const struct Flow* flow, enum HintKind kind,
@@ -92,6 +97,20 @@ SHARED_FN void leave_hint(struct Table* table, const struct Flow* flow, enum Hin
   hint->tag = tag;
   hint->value = flow->id;
   hint->claimants = 1;
+}
+
+SHARED_FN void look_for_a_peer(struct Table* table, struct Flow* flow,
+                               const struct Packet* packet) {
+  if (packet->transport == kUc) {
+    flow->recovery.hinted = kEagerness;  // it has no replies
+    return;
+  }
+  if (!is_eager_to_pair(flow) && !is_hinted_number(packet->psn)) return;
+  if (flow->recovery.hinted < kEagerness) {
+    flow->recovery.hinted += packet->traits & kLast ? (uint32_t)kEagernessOfAMessage : 1;
+  }
+  leave_hint(table, flow, kByNumber, packet);
+  leave_hint(table, flow, kByNumberAndPort, packet);
 }
 
 // Returns the id of the only flow that a reply can answer, or 0.

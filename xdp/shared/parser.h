@@ -50,13 +50,10 @@ SHARED_FN uint16_t ip_version_type(uint8_t first_byte) {
 
 SHARED_FN void load_ipv4(const uint8_t* at, struct Address* address) {
   uint32_t bytes;
-  __builtin_memcpy(&bytes, __builtin_assume_aligned(at, HEADER_ALIGNMENT), sizeof bytes);
+  LOAD(bytes, at);
   address->words[0] = 0;
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-  address->words[1] = (uint64_t)bytes << 32 | 0xffff0000;
-#else
-  address->words[1] = 0xffff00000000 | bytes;
-#endif
+  address->words[1] =
+      IS_LITTLE_ENDIAN ? (uint64_t)bytes << 32 | 0xffff0000 : 0xffffULL << 32 | bytes;
 }
 
 // Each IP parser adds the length that its header claims to `wire_bytes`, and returns the protocol.
@@ -83,8 +80,8 @@ SHARED_FN uint8_t parse_ipv6(struct Cursor* cursor, struct Packet* packet) {
   packet->wire_bytes += 40 + load16(ip + 4);
   packet->ip_id = 0;
   packet->ttl = ip[7];
-  __builtin_memcpy(&packet->key.src, __builtin_assume_aligned(ip + 8, HEADER_ALIGNMENT), 16);
-  __builtin_memcpy(&packet->key.dst, __builtin_assume_aligned(ip + 24, HEADER_ALIGNMENT), 16);
+  LOAD(packet->key.src, ip + 8);
+  LOAD(packet->key.dst, ip + 24);
   cursor->at += 40;
 
   uint8_t next = ip[6];
@@ -125,7 +122,7 @@ SHARED_FN uint16_t parse_udp(struct Cursor* cursor, struct Packet* packet) {
   const uint8_t* udp = cursor->at;
   if (!HOLDS(udp, kUdpBytes, cursor->end)) return 0;
   const uint16_t port = load16(udp + 2);
-  if (port == kRocePort) {
+  if (USUALLY(port == kRocePort)) {
     const uint32_t length = load16(udp + 4);
     packet->sport = load16(udp);
     parse_transport(udp + kUdpBytes, cursor->end, length < kUdpBytes ? 0 : length - kUdpBytes,
@@ -134,7 +131,7 @@ SHARED_FN uint16_t parse_udp(struct Cursor* cursor, struct Packet* packet) {
   }
   if (port != kVxlanPort && port != kLinuxVxlanPort) return 0;
   if (!HOLDS(udp, kUdpBytes + kVxlanBytes, cursor->end) || !(udp[8] & kHasVni)) return 0;
-  packet->key.vni = load24(udp + 12);
+  packet->key.vni = load32(udp + 12) >> 8;
   cursor->at += kUdpBytes + kVxlanBytes;
   return kEtherBridged;
 }
@@ -179,7 +176,7 @@ SHARED_FN bool parse_layer(const uint8_t* frame, const uint8_t* end, uint32_t le
   }
 
   uint8_t protocol = kIpNone;
-  if (type == kEtherIpv4) {
+  if (USUALLY(type == kEtherIpv4)) {
     protocol = parse_ipv4(&cursor, packet);
   } else if (type == kEtherIpv6) {
     protocol = parse_ipv6(&cursor, packet);
@@ -191,7 +188,7 @@ SHARED_FN bool parse_layer(const uint8_t* frame, const uint8_t* end, uint32_t le
   if (packet->wire_bytes < framed_bytes) packet->wire_bytes = framed_bytes;
 
   uint32_t inner = 0;
-  if (protocol == kIpUdp) {
+  if (USUALLY(protocol == kIpUdp)) {
     inner = parse_udp(&cursor, packet);
   } else if (protocol == kIpGre) {
     inner = parse_gre(&cursor);

@@ -12,7 +12,7 @@
 #define SHARED_END }
 #define SHARED_FN inline
 #define SHARED_TABLE inline constexpr
-#define HEADER_ALIGNMENT 1
+#define LOAD(value, at) __builtin_memcpy(&(value), at, sizeof(value))
 #define HOLDS(at, bytes, end) ((end) - (at) >= (ptrdiff_t)(bytes))
 #define COUNT(counter, amount) ((counter) += (amount))
 #else
@@ -20,8 +20,8 @@
 #define SHARED_END
 #define SHARED_FN static inline __attribute__((always_inline))
 #define SHARED_TABLE static const
-// Told less, the compiler would load addresses a byte at a time. BPF may load them unaligned.
-#define HEADER_ALIGNMENT 8
+// The compiler would make memcpy() load a byte at a time, though BPF may load unaligned words.
+#define LOAD(value, at) ((value) = *(const typeof(value)*)(at))
 // The verifier learns a bound from this comparison and no other, so the compiler is kept from
 // rewriting it.
 #define HOLDS(at, bytes, end)             \
@@ -34,4 +34,6 @@
 #define COUNT(counter, amount) ((void)__sync_fetch_and_add(&(counter), (amount)))
 #endif
 
+#define IS_LITTLE_ENDIAN (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)

@@ -105,7 +105,7 @@ SHARED_FN bool is_late(const struct Flow* flow, const struct Packet* packet, uin
                                ? flow->requests.holes >> behind & 1
                                : gaps_include(&flow->recovery.request_gaps, packet->psn);
   const bool is_before_capture = psn_diff(flow->recovery.first_psn, packet->psn) > 0 &&
-                                 flow->counts.requests < kHoleBits && flow->recovery.resent == 0;
+                                 behind < 2 * kHoleBits && flow->recovery.resent == 0;
   if (!was_skipped && !is_before_capture) return false;
   if (packet->ttl < last->ttl) return was_skipped;
   if (last->ids == kIdsAdvance && may_be_old(last, packet, at)) return true;

@@ -35,10 +35,7 @@ SHARED_FN void note_headers(struct Flow* flow, const struct Packet* packet) {
 SHARED_FN enum Step follow_request(struct Table* table, struct Flow* flow,
                                    const struct Packet* packet, const struct Moment* at) {
   const enum Step step = track_request(flow, packet, at);
-  if (step != kCopy && RARELY(should_leave_hints(flow, packet))) {
-    leave_hint(table, flow, kByNumber, packet);
-    leave_hint(table, flow, kByNumberAndPort, packet);
-  }
+  if (step != kCopy && needs_a_peer(flow)) look_for_a_peer(table, flow, packet);
   return step;
 }
 

@@ -17,15 +17,20 @@ enum {
 };
 
 SHARED_FN uint16_t load16(const uint8_t* at) {
-  return (uint16_t)(at[0] << 8 | at[1]);
-}
-
-SHARED_FN uint32_t load24(const uint8_t* at) {
-  return (uint32_t)at[0] << 16 | load16(at + 1);
+  uint16_t value;
+  LOAD(value, at);
+  return IS_LITTLE_ENDIAN ? __builtin_bswap16(value) : value;
 }
 
 SHARED_FN uint32_t load32(const uint8_t* at) {
-  return (uint32_t)load16(at) << 16 | load16(at + 2);
+  uint32_t value;
+  LOAD(value, at);
+  return IS_LITTLE_ENDIAN ? __builtin_bswap32(value) : value;
+}
+
+// The last three of four bytes.
+SHARED_FN uint32_t load_low24(const uint8_t* at) {
+  return load32(at) & 0xffffff;
 }
 
 struct Operation {
@@ -85,11 +90,11 @@ SHARED_FN void parse_management(const uint8_t* mad, const uint8_t* end, struct P
   if (load16(mad + 16) == kRep) {
     packet->traits = kConnectReply;
     packet->connection_id = load32(body + 4);
-    packet->connecting_qp = load24(body + 12);
+    packet->connecting_qp = load32(body + 12) >> 8;
   } else if (load16(mad + 16) == kReq && HOLDS(body, 36, end)) {
     packet->traits = kConnectRequest;
     packet->connection_id = load32(body);
-    packet->connecting_qp = load24(body + 32);
+    packet->connecting_qp = load32(body + 32) >> 8;
   }
 }
 
@@ -113,7 +118,7 @@ SHARED_FN uint32_t parse_operation(const uint8_t* bth, const uint8_t* end, struc
   } else if (traits & kHasAeth) {
     if (HOLDS(next, kAethBytes, end)) {
       packet->syndrome = next[0];
-      packet->msn = load24(next + 1);
+      packet->msn = load_low24(next);
     } else {
       // A response is never a NAK, but without its syndrome an ACK might be.
       traits = traits & kResponse ? (uint16_t)(traits & ~kHasAeth) : 0;
@@ -130,8 +135,8 @@ SHARED_FN void parse_transport(const uint8_t* bth, const uint8_t* end, uint32_t 
   packet->kind = kRoceV2Unreadable;
   if (!HOLDS(bth, kBthBytes, end) || length < kBthBytes || (bth[1] & 0x0f) != 0) return;
   packet->kind = kRoceV2;
-  packet->key.dest_qp = load24(bth + 5);
-  packet->psn = load24(bth + 9);
+  packet->key.dest_qp = load_low24(bth + 4);
+  packet->psn = load_low24(bth + 8);
   if (RARELY(bth[0] == kCnpOpcode)) {
     packet->traits = kCnp;
     return;

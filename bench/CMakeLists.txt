@@ -1,0 +1,5 @@
+# Built on request, and with the tests so that it keeps compiling.
+add_executable(xdp_cost xdp_cost.cpp)
+graylink_embed_bpf(xdp_cost xdp_cost)
+target_link_libraries(xdp_cost PRIVATE graylink_xdp)
+set_target_properties(xdp_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
