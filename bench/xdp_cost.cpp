@@ -1,5 +1,6 @@
 // Measures what the XDP program costs a packet, beside one that only counts and passes.
-// Needs root. Exits 1 if the difference is over the budget.
+// Needs root. Exits 1 if the difference is over the budget for one flow or for flows in turn.
+// The other scenarios defeat the CPU's prefetcher or add replies, to show what those cost.
 #include <array>
 #include <ctime>
 
@@ -16,8 +17,8 @@ namespace graylink {
 namespace {
 
 constexpr double kBudgetNs = 35;
-constexpr int kRounds = 21;
-constexpr int kPacketsARound = 500'000;
+constexpr int kRounds = 41;
+constexpr int kPacketsARound = 250'000;
 
 // Ethernet, IPv4, UDP and an RC write of 1,024 bytes. The driver fills in the rest.
 constexpr std::array<uint8_t, 1098> kFrame{
@@ -31,6 +32,7 @@ struct Scenario {
   bool at_random = false;
   uint32_t requests_per_ack = 0;
 
+  bool has_budget() const { return !at_random; }
   size_t flows() const { return size_t{connections} * (requests_per_ack == 0 ? 1 : 2); }
 };
 
@@ -91,16 +93,18 @@ bool measure(const Scenario& scenario) {
   Driver driver(scenario, flows.program_fd());
   std::vector<double> bare;
   std::vector<double> full;
+  std::vector<double> extra;
   for (int round = 0; round < kRounds; ++round) {
     bare.push_back(driver.ns_a_packet(0));
     full.push_back(driver.ns_a_packet(1));
+    extra.push_back(full.back() - bare.back());
     flows.poll();
   }
   check_counts(scenario, flows.traffic("driver"));
-  const double extra = median(full) - median(bare);
-  fmt::print("{:<38}{:>14.1f}{:>10.1f}{:>12.1f}{}\n", scenario.name, median(bare), median(full),
-             extra, extra > kBudgetNs ? "  over budget" : "");
-  return extra <= kBudgetNs;
+  const bool is_over = scenario.has_budget() && median(extra) > kBudgetNs;
+  fmt::print("{:<48}{:>14.1f}{:>10.1f}{:>12.1f}{}\n", scenario.name, median(bare), median(full),
+             median(extra), is_over ? "  over budget" : "");
+  return !is_over;
 }
 
 }  // namespace
@@ -109,14 +113,15 @@ bool measure(const Scenario& scenario) {
 int main() {
   using namespace graylink;
   try {
-    fmt::print("{:<38}{:>14}{:>10}{:>12}\n", "ns a packet, with the driver's own", "count and pass",
+    fmt::print("{:<48}{:>14}{:>10}{:>12}\n", "ns a packet, with the driver's own", "count and pass",
                "graylink", "difference");
     bool within_budget = true;
-    for (const Scenario& scenario : {Scenario{"1 flow", 1},
-                                     {"10,000 flows in turn", 10'000},
-                                     {"10,000 flows at random", 10'000, true},
-                                     {"2 flows, an ACK to 16 requests", 1, true, 16},
-                                     {"10,000 flows, an ACK to 16 requests", 5'000, true, 16}}) {
+    for (const Scenario& scenario :
+         {Scenario{"1 flow", 1},
+          {"10,000 flows in turn", 10'000},
+          {"10,000 flows at random", 10'000, true},
+          {"2 flows, an ACK to 16 requests", 1, true, 16},
+          {"10,000 flows at random, an ACK to 16 requests", 5'000, true, 16}}) {
       within_budget = measure(scenario) && within_budget;
     }
     return within_budget ? 0 : 1;

@@ -48,7 +48,7 @@ class Flows final : public Command {
              {"--mirror-only", "",
               "The interfaces carry nothing but a mirror, so drop each packet once counted",
               &watch_.table.drops_packets},
-             {"--max-flows", "N", "The most flows to follow (default: 65536 live, 1048576 a file)",
+             {"--max-flows", "N", "The most flows to follow (default: 32768 live, 1048576 a file)",
               Bounded{&max_flows_, 1, xdp::LiveFlows::kMostFlows}},
              places_.option(),
              {"--record", "FILE", "Also write observations, for `graylink diagnose`", &record_},

@@ -11,7 +11,7 @@ namespace graylink::xdp {
 // The XDP program and its maps. It sees packets once an Attachment puts it on an interface.
 class LiveFlows {
  public:
-  static constexpr uint32_t kDefaultMaxFlows = 1 << 16;
+  static constexpr uint32_t kDefaultMaxFlows = 1 << 15;
   static constexpr uint32_t kMostFlows = 1 << 20;
 
   // Call poll() about this often. A flow keeps only its latest times.

@@ -68,14 +68,16 @@ SHARED_FN bool has_tag(uint32_t entry, uint64_t hash) {
   return (entry & ~kIdMask) == index_tag(hash);
 }
 
-// The id of the flow that probably has this hash, or 0, without touching any flow.
+// The id of the flow that probably has this hash, found without touching any flow.
 SHARED_FN uint32_t guess_id(uint64_t hash) {
+  enum { kGuesses = 5 };
   struct Bucket* bucket = bucket_of(hash);
-  for (uint32_t attempt = 0; bucket != NULL && attempt < 3; attempt++) {
-    const uint32_t entry = *probe(bucket, hash, attempt);
-    if (USUALLY(has_tag(entry, hash))) return entry & kIdMask;
+  uint32_t entry = 0;
+  for (uint32_t attempt = 0; bucket != NULL && attempt < kGuesses; attempt++) {
+    entry = *probe(bucket, hash, attempt);
+    if (USUALLY(has_tag(entry, hash))) break;
   }
-  return 0;
+  return entry & kIdMask;
 }
 
 SHARED_FN bool names_flow(uint32_t entry, uint64_t hash, const struct FlowKey* key) {

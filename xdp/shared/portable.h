@@ -27,7 +27,7 @@
 #define HOLDS(at, bytes, end)             \
   ({                                      \
     const uint8_t* past = (at) + (bytes); \
-    asm volatile("" : "+r"(past));        \
+    asm("" : "+r"(past));                 \
     past <= (end);                        \
   })
 // For counts that stay exact when several CPUs see one flow.
