@@ -1,15 +1,20 @@
+#include <algorithm>
+#include <iterator>
+
 #include <fmt/core.h>
 
 #include "cli/command.hpp"
 #include "cli/terminal.hpp"
 #include "core/json_writer.hpp"
 #include "verbs/readiness.hpp"
+#include "xdp/readiness.hpp"
 
 namespace graylink::cli {
 namespace {
 
 std::vector<Readiness> check_sensors() {
   std::vector<Readiness> sensors = verbs::check_readiness();
+  std::ranges::move(xdp::check_readiness(), std::back_inserter(sensors));
   sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
   return sensors;
 }

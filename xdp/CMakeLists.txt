@@ -8,6 +8,7 @@ add_library(graylink_xdp STATIC
   observations.cpp
   pcapng.cpp
   read_capture.cpp
+  readiness.cpp
   request_timer.cpp
   timing.cpp
   traffic.cpp

@@ -1,6 +1,7 @@
 #include "xdp/flow_tracker.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -17,7 +18,7 @@ struct Table {
   size_t max_flows = 0;
   std::vector<std::unique_ptr<Entry>> entries;  // by id, less one
   absl::flat_hash_map<FlowKey, Entry*, FlowKeyHash> by_key;
-  std::vector<Hint> hints = std::vector<Hint>(kHints);
+  std::vector<Hint> hints;  // as many as a power of two
 };
 
 Flow* flow_by_id(Table* table, uint32_t id) {
@@ -40,7 +41,7 @@ Flow* find_or_add_flow(Table* table, const FlowKey* key) {
 }
 
 Hint* hint_at(Table* table, uint32_t index) {
-  return &table->hints[index];
+  return &table->hints[index & (table->hints.size() - 1)];
 }
 
 namespace {
@@ -53,6 +54,7 @@ RequestTimer& timer_of(Flow* flow) {
 
 FlowTracker::FlowTracker(size_t max_flows) : table_(std::make_unique<Table>()) {
   table_->max_flows = max_flows;
+  table_->hints.resize(std::min<size_t>(std::bit_ceil(16 * max_flows), kHints));
 }
 
 FlowTracker::~FlowTracker() = default;

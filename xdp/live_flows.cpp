@@ -27,13 +27,6 @@ uint32_t buckets_for(uint32_t max_flows) {
   return std::bit_ceil((2 * max_flows + kBucketEntries - 1) / kBucketEntries);
 }
 
-// The coarse clock advances once a jiffy.
-uint32_t jiffy_ns() {
-  timespec resolution{};
-  clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-  return static_cast<uint32_t>(resolution.tv_nsec);
-}
-
 Program load_program(const LiveFlows::Options& options) {
   int error = 0;
   // Linux before 5.18 knows no frames that span buffers, and refuses a program that allows them.
@@ -42,7 +35,7 @@ Program load_program(const LiveFlows::Options& options) {
     program->rodata->action = options.drops_packets ? XDP_DROP : XDP_PASS;
     program->rodata->max_flows = options.max_flows;
     program->rodata->bucket_mask = buckets_for(options.max_flows) - 1;
-    program->rodata->tick_ns = jiffy_ns();
+    program->rodata->tick_ns = static_cast<uint32_t>(jiffy().count());
     bpf_map__set_max_entries(program->maps.flow_index, buckets_for(options.max_flows));
     for (bpf_map* map :
          {program->maps.flows, program->maps.lanes, program->maps.rings, program->maps.free_ids}) {
@@ -65,6 +58,12 @@ double unix_seconds() {
 }
 
 }  // namespace
+
+std::chrono::nanoseconds jiffy() {
+  timespec resolution{};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+  return std::chrono::nanoseconds(resolution.tv_nsec);
+}
 
 class LiveFlows::Maps {
  public:

@@ -8,6 +8,9 @@
 
 namespace graylink::xdp {
 
+// The kernel's tick, by which the XDP program measures a flow's silences.
+std::chrono::nanoseconds jiffy();
+
 // The XDP program and its maps. It sees packets once an Attachment puts it on an interface.
 class LiveFlows {
  public:

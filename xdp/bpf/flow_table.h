@@ -129,7 +129,3 @@ __noinline uint32_t find_or_add_id(const struct FlowKey* key) {
   }
   return add_flow(key, hash);
 }
-
-SHARED_FN struct Flow* find_or_add_flow(struct Table* table, const struct FlowKey* key) {
-  return flow_by_id(table, find_or_add_id(key));
-}

@@ -50,7 +50,7 @@ __noinline int catch_up(uint32_t id, uint64_t tick) {
   struct Requests* requests = &flow->requests;
   const uint32_t next = lane->next;
   const uint32_t count = (next - requests->end) & 0xffffff;
-  if (count == 0 || requests->last.ids == kNoFrameYet) return 0;
+  if (count == 0) return 0;
 
   requests->holes = count < kHoleBits ? requests->holes << count : 0;
   requests->next = requests->end = requests->written = next;
@@ -94,4 +94,11 @@ __noinline int open_lane(const struct LiveFlow* live, const struct Packet* packe
 SHARED_FN void close_lane(uint32_t id) {
   struct Lane* lane = by_id(&lanes, id);
   if (lane != NULL) lane->signature = 0;
+}
+
+// The caller may start the flow's sequence again, so the lane must expect nothing.
+SHARED_FN struct Flow* find_or_add_flow(struct Table* table, const struct FlowKey* key) {
+  const uint32_t id = find_or_add_id(key);
+  close_lane(id);
+  return flow_by_id(table, id);
 }
