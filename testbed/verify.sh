@@ -26,9 +26,7 @@ verify_path() {
     capture=$!
     wait_until 30 has_ended_or "$capture" capture_is_listening || true
 
-    # Soft-RoCE resends for ever, so a run that counts iterations would never end on a dead path.
-    run_perftest private 30 "$from" "$to" ib_write_bw --duration=1 --size=4096 --tx-depth=8 \
-        --cq-mod=1 &>"$SCRATCH/transfer" || true
+    try_transfer "$from" "$to" &>"$SCRATCH/transfer"
     iterations=$(awk '$1 == 4096 { print $2 }' "$SCRATCH/transfer")
     ((${iterations:-0} == 0)) || delivered=true
 
@@ -46,8 +44,34 @@ verify_path() {
     fi
 }
 
+# Soft-RoCE resends for ever, so a run that counts iterations would never end on a dead path.
+try_transfer() {
+    run_perftest private 30 "$1" "$2" ib_write_bw --duration=1 --size=4096 --tx-depth=8 \
+        --cq-mod=1 || true
+}
+
 capture_is_listening() {
     [[ $(<"$SCRATCH/capture") == *'listening on'* ]]
+}
+
+tracer_is_watching() {
+    [[ $(<"$SCRATCH/tracer") == *watching* ]]
+}
+
+# Tries the transfer again under `graylink drops`, and prints who dropped its packets.
+explain_drops() {
+    local program=${GRAYLINK_PROGRAM:-$PROJECT/build/graylink} tracer
+    if [[ ! -x $program ]]; then
+        echo "not traced, because graylink is not built (scripts/build.sh)"
+        return
+    fi
+    : >"$SCRATCH/tracer"
+    "$program" drops --duration 2m 2>"$SCRATCH/tracer" &
+    tracer=$!
+    wait_until 60 has_ended_or "$tracer" tracer_is_watching || true
+    ! tracer_is_watching || try_transfer "$1" "$2" &>/dev/null
+    kill "$tracer" 2>/dev/null || true
+    wait "$tracer" || cat "$SCRATCH/tracer"
 }
 
 # explain_failure FROM TO CAPTURED DELIVERED
@@ -66,6 +90,9 @@ explain_failure() {
         report+=("transfer: FAILED, ib_write_bw completed no iteration")
         mapfile -t output < <(grep -Ei "error|fail|unable|couldn't|not " "$SCRATCH/transfer")
         report+=("${output[@]/#/  }")
+        explain_drops "$from" "$to" >"$SCRATCH/drops"
+        mapfile -t output <"$SCRATCH/drops"
+        report+=("drops in the kernel:" "${output[@]/#/  }")
     fi
 
     if $captured; then

@@ -1,0 +1,90 @@
+"""Real Soft-RoCE traffic: XDP on the testbed's mirror port, and the kernel's drops."""
+
+import collections
+import json
+import os
+
+import pytest
+from wire_support import PROGRAM, PROJECT, finish, run, started
+
+pytestmark = pytest.mark.vm
+
+MIRROR = [PROGRAM, "flows", "--interface", "m1", "--json"]
+WRITES = "traffic bw --size=4096 --iters=200 --tx-depth=4 --qp=2"
+
+
+def run_testbed(arguments, status=0):
+    return run(PROJECT / "scripts/testbed.sh", *arguments.split(), status=status)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def pair():
+    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
+    run_testbed("down")
+    run_testbed("up --mirror")
+    yield
+    run_testbed("down")
+
+
+@pytest.fixture(scope="module")
+def healthy_run(tmp_path_factory):
+    """What XDP, tcpdump and the drop tracer made of the same writes."""
+    capture = tmp_path_factory.mktemp("wire") / "m1.pcap"
+    with (started(*MIRROR) as xdp,
+          started(PROGRAM, "drops", "--json") as drops,
+          started("tcpdump", "-i", "m1", "-s", "128", "-B", "16384", "-Z", "root", "-w", capture,
+                  "--immediate-mode", "udp port 4791", ready="listening") as tcpdump):
+        run_testbed(WRITES)
+        flows, dropped = json.loads(finish(xdp))["flows"], json.loads(finish(drops))
+        finish(tcpdump)
+    return flows, capture, dropped
+
+
+def test_xdp_counts_what_tshark_counts(healthy_run):
+    flows, capture, _ = healthy_run
+    fields = ["ip.src", "ip.dst", "infiniband.bth.destqp", "frame.len"]
+    lines = run("tshark", "-n", "-r", capture, "-Tfields", *(f"-e{f}" for f in fields)).stdout
+    lengths = collections.defaultdict(list)
+    for src, dst, qp, length in map(str.split, lines.splitlines()):
+        lengths[src, dst, int(qp, 16)].append(int(length))
+    assert sum(map(len, lengths.values())) >= 2 * 200 * 5
+    assert {(f["src"], f["dst"], f["dest_qp"]): (f["packets"], f["bytes"]) for f in flows} == {
+        key: (len(frames), sum(frames)) for key, frames in lengths.items()}
+    assert not any(flow["lost"] or flow["capture_loss"] for flow in flows)
+
+
+def test_delivered_packets_are_not_drops(healthy_run):
+    *_, dropped = healthy_run
+    assert dropped["consumed"] > 0
+    assert [drop for drop in dropped["drops"] if drop.get("interfaces") != ["m1"]] == []
+
+
+def test_a_live_mirror_shows_an_injected_delay(healthy_run):
+    def fastest_us(flows):
+        return [flow["rtt_us"]["min"] for flow in flows if "rtt_us" in flow]
+
+    run_testbed("fault gpu2 gpu1 delay 20ms")
+    with started(*MIRROR, "--mirror-only") as xdp:
+        run_testbed(WRITES.replace("200", "40"))
+        delayed = fastest_us(json.loads(finish(xdp))["flows"])
+    run_testbed("fault gpu2 gpu1 clear")
+    healthy = fastest_us(healthy_run[0])
+    print("fastest round trips:", healthy, delayed)
+    assert len(healthy) == len(delayed) == 2
+    assert max(healthy) < 10_000 and 20_000 <= min(delayed) <= max(delayed) < 30_000
+
+
+def test_a_firewall_drop_is_named_by_drops_and_by_verify():
+    rule = "INPUT -i veth-b -j DROP".split()
+    run("iptables", "-I", *rule)
+    try:
+        with started(PROGRAM, "drops", "--json") as drops:
+            message = run_testbed("verify", status=1).stderr
+            rows = json.loads(finish(drops))["drops"]
+    finally:
+        run("iptables", "-D", *rule)
+    print(message, rows)
+    [drop] = [row for row in rows if row.get("interfaces") != ["m1"]]
+    assert (drop["reason"], drop["interfaces"]) == ("NETFILTER_DROP", ["veth-b"])
+    assert drop["function"] in ("nf_hook_slow", "nft_do_chain") and drop["packets"] > 0
+    assert "NETFILTER_DROP" in message
