@@ -96,7 +96,7 @@ bool looks_like_capture(std::string_view start) {
   // Text may start with the same line ends as pcapng, but has no NUL in the length that follows.
   if (magic == kPcapngMagic) return start.substr(4, 4).find('\0') != std::string_view::npos;
   return std::ranges::any_of(kPcapMagics, [&](std::string_view known) {
-    return magic == known || std::equal(magic.begin(), magic.end(), known.rbegin(), known.rend());
+    return magic == known || magic == std::string(known.rbegin(), known.rend());
   });
 }
 

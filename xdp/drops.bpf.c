@@ -13,7 +13,7 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // Before Linux 5.17 the tracepoint has no third argument.
-const volatile bool has_reasons = true;
+const volatile uint32_t has_reasons = true;
 
 uint64_t overflows = 0;
 
@@ -60,7 +60,6 @@ __noinline int parse_copy(const struct Scratch* copy, struct Layer* layer, struc
   return size <= kCopiedBytes && parse_layer(copy->bytes, copy->bytes + size, 0, layer, packet);
 }
 
-// A packet that is dropped on its way out may have no protocol yet.
 SHARED_FN bool is_roce(const struct sk_buff* skb) {
   const uint32_t only = 0;
   struct Scratch* copy = bpf_map_lookup_elem(&scratch, &only);
@@ -71,6 +70,7 @@ SHARED_FN bool is_roce(const struct sk_buff* skb) {
   if (bpf_probe_read_kernel(copy->bytes, size, BPF_CORE_READ(skb, head) + start) != 0) return false;
   copy->size = size;
 
+  // A packet that is dropped on its way out may have no protocol yet.
   const uint16_t protocol = bpf_ntohs(BPF_CORE_READ(skb, protocol));
   struct Layer layer = {0, protocol != 0 ? protocol : ip_version_type(copy->bytes[0])};
   struct Packet packet = {};

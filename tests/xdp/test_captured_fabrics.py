@@ -17,7 +17,8 @@ LEAVES = {f"gpu{n}": f"leaf{(n + 1) // 2}" for n in range(1, 7)}
 ADDRESSES = {host: f"10.0.{host[3:]}.2" for host in LEAVES}
 SPINES = ["spine1", "spine2"]
 TOPOLOGY = {
-    "hosts": [{"name": h, "nics": [{"name": f"{h}/nic0", "ip": ip}]} for h, ip in ADDRESSES.items()],
+    "hosts": [{"name": host, "nics": [{"name": f"{host}/nic0", "ip": ip}]}
+              for host, ip in ADDRESSES.items()],
     "switches": [{"name": name} for name in sorted({*LEAVES.values(), *SPINES})],
     "links": [{"a": f"{host}/nic0", "b": leaf} for host, leaf in LEAVES.items()]
     + [{"a": a, "b": b} for a in sorted(set(LEAVES.values())) for b in SPINES],

@@ -9,9 +9,13 @@ foreach(source
     xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer
     xdp/timing xdp/traffic xdp/vantage)
   get_filename_component(name ${source} NAME)
+  set(flags ${sanitizers})
+  if(name STREQUAL frames)
+    set(flags -fsanitize=address) # tracing the frame builder would only slow the search
+  endif()
   add_custom_command(
     OUTPUT ${name}.o
-    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=c++20 -O1 -g1 ${sanitizers}
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=c++20 -O1 -g1 ${flags}
             -D_GLIBCXX_ASSERTIONS -I${PROJECT_SOURCE_DIR} -MD -MF ${name}.d
             -c ${PROJECT_SOURCE_DIR}/${source}.cpp -o ${name}.o
     DEPENDS ${PROJECT_SOURCE_DIR}/${source}.cpp
