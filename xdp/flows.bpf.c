@@ -31,7 +31,8 @@ __noinline int on_request(struct LiveFlow* live, const struct Packet* packet, ui
   close_lane(live->flow.id);
   if (step == kResend || step == kFirstRequest) live->stopwatch.running = false;
   if (step != kNewRequest && step != kFirstRequest) return 0;
-  if (packet->transport != kUc) time_request(&live->stopwatch, packet, (uint32_t)tick);
+  const bool expects_replies = live->flow.requests.answered || is_eager_to_pair(&live->flow);
+  if (expects_replies) time_request(&live->stopwatch, packet, (uint32_t)tick);
   return open_lane(live, packet, (uint32_t)tick);
 }
 

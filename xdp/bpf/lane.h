@@ -78,7 +78,8 @@ __noinline int open_lane(const struct LiveFlow* live, const struct Packet* packe
   }
   const uint16_t awaited = awaited_traits(&live->stopwatch);
   const uint32_t rested_at = live->stopwatch.started_tick + ticks_between_runs + 1;
-  lane->wake_traits = awaited != 0 ? awaited : kFirst;
+  // Without replies there is nothing to time.
+  lane->wake_traits = !flow->requests.answered ? 0 : awaited != 0 ? awaited : kFirst;
   // A stopwatch that is past its rest and still running is looked at again after another.
   lane->wake_tick = awaited != 0                      ? tick
                     : (int32_t)(rested_at - tick) > 0 ? rested_at
