@@ -87,7 +87,10 @@ bool is_known_link_type(uint32_t link_type) {
 
 Packet parse_frame(const Frame& frame) {
   Packet packet{};
-  Layer layer = first_layer(frame.link_type, frame.bytes).value_or(Layer{});
+  Layer layer{0, kEtherBridged};
+  if (frame.link_type != kEthernetLink) {
+    layer = first_layer(frame.link_type, frame.bytes).value_or(Layer{});
+  }
   if (layer.type == kInfinibandLayer) packet.kind = kInfiniband;
   if (frame.bytes.empty()) return packet;
   const uint8_t* start = frame.bytes.data();

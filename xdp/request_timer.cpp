@@ -6,21 +6,12 @@
 namespace graylink::xdp {
 namespace {
 
-constexpr int64_t kEchoNs = 100'000;
-constexpr int64_t kLeastTimeoutNs = 500'000;
-constexpr int64_t kMostTimeoutNs = 8'000'000;
 constexpr double kRoundTripsInATimeout = 16;
 
 constexpr size_t kMostInFlight = 1024;
 constexpr size_t kMostUnanswered = 64;  // the capture may not show this flow's replies at all
 
 }  // namespace
-
-Moment RequestTimer::moment(int64_t now) const {
-  const double patience_ns = kRoundTripsInATimeout * 1e3 * timing_.round_trips().least;
-  const double timeout = std::clamp<double>(patience_ns, kLeastTimeoutNs, kMostTimeoutNs);
-  return {.now = now, .echo = kEchoNs, .timeout = static_cast<int64_t>(timeout)};
-}
 
 void RequestTimer::sent(const Packet& request, const Requests& state, int64_t now) {
   // After a gap, this may be the end of another message than the one that began.
@@ -52,6 +43,9 @@ void RequestTimer::answered(const Packet& reply, int64_t now) {
     if (beyond == 0 && request.traits & kWantsReply) {
       timing_.add_round_trip(now - request.sent_at,
                              std::max(request.payload_bytes, reply.payload_bytes), reply.ttl);
+      const double patience_ns = kRoundTripsInATimeout * 1e3 * timing_.round_trips().least;
+      timeout_ns_ =
+          static_cast<int64_t>(std::clamp<double>(patience_ns, kLeastTimeoutNs, kMostTimeoutNs));
     }
     const bool is_latest =
         oldest_ + 1 == in_flight_.size() || psn_diff(reply.psn, in_flight_[oldest_ + 1].psn) < 0;

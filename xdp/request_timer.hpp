@@ -13,7 +13,7 @@ namespace graylink::xdp {
 class RequestTimer {
  public:
   // The spans by which to judge this flow's packets, given its round trips so far.
-  Moment moment(int64_t now) const;
+  Moment moment(int64_t now) const { return {.now = now, .echo = kEchoNs, .timeout = timeout_ns_}; }
 
   // A request that was not sent before, and the state that it left.
   void sent(const Packet& request, const Requests& state, int64_t now);
@@ -26,6 +26,10 @@ class RequestTimer {
   const Timing& timing() const { return timing_; }
 
  private:
+  static constexpr int64_t kEchoNs = 100'000;
+  static constexpr int64_t kLeastTimeoutNs = 500'000;
+  static constexpr int64_t kMostTimeoutNs = 8'000'000;
+
   struct InFlight {
     int64_t sent_at = 0;
     std::optional<int64_t> message_began_at;  // if this ends a message whose start was seen
@@ -34,6 +38,7 @@ class RequestTimer {
     uint16_t traits = 0;
   };
 
+  int64_t timeout_ns_ = kLeastTimeoutNs;
   // A queue, whose front is at `oldest_`.
   std::vector<InFlight> in_flight_;
   size_t oldest_ = 0;
