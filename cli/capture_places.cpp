@@ -66,8 +66,9 @@ std::vector<xdp::Vantage> CapturePlaces::locate(std::span<const xdp::Traffic> so
     for (size_t i = 0; i < sources.size(); ++i) {
       if (!is_for_all && !is_named(sources[i], statement.substr(0, equals))) continue;
       applies = true;
-      xdp::Place& known = stated[i] ? *stated[i] : stated[i].emplace();
+      xdp::Place known = stated[i].value_or(xdp::Place{});
       known.insert(known.end(), place.begin(), place.end());
+      stated[i] = std::move(known);
       if (!place.empty() && !sources[i].flows.empty() && !has_flows_of(sources[i], place)) {
         log::warn("{} has no RoCE to or from {}; check --captured-at", sources[i].source,
                   xdp::to_string(place.front()));
