@@ -124,8 +124,8 @@ class Placer {
   }
 
   // A record's own path wins, unless the told one only fills in its silent hops.
-  PathId path_of(NodeId src, NodeId dst, int32_t sport, PathId own) const {
-    const auto told = told_paths_.find({src, dst, sport});
+  PathId path_of(NodeId from, NodeId to, int32_t sport, PathId own) const {
+    const auto told = told_paths_.find({from, to, sport});
     if (told == told_paths_.end() || told->second == own) return own;
     const auto fills_in = [](const Hop& mine, const Hop& other) {
       return mine.name.empty() || mine == other;
@@ -136,29 +136,29 @@ class Placer {
                : own;
   }
 
-  std::optional<Route> find_route(NodeId src, NodeId dst, PathId path_id) {
-    if (path_id == kNoPath) return router_.route(src, dst);
+  std::optional<Route> find_route(NodeId from, NodeId to, PathId path_id) {
+    if (path_id == kNoPath) return router_.route(from, to);
     const Path& path = evidence_.paths()[path_id];
     const std::vector<Waypoint> hops = waypoints(table_.fabric, path);
     for (size_t i = 0; i < hops.size(); ++i) {
       if (!hops[i].node && !path[i].name.empty()) unknown_hops_.insert(path[i].name);
     }
-    if (auto traced = router_.route(src, hops, dst)) return traced;
+    if (auto traced = router_.route(from, hops, to)) return traced;
     // Without a topology, the gap is a link that no trace has shown. Guessing another way round
     // would charge its faults to healthy links.
     const bool names_a_hop =
         std::ranges::any_of(path, [](const Hop& h) { return !h.name.empty(); });
     if (!is_declared_ && names_a_hop) return std::nullopt;
-    auto untraced = router_.route(src, dst);
+    auto untraced = router_.route(from, to);
     // A path that names nothing is no conflict: bridges do not answer traces.
     if (untraced && names_a_hop) ++contradicted_paths_;
     return untraced;
   }
 
-  std::optional<uint32_t> route_id(NodeId src, NodeId dst, PathId path) {
-    const auto [entry, is_new] = route_ids_.try_emplace({src, dst, path});
+  std::optional<uint32_t> route_id(NodeId from, NodeId to, PathId path) {
+    const auto [entry, is_new] = route_ids_.try_emplace({from, to, path});
     if (!is_new) return entry->second;
-    if (auto route = find_route(src, dst, path)) {
+    if (auto route = find_route(from, to, path)) {
       entry->second = table_.routes.size();
       table_.routes.push_back(std::move(*route));
     }

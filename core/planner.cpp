@@ -82,9 +82,9 @@ class Planner {
 
   // Lanes are taken in turn from a start that differs by pair, so that no 5-tuple is used twice
   // while there are others, and a request and its reply rarely hash alike.
-  uint16_t next_lane(uint32_t src, uint32_t dst) {
-    const uint64_t start = mix(uint64_t{src} << 32 | dst) >> 32;
-    return static_cast<uint16_t>((start + legs_[{src, dst}]) % endpoints_[src].lanes);
+  uint16_t next_lane(uint32_t from, uint32_t to) {
+    const uint64_t start = mix(uint64_t{from} << 32 | to) >> 32;
+    return static_cast<uint16_t>((start + legs_[{from, to}]) % endpoints_[from].lanes);
   }
 
   bool add(uint32_t src, uint32_t dst) {

@@ -6,6 +6,43 @@
 #include <absl/container/flat_hash_set.h>
 
 namespace graylink {
+namespace {
+
+// The links that a flow may take at each stage, grouped by the node that they leave.
+using Stages = std::vector<std::vector<LinkId>>;
+
+void drop_dead_ends(const Topology& fabric, Stages& links) {
+  for (size_t stage = links.size(); stage-- > 1;) {
+    if (links[stage - 1].size() == 1) continue;
+    absl::flat_hash_set<NodeId> onward;
+    for (const LinkId link : links[stage]) onward.insert(fabric.from(link).node);
+    std::erase_if(links[stage - 1],
+                  [&](LinkId link) { return !onward.contains(fabric.to(link).node); });
+  }
+}
+
+Route divide_evenly(const Topology& fabric, NodeId src, const Stages& links) {
+  Route route;
+  absl::flat_hash_map<NodeId, double> here{{src, 1.0}};
+  for (size_t stage = 0; stage < links.size(); ++stage) {
+    absl::flat_hash_map<NodeId, double> next;
+    for (auto first = links[stage].begin(); first != links[stage].end();) {
+      const NodeId node = fabric.from(*first).node;
+      const auto last = std::find_if(first, links[stage].end(),
+                                     [&](LinkId link) { return fabric.from(link).node != node; });
+      const double share = here[node] / static_cast<double>(last - first);
+      for (; first != last; ++first) {
+        next[fabric.to(*first).node] += share;
+        if (share < Router::kLeastShare) continue;
+        route.push_back({*first, static_cast<float>(share), static_cast<uint8_t>(stage)});
+      }
+    }
+    here = std::move(next);
+  }
+  return route;
+}
+
+}  // namespace
 
 std::optional<NodeId> Router::only_switch_of(NodeId node) const {
   const std::span<const LinkId> links = fabric_.links_from(node);
@@ -41,11 +78,10 @@ uint8_t Router::distance(NodeId from, NodeId to) {
   return edge && found != kUnreachable ? static_cast<uint8_t>(found + 1) : found;
 }
 
-// Walks forward over the links that `allowed(stage, link)` admits, discards those from which `dst`
-// cannot be reached, and divides the flow evenly at each switch among the rest.
+// The route over the links that `allowed(stage, link)` admits.
 template <class Allowed>
 std::optional<Route> Router::spread(NodeId src, size_t stages, NodeId dst, Allowed allowed) const {
-  std::vector<std::vector<LinkId>> links(stages);
+  Stages links(stages);
   std::vector<NodeId> frontier{src};
   for (size_t stage = 0; stage < stages; ++stage) {
     std::vector<NodeId> reached;
@@ -60,36 +96,12 @@ std::optional<Route> Router::spread(NodeId src, size_t stages, NodeId dst, Allow
     }
     if (reached.empty()) return std::nullopt;
     std::ranges::sort(reached);
-    reached.erase(std::unique(reached.begin(), reached.end()), reached.end());
+    reached.erase(std::ranges::unique(reached).begin(), reached.end());
     frontier = std::move(reached);
   }
 
-  for (size_t stage = stages; stage-- > 1;) {
-    if (links[stage - 1].size() == 1) continue;
-    absl::flat_hash_set<NodeId> onward;
-    for (const LinkId link : links[stage]) onward.insert(fabric_.from(link).node);
-    std::erase_if(links[stage - 1],
-                  [&](LinkId link) { return !onward.contains(fabric_.to(link).node); });
-  }
-
-  Route route;
-  absl::flat_hash_map<NodeId, double> here{{src, 1.0}};
-  for (size_t stage = 0; stage < stages; ++stage) {
-    absl::flat_hash_map<NodeId, double> next;
-    for (auto first = links[stage].begin(); first != links[stage].end();) {
-      const NodeId node = fabric_.from(*first).node;
-      const auto last = std::find_if(first, links[stage].end(),
-                                     [&](LinkId link) { return fabric_.from(link).node != node; });
-      const double share = here[node] / static_cast<double>(last - first);
-      for (; first != last; ++first) {
-        next[fabric_.to(*first).node] += share;
-        if (share < kLeastShare) continue;
-        route.push_back({*first, static_cast<float>(share), static_cast<uint8_t>(stage)});
-      }
-    }
-    here = std::move(next);
-  }
-  return route;
+  drop_dead_ends(fabric_, links);
+  return divide_evenly(fabric_, src, links);
 }
 
 std::optional<Route> Router::route(NodeId src, NodeId dst) {

@@ -51,7 +51,7 @@ std::optional<std::string> canonical_ip(std::string_view text) {
   if (text.empty() || text.find_first_not_of("0123456789abcdefABCDEF:.") != std::string::npos) {
     return std::nullopt;
   }
-  const std::string spelled(text);
+  std::string spelled(text);
   in6_addr address{};
   if (inet_pton(AF_INET, spelled.c_str(), &address) == 1) return spelled;
   if (inet_pton(AF_INET6, spelled.c_str(), &address) != 1) return std::nullopt;

@@ -59,7 +59,7 @@ void read_node(const JsonValue& value, Node node, Topology& topology) {
 Port read_port(const JsonValue& link, const std::string& side, const Topology& topology) {
   const JsonValue end = link.at(side);
   const auto node = topology.find(end.name());
-  if (!node) end.refuse("name a NIC under \"hosts\" or a switch under \"switches\"");
+  if (!node) end.refuse(R"(name a NIC under "hosts" or a switch under "switches")");
   if (topology.links_from(*node).size() > kMaxPorts) {
     end.refuse(fmt::format("give no node more than {} cables", kMaxPorts));
   }

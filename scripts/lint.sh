@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Usage: lint.sh [--no-tidy]
 # Checks formatting, and runs each language's linter and the Python type checker.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -25,4 +26,4 @@ on '*.py' ':!tests' -- /usr/bin/mypy --cache-dir "${XDG_CACHE_HOME:-$HOME/.cache
 # The sanitize preset has the tests too. Building it makes the generated headers.
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build --preset sanitize --parallel "$(nproc)"
-scripts/tidy.py build/sanitize
+[[ ${1:-} == --no-tidy ]] || scripts/tidy.py build/sanitize

@@ -66,6 +66,7 @@ std::vector<std::pair<uint32_t, Assignment>> ProbePlan::extend() {
       return nics_[members[index]];
     };
     std::vector<ProbeEndpoint> endpoints;
+    endpoints.reserve(group.members.size());
     for (const uint32_t id : group.members) {
       endpoints.push_back({nics_[id].node, static_cast<uint16_t>(nics_[id].endpoint.lanes.size())});
     }

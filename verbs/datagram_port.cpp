@@ -112,7 +112,7 @@ Owned<ibv_qp> DatagramPort::create_qp(uint32_t send_depth, uint32_t receive_dept
   return qp;
 }
 
-void DatagramPort::make_ready(ibv_qp* qp) {
+void DatagramPort::make_ready(ibv_qp* qp) const {
   ibv_qp_attr attributes{};
   attributes.qkey = kQueueKey;
   attributes.port_num = info_.number;

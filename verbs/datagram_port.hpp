@@ -72,7 +72,7 @@ class DatagramPort {
   struct Buffers;
 
   Owned<ibv_qp> create_qp(uint32_t send_depth, uint32_t receive_depth);
-  void make_ready(ibv_qp* qp);
+  void make_ready(ibv_qp* qp) const;
   void post_receive(uint64_t slot);
   std::optional<Arrival> receive(const CompletionQueue::Entry& entry);
 

@@ -8,7 +8,7 @@
 
 #include "verbs/clock.hpp"
 
-struct ibv_context;
+struct ibv_context;  // NOLINT(readability-identifier-naming): libibverbs' name
 
 // Finds the RDMA ports of this host, and how each can be probed.
 namespace graylink::verbs {

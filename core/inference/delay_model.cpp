@@ -131,6 +131,7 @@ void DelayModel::centre_on(Peers& peers, std::span<const double> sorted) {
 void DelayModel::start(Start start) {
   for (Peers& peers : peers_) {
     std::vector<double> times;
+    times.reserve(peers.trials.size());
     for (const uint32_t trial : peers.trials) times.push_back(terms_[trial].time);
     std::ranges::sort(times);
     // The fastest cluster: grow it from the fastest fifth for as long as it takes in more.
