@@ -88,6 +88,21 @@ std::optional<double> Fabric::cross(const std::vector<Link>& links, bool large) 
   return us;
 }
 
+void Fabric::measure(Observation& o, const std::vector<Link>& out, const std::vector<Link>& back) {
+  uint64_t lost_forward = 0;
+  for (int i = 0; i < probes; ++i) {
+    const auto there = cross(out, o.size > 64U);
+    const auto home = there ? cross(back, o.size > 64U) : std::nullopt;
+    if (home && o.rtt_us.size() < 40) o.rtt_us.push_back(*there + *home);
+    o.lost += home ? 0 : 1;
+    lost_forward += there ? 0 : 1;
+  }
+  if (tells_direction) {  // but only a reply can tell it
+    o.lost_forward = o.lost < o.sent ? lost_forward : 0;
+    o.lost_return = o.lost < o.sent ? o.lost - lost_forward : 0;
+  }
+}
+
 std::vector<Observation> Fabric::probe() {
   std::vector<Observation> observations;
   for (const PlannedFlow& flow : plan()) {
@@ -103,18 +118,7 @@ std::vector<Observation> Fabric::probe() {
                     .sent = static_cast<uint64_t>(probes),
                     .path = path(flow.src, flow.dst, flow.lane),
                     .return_path = path(flow.dst, flow.src, flow.return_lane)};
-      uint64_t lost_forward = 0;
-      for (int i = 0; i < probes; ++i) {
-        const auto there = cross(out, size > 64);
-        const auto home = there ? cross(back, size > 64) : std::nullopt;
-        if (home && o.rtt_us.size() < 40) o.rtt_us.push_back(*there + *home);
-        o.lost += home ? 0 : 1;
-        lost_forward += there ? 0 : 1;
-      }
-      if (tells_direction) {  // but only a reply can tell it
-        o.lost_forward = o.lost < o.sent ? lost_forward : 0;
-        o.lost_return = o.lost < o.sent ? o.lost - lost_forward : 0;
-      }
+      measure(o, out, back);
       observations.push_back(std::move(o));
     }
   }

@@ -48,6 +48,7 @@ class Fabric {
 
  private:
   std::optional<double> cross(const std::vector<Link>& links, bool large);
+  void measure(Observation& o, const std::vector<Link>& out, const std::vector<Link>& back);
 
   int spines_;
   int hosts_per_leaf_;
