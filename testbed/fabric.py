@@ -93,7 +93,7 @@ class Fabric:
         """Runs "ib_write_bw" across the spines, a "cpu hog" on every CPU, or "nothing"."""
         loads: dict[str, list[list[str]]] = {
             "nothing": [],
-            # Soft-RoCE's own resends sometimes break a connection, so it is started again.
+            # On Linux 6.1 its connection sometimes breaks, so it is started again.
             "ib_write_bw": [["sh", "-c", 'while :; do "$0" traffic bw --duration=600; done',
                              str(TESTBED)]],
             "cpu hog": [["sh", "-c", "while :; do :; done"]] * (os.cpu_count() or 1),
