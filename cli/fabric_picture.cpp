@@ -29,7 +29,7 @@ Span glyph(std::string_view arrow, State state) {
 class Picture {
  public:
   explicit Picture(const Verdict& verdict)
-      : fabric_(verdict.fabric),
+      : fabric_(*verdict.fabric),
         links_(fabric_.link_count(), State::healthy),
         nodes_(fabric_.nodes().size(), State::healthy) {
     for (const LinkId link : verdict.unobserved) links_[link] = State::unobserved;

@@ -1,6 +1,5 @@
 #include "cli/report.hpp"
 
-#include <cmath>
 #include <cstdio>
 
 #include <fmt/core.h>
@@ -8,6 +7,7 @@
 #include "cli/command.hpp"
 #include "cli/fabric_picture.hpp"
 #include "core/diagnose.hpp"
+#include "core/headline.hpp"
 #include "core/text.hpp"
 
 namespace graylink::cli {
@@ -15,57 +15,8 @@ namespace {
 
 constexpr size_t kMostDetailed = 8;
 
-std::string with_port(const std::string& node, const std::string& port) {
-  return port.empty() || port == node ? node : fmt::format("{} (port {})", node, port);
-}
-
-std::string subject_of(const Finding& finding) {
-  const Suspect& suspect = finding.suspect;
-  if (suspect.kind != Suspect::Kind::link) {
-    std::string label = suspect.label();
-    label.front() = static_cast<char>(std::toupper(label.front()));
-    return finding.symptom == Symptom::absent ? suspect.name : label;
-  }
-  const std::string from = with_port(suspect.from, suspect.from_port);
-  const std::string to = with_port(suspect.to, suspect.to_port);
-  return finding.direction_is_known() ? fmt::format("Link {} → {}", from, to)
-                                      : fmt::format("Cable {} ↔ {}", from, to);
-}
-
-std::string predicate_of(const Finding& finding) {
-  const std::string_view packets = finding.large_packets ? "large packets" : "packets";
-  if (finding.loss_rate)
-    return fmt::format("loses {} of {}", format_percent(*finding.loss_rate), packets);
-  if (finding.added_delay_us) {
-    const std::string delay = format_microseconds(*finding.added_delay_us);
-    return fmt::format("adds {} of delay{}", delay,
-                       finding.large_packets ? " to large packets" : "");
-  }
-  return finding.symptom == Symptom::absent ? "is missing from the check" : "reaches no other NIC";
-}
-
-// Rounded down, so that it never claims certainty.
-std::string format_confidence(double confidence) {
-  return fmt::format("{:.1f}%", std::min(std::floor(confidence * 1000), 999.0) / 10);
-}
-
-std::string headline_of(const Finding& finding) {
-  const std::string statement = fmt::format("{} {}", subject_of(finding), predicate_of(finding));
-  if (finding.symptom == Symptom::absent) return statement + ".";
-  std::string doubt;
-  if (!finding.names_one_cable()) {
-    doubt = finding.alternatives.size() == 1
-                ? fmt::format(", or {} does", finding.alternatives.front().label())
-                : fmt::format(", or one of {} other suspects does", finding.alternatives.size());
-  } else if (!finding.direction_is_known()) {
-    doubt = ", in a direction that round trips cannot tell";
-  }
-  return fmt::format("{}{} (confidence {}).", statement, doubt,
-                     format_confidence(finding.confidence));
-}
-
 void write_headlines(const Verdict& verdict, Page& page) {
-  const size_t links = verdict.fabric.link_count();
+  const size_t links = verdict.fabric->link_count();
   if (verdict.status == Status::healthy) {
     const bool whole = verdict.unobserved.empty();
     const std::string delay =
@@ -114,7 +65,7 @@ void write_unobserved(const Verdict& verdict, Page& page) {
   std::vector<std::string> labels;
   labels.reserve(verdict.unobserved.size());
   for (const LinkId link : verdict.unobserved) {
-    labels.push_back(Suspect::of_link(verdict.fabric, link).label());
+    labels.push_back(Suspect::of_link(*verdict.fabric, link).label());
   }
   page.heading(fmt::format("Unobserved: {}", count_of(labels.size(), "link")));
   page.item("  ", list_some(labels, 6));
@@ -149,7 +100,7 @@ void write_report(const Verdict& verdict, Page& page) {
     page.heading(heading_for(verdict, "Evidence", i));
     write_evidence(verdict.findings[i], page);
   }
-  if (verdict.fabric.link_count() > 0) {
+  if (verdict.fabric->link_count() > 0) {
     std::string title = fmt::format("Fabric: {}, {}", count_of(verdict.flows, "flow"),
                                     count_of(verdict.packets, "packet"));
     if (verdict.typical_rtt_us) {

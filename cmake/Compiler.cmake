@@ -26,3 +26,9 @@ if(CCACHE)
   # Relative paths let every checkout share one cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
 endif()
+
+# The sanitized programs take several times as long to link without it.
+find_program(MOLD mold)
+if(MOLD AND GRAYLINK_SANITIZE)
+  add_link_options(-fuse-ld=mold)
+endif()

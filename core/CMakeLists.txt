@@ -5,6 +5,8 @@ add_library(graylink_core STATIC
   evidence.cpp
   findings.cpp
   flow_table.cpp
+  follow_up.cpp
+  headline.cpp
   inference/delay_model.cpp
   inference/hypothesis.cpp
   inference/incidence.cpp
@@ -12,10 +14,13 @@ add_library(graylink_core STATIC
   inference/search.cpp
   json_reader.cpp
   line_reader.cpp
+  monitor.cpp
   planner.cpp
+  port_record.cpp
   record_reader.cpp
   record_writer.cpp
   routing.cpp
+  tally.cpp
   text.cpp
   topology.cpp
   topology_json.cpp

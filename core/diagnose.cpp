@@ -56,7 +56,7 @@ class Judge {
       verdict_.status = Status::healthy;
     }
     summarise(evidence);
-    verdict_.fabric = std::move(table_.fabric);
+    verdict_.fabric = std::make_shared<const Topology>(std::move(table_.fabric));
     return std::move(verdict_);
   }
 

@@ -35,7 +35,7 @@ std::vector<double> Samples::sorted() const {
   return values;
 }
 
-void Tally::add(const Tally& other) {
+void Sums::add(const Sums& other) {
   sent += other.sent;
   lost += other.lost;
   lost_forward += other.lost_forward;
@@ -81,7 +81,7 @@ void Evidence::add_observation(const Observation& observation) {
   if (is_new) flows_.push_back({.key = key});
   if (!observation.has_counts()) return;
 
-  Tally& tally = flows_[entry->second].tally;
+  Sums& tally = flows_[entry->second].tally;
   tally.add({.sent = observation.sent,
              .lost = observation.lost,
              .lost_forward = observation.lost_forward.value_or(0),

@@ -30,7 +30,7 @@ class Samples {
 };
 
 // The sum of the observations of one flow.
-struct Tally {
+struct Sums {
   uint64_t sent = 0;
   uint64_t lost = 0;
   uint64_t lost_forward = 0;
@@ -40,7 +40,7 @@ struct Tally {
   Samples rtt;
   Samples responder;
 
-  void add(const Tally& other);
+  void add(const Sums& other);
 };
 
 // Everything that the sensors have said, summed by flow. Names stay as the records spelled them,
@@ -78,7 +78,7 @@ class Evidence {
   // A flow whose tally is empty only tells its path.
   struct Flow {
     FlowKey key;
-    Tally tally;
+    Sums tally;
   };
 
   void add(const Record& record);

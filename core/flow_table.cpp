@@ -23,7 +23,7 @@ NicPair unordered(NodeId a, NodeId b) {
   return {std::min(a, b), std::max(a, b)};
 }
 
-bool has_counts(const Tally& tally) {
+bool has_counts(const Sums& tally) {
   return tally.sent > 0 || !tally.rtt.empty();
 }
 

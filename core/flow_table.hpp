@@ -19,7 +19,7 @@ struct Flow {
   int32_t tclass = Evidence::kAbsent;
   uint32_t forward = 0;  // indexes into FlowTable::routes
   uint32_t back = 0;     // the empty route unless the flow has round trips
-  Tally tally;
+  Sums tally;
 };
 
 // The evidence with every name resolved: what inference works on.

@@ -74,6 +74,16 @@ std::vector<JsonValue> JsonValue::items() const {
   return values;
 }
 
+std::vector<std::pair<std::string_view, JsonValue>> JsonValue::fields() const {
+  simdjson::dom::object object;
+  if (element_.get(object) != simdjson::SUCCESS) refuse("give an object");
+  std::vector<std::pair<std::string_view, JsonValue>> values;
+  for (const auto [key, value] : object) {
+    if (!value.is_null()) values.emplace_back(key, JsonValue(value, this, key, 0));
+  }
+  return values;
+}
+
 std::string_view JsonValue::text() const {
   std::string_view value;
   if (element_.get(value) != simdjson::SUCCESS) refuse("give a string");

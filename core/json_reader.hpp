@@ -23,6 +23,7 @@ class JsonValue {
   std::optional<JsonValue> find(std::string_view key) const;
   JsonValue at(std::string_view key) const;
   std::vector<JsonValue> items() const;
+  std::vector<std::pair<std::string_view, JsonValue>> fields() const;  // but not the null ones
 
   bool is_null() const { return element_.is_null(); }
   bool is_array() const { return element_.is_array(); }
@@ -41,6 +42,11 @@ class JsonValue {
   std::optional<T> whole_at(std::string_view key, T most = std::numeric_limits<T>::max()) const {
     const auto value = find(key);
     return value ? std::optional(static_cast<T>(value->whole(most))) : std::nullopt;
+  }
+
+  std::optional<double> number_at(std::string_view key, double least, double most) const {
+    const auto value = find(key);
+    return value ? std::optional(value->number(least, most)) : std::nullopt;
   }
 
   // Throws "links[3].a is 7; REMEDY".

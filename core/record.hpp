@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/port_record.hpp"
 #include "core/topology.hpp"
 
 // What sensors tell the core. docs/formats.md describes each record as a line of JSON.
@@ -91,7 +92,7 @@ struct UnknownRecord {
   std::string kind;
 };
 
-using Record = std::variant<Observation, NicRecord, AbsenceRecord, RecordingHeader, TopologyRecord,
-                            UnknownRecord>;
+using Record = std::variant<Observation, PortRecord, NicRecord, AbsenceRecord, RecordingHeader,
+                            TopologyRecord, UnknownRecord>;
 
 }  // namespace graylink

@@ -39,11 +39,6 @@ std::vector<double> times_at(const JsonValue& json, std::string_view key) {
   return times;
 }
 
-std::optional<double> seconds_at(const JsonValue& json, std::string_view key) {
-  const auto value = json.find(key);
-  return value ? std::optional(value->number(0, 1e15)) : std::nullopt;
-}
-
 Observation::Clock clock_at(const JsonValue& json) {
   const std::string clock = json.name_at("clock");
   if (equal_ignoring_case(clock, "software")) return Observation::Clock::software;
@@ -53,8 +48,8 @@ Observation::Clock clock_at(const JsonValue& json) {
 
 Observation read_observation(const JsonValue& json, Observation::Kind kind) {
   Observation o{.kind = kind,
-                .t = seconds_at(json, "t"),
-                .interval_s = seconds_at(json, "interval_s"),
+                .t = json.number_at("t", 0, kMaxSeconds),
+                .interval_s = json.number_at("interval_s", 0, kMaxSeconds),
                 .src = json.at("src").name(),
                 .dst = json.at("dst").name(),
                 .sport = json.whole_at<uint16_t>("sport"),
@@ -106,6 +101,7 @@ Record read_record(const JsonValue& json) {
   const std::string kind = name_key(json.name_at("kind"));
   if (kind.empty() || kind == "flow") return read_observation(json, Observation::Kind::flow);
   if (kind == "probe") return read_observation(json, Observation::Kind::probe);
+  if (kind == "counters") return read_port_record(json);
   if (kind == "recording") return read_header(json);
   if (kind == "absent") {
     const auto reason = json.find("reason");

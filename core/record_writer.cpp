@@ -48,6 +48,10 @@ Json json_of(const Observation& o) {
   return json;
 }
 
+Json json_of(const PortRecord& port) {
+  return to_json(port);
+}
+
 Json json_of(const NicRecord& nic) {
   Json json = {{"kind", "nic"}, {"name", nic.name}};
   set_known(json, "host", nic.identity.host);

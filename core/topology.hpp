@@ -27,17 +27,19 @@ struct Node {
   Kind kind = Kind::nic;
   std::string name;
   std::string host;  // NICs only
-  std::string guid;  // NICs only: 16 lower-case hex digits
+  std::string guid;  // 16 lower-case hex digits
   std::vector<std::string> addresses;
 
   bool is_nic() const { return kind == Kind::nic; }
 };
 
-// One end of a cable. Empty strings are unknown.
+// One end of a cable. Empty strings and zero rates are unknown.
 struct Port {
   NodeId node = 0;
   std::string name;
   std::string address;
+  float rate_gbps = 0;
+  float possible_gbps = 0;  // what both ends could run at
 };
 
 // What a NIC knows about itself, before anyone has said where it is plugged in.

@@ -95,11 +95,13 @@ std::string_view name_of(Status status) {
 }
 
 std::string_view name_of(Symptom symptom) {
-  return pick(symptom, "delay", "loss", "unreachable", "absent");
+  return pick(symptom, "delay", "loss", "errors", "down", "rate", "light", "pause", "unreachable",
+              "absent");
 }
 
 std::string_view name_of(Cause cause) {
-  return pick(cause, "added_delay", "reduced_rate", "silent_drop", "slow_host", "undetermined");
+  return pick(cause, "corruption", "silent_drop", "reduced_rate", "added_delay", "congestion",
+              "pause_storm", "flap", "slow_host", "driver", "undetermined");
 }
 
 std::string_view name_of(Suspect::Kind kind) {
@@ -111,9 +113,9 @@ std::string to_json_text(const Verdict& verdict) {
   for (const Finding& finding : verdict.findings) findings.push_back(finding_json(finding));
   Json unobserved = Json::array();
   for (const LinkId link : verdict.unobserved) {
-    unobserved.push_back(place_json(Suspect::of_link(verdict.fabric, link)));
+    unobserved.push_back(place_json(Suspect::of_link(*verdict.fabric, link)));
   }
-  Json summary = {{"links", verdict.fabric.link_count()},
+  Json summary = {{"links", verdict.fabric->link_count()},
                   {"flows", verdict.flows},
                   {"packets", verdict.packets}};
   if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);

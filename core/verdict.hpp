@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,8 +12,31 @@
 namespace graylink {
 
 enum class Status { healthy, degraded, unknown };
-enum class Symptom { delay, loss, unreachable, absent };
-enum class Cause { added_delay, reduced_rate, silent_drop, slow_host, undetermined };
+
+enum class Symptom {
+  delay,
+  loss,
+  errors,  // counted by a port, whether or not a flow has lost a packet
+  down,    // the port is down, or went down
+  rate,    // a port or its PCIe link runs below its siblings
+  light,   // optical power is outside the module's limits
+  pause,
+  unreachable,
+  absent,
+};
+
+enum class Cause {
+  corruption,
+  silent_drop,
+  reduced_rate,
+  added_delay,
+  congestion,
+  pause_storm,
+  flap,
+  slow_host,
+  driver,
+  undetermined,
+};
 
 // Something that can be at fault.
 struct Suspect {
@@ -36,6 +60,7 @@ struct Suspect {
 };
 
 struct Finding {
+  uint64_t id = 0;  // a Monitor's finding keeps it for as long as it is open
   Suspect suspect;
   std::vector<Suspect> alternatives;  // those that the evidence cannot tell from the suspect
   Symptom symptom = Symptom::delay;
@@ -44,6 +69,8 @@ struct Finding {
   std::optional<double> added_delay_us;
   std::optional<double> loss_rate;
   bool large_packets = false;  // the size of the fault holds for large packets, and small do better
+  std::optional<double> began;  // by the evidence's clock, if it was not there from the start
+  std::optional<double> ended;
   std::vector<std::string> evidence;
   std::vector<std::string> next_steps;
 
@@ -52,13 +79,41 @@ struct Finding {
   bool direction_is_known() const;
 };
 
+// What the flows over one link saw, leaving out those that a finding elsewhere explains.
+struct LinkReading {
+  float packets = 0;
+  float lost = 0;
+  float delay_us = 0;  // how much slower than their peers they were
+  bool timed = false;  // whether delay_us is known
+};
+
+struct Period {
+  double begin = 0;
+  double end = 0;
+  std::vector<LinkReading> links;  // by LinkId
+};
+
+// What one 5-tuple saw: in a Monitor lately, and otherwise in all of the evidence.
+struct FlowReading {
+  NodeId src = 0;
+  NodeId dst = 0;
+  float sent = 0;
+  float lost = 0;
+  float rtt_us = 0;    // 0 if it was not timed
+  float delay_us = 0;  // how much slower than its peers it was
+};
+
 struct Verdict {
   Status status = Status::unknown;
   std::vector<Finding> findings;
+  std::vector<Finding> doubts;  // too weak to blame anything; more probes would settle them
   std::vector<LinkId> unobserved;
   std::vector<std::string> notes;
 
-  Topology fabric;  // as declared, or as traced
+  // As declared, or as traced. It is never null, and its ids hold for this verdict only.
+  std::shared_ptr<const Topology> fabric = std::make_shared<const Topology>();
+  std::vector<Period> periods;  // in order
+  std::vector<FlowReading> flow_readings;
   uint64_t flows = 0;
   uint64_t packets = 0;
   std::optional<double> typical_rtt_us;

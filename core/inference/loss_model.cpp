@@ -43,7 +43,7 @@ double effect_of(double rate) {
 
 // Whether a probe's losses can be split by direction. The last few of a run cannot, because no
 // later reply tells of them, and are left out. If most cannot, the path is dead one way or both.
-bool splits_by_direction(const Tally& tally) {
+bool splits_by_direction(const Sums& tally) {
   const uint64_t placed = tally.lost_forward + tally.lost_return;
   return tally.knows_direction && tally.lost < tally.sent &&
          tally.lost - placed <= std::max<uint64_t>(2, placed);
@@ -55,7 +55,7 @@ LossModel::LossModel(const FlowTable& table) : link_count_(table.fabric.link_cou
   const uint32_t largest = table.largest_size();
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
     const Flow& flow = table.flows[id];
-    const Tally& tally = flow.tally;
+    const Sums& tally = flow.tally;
     const double large = flow.size == 0 || flow.size > largest / 2 ? 1 : 0;
     using enum Trial::Legs;
     if (flow.kind == Observation::Kind::flow) {

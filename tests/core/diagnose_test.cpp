@@ -236,7 +236,7 @@ TEST_F(Diagnose, ALinkThatNoFlowCrossesIsUnobserved) {
   EXPECT_EQ(verdict.status, Status::healthy);
   std::set<std::string> unobserved;
   for (const LinkId link : verdict.unobserved)
-    unobserved.insert(Suspect::of_link(verdict.fabric, link).label());
+    unobserved.insert(Suspect::of_link(*verdict.fabric, link).label());
   EXPECT_EQ(unobserved, either_way({"leaf3", "gpu6/nic0"}));
 }
 
@@ -258,7 +258,7 @@ TEST_F(Diagnose, WithoutATopologyThePathsMakeOne) {
   fabric.topology = {};
   const Verdict verdict = fabric.diagnose(observations);
   EXPECT_EQ(groups_of(verdict), exactly({uplink}));
-  EXPECT_EQ(verdict.fabric.link_count(), 24);
+  EXPECT_EQ(verdict.fabric->link_count(), 24);
 }
 
 TEST_F(Diagnose, NicsThatNeverReachedEachOtherAreNotLossUnlessCablesJoinThem) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/planner.hpp"
+#include "core/verdict.hpp"
+
+namespace graylink {
+
+// A flow to probe faster than the plan does, for a few seconds.
+struct FollowUp {
+  PlannedFlow flow;
+  double probes_per_second = 0;  // both sizes together; a probe is one packet from each end
+};
+
+// Chooses the probes that would settle the verdict's doubts and separate its findings from their
+// alternatives. `endpoints` are nodes of the verdict's fabric. A flow that is not yet in `plan` is
+// a guess at a path: add it, trace it, and ask again. No NIC sends or answers more than
+// `packets_per_second` of these.
+std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
+                                      std::span<const ProbeEndpoint> endpoints,
+                                      std::span<const PlannedFlow> plan, const PathLookup& traced,
+                                      double packets_per_second);
+
+}  // namespace graylink

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/tally.hpp"
+#include "core/verdict.hpp"
+
+namespace graylink {
+
+// What a cable's delay normally is, learned over time. It is worth keeping across restarts.
+struct CableHistory {
+  std::string cable;     // its two ends, as a key
+  float small_us = 0;    // each way, against a typical cable
+  float large_us = 0;    // the same for large packets
+  float ceiling_us = 0;  // more than this is a change, not the cable's length
+};
+
+// Runs the core continuously over a sliding window. A finding opens once, keeps its `id`, and
+// closes once. Times are seconds on any one clock that never steps; `t` in a record is ignored.
+class Monitor {
+ public:
+  static constexpr double kWindowSeconds = 30;
+
+  // Stands for a flow's names, ports, size and paths, so that its tallies cost no lookup.
+  using FlowId = uint64_t;
+
+  struct Update {
+    Verdict verdict;  // its findings are the open ones, and it has one period: the latest
+    std::vector<Finding> opened;
+    std::vector<Finding> closed;
+  };
+
+  explicit Monitor(Topology declared);
+  Monitor(Monitor&&) noexcept;
+  Monitor& operator=(Monitor&&) noexcept;
+  ~Monitor();
+
+  // A record that has just arrived. A TopologyRecord adds to the declared topology.
+  void add(const Record& record, double now);
+
+  // The flow of observations like this one, whose counts are not looked at.
+  FlowId flow(const Observation& like, double now);
+
+  // Counts for the second that ended `now`. Returns false, and does nothing, if the flow has been
+  // idle for so long that it was forgotten: ask for its id again.
+  [[nodiscard]] bool add(FlowId flow, const Tally& tally, double now);
+
+  // The hosts that should be reporting and are not. Each is a finding until a later call omits it.
+  void set_absent(std::vector<AbsenceRecord> hosts);
+
+  // Forgets the probes to and from these NICs since a time, because their agent was not answering.
+  void excuse(std::span<const std::string> nics, double since);
+
+  // Meant to be called about once a second.
+  Update update(double now);
+
+  std::vector<CableHistory> history() const;
+  void restore(std::span<const CableHistory> history);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace graylink
