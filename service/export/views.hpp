@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/port_record.hpp"
+#include "core/verdict.hpp"
+
+// What the hub and the agent show of themselves to the exporters and the page. Times are Unix
+// seconds, counts run from the start of the process, and whatever is unknown is absent.
+namespace graylink::service {
+
+struct AgentHealth {
+  enum class State { reporting, troubled, silent };
+
+  std::string host;
+  std::string version;
+  State state = State::reporting;
+  double last_heard = 0;
+  uint32_t nics = 0;
+  std::vector<std::string> problems;  // a sensor that cannot run, and why
+  std::optional<double> cpu_ratio;    // of one core
+  std::optional<uint64_t> resident_bytes;
+  std::optional<uint64_t> spooled_bytes;
+};
+
+struct SilenceView {
+  std::string target;  // as the operator named it
+  std::string reason;
+  double until = 0;
+  std::vector<uint64_t> findings;  // the ids of the open findings that it covers
+};
+
+struct HubCounts {
+  uint64_t batches = 0;  // accepted: agents' reports and posted observations
+  uint64_t duplicate_batches = 0;
+  uint64_t received_bytes = 0;
+  std::map<std::string, uint64_t> refused;  // requests, by a reason from a fixed set of words
+  uint64_t store_errors = 0;
+  uint64_t webhook_errors = 0;
+  bool store_up = true;
+  double update_seconds = 0;  // how long the latest run of the core took
+};
+
+// The hub at one moment. It is shared between threads, and never changed once published.
+struct HubView {
+  double now = 0;
+  double started = 0;
+  double clock_offset = 0;  // added to a time in a Verdict or a Finding, it gives Unix seconds
+
+  std::shared_ptr<const Verdict> verdict = std::make_shared<const Verdict>();
+  std::vector<Finding> closed;  // the most recent, newest first
+  std::vector<AgentHealth> agents;
+  std::vector<SilenceView> silences;
+  HubCounts counts;
+};
+
+struct LinkSample {
+  double begin = 0;
+  double end = 0;
+  LinkReading reading;
+};
+
+// One link's stored readings since a time, oldest first, at any resolution. It may throw Error.
+using LinkHistory =
+    std::function<std::vector<LinkSample>(const Topology& fabric, LinkId link, double since)>;
+
+struct ProbeTotals {
+  std::string device;
+  uint32_t port = 1;
+  uint64_t sent = 0;
+  uint64_t lost = 0;
+  uint32_t flows = 0;
+  std::optional<double> median_rtt_us;  // lately
+};
+
+struct PortTotals {
+  std::string device;
+  uint32_t port = 1;
+  std::map<std::string, uint64_t> counters;  // totals, under the driver's own names
+  std::map<Count, uint64_t> counts;          // totals of those with a shared meaning
+  PortRecord state;                          // of which `up`, the rates and the light are used
+};
+
+struct CollectorRun {
+  std::string name;
+  bool success = false;
+  double seconds = 0;
+};
+
+struct AgentView {
+  double started = 0;
+  std::vector<ProbeTotals> probes;
+  std::vector<PortTotals> ports;
+  std::vector<CollectorRun> collectors;
+  std::optional<bool> hub_up;  // absent when it has no hub
+  uint64_t spooled_bytes = 0;
+  uint64_t dropped_reports = 0;  // because the spool was full
+};
+
+}  // namespace graylink::service
