@@ -1,0 +1,39 @@
+#pragma once
+
+#include "counters/totals.hpp"
+
+namespace graylink::counters {
+
+// How the last poll of a switch went.
+struct SwitchStatus {
+  std::string name;
+  std::string problem;  // empty if it answered
+  double duration_s = 0;
+};
+
+// Polls the ports of switches by SNMP, all at once and on a thread of its own, so that a switch
+// that does not answer holds up nothing. It is used as a Collector is, and its sweeps go to
+// port_records() likewise.
+class SwitchPoller {
+ public:
+  // Reads the file of switches that docs/counters.md describes. Throws Error if it is bad.
+  explicit SwitchPoller(const std::string& path);
+  ~SwitchPoller();
+
+  void start();
+  Sweep collect(std::chrono::milliseconds patience = {});
+
+  Sweep sweep(std::chrono::milliseconds patience) {
+    start();
+    return collect(patience);
+  }
+
+  // Of the switches whose first poll has ended.
+  std::vector<SwitchStatus> statuses() const;
+
+ private:
+  class Switches;
+  std::unique_ptr<Switches> switches_;
+};
+
+}  // namespace graylink::counters
