@@ -3,6 +3,7 @@ add_library(graylink_core STATIC
   diagnose.cpp
   discovery.cpp
   evidence.cpp
+  fans.cpp
   findings.cpp
   flow_table.cpp
   follow_up.cpp

@@ -40,6 +40,7 @@ class Placer {
     collect_paths();
     find_reachable_pairs();
     if (!is_declared_) discover_fabric();
+    router_.emplace(table_.fabric);
     for (const Evidence::Flow& flow : evidence_.flows()) {
       if (has_counts(flow.tally)) place_flow(flow);
     }
@@ -137,19 +138,19 @@ class Placer {
   }
 
   std::optional<Route> find_route(NodeId from, NodeId to, PathId path_id) {
-    if (path_id == kNoPath) return router_.route(from, to);
+    if (path_id == kNoPath) return router_->route(from, to);
     const Path& path = evidence_.paths()[path_id];
     const std::vector<Waypoint> hops = waypoints(table_.fabric, path);
     for (size_t i = 0; i < hops.size(); ++i) {
       if (!hops[i].node && !path[i].name.empty()) unknown_hops_.insert(path[i].name);
     }
-    if (auto traced = router_.route(from, hops, to)) return traced;
+    if (auto traced = router_->route(from, hops, to)) return traced;
     // Without a topology, the gap is a link that no trace has shown. Guessing another way round
     // would charge its faults to healthy links.
     const bool names_a_hop =
         std::ranges::any_of(path, [](const Hop& h) { return !h.name.empty(); });
     if (!is_declared_ && names_a_hop) return std::nullopt;
-    auto untraced = router_.route(from, to);
+    auto untraced = router_->route(from, to);
     // A path that names nothing is no conflict: bridges do not answer traces.
     if (untraced && names_a_hop) ++contradicted_paths_;
     return untraced;
@@ -160,7 +161,13 @@ class Placer {
     if (!is_new) return entry->second;
     if (auto route = find_route(from, to, path)) {
       entry->second = table_.routes.size();
-      table_.routes.push_back(std::move(*route));
+      Crossings& crossings = table_.routes.emplace_back();
+      for (uint8_t stage = 0; const FanId fan : *route) {
+        for (const LinkId link : router_->fans().links(fan)) {
+          crossings.push_back({link, router_->fans().share(fan), stage});
+        }
+        ++stage;
+      }
     }
     return entry->second;
   }
@@ -277,7 +284,7 @@ class Placer {
 
   const Evidence& evidence_;
   FlowTable table_;
-  Router router_{table_.fabric};
+  std::optional<Router> router_;
   bool is_declared_ = false;
   std::vector<NodeId> nodes_;  // by the evidence's name
   std::vector<Trace> traces_;
@@ -297,16 +304,6 @@ class Placer {
 
 uint32_t FlowTable::largest_size() const {
   return flows.empty() ? 0 : std::ranges::max_element(flows, {}, &Flow::size)->size;
-}
-
-std::vector<Waypoint> waypoints(const Topology& fabric, const Path& path) {
-  std::vector<Waypoint> hops(path.size());
-  for (size_t i = 0; i < path.size(); ++i) {
-    const auto node = fabric.find(path[i].name);
-    if (!node || fabric.node(*node).is_nic()) continue;
-    hops[i] = {node, fabric.link_into(*node, path[i].port.empty() ? path[i].name : path[i].port)};
-  }
-  return hops;
 }
 
 FlowTable place_flows(const Evidence& evidence, const Topology& declared) {

@@ -9,6 +9,17 @@
 
 namespace graylink {
 
+struct Crossing {
+  LinkId link = 0;
+  float share = 1;
+  uint8_t stage = 0;
+};
+using Crossings = std::vector<Crossing>;
+
+inline size_t length(const Crossings& route) {
+  return route.empty() ? 0 : route.back().stage + size_t{1};
+}
+
 // One 5-tuple at one packet size, placed on the fabric.
 struct Flow {
   Observation::Kind kind = Observation::Kind::flow;
@@ -28,7 +39,7 @@ struct FlowTable {
   static constexpr size_t kMaxCrossings = 100'000'000;
 
   Topology fabric;
-  std::vector<Route> routes;
+  std::vector<Crossings> routes;
   std::vector<Flow> flows;
   std::vector<NodeId> isolated;  // NICs that reach no one while the NICs that they tried do
   std::vector<std::string> notes;
@@ -39,8 +50,5 @@ struct FlowTable {
 // Places the evidence on the declared topology, else on the one that it recorded, else on the one
 // that its traces reveal.
 FlowTable place_flows(const Evidence& evidence, const Topology& declared);
-
-// A path in the fabric's terms. A hop that the fabric does not know is left open.
-std::vector<Waypoint> waypoints(const Topology& fabric, const Path& path);
 
 }  // namespace graylink

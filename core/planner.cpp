@@ -5,8 +5,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "core/flow_table.hpp"
 #include "core/random.hpp"
+#include "core/routing.hpp"
 #include "core/text.hpp"
 
 namespace graylink {
@@ -68,8 +68,10 @@ class Planner {
     auto route =
         path != nullptr ? router_.route(from, waypoints(fabric_, *path), to) : std::nullopt;
     if (!route) route = router_.route(from, to);
-    for (const Crossing& crossing : route.value_or(Route{}))
-      coverage_[crossing.link] += crossing.share;
+    for (const FanId fan : route.value_or(Route{})) {
+      for (const LinkId link : router_.fans().links(fan))
+        coverage_[link] += router_.fans().share(fan);
+    }
   }
 
   void count(const PlannedFlow& flow) {

@@ -38,7 +38,7 @@ Incidence::Incidence(const FlowTable& table, const Model& model)
   }
 }
 
-void Incidence::add_leg(uint32_t trial, const Route& route, uint16_t first_stage) {
+void Incidence::add_leg(uint32_t trial, const Crossings& route, uint16_t first_stage) {
   std::map<std::pair<uint16_t, NodeId>, float> arrivals;
   for (const Crossing& crossing : route) {
     const auto stage = static_cast<uint16_t>(first_stage + 2 * crossing.stage);

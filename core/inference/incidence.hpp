@@ -30,7 +30,7 @@ class Incidence {
   double log_prior(SuspectId suspect) const;
 
  private:
-  void add_leg(uint32_t trial, const Route& route, uint16_t first_stage);
+  void add_leg(uint32_t trial, const Crossings& route, uint16_t first_stage);
   void add(SuspectId suspect, const Touch& touch);
 
   const Topology& fabric_;

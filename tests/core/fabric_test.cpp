@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "core/discovery.hpp"
-#include "core/flow_table.hpp"
+#include "core/routing.hpp"
 #include "tests/core/synthetic.hpp"
 
 namespace graylink::synthetic {
@@ -15,9 +15,13 @@ const Path* nothing_traced(uint32_t /*src*/, uint32_t /*dst*/, uint16_t /*lane*/
   return nullptr;
 }
 
-std::map<std::string, float> shares_of(const Topology& fabric, const Route& route) {
+std::map<std::string, float> shares_of(const Topology& fabric, const Fans& fans,
+                                       const Route& route) {
   std::map<std::string, float> shares;
-  for (const Crossing& c : route) shares[Suspect::of_link(fabric, c.link).label()] += c.share;
+  for (const FanId fan : route) {
+    for (const LinkId link : fans.links(fan))
+      shares[Suspect::of_link(fabric, link).label()] += fans.share(fan);
+  }
   return shares;
 }
 
@@ -54,9 +58,9 @@ TEST(Router, SpreadsAnUnknownHopOverThePathsThatFit) {
   const auto through = [&](const Path& path) {
     return router.route(src, waypoints(fabric, path), dst);
   };
-  EXPECT_EQ(shares_of(fabric, *router.route(src, dst)), even);
-  EXPECT_EQ(shares_of(fabric, *through({{}, {}, {}})), even);
-  EXPECT_EQ(through({{}, {"SPINE2"}, {}})->size(), 4);
+  EXPECT_EQ(shares_of(fabric, router.fans(), *router.route(src, dst)), even);
+  EXPECT_EQ(shares_of(fabric, router.fans(), *through({{}, {}, {}})), even);
+  EXPECT_EQ(shares_of(fabric, router.fans(), *through({{}, {"SPINE2"}, {}})).size(), 4);
   EXPECT_FALSE(through({{"leaf2"}, {}, {}}));
   EXPECT_FALSE(through({{"leaf1"}, {"leaf3"}}));
 }
