@@ -49,8 +49,10 @@ enum class Count : uint8_t {
   tx_discards,
   tx_wait,
   pcie_stalls,
+  // Calls that failed in the driver, and states that it and an application disagree on.
+  driver_errors,
 };
-constexpr size_t kCountKinds = static_cast<size_t>(Count::pcie_stalls) + 1;
+constexpr size_t kCountKinds = static_cast<size_t>(Count::driver_errors) + 1;
 
 std::string_view name_of(Count count);
 std::optional<Count> count_named(std::string_view name);
