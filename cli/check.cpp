@@ -11,6 +11,7 @@
 #include "cli/report.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "service/access.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -26,17 +27,6 @@ uint8_t flag_or_nccl(std::optional<int64_t> flag, const char* variable, uint8_t 
   if (flag) return static_cast<uint8_t>(*flag);
   const long value = std::strtol(environment(variable).c_str(), nullptr, 0);
   return value >= 0 && value <= most ? static_cast<uint8_t>(value) : 0;
-}
-
-std::string read_token() {
-  std::string token = environment("GRAYLINK_TOKEN");
-  token.erase(token.find_last_not_of(" \r\n") + 1);
-  if (printable(token) != token || token.size() > 1024) {
-    throw Error(
-        "GRAYLINK_TOKEN is too long or holds a control character; use up to 1,024 letters and "
-        "digits");
-  }
-  return token;
 }
 
 class Check final : public Command {
@@ -98,7 +88,7 @@ Examples:
       throw Error("--record cannot share standard output with the verdict; name a file");
     }
     settings_.membership = service::find_membership(membership_, environment);
-    settings_.token = read_token();
+    settings_.token = service::read_token("");
     if (settings_.membership.rank == 0) settings_.hub.topology = read_topologies(topologies_);
     settings_.hub.service = {flag_or_nccl(tclass_, "NCCL_IB_TC", 255),
                              flag_or_nccl(sl_, "NCCL_IB_SL", 15)};

@@ -8,6 +8,8 @@
 #include "core/diagnose.hpp"
 #include "core/error.hpp"
 #include "core/record_json.hpp"
+#include "core/text.hpp"
+#include "service/access.hpp"
 #include "service/agent.hpp"
 
 namespace graylink::service {
@@ -49,6 +51,28 @@ class Recorder {
   std::string failure_;
 };
 
+HttpServer::Options rendezvous_at(HostPort address, const std::string& token) {
+  if (!HttpServer::is_loopback(address.host) && token.empty()) {
+    throw Error(
+        "listening on {} is beyond loopback and needs a token; give every rank the same "
+        "one, as in: export GRAYLINK_TOKEN=$(openssl rand -hex 16)",
+        address.text());
+  }
+  // A host's own name often resolves to loopback, while others know it by another address.
+  if (!token.empty() && !canonical_ip(address.host) && address.host != "localhost") {
+    address.host.clear();
+  }
+  const auto gate = [token](const HttpRequest& request) -> std::optional<HttpResponse> {
+    if (!token.empty() && !bears(request, token)) {
+      return {{401, "the token is missing or wrong; give every rank the same GRAYLINK_TOKEN"}};
+    }
+    if (request.path != kSyncPath) return {{404, "there is nothing at this path"}};
+    if (request.method != "POST") return {{405, "only POST is served here"}};
+    return std::nullopt;
+  };
+  return {.address = std::move(address), .gate = gate};
+}
+
 // Rank 0's part: the hub, the server that the others reach it by, and the evidence that it gathers.
 class Leader {
  public:
@@ -58,11 +82,10 @@ class Leader {
         hub_(
             std::move(settings.hub), [this](const Record& record) { keep(record); }, Clock::now()) {
     if (const std::optional<HostPort>& address = settings.membership.rendezvous) {
-      server_.emplace(
-          *address, settings.token, [this](std::string_view path, const std::string& body) {
-            return path == kSyncPath ? HttpResponse{200, encode(sync(decode_report(body)))}
-                                     : HttpResponse{404, "there is nothing at this path"};
-          });
+      server_.emplace(rendezvous_at(*address, settings.token),
+                      [this](const HttpRequest& request, const HttpServer::Reply& reply) {
+                        reply({200, encode(sync(decode_report(request.body)))});
+                      });
     }
   }
 
@@ -130,7 +153,7 @@ class Leader {
 
 std::optional<int> follow(Agent& agent, const CheckSettings& settings, const HostPort& leader,
                           const std::stop_token& stop) {
-  HttpClient client(leader, settings.token);
+  HttpClient client({.server = leader}, {.token = settings.token});
   const auto sync = [&](const AgentReport& report) {
     HttpResponse response;
     try {

@@ -77,20 +77,6 @@ HostPort find_rendezvous(const Environment& environment, bool all_local) {
 
 }  // namespace
 
-HostPort parse_host_port(std::string_view text, std::string_view source) {
-  const size_t colon = text.rfind(':');
-  std::string_view host = text.substr(0, colon);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (bracketed) host = host.substr(1, host.size() - 2);
-  if (colon == std::string_view::npos || host.empty() ||
-      (!bracketed && host.find_first_of(":[/") != std::string_view::npos)) {
-    throw Error("{} cannot be {}; give HOST:PORT, or [ADDRESS]:PORT for IPv6", source, quote(text));
-  }
-  const uint32_t port =
-      parse_number(text.substr(colon + 1), fmt::format("the port of {}", source), 1, UINT16_MAX);
-  return {std::string(host), static_cast<uint16_t>(port)};
-}
-
 std::string first_host(std::string_view list) {
   std::string host;
   while (!list.empty() && list.front() != ',') {

@@ -29,9 +29,6 @@ using Environment = std::function<std::string(const char* name)>;
 // because each may run inside the next.
 Membership find_membership(const MembershipFlags& flags, const Environment& environment);
 
-// "HOST:PORT" or "[IPV6]:PORT". `source` names where the text came from, for errors.
-HostPort parse_host_port(std::string_view text, std::string_view source);
-
 // The first host of a Slurm host list: "gpu01" of "gpu[01-04,07],login".
 std::string first_host(std::string_view list);
 

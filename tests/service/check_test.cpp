@@ -61,28 +61,6 @@ TEST(Launcher, FlagsWinAndMistakesAreExplained) {
   }
 }
 
-HttpResponse echo(std::string_view /*path*/, const std::string& body) {
-  return {200, body};
-}
-
-TEST(Http, NeedsTheTokenAndBoundsTheBody) {
-  const HttpServer server({"127.0.0.1", 0}, "secret", echo);
-  const auto post = [&](const std::string& token, const std::string& body) {
-    return HttpClient({"127.0.0.1", server.port()}, token).post("/", body);
-  };
-  EXPECT_EQ(post("secret", "hello").body, "hello");
-  for (const char* wrong : {"", "secre", "secreT", "secretBearer secret"})
-    EXPECT_EQ(post(wrong, "x").status, 401);
-  EXPECT_EQ(post("secret", std::string(HttpServer::kMaxBodyBytes + 1, 'x')).status, 413);
-}
-
-TEST(Http, ListensBeyondLoopbackOnlyWithAToken) {
-  for (const char* host : {"0.0.0.0", "::"}) {
-    EXPECT_THAT(error_of([&] { const HttpServer server({host, 0}, "", echo); }),
-                HasSubstr("needs a token"));
-  }
-}
-
 TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
   Topology topology;
   const NodeId leaf = topology.add_node({.kind = Node::Kind::network_switch, .name = "leaf"});
@@ -100,7 +78,7 @@ TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
   const fake::Hardware hardware(devices, [](const fake::Packet& p) {
     return p.to == "ib2" && p.from != p.to ? 900ns : 400ns;
   });
-  const uint16_t port = HttpServer({"127.0.0.1", 0}, "", echo).port();
+  const uint16_t port = HttpServer({.address = {"127.0.0.1", 0}}, {}).port();
 
   std::optional<Verdict> verdict;
   std::vector<std::future<std::optional<int>>> ranks;
