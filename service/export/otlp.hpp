@@ -17,6 +17,8 @@ struct OtlpRequest {
   std::string body;
   std::chrono::milliseconds timeout{};
   std::string certificate_file;  // to trust in place of the system's, if not empty
+  std::string client_certificate_file;
+  std::string client_key_file;
 };
 
 struct OtlpReply {
@@ -37,8 +39,9 @@ using EnvironmentLookup = std::function<std::string(const char*)>;
 class OtlpExporter {
  public:
   // `service` is "graylink-hub" or "graylink-agent". Throws Error for settings that cannot work.
-  OtlpExporter(std::string service, std::string host, std::function<Families()> collect,
-               OtlpPost post, const EnvironmentLookup& environment);
+  OtlpExporter(const std::string& service, const std::string& host,
+               std::function<Families()> collect, const OtlpPost& post,
+               const EnvironmentLookup& environment);
   // Tries once to send what is left.
   ~OtlpExporter();
 

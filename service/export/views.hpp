@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "core/port_record.hpp"
 #include "core/verdict.hpp"
+#include "counters/totals.hpp"
 
 // What the hub and the agent show of themselves to the exporters and the page. Times are Unix
 // seconds, counts run from the start of the process, and whatever is unknown is absent.
@@ -79,14 +79,6 @@ struct ProbeTotals {
   std::optional<double> median_rtt_us;  // lately
 };
 
-struct PortTotals {
-  std::string device;
-  uint32_t port = 1;
-  std::map<std::string, uint64_t> counters;  // totals, under the driver's own names
-  std::map<Count, uint64_t> counts;          // totals of those with a shared meaning
-  PortRecord state;                          // of which `up`, the rates and the light are used
-};
-
 struct CollectorRun {
   std::string name;
   bool success = false;
@@ -96,9 +88,9 @@ struct CollectorRun {
 struct AgentView {
   double started = 0;
   std::vector<ProbeTotals> probes;
-  std::vector<PortTotals> ports;
-  std::vector<CollectorRun> collectors;
-  std::optional<bool> hub_up;  // absent when it has no hub
+  counters::Sweep sweep;                 // the latest
+  std::vector<CollectorRun> collectors;  // the sensors other than the counters
+  std::optional<bool> hub_up;            // absent when it has no hub
   uint64_t spooled_bytes = 0;
   uint64_t dropped_reports = 0;  // because the spool was full
 };

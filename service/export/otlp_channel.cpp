@@ -1,0 +1,133 @@
+#include "service/export/otlp_channel.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <ctime>
+#include <mutex>
+
+#include <absl/strings/numbers.h>
+#include <zlib.h>
+
+#include "base/log.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr auto kFirstBackoff = 500ms;
+constexpr unsigned kMostDoublings = 6;
+constexpr std::chrono::seconds kMostRetryAfter = 1h;
+constexpr std::chrono::milliseconds kTimeoutWhenStopping = 1s;
+
+bool is_retryable(unsigned status) {
+  return status == 429 || status == 502 || status == 503 || status == 504;
+}
+
+std::string gzipped(std::string bytes) {
+  constexpr int kGzipWindow = 16 + MAX_WBITS;
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kGzipWindow, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  std::string out(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
+  stream.avail_in = static_cast<uInt>(bytes.size());
+  stream.next_out = reinterpret_cast<Bytef*>(out.data());
+  stream.avail_out = static_cast<uInt>(out.size());
+  deflate(&stream, Z_FINISH);  // cannot fail with deflateBound's room
+  out.resize(stream.total_out);
+  deflateEnd(&stream);
+  return out;
+}
+
+}  // namespace
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+bool wait_until(steady_clock::time_point then, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_until(lock, stop, then, [] { return false; });
+  return !stop.stop_requested();
+}
+
+std::optional<std::chrono::seconds> retry_after(const std::string& header, double now) {
+  int64_t seconds = 0;
+  if (!absl::SimpleAtoi(header, &seconds)) {
+    std::tm date{};
+    if (strptime(header.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) == nullptr)
+      return std::nullopt;
+    seconds = timegm(&date) - static_cast<int64_t>(now);
+  }
+  return std::clamp(std::chrono::seconds(seconds), 0s, kMostRetryAfter);
+}
+
+OtlpChannel::OtlpChannel(std::string signal, OtlpTarget target, OtlpPost post)
+    : signal_(std::move(signal)), target_(std::move(target)), post_(std::move(post)) {}
+
+void OtlpChannel::deliver(const OtlpPayload& payload, Time deadline, const std::stop_token& stop) {
+  OtlpRequest request = target_.request;
+  request.body = target_.gzip ? gzipped(payload.body) : payload.body;
+  while (next_try_ <= deadline && wait_until(next_try_, stop)) {
+    if (settle(request, payload.items)) return;
+  }
+  if (stop.stop_requested() && !gave_up_ && steady_clock::now() >= throttled_until_) {
+    request.timeout = std::min(request.timeout, kTimeoutWhenStopping);
+    if (settle(request, payload.items)) return;
+    gave_up_ = true;
+  }
+  counts_.dropped += payload.items;
+}
+
+// Tries once. Returns false if the request should be sent again.
+bool OtlpChannel::settle(const OtlpRequest& request, size_t items) {
+  OtlpReply reply;
+  try {
+    reply = post_(request);
+  } catch (const std::exception& error) {
+    back_off(error.what(), std::nullopt);
+    return false;
+  }
+  const bool accepted = reply.status / 100 == 2;
+  const OtlpRemark remark = read_remark(target_.encoding, accepted, reply.body);
+  const std::string said = remark.message.empty() ? "" : ": " + remark.message;
+  if (is_retryable(reply.status)) {
+    back_off(fmt::format("HTTP {}{}", reply.status, said),
+             retry_after(reply.retry_after, unix_seconds()));
+    return false;
+  }
+  failures_ = 0;
+  const uint64_t rejected = accepted ? std::min<uint64_t>(remark.rejected, items) : items;
+  counts_.accepted += items - rejected;
+  counts_.rejected += rejected;
+  if (!accepted) {
+    ++counts_.failed_requests;
+    complain(fmt::format("refused with HTTP {}{}; check the endpoint and the headers", reply.status,
+                         said));
+  } else if (rejected > 0 || !said.empty()) {
+    complain(fmt::format("the receiver {}{}", rejected > 0 ? "rejected a part" : "warns", said));
+  } else if (!std::exchange(problem_, "").empty()) {
+    log::info("OTLP {}: the receiver accepts them again", signal_);
+  }
+  return true;
+}
+
+void OtlpChannel::back_off(const std::string& problem, std::optional<std::chrono::seconds> asked) {
+  ++counts_.failed_requests;
+  complain(problem + "; trying again");
+  const auto backoff = kFirstBackoff * (1U << std::min(failures_++, kMostDoublings));
+  const auto percent = std::uniform_int_distribution(50, 100)(jitter_);
+  const Time now = steady_clock::now();
+  throttled_until_ = now + asked.value_or(0s);
+  next_try_ = std::max<Time>(throttled_until_, now + backoff * percent / 100);
+}
+
+void OtlpChannel::complain(const std::string& problem) {
+  if (std::exchange(problem_, problem) != problem) log::warn("OTLP {}: {}", signal_, problem);
+}
+
+}  // namespace graylink::service
