@@ -16,3 +16,6 @@ add_library(graylink_service STATIC
   probe_plan.cpp
   protocol.cpp)
 target_link_libraries(graylink_service PUBLIC graylink_http graylink_verbs)
+
+add_subdirectory(export)
+target_link_libraries(graylink_service PUBLIC graylink_export)
