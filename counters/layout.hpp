@@ -17,6 +17,7 @@ enum class Source : uint8_t {
   hw_counters,      // the driver's own, by RDMA netlink or from sysfs
   device_counters,  // the same for a whole device, listed under its first port
   qp_sets,
+  netdev,  // what the kernel keeps for any Ethernet interface
   ethtool,
   fec,
   module,
@@ -42,6 +43,7 @@ struct Layout {
     uint32_t counter = 0;
     uint16_t rule = 0;
     bool subtracted = false;
+    std::optional<uint8_t> priority;  // of a counter that is kept for each
   };
 
   static std::shared_ptr<const Layout> of(Source source, const std::vector<std::string>& names);

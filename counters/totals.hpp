@@ -40,8 +40,9 @@ struct QpSet {
 // One read of one source.
 struct Reading {
   Source source = Source::state;
-  std::string interface;  // for ethtool, fec and module; a bond has a reading for each member
+  std::string interface;  // of the Ethernet sources; a bond has a reading for each member
   std::string problem;    // why it gave nothing
+  std::string remark;     // why some of its values are missing
   bool stuck = false;     // a later read has not returned, so the values are old
   Clock::time_point at;
   double duration_s = 0;  // of the read; if stuck, of the one that has not returned
@@ -88,6 +89,7 @@ struct PortTotals {
   PortState state() const;
   std::vector<Total> totals() const;
   std::map<Count, uint64_t> meanings() const;  // the totals by shared meaning, in base units
+  std::map<uint8_t, std::map<Count, uint64_t>> meanings_by_priority() const;
 };
 
 struct Sweep {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "counters/totals.hpp"
+
+namespace graylink::counters {
+
+// Reads one source of one port. It may block for as long as the driver likes, and never logs.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // Fills in the reading's values or state. Returns false if the port has no such source, and
+  // throws if it cannot be read.
+  virtual bool read(Reading& reading) = 0;
+};
+
+// Spares a driver that logs every failed read. After failures in a row it lets 0, 4, 16 and at most
+// 1,024 turns pass.
+class Backoff {
+ public:
+  bool take_turn() { return std::exchange(wait_, wait_ - std::min(wait_, 1U)) == 0; }
+  void succeeded() { next_wait_ = 0; }
+  void failed() { wait_ = std::exchange(next_wait_, std::clamp(next_wait_ * 4, 4U, 1024U)); }
+
+ private:
+  unsigned wait_ = 0;
+  unsigned next_wait_ = 0;
+};
+
+}  // namespace graylink::counters
