@@ -7,10 +7,11 @@ add_library(graylink_export STATIC
   link_ledger.cpp
   otlp.cpp
   otlp_channel.cpp
+  otlp_http.cpp
   otlp_message.cpp
   otlp_payloads.cpp
   otlp_settings.cpp)
 target_link_libraries(graylink_export PUBLIC graylink_base graylink_core PkgConfig::prometheus
-                      PRIVATE $<TARGET_NAME_IF_EXISTS:graylink_counters> Threads::Threads ZLIB::ZLIB)
+                      PRIVATE graylink_http $<TARGET_NAME_IF_EXISTS:graylink_counters> Threads::Threads ZLIB::ZLIB)
 set_source_files_properties(families.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

@@ -50,6 +50,7 @@ constexpr std::array<CountMetric, kCountKinds> kCountMetrics{{
     {Count::tx_discards, "tx_discards", "Packets discarded before sending."},
     {Count::tx_wait, "tx_wait", "Ticks with data to send and no credit."},
     {Count::pcie_stalls, "pcie_stalls", "Stalls of the PCIe link."},
+    {Count::driver_errors, "driver_errors", "Failed calls and mismatched states in the driver."},
 }};
 static_assert(!kCountMetrics.back().name.empty(), "every Count needs a metric");
 
@@ -76,6 +77,16 @@ void add_probes(Families& out, const std::vector<ProbeTotals>& probes) {
     flows.add(own, each.flows);
     rtt.add(own, seconds_of(each.median_rtt_us));
   }
+}
+
+void add_drops(Families& out, const std::vector<KernelDrops>& drops) {
+  // Two modules may each have a function of one name.
+  std::map<Labels, uint64_t> sums;
+  for (const KernelDrops& each : drops) {
+    sums[labels({{"function", each.function}, {"reason", each.reason}})] += each.packets;
+  }
+  Family family(out, "kernel_dropped_packets_total", "RoCE packets that the kernel dropped.");
+  for (const auto& [own, packets] : sums) family.add(own, packets);
 }
 
 void add_port_states(Families& out, const std::vector<PortTotals>& ports) {
@@ -159,6 +170,7 @@ Families agent_metrics(const AgentView& agent) {
         .add(agent.dropped_reports);
   }
   add_probes(out, agent.probes);
+  add_drops(out, agent.drops);
   add_port_states(out, agent.sweep.ports);
   add_meanings(out, agent.sweep.ports);
   add_driver_counters(out, agent.sweep.ports);

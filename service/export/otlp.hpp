@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,7 @@ struct OtlpRequest {
   std::string certificate_file;  // to trust in place of the system's, if not empty
   std::string client_certificate_file;
   std::string client_key_file;
+  std::stop_token stop;  // abandons the request
 };
 
 struct OtlpReply {
@@ -29,6 +31,9 @@ struct OtlpReply {
 
 // Sends one POST. It throws if the server cannot be reached or does not answer in time.
 using OtlpPost = std::function<OtlpReply(const OtlpRequest&)>;
+
+// The one that uses the network.
+OtlpPost otlp_over_http();
 
 // The value of an environment variable, or "".
 using EnvironmentLookup = std::function<std::string(const char*)>;

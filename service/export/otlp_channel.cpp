@@ -72,10 +72,12 @@ OtlpChannel::OtlpChannel(std::string signal, OtlpTarget target, OtlpPost post)
 void OtlpChannel::deliver(const OtlpPayload& payload, Time deadline, const std::stop_token& stop) {
   OtlpRequest request = target_.request;
   request.body = target_.gzip ? gzipped(payload.body) : payload.body;
+  request.stop = stop;
   while (next_try_ <= deadline && wait_until(next_try_, stop)) {
     if (settle(request, payload.items)) return;
   }
   if (stop.stop_requested() && !gave_up_ && steady_clock::now() >= throttled_until_) {
+    request.stop = {};
     request.timeout = std::min(request.timeout, kTimeoutWhenStopping);
     if (settle(request, payload.items)) return;
     gave_up_ = true;
@@ -89,7 +91,7 @@ bool OtlpChannel::settle(const OtlpRequest& request, size_t items) {
   try {
     reply = post_(request);
   } catch (const std::exception& error) {
-    back_off(error.what(), std::nullopt);
+    if (!request.stop.stop_requested()) back_off(error.what(), std::nullopt);
     return false;
   }
   const bool accepted = reply.status / 100 == 2;

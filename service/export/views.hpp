@@ -85,12 +85,19 @@ struct CollectorRun {
   double seconds = 0;
 };
 
+struct KernelDrops {
+  std::string function;
+  std::string reason;
+  uint64_t packets = 0;
+};
+
 struct AgentView {
   double started = 0;
   std::vector<ProbeTotals> probes;
   counters::Sweep sweep;                 // the latest
   std::vector<CollectorRun> collectors;  // the sensors other than the counters
-  std::optional<bool> hub_up;            // absent when it has no hub
+  std::vector<KernelDrops> drops;
+  std::optional<bool> hub_up;  // absent when it has no hub
   uint64_t spooled_bytes = 0;
   uint64_t dropped_reports = 0;  // because the spool was full
 };
