@@ -29,6 +29,7 @@ add_subdirectory(counters)
 add_subdirectory(verbs)
 add_subdirectory(xdp)
 add_subdirectory(service)
+add_subdirectory(sim)
 add_subdirectory(cli)
 add_subdirectory(bench)
 

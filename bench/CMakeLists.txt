@@ -3,3 +3,8 @@ add_executable(xdp_cost xdp_cost.cpp)
 graylink_embed_bpf(xdp_cost xdp_cost)
 target_link_libraries(xdp_cost PRIVATE graylink_xdp)
 set_target_properties(xdp_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
+
+add_executable(accuracy
+  accuracy/main.cpp accuracy/rows.cpp accuracy/scale.cpp accuracy/tables.cpp accuracy/trial.cpp)
+target_link_libraries(accuracy PRIVATE graylink_sim Threads::Threads)
+set_target_properties(accuracy PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)

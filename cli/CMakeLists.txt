@@ -12,8 +12,9 @@ add_library(graylink_cli STATIC
   inputs.cpp
   parser.cpp
   report.cpp
+  simulate.cpp
   terminal.cpp)
-target_link_libraries(graylink_cli PUBLIC graylink_service graylink_xdp PRIVATE absl::time CLI11::CLI11)
+target_link_libraries(graylink_cli PUBLIC graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

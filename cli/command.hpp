@@ -54,5 +54,6 @@ std::unique_ptr<Command> make_diagnose();
 std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drops();
 std::unique_ptr<Command> make_flows();
+std::unique_ptr<Command> make_simulate();
 
 }  // namespace graylink::cli

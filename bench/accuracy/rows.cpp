@@ -1,0 +1,216 @@
+#include "bench/accuracy/rows.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace graylink::bench {
+namespace {
+
+using sim::Dice;
+using sim::FaultKind;
+using sim::Paths;
+using sim::Scenario;
+using SetUp = std::function<void(Scenario&, Dice&)>;
+
+constexpr size_t kMostFaults = 16;
+constexpr double kNoisyLoss = 1e-4;
+constexpr double kWarmUpSeconds = 10;
+
+struct Shape {
+  const char* name;
+  size_t most_faults = kMostFaults;
+  bool timed = true;  // the large ones are given as totals, which is many times cheaper
+};
+
+constexpr Shape kTiny{"leaf-spine:4x2", 3};
+constexpr Shape kLeafSpine{"leaf-spine:32x16"};
+constexpr Shape kRails{"rails:1024"};
+constexpr Shape kFatTree{"fat-tree:10"};
+constexpr std::array kMiddling{kLeafSpine, kRails, kFatTree};
+constexpr std::array kSmaller{kTiny, kLeafSpine, kRails, kFatTree};
+constexpr std::array kCheap{kTiny, Shape{"leaf-spine:16x8"}, kFatTree};
+
+// Any number of hardware faults of any kinds, after `vary` has had its say.
+SetUp faulty(Shape shape, Paths paths, const SetUp& vary = {}) {
+  return [=](Scenario& s, Dice& dice) {
+    s.fabric.shape = shape.name;
+    s.paths = paths;
+    s.timed = shape.timed;
+    if (vary) vary(s, dice);
+    s.faults = sim::draw_faults(sim::probed_faults(), dice.below(shape.most_faults + 1),
+                                s.timed ? s.seconds : 0, dice);
+  };
+}
+
+void add_located(std::vector<Row>& rows) {
+  const auto exact = [&](std::string_view name, SetUp set_up) {
+    rows.push_back({Measure::exact, fmt::format("exact/{}", name), std::move(set_up)});
+  };
+  for (const Shape& shape : kSmaller) exact(shape.name, faulty(shape, Paths::exact));
+  for (const char* name : {"planes:1024", "fat-tree:32", "clos:32768"}) {
+    exact(name, faulty({.name = name, .timed = false}, Paths::exact));
+  }
+  exact("parallel-cables", faulty({"leaf-spine:16x4"}, Paths::exact, [](Scenario& s, Dice& dice) {
+          s.fabric.parallel = 2 + dice.below(3);
+        }));
+  exact("missing-links",
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.fabric.missing = 0.1; }));
+  exact("mixed-speeds",
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.fabric.mixed_speeds = true; }));
+  exact("totals", faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.timed = false; }));
+  exact("software-clock",
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.software_clock = true; }));
+  rows.back().on_target = false;  // the floor of 2 µs is for NICs that stamp their packets
+
+  for (const auto& [measure, name, paths] : {std::tuple{Measure::half, "half", Paths::half},
+                                             {Measure::stale, "stale", Paths::stale},
+                                             {Measure::unknown, "unknown", Paths::none},
+                                             {Measure::sprayed, "sprayed", Paths::sprayed}}) {
+    for (const Shape& shape : kSmaller) {
+      rows.push_back({measure, fmt::format("{}/{}", name, shape.name), faulty(shape, paths)});
+    }
+  }
+}
+
+SetUp passive(Paths paths) {
+  return [=](Scenario& s, Dice& dice) {
+    s = {.fabric = {.shape = kFatTree.name, .background_loss = kNoisyLoss},
+         .faults = {1 + dice.below(5), {FaultKind::loss}},
+         .paths = paths,
+         .seed = s.seed,
+         .packets_per_second = 0,
+         .passive_flows = 5000,
+         .timed = false};
+    for (sim::FaultRequest& fault : s.faults) fault.size = dice.uniform(0.002, 0.02);
+  };
+}
+
+// Every fault counts here, as it does in the figures that these rows are compared with.
+void add_passive(std::vector<Row>& rows) {
+  const auto add = [&](Measure measure, const char* name, Paths paths, double rate, bool target) {
+    rows.push_back({.measure = measure,
+                    .name = name,
+                    .set_up = passive(paths),
+                    .follow_up_rate = rate,
+                    .floor = sim::Floor::ignored,
+                    .on_target = target});
+  };
+  add(Measure::passive, "passive/paths-known", Paths::exact, 0, true);
+  add(Measure::passive, "passive/paths-unknown", Paths::none, 0, false);
+  add(Measure::follow_up, "follow-up/150-a-second", Paths::exact, 150, false);
+  add(Measure::follow_up, "follow-up/1000-a-second", Paths::exact, 1000, true);
+}
+
+void add_innocent(std::vector<Row>& rows) {
+  std::vector<std::pair<std::string, SetUp>> cases{
+      {"clean", [](Scenario&, Dice&) {}},
+      {"cables-to-300m", [](Scenario& s, Dice&) { s.fabric.longest_m = 300; }},
+      {"cables-to-2km", [](Scenario& s, Dice&) { s.fabric.longest_m = 2000; }},
+      {"mixed-speeds", [](Scenario& s, Dice&) { s.fabric.mixed_speeds = true; }},
+      {"background-loss", [](Scenario& s, Dice&) { s.fabric.background_loss = kNoisyLoss; }},
+      {"short-flows", [](Scenario& s, Dice& dice) {
+         s.fabric.background_loss = kNoisyLoss;
+         s.passive_flows = 5000;
+         if (dice.chance(0.5)) s.packets_per_second = 0;
+       }}};
+  for (auto i = static_cast<size_t>(FaultKind::incast); i < sim::kFaultKinds; ++i) {
+    const auto kind = static_cast<FaultKind>(i);
+    cases.emplace_back(name_of(kind), [kind](Scenario& s, Dice& dice) {
+      s.faults = sim::draw_faults({&kind, 1}, 1 + dice.below(2), s.seconds, dice);
+      if (kind == FaultKind::stalled_cpu) s.software_clock = dice.chance(0.5);
+    });
+  }
+  for (const bool watched : {false, true}) {
+    for (const auto& [name, vary] : cases) {
+      const auto set_up = [vary = vary](Scenario& s, Dice& dice) {
+        s.fabric.shape = dice.pick(kCheap).name;
+        s.counters = dice.chance(0.5);
+        vary(s, dice);
+      };
+      rows.push_back({.measure = Measure::innocent,
+                      .name = fmt::format("{}/{}", watched ? "watched" : "innocent", name),
+                      .set_up = set_up,
+                      .watched = watched});
+    }
+  }
+}
+
+void add_causes(std::vector<Row>& rows) {
+  std::vector<FaultKind> kinds;
+  for (size_t i = 0; i < sim::kFaultKinds; ++i) {
+    if (cause_of(static_cast<FaultKind>(i))) kinds.push_back(static_cast<FaultKind>(i));
+  }
+  for (const Shape& shape : kSmaller) {
+    const auto set_up = [=](Scenario& s, Dice& dice) {
+      s.fabric.shape = shape.name;
+      s.counters = true;
+      s.faults =
+          sim::draw_faults(kinds, 1 + dice.below(shape.most_faults / 2 + 1), s.seconds, dice);
+    };
+    rows.push_back({Measure::cause, fmt::format("cause/{}", shape.name), set_up});
+  }
+}
+
+void add_timed(std::vector<Row>& rows) {
+  const auto add = [&](FaultKind kind, double rate, std::string_view suffix) {
+    const auto set_up = [=](Scenario& s, Dice& dice) {
+      s.fabric.shape = dice.pick(kMiddling).name;
+      s.packets_per_second = rate;
+      s.faults = {{.kind = kind, .begin_s = kWarmUpSeconds + dice.uniform()}};
+      if (kind == FaultKind::loss) s.faults[0].size = dice.log_uniform(0.02, 0.1);
+    };
+    rows.push_back({.measure = Measure::time,
+                    .name = fmt::format("time/{}{}", name_of(kind), suffix),
+                    .set_up = set_up,
+                    .watched = true});
+  };
+  add(FaultKind::delay, 150, "");
+  add(FaultKind::loss, 150, "");
+  // With NIC clocks a probe takes a third packet, so 150 packets a second are 50 probes.
+  add(FaultKind::loss, 100, "-at-50-probes");
+
+  for (const bool mended : {false, true}) {
+    const auto set_up = [=](Scenario& s, Dice& dice) {
+      const Shape shape = dice.pick(kCheap);
+      s.fabric.shape = shape.name;
+      s.seconds = 120;
+      s.faults = sim::draw_faults(sim::probed_faults(), 1 + dice.below(3), 0, dice);
+      for (sim::FaultRequest& fault : s.faults) {
+        fault.begin_s = kWarmUpSeconds + dice.uniform(0, 5);
+        if (mended) fault.end_s = 45;
+      }
+    };
+    rows.push_back({.measure = Measure::flicker,
+                    .name = mended ? "flicker/mended" : "flicker/lasting",
+                    .set_up = set_up,
+                    .watched = true});
+  }
+}
+
+}  // namespace
+
+Scenario Row::scenario(uint64_t seed) const {
+  // Rows of one seed would otherwise all have the same faults. Those with follow-ups should.
+  uint64_t mixed = seed;
+  if (measure != Measure::passive && measure != Measure::follow_up) {
+    for (const char c : name) mixed = sim::hash_of({mixed, static_cast<uint64_t>(c)});
+  }
+  Dice dice(mixed, sim::Stream::choices);
+  Scenario made{.seed = mixed, .clock_offsets = dice.chance(0.5)};
+  made.fabric.background_loss = dice.log_uniform(1e-7, kNoisyLoss);
+  set_up(made, dice);
+  return made;
+}
+
+std::vector<Row> all_rows() {
+  std::vector<Row> rows;
+  add_located(rows);
+  add_passive(rows);
+  add_innocent(rows);
+  add_causes(rows);
+  add_timed(rows);
+  return rows;
+}
+
+}  // namespace graylink::bench

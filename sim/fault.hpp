@@ -1,0 +1,103 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/verdict.hpp"
+#include "sim/dice.hpp"
+#include "sim/fabric.hpp"
+
+namespace graylink::sim {
+
+enum class FaultKind : uint8_t {
+  delay,
+  loss,
+  corruption,
+  large_loss,
+  reduced_rate,
+  flap,
+  burst,
+  black_hole,
+  switch_delay,
+  switch_loss,
+  nic_delay,
+  nic_loss,
+  slow_pcie,
+  // The rest hurt a job too, but no hardware needs replacing.
+  incast,
+  ecmp_collision,
+  pause_storm,
+  stalled_cpu,
+  dead_agent,
+  restarted_agent,
+};
+constexpr size_t kFaultKinds = static_cast<size_t>(FaultKind::restarted_agent) + 1;
+
+std::string_view name_of(FaultKind kind);
+std::optional<FaultKind> fault_named(std::string_view name);
+
+// What a finding should give as the cause, when it has counters to go on.
+std::optional<Cause> cause_of(FaultKind kind);
+
+constexpr bool is_hardware(FaultKind kind) {
+  return kind < FaultKind::incast;
+}
+
+enum class Unit { none, microseconds, share, gbps };
+Unit unit_of(FaultKind kind);
+
+struct FaultRequest {
+  FaultKind kind = FaultKind::delay;
+  std::optional<double> size;     // in the kind's unit; drawn at random if absent
+  std::optional<double> begin_s;  // else 0, but part-way for an agent that stops
+  std::optional<double> end_s;
+};
+
+// Reads "KIND[:SIZE][@START[-END]]", such as "delay:5us@10s" or "loss:0.5%".
+FaultRequest parse_fault(std::string_view text);
+
+// The kinds of fault that probes alone can show.
+std::span<const FaultKind> probed_faults();
+
+// Faults of these kinds, of which one at most is a whole switch. Half of them start part-way
+// through `seconds`.
+std::vector<FaultRequest> draw_faults(std::span<const FaultKind> kinds, size_t count,
+                                      double seconds, Dice& dice);
+
+struct Span {
+  double begin = 0;
+  double end = 0;
+
+  double seconds() const { return end - begin; }
+};
+
+// What a fault does, while it is active, to a packet that crosses one of these links.
+struct Effect {
+  std::vector<LinkId> links;
+  std::optional<NodeId> loopback;  // the NIC whose probes to itself suffer too
+  BySize loss{};
+  BySize delay_us{};
+  double tuples = 1;  // the share of 5-tuples that it touches
+  double queued = 0;  // the chance of a wait
+  double queue_us = 0;
+};
+
+struct Fault {
+  FaultKind kind = FaultKind::delay;
+  Suspect::Kind where = Suspect::Kind::link;
+  uint32_t id = 0;  // a link, a node, or an index into the fabric's hosts
+  bool both_ways = false;
+  double size = 0;
+  std::optional<double> end_s;  // if it is mended
+  std::vector<Span> episodes;   // in order, and at least one
+  std::vector<Effect> effects;
+
+  // The share of this time in which it is active.
+  double activity(Span time) const;
+};
+
+// Places faults at random, no two on one cable, switch or host.
+std::vector<Fault> place_faults(const Fabric& fabric, std::span<const FaultRequest> requests,
+                                double seconds, uint64_t seed);
+
+}  // namespace graylink::sim

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "sim/fault.hpp"
+
+namespace graylink::sim {
+
+// What the detector is told of each direction of each flow.
+enum class Paths : uint8_t {
+  exact,
+  half,     // half of them are traced
+  none,     // each has one path, and none is traced
+  stale,    // all are traced, and one in twenty has since moved
+  sprayed,  // each packet takes its own path, and nothing is traced
+};
+
+// Everything that decides a run. The same scenario always gives the same records.
+struct Scenario {
+  FabricSpec fabric;
+  std::vector<FaultRequest> faults;
+  Paths paths = Paths::exact;
+  uint64_t seed = 1;
+  int seconds = 30;
+
+  double packets_per_second = 150;  // of planned probes, for each NIC; 0 for none
+  size_t passive_flows = 0;
+  bool counters = false;
+  bool software_clock = false;  // times include the hosts' waking up
+  bool clock_offsets = false;   // each host's clock is up to a day out
+  bool timed = true;            // a line a second with `t`, or else one for the whole run
+};
+
+}  // namespace graylink::sim

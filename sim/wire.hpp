@@ -1,0 +1,79 @@
+#pragma once
+
+#include "sim/dice.hpp"
+#include "sim/traffic.hpp"
+
+namespace graylink::sim {
+
+// What becomes of packets. A flow's path is summed once, so a sample costs a few random numbers.
+class Wire {
+ public:
+  // A line holds no more round trips than this.
+  static constexpr uint64_t kMostSamples = 48;
+
+  Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
+       const Scenario& scenario);
+
+  // Sums the path of the next flow. Flows are known by the order of these calls.
+  void add(const Flow& flow);
+  size_t flow_count() const { return courses_.size(); }
+
+  // Sends `sent` packets of one size over this time, and writes what was measured into `out`.
+  void send(size_t flow, size_t size, uint64_t sent, Span time, Observation& out);
+
+  // The share of this time in which the NIC's agent was running.
+  double uptime(NodeId nic, Span time) const;
+
+  // How many packets each fault should have cost so far, on average.
+  const std::vector<double>& expected_losses() const { return expected_losses_; }
+
+ private:
+  struct Source {
+    uint32_t fault;
+    const Effect* effect;
+  };
+  struct Hit {
+    Source source;
+    bool on_return;
+    double share;  // of the flow's packets
+  };
+  struct Course {
+    NodeId src = 0;
+    NodeId dst = 0;
+    bool round_trip = false;
+    BySize base_us{};
+    double jitter_us = 0;
+    double busy = 0;
+    double wait_us = 0;
+    std::array<double, 2> loss{};  // out and back
+    std::vector<Hit> hits;
+  };
+  struct Station {
+    double stamp_us = 0;    // the NIC's own part of a round trip
+    double respond_us = 0;  // the host's usual time to answer
+    double wake_us = 0;     // and to notice a packet
+    const Fault* fault = nullptr;
+  };
+
+  void add_leg(const Leg& leg, bool on_return, Course& course) const;
+  void lose(const Course& course, size_t size, Span time, Observation& out);
+  void stamp(const Course& course, size_t size, Span time, Observation& out);
+  double stall_us(const Station& station, Span time);
+  double tail();
+  double bell();
+
+  const Fabric& fabric_;
+  const Forwarding& forwarding_;
+  std::span<const Fault> faults_;
+  bool sprayed_;
+  bool software_clock_;
+  uint64_t seed_;
+  Dice dice_;
+  absl::flat_hash_map<LinkId, std::vector<Source>> on_link_;
+  absl::flat_hash_map<NodeId, std::vector<Source>> on_loopback_;
+  std::vector<Station> stations_;  // by NodeId
+  std::vector<Course> courses_;
+  std::vector<double> expected_losses_;
+};
+
+}  // namespace graylink::sim
