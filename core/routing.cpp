@@ -184,7 +184,7 @@ std::optional<Route> Router::route(NodeId src, NodeId dst) {
 }
 
 std::optional<Route> Router::route(NodeId src, std::span<const Waypoint> switches, NodeId dst) {
-  if (src == dst && switches.empty()) return Route{};
+  if (src == dst && switches.empty()) return std::make_optional<Route>();
   if (!std::ranges::all_of(switches, [](const Waypoint& hop) { return hop.node.has_value(); })) {
     return route_with_gaps(src, switches, dst);
   }
