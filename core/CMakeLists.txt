@@ -18,6 +18,7 @@ add_library(graylink_core STATIC
   monitor.cpp
   planner.cpp
   port_record.cpp
+  probe_map.cpp
   record_reader.cpp
   record_writer.cpp
   routing.cpp

@@ -20,4 +20,9 @@ std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
                                       std::span<const PlannedFlow> plan, const PathLookup& traced,
                                       double packets_per_second);
 
+// Where nothing was probing, the links that no flow has crossed need a look too. This spreads the
+// packets that the follow-ups leave of each NIC's `packets_per_second` over the whole plan.
+std::vector<FollowUp> plan_sweep(size_t endpoints, std::span<const PlannedFlow> plan,
+                                 std::span<const FollowUp> follow_ups, double packets_per_second);
+
 }  // namespace graylink

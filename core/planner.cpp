@@ -2,106 +2,95 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
-#include <absl/container/flat_hash_map.h>
-
-#include "core/random.hpp"
-#include "core/routing.hpp"
+#include "core/probe_map.hpp"
 #include "core/text.hpp"
 
 namespace graylink {
 namespace {
 
-constexpr size_t kSurveyFlows = 10;     // for each NIC that has no place in the topology
-constexpr size_t kSameSwitchFlows = 2;  // for each NIC; they tell its cable from the uplinks
-constexpr int kRounds = 64;
+constexpr size_t kSurveyFlows = 10;  // for each NIC that has no place in the topology
+constexpr int kRounds = 32;
+
+// A new flow that is less likely than this to cross a link is too dear a way to top it up.
+constexpr double kLeastChance = 1.0 / 8;
+
+// A link that no trace has crossed, although its neighbours have this many flows, is not in use.
+constexpr double kFlowsBeforeGivingUp = 1.5 * kFlowsPerLink;
 
 class Planner {
  public:
   Planner(const Topology& fabric, std::span<const ProbeEndpoint> endpoints,
-          const PathLookup& traced)
+          std::span<const PlannedFlow> plan, const PathLookup& traced)
       : fabric_(fabric),
         endpoints_(endpoints),
-        traced_(traced),
-        router_(fabric),
-        coverage_(fabric.link_count()),
-        started_(endpoints.size()),
-        load_(endpoints.size()),
-        edge_of_(endpoints.size()) {
-    std::map<NodeId, std::vector<uint32_t>> by_switch;
-    for (uint32_t id = 0; id < endpoints.size(); ++id) {
-      const std::span<const LinkId> links = fabric.links_from(endpoints[id].node);
-      if (links.empty()) continue;
-      // A NIC that is cabled to another NIC is its own edge.
-      const NodeId neighbour = fabric.to(links.front()).node;
-      by_switch[fabric.node(neighbour).is_nic() ? endpoints[id].node : neighbour].push_back(id);
-    }
-    for (auto& [node, members] : by_switch) {
-      for (const uint32_t id : members) edge_of_[id] = edges_.size();
-      edges_.push_back({node, std::move(members)});
-    }
+        map_(fabric, endpoints, plan, traced),
+        router_(map_.router()),
+        random_(plan.size()),
+        flows_in_(fabric.link_count()),
+        leg_over_(fabric.link_count()),
+        probes_itself_(endpoints.size()),
+        probes_neighbour_(endpoints.size()) {
+    for (const PlannedFlow& flow : plan) count(flow);
   }
 
-  std::vector<PlannedFlow> extend(std::span<const PlannedFlow> plan) && {
-    random_ = Random(plan.size());
-    for (const PlannedFlow& flow : plan) count(flow);
-    if (plan.empty()) {
-      for (uint32_t id = 0; id < endpoints_.size(); ++id) add(id, id);
-      pair_within_switches();
-      survey_unplaced();
+  std::vector<PlannedFlow> extend() && {
+    for (uint32_t id = 0; id < endpoints_.size(); ++id) {
+      if (!probes_itself_[id]) keep(map_.add(id, id));
     }
+    pair_within_switches();
+    survey_unplaced();
     cover_links();
     return std::move(added_);
   }
 
  private:
-  struct Edge {
-    NodeId node;
-    std::vector<uint32_t> members;
+  struct Want {
+    LinkId link = 0;
+    double flows = 0;
   };
 
-  void count_leg(uint32_t src, uint32_t dst, uint16_t lane) {
-    ++legs_[{src, dst}];
-    const NodeId from = endpoints_[src].node;
-    const NodeId to = endpoints_[dst].node;
-    const Path* path = traced_(src, dst, lane);
-    auto route =
-        path != nullptr ? router_.route(from, waypoints(fabric_, *path), to) : std::nullopt;
-    if (!route) route = router_.route(from, to);
-    for (const FanId fan : route.value_or(Route{})) {
-      for (const LinkId link : router_.fans().links(fan))
-        coverage_[link] += router_.fans().share(fan);
+  void count(const PlannedFlow& flow) {
+    if (flow.src == flow.dst) {
+      probes_itself_[flow.src] = true;
+      return;
+    }
+    if (map_.edge_of(flow.src) == map_.edge_of(flow.dst)) probes_neighbour_[flow.src] = true;
+    for (const ProbeMap::Leg& leg : ProbeMap::legs_of(flow)) {
+      const Route route = map_.route(leg);
+      flows_in_.resize(router_.fans().size());
+      for (const FanId fan : route) {
+        ++flows_in_[fan];
+        if (router_.fans().is_link(fan)) leg_over_[fan] = leg;
+      }
     }
   }
 
-  void count(const PlannedFlow& flow) {
-    ++started_[flow.src];
-    ++load_[flow.src];
-    ++load_[flow.dst];
-    count_leg(flow.src, flow.dst, flow.lane);
-    count_leg(flow.dst, flow.src, flow.return_lane);
-  }
-
-  // Lanes are taken in turn from a start that differs by pair, so that no 5-tuple is used twice
-  // while there are others, and a request and its reply rarely hash alike.
-  uint16_t next_lane(uint32_t from, uint32_t to) {
-    const uint64_t start = mix(uint64_t{from} << 32 | to) >> 32;
-    return static_cast<uint16_t>((start + legs_[{from, to}]) % endpoints_[from].lanes);
-  }
-
-  bool add(uint32_t src, uint32_t dst) {
-    const size_t lanes = std::max<size_t>(endpoints_[src].lanes, kSurveyFlows);
-    if (started_[src] >= kMaxFlowsPerNic || legs_[{src, dst}] >= 2 * lanes) return false;
-    added_.push_back({src, dst, next_lane(src, dst), next_lane(dst, src)});
-    count(added_.back());
+  bool keep(const std::optional<PlannedFlow>& flow) {
+    if (!flow) return false;
+    added_.push_back(*flow);
+    count(*flow);
     return true;
   }
 
+  // The expected number of flows over a link.
+  double coverage(LinkId link) const {
+    double flows = flows_in_[link];
+    for (const FanId fan : router_.fans().holding(link)) {
+      if (fan >= flows_in_.size()) break;
+      flows += flows_in_[fan] / static_cast<double>(router_.fans().links(fan).size());
+    }
+    return flows;
+  }
+
+  // A flow that turns at the leaf tells a NIC's cable from the uplinks.
   void pair_within_switches() {
-    for (const Edge& edge : edges_) {
+    for (const ProbeMap::Edge& edge : map_.edges()) {
       const size_t size = edge.members.size();
-      for (size_t i = 0; size > 1 && i < size * kSameSwitchFlows; ++i) {
-        add(edge.members[i % size], edge.members[(i + 1 + i / size % (size - 1)) % size]);
+      for (size_t i = 0; size > 1 && i < size; ++i) {
+        const uint32_t id = edge.members[i];
+        if (!probes_neighbour_[id]) keep(map_.add(id, edge.members[(i + size - 1) % size]));
       }
     }
   }
@@ -109,106 +98,101 @@ class Planner {
   // With nothing known, NICs in natural order of name are likely neighbours, and the same device on
   // other hosts is likely on the same rail. Each NIC tries both kinds, near and far.
   void survey_unplaced() {
-    const auto name = [&](uint32_t id) -> const std::string& {
-      return fabric_.node(endpoints_[id].node).name;
-    };
     std::vector<uint32_t> all(endpoints_.size());
-    for (uint32_t id = 0; id < all.size(); ++id) all[id] = id;
-    std::ranges::sort(all, natural_less, name);
+    std::iota(all.begin(), all.end(), 0);
+    std::vector<bool> lonely(all.size());
+    for (const uint32_t id : all) lonely[id] = !map_.edge_of(id) && map_.started(id) <= 1;
+    if (std::ranges::find(lonely, true) == lonely.end()) return;
+
+    const auto node = [&](uint32_t id) -> const Node& { return fabric_.node(endpoints_[id].node); };
+    std::ranges::sort(all, natural_less,
+                      [&](uint32_t id) -> std::string_view { return node(id).name; });
     std::map<std::string, size_t> nics_on_host;
     std::map<size_t, std::vector<uint32_t>> rails;
-    for (const uint32_t id : all) {
-      rails[nics_on_host[fabric_.node(endpoints_[id].node).host]++].push_back(id);
-    }
-    survey(all, kSurveyFlows / 2);
-    for (const auto& [index, rail] : rails)
-      survey(rail.size() > 1 ? rail : std::vector<uint32_t>{}, kSurveyFlows / 2);
+    for (const uint32_t id : all) rails[nics_on_host[node(id).host]++].push_back(id);
+    survey(all, lonely);
+    for (const auto& [index, rail] : rails) survey(rail, lonely);
   }
 
-  void survey(const std::vector<uint32_t>& ring, size_t flows_each) {
+  void survey(const std::vector<uint32_t>& ring, const std::vector<bool>& lonely) {
+    constexpr size_t kFlowsEach = kSurveyFlows / 2;
     const size_t size = ring.size();
-    for (size_t round = 0; size > 1 && round < flows_each; ++round) {
-      const bool all_in_turn = round == 0 || size <= flows_each + 1;
+    for (size_t round = 0; size > 1 && round < kFlowsEach; ++round) {
+      const bool all_in_turn = round == 0 || size <= kFlowsEach + 1;
       const size_t step = 1 + (all_in_turn ? round % (size - 1) : random_.below(size - 1));
       for (size_t i = 0; i < size; ++i) {
-        if (!edge_of_[ring[i]]) add(ring[i], ring[(i + step) % size]);
+        if (lonely[ring[i]]) keep(map_.add(ring[i], ring[(i + step) % size]));
       }
     }
   }
 
-  // One flow a round for each link that is short of flows, so that none is starved by the others.
-  // Links between switches go first: their flows cover the NICs' cables on the way.
-  void cover_links() {
-    for (const bool to_nics : {false, true}) {
-      std::vector<LinkId> wanting;
-      for (LinkId link = 0; link < fabric_.link_count(); ++link) {
-        if (to_nics == (is_nic(fabric_.from(link)) || is_nic(fabric_.to(link))))
-          wanting.push_back(link);
+  // Whether the other links that the same switch has to the same tier are well covered already.
+  bool is_passed_over(LinkId link) const {
+    if (!router_.joins_switches(link)) return false;
+    double flows = 0;
+    double siblings = 0;
+    for (const LinkId other : fabric_.links_from(router_.tail(link))) {
+      if (other == link || router_.tier(router_.head(other)) != router_.tier(router_.head(link))) {
+        continue;
       }
-      for (int round = 0; round < kRounds && !wanting.empty(); ++round) {
-        std::erase_if(wanting, [&](LinkId link) {
-          return coverage_[link] >= kFlowsPerLink || !add_flow_over(link);
+      flows += coverage(other);
+      ++siblings;
+    }
+    return flows > kFlowsBeforeGivingUp * siblings;
+  }
+
+  // The top of the fabric goes first, since its flows cover the links below on their way. Within a
+  // tier each link gets one flow a round, so that none is starved by the others.
+  void cover_links() {
+    std::map<int, std::vector<Want>, std::greater<>> by_height;
+    const bool traced = map_.has_seen_a_trace();
+    for (LinkId link = 0; link < fabric_.link_count(); ++link) {
+      const double flows = coverage(link);
+      if (traced && flows < 1 && is_passed_over(link)) continue;
+      const double wanted = traced && flows >= 1 ? kLeastFlowsPerLink : kFlowsPerLink;
+      if (flows >= wanted) continue;
+      const int height = router_.tier(router_.head(link)) + router_.tier(router_.tail(link));
+      by_height[height].push_back({link, wanted});
+    }
+    for (auto& [height, wants] : by_height) {
+      // In order of id, the first switches would start most of the flows.
+      for (size_t i = wants.size(); i > 1; --i) std::swap(wants[i - 1], wants[random_.below(i)]);
+      for (int round = 0; round < kRounds && !wants.empty(); ++round) {
+        std::erase_if(wants, [&](const Want& want) {
+          return coverage(want.link) > want.flows - 1e-6 || !add_flow_over(want);
         });
       }
     }
   }
 
-  bool is_nic(const Port& port) const { return fabric_.node(port.node).is_nic(); }
-
-  // Adds a flow for which `link` is on a shortest path. Returns false if there is none to add.
-  bool add_flow_over(LinkId link) {
-    const NodeId from = fabric_.from(link).node;
-    const NodeId to = fabric_.to(link).node;
-    const std::optional<uint32_t> near = pick(from, [&](NodeId edge) {
-      return router_.distance(to, edge) == router_.distance(from, edge) + 1;
-    });
-    if (!near) return false;
-    const NodeId start = endpoints_[*near].node;
-    const int to_link_end = router_.distance(to, start);
-    const std::optional<uint32_t> far = pick(to, [&](NodeId edge) {
-      return router_.distance(start, edge) == to_link_end + router_.distance(to, edge);
-    });
-    if (!far || far == near) return false;
-    // A reply covers a link as well as a request does, so the less busy end starts the flow.
-    return started_[*far] < started_[*near] ? add(*far, *near) : add(*near, *far);
+  bool add_flow_over(const Want& want) {
+    const auto ends = map_.ends_over(want.link);
+    const std::optional<ProbeMap::Leg> known = leg_over_[want.link];
+    // A leg that is known to cross the link does so again, and is given another way back.
+    if (known && want.flows < kFlowsPerLink && (!ends || chance(*ends, want.link) < kLeastChance)) {
+      return keep(map_.add(known->src, known->dst, known->lane));
+    }
+    return ends && keep(map_.add_between(ends->first, ends->second));
   }
 
-  // The NIC at `end`, or a lightly loaded one beyond it under an edge that `fits`. The nearest
-  // edges are preferred, as their flows are the likeliest to cross the link.
-  template <class Fits>
-  std::optional<uint32_t> pick(NodeId end, Fits fits) {
-    const bool end_is_nic = fabric_.node(end).is_nic();
-    const size_t first = edges_.empty() ? 0 : random_.below(edges_.size());
-    const Edge* best = nullptr;
-    for (size_t i = 0; i < edges_.size(); ++i) {
-      const Edge& edge = edges_[(first + i) % edges_.size()];
-      const uint8_t distance = router_.distance(end, edge.node);
-      if (end_is_nic) {
-        if (distance > 1) continue;
-        for (const uint32_t id : edge.members) {
-          if (endpoints_[id].node == end) return id;
-        }
-      } else if (distance != Router::kUnreachable &&
-                 (best == nullptr || distance < router_.distance(end, best->node)) &&
-                 fits(edge.node)) {
-        best = &edge;
+  double chance(std::pair<uint32_t, uint32_t> ends, LinkId link) {
+    for (const FanId fan : map_.route({ends.first, ends.second, ProbeMap::kUntraced})) {
+      if (std::ranges::binary_search(router_.fans().links(fan), link)) {
+        return router_.fans().share(fan);
       }
     }
-    if (best == nullptr) return std::nullopt;
-    return std::ranges::min(best->members, {}, [&](uint32_t id) { return load_[id]; });
+    return 0;
   }
 
   const Topology& fabric_;
   std::span<const ProbeEndpoint> endpoints_;
-  const PathLookup& traced_;
-  Router router_;
-  Random random_{0};
-  std::vector<double> coverage_;  // by link: the expected number of flows over it
-  std::vector<size_t> started_;   // by endpoint: the flows that it sends
-  std::vector<size_t> load_;      // by endpoint: the flows that it sends or answers
-  std::vector<std::optional<size_t>> edge_of_;
-  std::vector<Edge> edges_;
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, size_t> legs_;
+  ProbeMap map_;
+  const Router& router_;
+  Random random_;
+  std::vector<uint32_t> flows_in_;                      // by fan
+  std::vector<std::optional<ProbeMap::Leg>> leg_over_;  // by link: one that is sure to cross it
+  std::vector<bool> probes_itself_;                     // by endpoint
+  std::vector<bool> probes_neighbour_;
   std::vector<PlannedFlow> added_;
 };
 
@@ -217,7 +201,7 @@ class Planner {
 std::vector<PlannedFlow> plan_probes(const Topology& fabric,
                                      std::span<const ProbeEndpoint> endpoints,
                                      std::span<const PlannedFlow> plan, const PathLookup& traced) {
-  return Planner(fabric, endpoints, traced).extend(plan);
+  return Planner(fabric, endpoints, plan, traced).extend();
 }
 
 }  // namespace graylink

@@ -27,17 +27,22 @@ struct PlannedFlow {
   auto operator<=>(const PlannedFlow&) const = default;
 };
 
-// The traced path from one endpoint to another on a lane, or null.
+// The traced path from one endpoint to another on a lane, or null. It need only last until the
+// next call.
 using PathLookup = std::function<const Path*(uint32_t src, uint32_t dst, uint16_t lane)>;
 
 // Each link should be crossed by this many flows, with different links beside it.
 constexpr double kFlowsPerLink = 10;
+// Chance gives some links more and some fewer. One that traces show to have fewer than this gets
+// more.
+constexpr double kLeastFlowsPerLink = 6;
 constexpr size_t kMaxFlowsPerNic = 64;
 
 // Returns the flows to add to `plan` so that every link that the endpoints can use is covered.
 // Their number grows with the links, not with the pairs of NICs. An untraced flow counts towards
 // each link by its chance of crossing it, so calling again once paths are traced fills the gaps
 // that chance left. NICs that `fabric` does not connect get a fixed number of peers each.
+// Endpoints may join between calls.
 std::vector<PlannedFlow> plan_probes(const Topology& fabric,
                                      std::span<const ProbeEndpoint> endpoints,
                                      std::span<const PlannedFlow> plan, const PathLookup& traced);

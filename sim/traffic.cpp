@@ -7,7 +7,8 @@
 namespace graylink::sim {
 namespace {
 
-constexpr int kPlanningRounds = 4;  // of planning and tracing
+constexpr int kPlanningRounds = 4;       // of planning and tracing
+constexpr double kShareForDoubts = 0.8;  // of a NIC's packets, during a sweep
 constexpr double kStaleShare = 0.05;
 constexpr uint16_t kFirstPort = 49152;
 constexpr uint16_t kPorts = 16384;
@@ -24,6 +25,7 @@ Traffic::Traffic(const Fabric& fabric, const Forwarding& forwarding, const Scena
       forwarding_(forwarding),
       paths_(scenario.paths),
       seed_(scenario.seed),
+      sweeps_(scenario.packets_per_second == 0),
       has_twin_(fabric.lines.size()) {
   for (LinkId link = 2; link < fabric.lines.size(); ++link) {  // twins are laid side by side
     if (fabric.from(link) == fabric.from(link - 2) && fabric.to(link) == fabric.to(link - 2)) {
@@ -88,12 +90,16 @@ void Traffic::describe(const Trail& trail, Path& path) const {
   }
 }
 
-void Traffic::plan(double packets_per_second) {
+void Traffic::cover_fabric() {
   for (int round = 0; round < kPlanningRounds; ++round) {
     const auto added = plan_probes(fabric_.topology, endpoints_, plan_, lookup());
     for (const PlannedFlow& flow : added) probe_flow(flow);
     if (added.empty() || traced_.empty()) break;
   }
+}
+
+void Traffic::plan(double packets_per_second) {
+  cover_fabric();
   // Half of a NIC's packets are replies. It shares the rest evenly among its flows.
   std::vector<double> started(fabric_.topology.nodes().size());
   for (const Flow& flow : flows_) ++started[flow.out.src];
@@ -101,12 +107,18 @@ void Traffic::plan(double packets_per_second) {
 }
 
 void Traffic::follow_up(const Verdict& verdict, double packets_per_second) {
+  if (plan_.empty()) cover_fabric();
+  const double for_doubts = sweeps_ ? packets_per_second * kShareForDoubts : packets_per_second;
   std::vector<FollowUp> wanted;
   for (int round = 0; round < kPlanningRounds; ++round) {
     const size_t known = plan_.size();
-    wanted = plan_follow_ups(verdict, endpoints_, plan_, lookup(), packets_per_second);
+    wanted = plan_follow_ups(verdict, endpoints_, plan_, lookup(), for_doubts);
     for (const FollowUp& follow_up : wanted) probe_flow(follow_up.flow);
     if (plan_.size() == known) break;
+  }
+  if (sweeps_) {
+    const auto sweep = plan_sweep(endpoints_.size(), plan_, wanted, packets_per_second);
+    wanted.insert(wanted.end(), sweep.begin(), sweep.end());
   }
   for (Flow& flow : flows_) flow.follow_up_rate = 0;
   for (const FollowUp& follow_up : wanted) {

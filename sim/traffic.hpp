@@ -39,13 +39,15 @@ class Traffic {
   // Flows are only ever added, so their indexes last.
   const std::vector<Flow>& flows() const { return flows_; }
 
-  // Replaces the follow-ups with those that the product asks for after this verdict.
+  // Replaces the follow-ups with those that the product asks for after this verdict. If nothing
+  // else is probing, the packets that they leave sweep the whole fabric.
   void follow_up(const Verdict& verdict, double packets_per_second);
 
   // Sets `path` to what a trace of this trail would give.
   void describe(const Trail& trail, Path& path) const;
 
  private:
+  void cover_fabric();
   void plan(double packets_per_second);
   void add_passive(const Scenario& scenario);
   Flow& probe_flow(const PlannedFlow& planned);
@@ -57,6 +59,7 @@ class Traffic {
   const Forwarding& forwarding_;
   Paths paths_;
   uint64_t seed_;
+  bool sweeps_;
   std::vector<bool> has_twin_;  // by link: whether another cable joins the same two switches
   std::vector<Flow> flows_;
   std::vector<ProbeEndpoint> endpoints_;
