@@ -78,7 +78,11 @@ Topology discovered(Replies replies) {
   for (uint32_t i = 0; i < 6; ++i) fabric.add_node({.name = Fabric::nic(i)});
   std::deque<Path> paths;
   std::vector<Trace> traces;
+  std::vector<PlannedFlow> legs;  // agents trace replies too
   for (const PlannedFlow& flow : truth.plan()) {
+    legs.insert(legs.end(), {flow, {flow.dst, flow.src, flow.return_lane}});
+  }
+  for (const PlannedFlow& flow : legs) {
     Path& path = paths.emplace_back();
     for (const auto& [from, to] : truth.links_on(flow.src, flow.dst, flow.lane)) {
       if (to.starts_with("gpu")) continue;
