@@ -18,4 +18,5 @@ add_library(graylink_service STATIC
 target_link_libraries(graylink_service PUBLIC graylink_http graylink_verbs)
 
 add_subdirectory(export)
-target_link_libraries(graylink_service PUBLIC graylink_export)
+add_subdirectory(page)
+target_link_libraries(graylink_service PUBLIC graylink_export graylink_page)

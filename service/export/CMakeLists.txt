@@ -11,7 +11,7 @@ add_library(graylink_export STATIC
   otlp_message.cpp
   otlp_payloads.cpp
   otlp_settings.cpp)
-target_link_libraries(graylink_export PUBLIC graylink_base graylink_core PkgConfig::prometheus
-                      PRIVATE graylink_http $<TARGET_NAME_IF_EXISTS:graylink_counters> Threads::Threads ZLIB::ZLIB)
+target_link_libraries(graylink_export PUBLIC graylink_base graylink_core graylink_counters PkgConfig::prometheus
+                      PRIVATE graylink_http Threads::Threads ZLIB::ZLIB)
 set_source_files_properties(families.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,28 @@
+# Each module follows those that it imports.
+set(web
+  index.html icon.svg page.css
+  dom.js format.js icons.js address.js source.js panel.js pointer.js
+  summary.js findings.js fabric.js chart.js heat.js tables.js search.js main.js)
+list(TRANSFORM web PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
+add_custom_command(
+  OUTPUT assets.cpp
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${web}" -DOUTPUT=assets.cpp
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS embed.cmake ${web}
+  COMMENT "Embedding the web page"
+  VERBATIM)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/assets.cpp PROPERTIES
+  COMPILE_OPTIONS -Wno-overlength-strings)
+
+add_library(graylink_page STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
+  grouping.cpp
+  heat_map.cpp
+  layout.cpp
+  lists.cpp
+  overview.cpp
+  page_file.cpp
+  scene.cpp
+  site.cpp
+  snapshot.cpp)
+target_link_libraries(graylink_page PUBLIC graylink_export)

@@ -1,0 +1,32 @@
+# Usage: cmake -DFILES=a;b -DOUTPUT=assets.cpp -P embed.cmake
+# Writes the definition of assets() in assets.hpp. The modules must come in an order in which each
+# follows those that it imports, and must not share a top-level name.
+
+set(entries "")
+function(add_asset name text)
+  string(SHA256 digest "${text}")
+  set(entries "${entries}    {\"${name}\", R\"asset(${text})asset\"sv, \"${digest}\"},\n" PARENT_SCOPE)
+endfunction()
+
+set(modules "")
+foreach(path IN LISTS FILES)
+  file(READ ${path} text)
+  cmake_path(GET path FILENAME name)
+  add_asset(${name} "${text}")
+  if(name MATCHES "\\.js$")
+    string(REGEX REPLACE "\nimport [^;]*;" "" text "\n${text}")
+    string(APPEND modules "${text}")
+  endif()
+endforeach()
+add_asset(all.js "${modules}")
+
+file(WRITE ${OUTPUT} "// Written by embed.cmake.
+#include \"service/page/assets.hpp\"
+
+std::span<const graylink::service::Asset> graylink::service::assets() {
+  using namespace std::string_view_literals;
+  static constexpr Asset kAssets[]{ // NOLINT(modernize-avoid-c-arrays)
+${entries}  };
+  return kAssets;
+}
+")

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/json_writer.hpp"
+#include "service/export/link_ledger.hpp"
+#include "service/export/link_states.hpp"
+#include "service/page/layout.hpp"
+
+// The questions that the page asks, and what they are answered from. web/api.d.ts has the answers'
+// shapes. Every text in an answer is printable().
+namespace graylink::service {
+
+// The fabric has no such node or link, or no longer has it.
+class NotFound : public Error {
+ public:
+  using Error::Error;
+};
+
+// A question's parameters. An empty one is the same as none.
+class Query {
+ public:
+  void set(const std::string& name, const std::string& value);
+  std::string_view text(const std::string& name) const;
+  size_t number(const std::string& name, size_t otherwise) const;  // throws Error
+
+  // The same for the same parameters in any order. web/source.js makes it too.
+  std::string key(std::string_view route) const;
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+// One view of the hub, or one verdict, with what every answer needs worked out.
+struct Snapshot {
+  Snapshot(std::shared_ptr<const HubView> shown, std::shared_ptr<const FabricLayout> rows,
+           std::vector<LinkSums> link_sums, LinkHistory link_history);
+
+  std::shared_ptr<const HubView> view;
+  const Verdict& verdict() const { return *view->verdict; }
+  const Topology& fabric() const { return *view->verdict->fabric; }
+  std::shared_ptr<const FabricLayout> layout;
+  std::vector<LinkSums> sums;
+  LinkHistory history;
+  std::vector<LinkState> links;
+  std::vector<LinkState> nodes;
+
+  std::string name(NodeId node) const;
+  NodeId node_named(std::string_view name) const;  // throws NotFound
+
+  // The links from one node to another, which are several where cables run in parallel.
+  std::vector<LinkId> links_between(NodeId from, NodeId to) const;
+
+  // The parameters that ask for a link's history, and for the part of the fabric around a range
+  // of one row. They hold names, since ids change with the fabric.
+  Json link_query(LinkId link) const;
+  Json scope_query(NodeId first, NodeId last) const;
+
+  // A link's ends and ports, and its state and recent figures each way.
+  Json cable(LinkId link) const;
+};
+
+// To four significant digits; null if unknown.
+Json figure(std::optional<double> value);
+
+Json overview(const Snapshot& snapshot, const Query& query);
+Json fabric_scene(const Snapshot& snapshot, const Query& query);
+Json heat_map(const Snapshot& snapshot, const Query& query);
+Json link_history(const Snapshot& snapshot, const Query& query);
+Json unobserved_links(const Snapshot& snapshot, const Query& query);
+Json agent_list(const Snapshot& snapshot, const Query& query);
+Json search(const Snapshot& snapshot, const Query& query);
+
+// The answer of the route with this name. Throws NotFound, or Error for a bad parameter.
+Json ask(const Snapshot& snapshot, std::string_view route, const Query& query);
+
+}  // namespace graylink::service
