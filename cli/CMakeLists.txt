@@ -9,6 +9,7 @@ add_library(graylink_cli STATIC
   flows_json.cpp
   flows_live.cpp
   flows_report.cpp
+  html_file.cpp
   inputs.cpp
   parser.cpp
   report.cpp

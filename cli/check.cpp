@@ -7,6 +7,7 @@
 #include "base/environment.hpp"
 #include "base/signals.hpp"
 #include "cli/command.hpp"
+#include "cli/html_file.hpp"
 #include "cli/inputs.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
@@ -46,6 +47,7 @@ class Check final : public Command {
                 {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
                  &settings_.record_path},
                 {"--json", "", "Print the verdict as JSON", &json_},
+                html_.option(),
                 {"--name", "HOST", "This host's name (default: its hostname)", &settings_.host},
                 {"--rendezvous", "HOST:PORT", "Where rank 0 listens for the others",
                  &membership_.rendezvous},
@@ -89,13 +91,20 @@ Examples:
     }
     settings_.membership = service::find_membership(membership_, environment);
     settings_.token = service::read_token("");
-    if (settings_.membership.rank == 0) settings_.hub.topology = read_topologies(topologies_);
+    if (settings_.membership.rank == 0) {
+      settings_.hub.topology = read_topologies(topologies_);
+      html_.open({topologies_, {&settings_.record_path, 1}});
+    }
     settings_.hub.service = {flag_or_nccl(tclass_, "NCCL_IB_TC", 255),
                              flag_or_nccl(sl_, "NCCL_IB_SL", 15)};
     if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
 
-    const auto announce = [this](const Verdict& verdict) { return print_verdict(verdict, json_); };
+    const auto announce = [this, source = "check from " + settings_.host](const Verdict& verdict) {
+      const int status = print_verdict(verdict, json_);
+      html_.write(verdict, source);
+      return status;
+    };
     return service::run_check(std::move(settings_), announce, stop_on_signal())
         .value_or(kExitUnknown);
   }
@@ -108,6 +117,7 @@ Examples:
   std::optional<int64_t> sl_;
   std::optional<int64_t> rate_;
   std::optional<int64_t> gid_index_;
+  HtmlFile html_;
   bool json_ = false;
 };
 

@@ -1,8 +1,10 @@
 #include "core/diagnose.hpp"
 
 #include "cli/command.hpp"
+#include "cli/html_file.hpp"
 #include "cli/inputs.hpp"
 #include "cli/report.hpp"
+#include "core/text.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -18,7 +20,8 @@ class Diagnose final : public Command {
                     {"--topology", "FILE", "The fabric's cabling; repeat to merge several",
                      &topologies_},
                     places_.option(),
-                    {"--json", "", "Print the verdict as JSON", &json_}},
+                    {"--json", "", "Print the verdict as JSON", &json_},
+                    html_.option()},
         .footer = std::string(kVerdictStatusHelp) + R"(
 
 Examples:
@@ -29,15 +32,20 @@ Examples:
 
   int run() override {
     Topology topology = read_topologies(topologies_);
+    html_.open({files_, topologies_});
     Evidence evidence;
     read_evidence(files_, evidence, topology, places_);
-    return print_verdict(diagnose(evidence, topology), json_);
+    const Verdict verdict = diagnose(evidence, topology);
+    const int status = print_verdict(verdict, json_);
+    html_.write(verdict, "diagnosis of " + list_some(files_, 3));
+    return status;
   }
 
  private:
   std::vector<std::string> files_;
   std::vector<std::string> topologies_;
   CapturePlaces places_;
+  HtmlFile html_;
   bool json_ = false;
 };
 
