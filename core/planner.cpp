@@ -148,7 +148,6 @@ class Planner {
     const bool traced = map_.has_seen_a_trace();
     for (LinkId link = 0; link < fabric_.link_count(); ++link) {
       const double flows = coverage(link);
-      if (traced && flows < 1 && is_passed_over(link)) continue;
       const double wanted = traced && flows >= 1 ? kLeastFlowsPerLink : kFlowsPerLink;
       if (flows >= wanted) continue;
       const int height = router_.tier(router_.head(link)) + router_.tier(router_.tail(link));
@@ -166,6 +165,7 @@ class Planner {
   }
 
   bool add_flow_over(const Want& want) {
+    if (map_.has_seen_a_trace() && !leg_over_[want.link] && is_passed_over(want.link)) return false;
     const auto ends = map_.ends_over(want.link);
     const std::optional<ProbeMap::Leg> known = leg_over_[want.link];
     // A leg that is known to cross the link does so again, and is given another way back.

@@ -7,7 +7,8 @@
 namespace graylink::sim {
 namespace {
 
-constexpr int kPlanningRounds = 4;       // of planning and tracing
+constexpr int kPlanningRounds = 4;  // of planning and tracing
+constexpr size_t kVastNics = 10'000;
 constexpr double kShareForDoubts = 0.8;  // of a NIC's packets, during a sweep
 constexpr double kStaleShare = 0.05;
 constexpr uint16_t kFirstPort = 49152;
@@ -91,7 +92,9 @@ void Traffic::describe(const Trail& trail, Path& path) const {
 }
 
 void Traffic::cover_fabric() {
-  for (int round = 0; round < kPlanningRounds; ++round) {
+  // On a vast fabric, the later rounds would take half of a run's time to add a few flows.
+  const int rounds = endpoints_.size() > kVastNics ? 2 : kPlanningRounds;
+  for (int round = 0; round < rounds; ++round) {
     const auto added = plan_probes(fabric_.topology, endpoints_, plan_, lookup());
     for (const PlannedFlow& flow : added) probe_flow(flow);
     if (added.empty() || traced_.empty()) break;
