@@ -14,6 +14,7 @@ endfunction()
 add_library(fake_verbs OBJECT support/fake_verbs.cpp)
 
 graylink_test(core graylink_core)
+graylink_test(sim graylink_sim)
 graylink_test(verbs graylink_verbs fake_verbs)
 graylink_test(service graylink_service fake_verbs)
 graylink_test(xdp graylink_xdp)
