@@ -37,6 +37,7 @@ Usage: $0 COMMAND [ARG]...
                              run ib_write_bw or ib_send_lat
   fault FROM TO delay 2ms | loss 1% | rate 8mbit | clear
                              impair one direction of one cable
+  fault FROM TO large ...    the same, for frames of over $LARGE_FRAME_BYTES bytes only
   topology [pair|fabric ...] print the topology as JSON
   down                       put the machine back as it was
 

@@ -1,10 +1,14 @@
 # shellcheck shell=bash
 # Impairs one direction of one cable with netem. The qdisc is the only record of a fault.
 
-# fault FROM TO clear | fault FROM TO {delay TIME | loss PERCENT | rate RATE}...
+LARGE_FRAME_BYTES=512
+
+# fault FROM TO clear | fault FROM TO [large] {delay TIME | loss PERCENT | rate RATE}...
 command_fault() {
-    (($# >= 3)) || die_usage "fault needs FROM, TO and one of delay, loss, rate or clear"
-    [[ ${*:3} == clear ]] || check_impairments "${@:3}"
+    local impairments=("${@:3}")
+    [[ ${3-} != large ]] || impairments=("${@:4}")
+    ((${#impairments[@]})) || die_usage "fault needs FROM, TO and one of delay, loss, rate or clear"
+    [[ ${*:3} == clear ]] || check_impairments "${impairments[@]}"
     require_testbed fault "$@"
 
     local from to port tc=(tc)
@@ -15,13 +19,17 @@ command_fault() {
 
     # Replacing a netem keeps its old rate unless given a new one. The queue is long enough
     # that a delay never turns into loss.
-    local replace="qdisc replace dev ${port#*:} root netem limit 100000 rate 0bit"
-    if [[ $3 == clear ]]; then
-        # Deleting fails on a healthy port, so first give it something to delete.
-        "${tc[@]}" -batch - <<<"$replace"$'\n'"qdisc delete dev ${port#*:} root"
-    else
-        "${tc[@]}" -batch - <<<"$replace ${*:3}"
-    fi
+    local dev="dev ${port#*:}" netem='netem limit 100000 rate 0bit'
+    # Deleting fails on a healthy port, so first give it something to delete.
+    local clear=("qdisc replace $dev root $netem" "qdisc delete $dev root")
+    case $3 in
+        clear) printf '%s\n' "${clear[@]}" ;;
+        large) printf '%s\n' "${clear[@]}" \
+            "qdisc add $dev root handle 1: prio bands 2 priomap 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0" \
+            "qdisc add $dev parent 1:2 $netem ${impairments[*]}" \
+            "filter add $dev parent 1: basic match 'meta(pkt_len gt $LARGE_FRAME_BYTES)' flowid 1:2" ;;
+        *) echo "qdisc replace $dev root $netem ${impairments[*]}" ;;
+    esac | "${tc[@]}" -batch -
 }
 
 check_impairments() {

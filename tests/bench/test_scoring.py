@@ -4,6 +4,7 @@ import pytest
 
 from testbed.fabric import Fault
 from testbed.scoring import mistakes
+from testbed.troubles import Trouble
 
 UPLINK = Fault(("leaf1", "spine1"), "delay", "1ms")
 OTHER_UPLINK = Fault(("leaf1", "spine2"), "delay", "1ms")
@@ -33,3 +34,15 @@ def verdict(*findings, unobserved=()):
 ])
 def test_scoring(given, faults, right):
     assert (not mistakes(given, faults)) == right
+
+
+def test_a_trouble_must_be_found_in_its_place_with_its_cause():
+    trouble = Trouble("outages", [("leaf1", "spine1")], ["flap"])
+    right = {**finding("leaf1", "spine1"), "cause": "flap"}
+    assert trouble.mistakes(verdict(right)) == []
+    assert trouble.mistakes(verdict()) == ["missed outages"]
+    assert len(trouble.mistakes(verdict({**right, "cause": "congestion"}))) == 1
+    assert len(trouble.mistakes(verdict(right, {**right, "to": "spine2"}))) == 1
+    assert len(trouble.mistakes(verdict({**right, "alternatives": [finding("a", "b")]}))) == 2
+    trouble.must_be_found = False
+    assert trouble.mistakes(verdict()) == []

@@ -133,8 +133,18 @@ def test_rate_delays_by_size_and_the_next_fault_replaces_it(fabric):
     run_testbed("fault leaf1 gpu2 clear")  # again
 
 
+def test_a_fault_can_spare_small_packets(fabric):
+    flow = Flow(fabric, "gpu1", "gpu2")
+    with fault("leaf1 gpu2", "large loss 100%"):
+        assert flow.transit_time(400) and not flow.transit_time(600, patience=0.1)
+        run_testbed("fault leaf1 gpu2 delay 1ms")
+        assert flow.transit_time(600)
+    assert "prio" not in shell("tc -netns gl-leaf1 qdisc")
+
+
 @pytest.mark.parametrize("arguments, complaint", [
     ("fault leaf1 leaf2 loss 1%", "no cable joins leaf1 to leaf2"),
+    ("fault leaf1 spine1 large", "one of delay, loss"),
     ("fault gpu7 leaf1 clear", "has no 'gpu7'"),
     ("traffic bw --to leaf1", "between hosts"),
     ("traffic bw -R", "both ends on one device"),
