@@ -14,7 +14,8 @@ add_library(graylink_cli STATIC
   parser.cpp
   report.cpp
   simulate.cpp
-  terminal.cpp)
+  terminal.cpp
+  topology.cpp)
 target_link_libraries(graylink_cli PUBLIC graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

@@ -91,8 +91,9 @@ Examples:
     }
     settings_.membership = service::find_membership(membership_, environment);
     settings_.token = service::read_token("");
+    std::vector<std::string> notes;
     if (settings_.membership.rank == 0) {
-      settings_.hub.topology = read_topologies(topologies_);
+      settings_.hub.topology = read_topologies(topologies_, &notes);
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
     settings_.hub.service = {flag_or_nccl(tclass_, "NCCL_IB_TC", 255),
@@ -100,7 +101,8 @@ Examples:
     if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
 
-    const auto announce = [this, source = "check from " + settings_.host](const Verdict& verdict) {
+    const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
+      verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
       const int status = print_verdict(verdict, json_);
       html_.write(verdict, source);
       return status;

@@ -55,5 +55,6 @@ std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drops();
 std::unique_ptr<Command> make_flows();
 std::unique_ptr<Command> make_simulate();
+std::unique_ptr<Command> make_topology();
 
 }  // namespace graylink::cli

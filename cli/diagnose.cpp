@@ -31,10 +31,9 @@ Examples:
   }
 
   int run() override {
-    Topology topology = read_topologies(topologies_);
     html_.open({files_, topologies_});
     Evidence evidence;
-    read_evidence(files_, evidence, topology, places_);
+    const Topology topology = read_evidence(topologies_, files_, evidence, places_);
     const Verdict verdict = diagnose(evidence, topology);
     const int status = print_verdict(verdict, json_);
     html_.write(verdict, "diagnosis of " + list_some(files_, 3));

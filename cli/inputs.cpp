@@ -1,10 +1,14 @@
 #include "cli/inputs.hpp"
 
+#include <unistd.h>
+
 #include "base/input_file.hpp"
 #include "base/log.hpp"
+#include "core/error.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
-#include "core/topology_json.hpp"
+#include "core/topology/files.hpp"
+#include "core/topology/reconcile.hpp"
 #include "xdp/capture_file.hpp"
 #include "xdp/observations.hpp"
 #include "xdp/read_capture.hpp"
@@ -14,11 +18,11 @@ namespace {
 
 constexpr uint64_t kRecordsPerProgress = 200'000;
 
-void read_record_file(InputFile& file, Evidence& evidence) {
+void read_record_file(InputFile& file, const std::function<void(const Record&)>& visit) {
   LineReader lines(file, file.name());
   uint64_t records = 0;
   const ReadSummary summary = read_records(lines, [&](const Record& record) {
-    evidence.add(record);
+    visit(record);
     if (++records % kRecordsPerProgress == 0) {
       log::progress(fmt::format("reading {}: {} records", file.name(), format_count(records)));
     }
@@ -32,6 +36,39 @@ void read_record_file(InputFile& file, Evidence& evidence) {
   }
 }
 
+// HOST=FILE, unless a file has that whole name.
+std::pair<std::string, std::string> split_host(const std::string& argument) {
+  const size_t sign = argument.find('=');
+  if (sign == std::string::npos || sign > argument.find('/') ||
+      access(argument.c_str(), F_OK) == 0) {
+    return {"", argument};
+  }
+  return {argument.substr(0, sign), argument.substr(sign + 1)};
+}
+
+void add_topology(InputFile& file, const std::string& host, TopologyFiles& files) {
+  if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {
+    throw Error(
+        "{}: this is a packet capture, which holds no links; give it to `graylink diagnose`",
+        file.name());
+  }
+  LineReader lines(file, file.name());
+  files.add(lines, host);
+  if (file.truncated()) throw Error("{}: the gzip data is cut off; copy it again", file.name());
+}
+
+void add_topology(const std::string& argument, TopologyFiles& files) {
+  const auto [host, path] = split_host(argument);
+  InputFile file(path);
+  add_topology(file, host, files);
+}
+
+std::vector<std::string> notes_on(const MergedTopology& merged) {
+  std::vector<std::string> notes = as_notes(merged.differences);
+  notes.insert(notes.end(), merged.remarks.begin(), merged.remarks.end());
+  return notes;
+}
+
 // Captures come last and together, since several may have seen one flow.
 void add_captures(const std::vector<xdp::Traffic>& captures,
                   const std::vector<xdp::Vantage>& vantages, Evidence& evidence) {
@@ -43,31 +80,62 @@ void add_captures(const std::vector<xdp::Traffic>& captures,
 
 }  // namespace
 
-Topology read_topologies(const std::vector<std::string>& paths) {
-  Topology topology;
-  for (const std::string& path : paths) {
-    InputFile file(path);
-    LineReader lines(file, file.name());
-    read_topology(lines, topology);
+Topology read_topologies(const std::vector<std::string>& paths, std::vector<std::string>* notes) {
+  TopologyFiles files;
+  for (const std::string& path : paths) add_topology(path, files);
+  MergedTopology merged = std::move(files).merge(TopologyFiles::Purpose::diagnosis);
+  for (const std::string& note : notes_on(merged)) {
+    if (notes == nullptr) {
+      log::warn("{}", note);
+    } else {
+      notes->push_back(note);
+    }
   }
-  return topology;
+  return std::move(merged.topology);
 }
 
-void read_evidence(const std::vector<std::string>& paths, Evidence& evidence, Topology& topology,
-                   const CapturePlaces& places) {
+MergedTopology read_cabling(const std::vector<std::string>& paths) {
+  TopologyFiles files;
+  TracedPaths traced;
+  for (const std::string& argument : paths) {
+    const auto [host, path] = split_host(argument);
+    InputFile file(path);
+    if (!looks_like_records(file.peek(InputFile::kBufferBytes))) {
+      add_topology(file, host, files);
+      continue;
+    }
+    read_record_file(file, [&](const Record& record) { traced.add(record); });
+    if (files.empty() && traced.empty() && &argument == &paths.back()) {
+      throw Error("{}: these observations hold no paths, and so no links; give a topology file",
+                  file.name());
+    }
+  }
+  MergedTopology merged = std::move(files).merge(TopologyFiles::Purpose::inventory);
+  if (!traced.empty()) traced.merge_into(merged);
+  return merged;
+}
+
+Topology read_evidence(const std::vector<std::string>& topology_paths,
+                       const std::vector<std::string>& paths, Evidence& evidence,
+                       const CapturePlaces& places) {
+  TopologyFiles topologies;
+  for (const std::string& path : topology_paths) add_topology(path, topologies);
   std::vector<xdp::Traffic> captures;
-  for (const std::string& path : paths) {
+  for (const std::string& argument : paths) {
+    const auto [host, path] = split_host(argument);
     InputFile file(path);
     if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {
       captures.push_back(xdp::read_capture(file));
     } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
-      LineReader lines(file, file.name());
-      read_topology(lines, topology);
+      add_topology(file, host, topologies);
     } else {
-      read_record_file(file, evidence);
+      read_record_file(file, [&](const Record& record) { evidence.add(record); });
     }
   }
-  add_captures(captures, places.locate(captures, topology), evidence);
+  MergedTopology merged = std::move(topologies).merge(TopologyFiles::Purpose::diagnosis);
+  for (const std::string& note : notes_on(merged)) evidence.note(note);
+  add_captures(captures, places.locate(captures, merged.topology), evidence);
+  return std::move(merged.topology);
 }
 
 }  // namespace graylink::cli

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
     commands.push_back(cli::make_drops());
     commands.push_back(cli::make_flows());
     commands.push_back(cli::make_simulate());
+    commands.push_back(cli::make_topology());
     const int status = cli::dispatch(commands, argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       throw OsError(errno, "write to standard output", "free some space or send it elsewhere");

@@ -8,12 +8,10 @@ namespace graylink {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{64} * 1024;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string_view trimmed(std::string_view line) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   constexpr std::string_view kBlanks = " \t\f\v\x1A";  // the last is DOS's end-of-file mark
-  // On any line, because files that were joined keep their marks.
-  while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   const size_t first = line.find_first_not_of(kBlanks);
   if (first == std::string_view::npos) return {};
   return line.substr(first, line.find_last_not_of(kBlanks) - first + 1);
@@ -35,6 +33,11 @@ LineReader::LineReader(std::streambuf& input, std::string name)
     : input_(input), name_(std::move(name)) {}
 
 std::optional<std::string_view> LineReader::next() {
+  const auto line = next_with_blanks();
+  return line ? std::optional(trimmed(*line)) : std::nullopt;
+}
+
+std::optional<std::string_view> LineReader::next_with_blanks() {
   if (after_carriage_return_ && (start_ < text_.size() || fill()) && text_[start_] == '\n') {
     ++start_;
   }
@@ -51,11 +54,13 @@ std::optional<std::string_view> LineReader::next() {
   } while (unterminated_ && fill());
   if (unterminated_ && length == 0) return std::nullopt;
 
-  const std::string_view line = std::string_view(text_).substr(start_, length);
+  std::string_view line = std::string_view(text_).substr(start_, length);
   after_carriage_return_ = !unterminated_ && text_[start_ + length] == '\r';
   start_ += length + (unterminated_ ? 0 : 1);
   ++line_number_;
-  return trimmed(line);
+  // On any line, because files that were joined keep their marks.
+  while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  return line;
 }
 
 bool LineReader::fill() {

@@ -19,6 +19,9 @@ class LineReader {
   // The next line without the white space around it. It is valid until the next call.
   std::optional<std::string_view> next();
 
+  // Likewise, but with that white space, for formats in which it has a meaning.
+  std::optional<std::string_view> next_with_blanks();
+
   const std::string& name() const { return name_; }
   uint64_t line_number() const { return line_number_; }
 

@@ -4,14 +4,16 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/topology/names.hpp"
 
 namespace graylink {
 namespace {
 
-// "gpu1" for "GPU1.cluster.example".
-std::string short_host(std::string_view host) {
-  std::string key = name_key(host);
-  return canonical_ip(key) ? key : key.substr(0, key.find('.'));
+// "p1s0f0" for both enp1s0f0np0 and rocep1s0f0, which systemd names after their place on the bus.
+std::string bus_place(std::string_view name) {
+  const std::string key = name_key(name.substr(name.find('/') + 1));
+  if (key.starts_with("roce")) return key.substr(4);
+  return key.starts_with("en") ? key.substr(2, key.find("np", 2) - 2) : "";
 }
 
 bool may_be_same(const Port& a, const Port& b) {
@@ -38,10 +40,10 @@ NodeId Topology::add_node(const Node& node) {
   if (known.kind != node.kind) {
     throw Error("{} is both a NIC and a switch; rename one of them", quote(node.name));
   }
-  if (known.host.empty() && !node.host.empty()) by_short_host_[short_host(node.host)].push_back(id);
+  if (known.host.empty() && !node.host.empty()) by_short_host_[short_name(node.host)].push_back(id);
   fill_in(known.host, node.host);
   fill_in(known.guid, node.guid);
-  if (!node.guid.empty()) by_guid_.try_emplace(node.guid, id);
+  if (node.is_nic() && !node.guid.empty()) by_guid_.try_emplace(node.guid, id);
   for (const std::string& address : node.addresses) index_address(id, address);
   return id;
 }
@@ -57,10 +59,13 @@ void Topology::index_address(NodeId node, const std::string& address) {
 }
 
 LinkId Topology::add_cable(const Port& a, const Port& b) {
-  const std::span<const LinkId> links = links_from(a.node);
-  const auto known = std::ranges::find_if(
-      links, [&](LinkId link) { return may_be_same(to(link), b) && may_be_same(from(link), a); });
-  const LinkId link = known == links.end() ? link_count() : *known;
+  // A switch may have thousands of cables, so the search is from the end with fewer.
+  const LinkId flip = links_from(b.node).size() < links_from(a.node).size() ? 1 : 0;
+  const std::span<const LinkId> links = links_from(flip == 1 ? b.node : a.node);
+  const auto known = std::ranges::find_if(links, [&](LinkId link) {
+    return may_be_same(to(link ^ flip), b) && may_be_same(from(link ^ flip), a);
+  });
+  const LinkId link = known == links.end() ? link_count() : *known ^ flip;
   for (const auto& [id, port] : {std::pair{link, &a}, std::pair{reverse(link), &b}}) {
     if (id == link_count()) {
       ports_.push_back({.node = port->node});
@@ -68,6 +73,8 @@ LinkId Topology::add_cable(const Port& a, const Port& b) {
     }
     fill_in(ports_[id].name, port->name);
     fill_in(ports_[id].address, port->address);
+    if (ports_[id].rate_gbps == 0) ports_[id].rate_gbps = port->rate_gbps;
+    ports_[id].possible_gbps = std::max(ports_[id].possible_gbps, port->possible_gbps);
     index_address(port->node, port->address);
   }
   return link;
@@ -100,11 +107,15 @@ std::optional<NodeId> Topology::match(const NicIdentity& nic) const {
 }
 
 std::optional<NodeId> Topology::match_by_host(const NicIdentity& nic) const {
-  const auto host = by_short_host_.find(short_host(nic.host));
+  const auto host = by_short_host_.find(short_name(nic.host));
   if (host == by_short_host_.end()) return std::nullopt;
   const std::string suffix = "/" + name_key(nic.device);
   for (const NodeId id : host->second) {
     if (name_key(node(id).name).ends_with(suffix)) return id;
+  }
+  const std::string place = bus_place(nic.device);
+  for (const NodeId id : host->second) {
+    if (!place.empty() && bus_place(node(id).name) == place) return id;
   }
   // A host's only NIC is this one, unless it is known by another address or GUID.
   const Node& only = node(host->second.front());

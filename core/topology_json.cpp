@@ -1,15 +1,15 @@
 #include "core/topology_json.hpp"
 
-#include <map>
+#include <cmath>
+#include <unordered_map>
 
 #include "core/json_reader.hpp"
 #include "core/json_writer.hpp"
 #include "core/text.hpp"
+#include "core/topology/document.hpp"
 
 namespace graylink {
 namespace {
-
-constexpr size_t kMaxPorts = 4096;
 
 std::string read_address(const JsonValue& value) {
   const std::string text = value.name();
@@ -23,13 +23,13 @@ std::string address_at(const JsonValue& object, std::string_view key) {
 }
 
 // Accepts 0x0002c90300a1b2c3 and 0002:c903:00a1:b2c3.
-std::string guid_at(const JsonValue& nic) {
-  std::string guid = name_key(nic.name_at("guid"));
+std::string guid_at(const JsonValue& node) {
+  std::string guid = name_key(node.name_at("guid"));
   if (guid.empty()) return guid;
   if (guid.starts_with("0x")) guid.erase(0, 2);
   std::erase(guid, ':');
   if (guid.size() > 16 || guid.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    nic.at("guid").refuse("give 16 hexadecimal digits");
+    node.at("guid").refuse("give 16 hexadecimal digits");
   }
   return std::string(16 - guid.size(), '0') + guid;
 }
@@ -43,7 +43,7 @@ void for_each_item(const JsonValue& object, std::string_view key, Visit visit) {
 
 void read_node(const JsonValue& value, Node node, Topology& topology) {
   node.name = value.at("name").name();
-  if (node.is_nic()) node.guid = guid_at(value);
+  node.guid = guid_at(value);
   node.addresses = {address_at(value, "ip"), address_at(value, "ipv6")};
   for_each_item(value, "addresses",
                 [&](const JsonValue& item) { node.addresses.push_back(read_address(item)); });
@@ -56,37 +56,90 @@ void read_node(const JsonValue& value, Node node, Topology& topology) {
   topology.add_node(node);
 }
 
-Port read_port(const JsonValue& link, const std::string& side, const Topology& topology) {
-  const JsonValue end = link.at(side);
-  const auto node = topology.find(end.name());
-  if (!node) end.refuse(R"(name a NIC under "hosts" or a switch under "switches")");
-  if (topology.links_from(*node).size() > kMaxPorts) {
-    end.refuse(fmt::format("give no node more than {} cables", kMaxPorts));
+void read_nodes(const JsonValue& document, Topology& topology) {
+  if (!document.find("hosts") && !document.find("switches") && !document.find("links")) {
+    throw Error(R"(there are no "hosts", "switches" or "links"; name a topology file)");
   }
-  return {*node, link.name_at(side + "_port"), address_at(link, side + "_ip")};
+  for_each_item(document, "hosts", [&](const JsonValue& host) {
+    const Node nic{.kind = Node::Kind::nic, .host = host.at("name").name()};
+    for_each_item(host, "nics", [&](const JsonValue& item) { read_node(item, nic, topology); });
+  });
+  for_each_item(document, "switches", [&](const JsonValue& item) {
+    read_node(item, {.kind = Node::Kind::network_switch}, topology);
+  });
+}
+
+Port read_port(const JsonValue& link, const std::string& side, Topology& topology,
+               const Topology& everyone) {
+  const JsonValue end = link.at(side);
+  auto node = topology.find(end.name());
+  if (!node) {
+    const auto elsewhere = everyone.find(end.name());
+    if (!elsewhere) end.refuse(R"(name a NIC under "hosts" or a switch under "switches")");
+    node = topology.add_node(everyone.node(*elsewhere));
+  }
+  const auto gbps = [&](std::string_view key) {
+    return static_cast<float>(link.number_at(key, 0, 1e5).value_or(0));
+  };
+  return {*node, link.name_at(side + "_port"), address_at(link, side + "_ip"), gbps("rate_gbps"),
+          gbps("possible_gbps")};
+}
+
+void read_links(const JsonValue& document, Topology& topology, const Topology& everyone) {
+  for_each_item(document, "links", [&](const JsonValue& link) {
+    const Port a = read_port(link, "a", topology, everyone);
+    const Port b = read_port(link, "b", topology, everyone);
+    if (a.node == b.node && (topology.node(a.node).is_nic() || a.name == b.name)) {
+      link.refuse("a cable joins two different nodes, or two named ports of a switch");
+    }
+    if (std::min(topology.links_from(a.node).size(), topology.links_from(b.node).size()) >
+        kMaxPorts) {
+      link.refuse(fmt::format("give one of its ends no more than {} cables", kMaxPorts));
+    }
+    topology.add_cable(a, b);
+  });
 }
 
 // The file's text from its first brace, with the lines above it blank to keep their numbers.
-std::string document_text(LineReader& lines) {
+std::string json_text(const Document& file) {
   std::string text;
   size_t data_end = 0;
-  while (const auto line = lines.next()) {
-    if (data_end > 0 || line->starts_with('{')) {
-      text += *line;
-      if (!line->empty() && !is_paste_trailer(*line)) data_end = text.size();
+  file.for_each_line([&](std::string_view line, size_t) {
+    if (data_end > 0 || line.starts_with('{')) {
+      text += line;
+      if (!line.empty() && !is_paste_trailer(line)) data_end = text.size();
     }
     text += '\n';
-    if (text.size() > kMaxTopologyBytes) {
-      throw Error("{}: the topology is larger than {} MiB; check that this is the right file",
-                  lines.name(), kMaxTopologyBytes >> 20);
-    }
-  }
+  });
   if (data_end == 0) {
-    throw Error("{}: no line starts a JSON object; a topology is {}", lines.name(),
-                R"({"hosts": [...], "switches": [...], "links": [...]})");
+    file.refuse(0, R"(no line starts a JSON object; a topology is {"hosts": [...], )"
+                   R"("switches": [...], "links": [...]})");
   }
   text.resize(data_end);
   return text;
+}
+
+template <class Read>
+void parse(const Document& file, Read read) {
+  const std::string text = json_text(file);
+  try {
+    JsonParser parser;
+    read(parser.parse(text));
+  } catch (const JsonSyntaxError& error) {
+    file.refuse(
+        error.line,
+        fmt::format("{}; a topology is one JSON object, with no comments or trailing commas",
+                    error.what()));
+  } catch (const Error& error) {
+    file.refuse(0, error.what());
+  }
+}
+
+// 100 and not 100.0, and 2.5 without the digits that widening a float adds.
+void set_rate(Json& cable, const char* key, float gbps) {
+  const int64_t mbps = std::llround(static_cast<double>(gbps) * 1000);
+  if (mbps == 0) return;
+  cable[key] = mbps % 1000 == 0 ? Json(mbps / 1000) : Json(static_cast<double>(mbps) / 1000);
 }
 
 Json nic_json(const Node& nic) {
@@ -106,51 +159,27 @@ Json nic_json(const Node& nic) {
 }  // namespace
 
 void read_topology(const JsonValue& document, Topology& topology) {
-  if (!document.find("hosts") && !document.find("switches") && !document.find("links")) {
-    throw Error(R"(there are no "hosts", "switches" or "links"; name a topology file)");
-  }
-  for_each_item(document, "hosts", [&](const JsonValue& host) {
-    const Node nic{.kind = Node::Kind::nic, .host = host.at("name").name()};
-    for_each_item(host, "nics", [&](const JsonValue& item) { read_node(item, nic, topology); });
-  });
-  for_each_item(document, "switches", [&](const JsonValue& item) {
-    read_node(item, {.kind = Node::Kind::network_switch}, topology);
-  });
-  for_each_item(document, "links", [&](const JsonValue& link) {
-    const Port a = read_port(link, "a", topology);
-    const Port b = read_port(link, "b", topology);
-    if (a.node == b.node) link.refuse("a cable joins two different nodes");
-    topology.add_cable(a, b);
-  });
+  read_nodes(document, topology);
+  read_links(document, topology, {});
 }
 
-void read_topology(LineReader& lines, Topology& topology) {
-  const std::string text = document_text(lines);
-  try {
-    JsonParser parser;
-    read_topology(parser.parse(text), topology);
-  } catch (const JsonSyntaxError& error) {
-    throw Error("{}:{}: {}; a topology is one JSON object, with no comments or trailing commas",
-                lines.name(), error.line, error.what());
-  } catch (const Error& error) {
-    throw Error("{}: {}", lines.name(), error.what());
-  }
+void read_topology_nodes(const Document& file, Topology& everyone) {
+  parse(file, [&](const JsonValue& document) { read_nodes(document, everyone); });
 }
 
-bool looks_like_topology(std::string_view head) {
-  std::string text = name_key(head.substr(0, 4096));
-  std::erase(text, '\0');  // UTF-16
-  const auto first = [&](std::string_view a, std::string_view b, std::string_view c) {
-    return std::min({text.find(a), text.find(b), text.find(c)});
-  };
-  return first(R"("hosts")", R"("switches")", R"("links")") <
-         first(R"("kind")", R"("src")", R"("dst")");
+Topology read_topology(const Document& file, const Topology& everyone) {
+  Topology topology;
+  parse(file, [&](const JsonValue& document) {
+    read_nodes(document, topology);
+    read_links(document, topology, everyone);
+  });
+  return topology;
 }
 
 Json to_json(const Topology& topology) {
   Json hosts = Json::array();
   Json switches = Json::array();
-  std::map<std::string, size_t> host_index;
+  std::unordered_map<std::string, size_t> host_index;
   for (const Node& node : topology.nodes()) {
     if (node.is_nic()) {
       const auto [entry, is_new] = host_index.try_emplace(node.host, hosts.size());
@@ -159,6 +188,7 @@ Json to_json(const Topology& topology) {
     } else {
       switches.push_back({{"name", node.name}});
       set_known(switches.back(), "addresses", node.addresses);
+      set_known(switches.back(), "guid", node.guid);
     }
   }
   Json links = Json::array();
@@ -170,6 +200,8 @@ Json to_json(const Topology& topology) {
     set_known(cable, "b_port", b.name);
     set_known(cable, "a_ip", a.address);
     set_known(cable, "b_ip", b.address);
+    set_rate(cable, "rate_gbps", a.rate_gbps);
+    set_rate(cable, "possible_gbps", a.possible_gbps);
     links.push_back(std::move(cable));
   }
   return {

@@ -1,25 +1,23 @@
 #pragma once
 
-#include <string_view>
-
 #include <nlohmann/json_fwd.hpp>
 
-#include "core/line_reader.hpp"
 #include "core/topology.hpp"
 
-// The native topology format, which docs/formats.md describes.
+// The native topology format, which docs/topology.md describes.
 namespace graylink {
 
 class JsonValue;
+struct Document;
 
 constexpr size_t kMaxTopologyBytes = size_t{64} << 20;
 
-// Adds a file's nodes and cables to `topology`. Its links may name nodes of earlier files.
-void read_topology(LineReader& lines, Topology& topology);
+// Adds a document's nodes and cables to `topology`, whose nodes its links may name.
 void read_topology(const JsonValue& document, Topology& topology);
 
-// Whether the first bytes of a file are those of a topology and not of observations.
-bool looks_like_topology(std::string_view head);
+// For a set of files whose links name each other's nodes: read the nodes of all, then each file.
+void read_topology_nodes(const Document& file, Topology& everyone);
+Topology read_topology(const Document& file, const Topology& everyone);
 
 nlohmann::ordered_json to_json(const Topology& topology);
 

@@ -100,7 +100,7 @@ def test_an_endless_line_is_refused():
     (["diagnose", "--json", "missing.jsonl"], "cannot open missing.jsonl"),
     (["diagnose", "--json", "tests"], "cannot read tests"),
     (["diagnose", "--json", "LICENSE"], "LICENSE:2: this is not"),
-    (["diagnose", "--topology", "LICENSE", RECORDING], "LICENSE: no line starts a JSON object"),
+    (["diagnose", "--topology", "LICENSE", RECORDING], "LICENSE: this is not a topology"),
     (["check", "--duration", "10"], "with its unit"),
     (["check", "--tclass", "256"], "from 0 to 255"),
     (["check", "--device", "nonesuch"], 'no RDMA port "nonesuch"'),

@@ -6,6 +6,7 @@
 #include "core/diagnose.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
+#include "core/topology/files.hpp"
 #include "core/topology_json.hpp"
 #include "tests/support/expect_error.hpp"
 
@@ -45,9 +46,7 @@ std::string rewritten(const std::string& text) {
 Topology topology_in(const std::string& text) {
   std::stringbuf input(text);
   LineReader lines(input, "t.json");
-  Topology topology;
-  read_topology(lines, topology);
-  return topology;
+  return read_topology(Document::read(lines), {});
 }
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {

@@ -1,0 +1,357 @@
+// A table with one cable a row, as a spreadsheet, NetBox or an installer's cut sheet gives it.
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "core/topology/builder.hpp"
+#include "core/topology/formats.hpp"
+#include "core/topology/names.hpp"
+
+namespace graylink {
+namespace {
+
+using Row = std::vector<std::string>;
+
+constexpr std::string_view kDelimiters = ",;\t| ";
+constexpr size_t kMaxHeaderBytes = 8192;
+
+// Takes a quoted cell, in which a quotation mark is doubled. Fails if it is never closed.
+bool take_quoted(std::string_view& text, std::string& cell) {
+  while (text.starts_with('"')) {
+    const size_t close = text.find('"', 1);
+    if (close == std::string_view::npos) return false;
+    cell += text.substr(1, close - 1);
+    text.remove_prefix(close + 1);
+    if (text.starts_with('"')) cell += '"';
+  }
+  return true;
+}
+
+// Takes one row, which is more than a line if a quoted cell is.
+std::optional<Row> take_row(std::string_view& text, char delimiter) {
+  const std::array<char, 3> ends{'\n', delimiter, delimiter == ' ' ? '\t' : delimiter};
+  Row row;
+  for (bool more = true; more;) {
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+    std::string cell;
+    if (!take_quoted(text, cell)) return std::nullopt;
+    const size_t length = std::min(text.find_first_of(ends.data(), 0, ends.size()), text.size());
+    cell += text.substr(0, length);
+    more = length < text.size() && text[length] != '\n';
+    text.remove_prefix(std::min(length + 1, text.size()));
+    if (delimiter != ' ' || !cell.empty()) row.emplace_back(trim(cell));
+  }
+  return row;
+}
+
+// What a column's heading says, such as "Source Port", "b_ip" or "switchName".
+struct Heading {
+  enum class Field { other, device, port, address, role, rate };
+
+  Field field = Field::other;
+  char side = 0;     // 'a' or 'b'
+  std::string noun;  // "switch" in "switch port"
+  bool says_name = false;
+};
+
+char side_of(std::string_view word) {
+  if (is_one_of(word, {"a", "1", "src", "source", "from", "local", "left", "start", "near"})) {
+    return 'a';
+  }
+  return is_one_of(word, {"b", "z", "2", "dst", "dest", "destination", "target", "to", "remote",
+                          "peer", "neighbor", "neighbour", "right", "far"})
+             ? 'b'
+             : 0;
+}
+
+// Splits a heading into the words that headings are made of, or gives none if it holds another.
+std::vector<std::string_view> heading_words(std::string_view cell) {
+  // A word comes before any other that it starts with.
+  constexpr std::string_view kWords =
+      "termination destination neighbour interface bandwidth neighbor hostname endpoint address "
+      "adapter source target remote device switch server system number local right start spine "
+      "speed iface name node host port intf dest from left near peer side role type rate gbps "
+      "mbps leaf link addr src dst far end nic hca tor dev if ip to no a b z 1 2";
+  std::vector<std::string_view> found;
+  for (const std::string& run : words_of(cell)) {
+    for (std::string_view rest = run; !rest.empty();) {
+      std::string_view word;
+      for (std::string_view words = kWords; word.empty() || !rest.starts_with(word);) {
+        if (words.empty()) return {};
+        word = take_until(words, " ");
+      }
+      found.push_back(word);
+      rest.remove_prefix(word.size());
+    }
+  }
+  return found;
+}
+
+Heading parse_heading(std::string_view cell) {
+  using enum Heading::Field;
+  Heading heading;
+  const std::vector<std::string_view> words = heading_words(cell.substr(0, cell.find('(')));
+  const auto has = [&](std::initializer_list<std::string_view> wanted) {
+    return std::ranges::any_of(words, [&](std::string_view w) { return is_one_of(w, wanted); });
+  };
+  for (const std::string_view word : words) {
+    if (side_of(word) != 0) heading.side = side_of(word);
+    if (is_one_of(word, {"device", "node", "host", "hostname", "switch", "server", "system", "leaf",
+                         "spine", "tor", "dev"})) {
+      heading.noun = word;
+    }
+  }
+  if (heading.side == 0 && has({"end"})) heading.side = 'b';  // StartDevice and EndDevice
+  heading.says_name = has({"name"}) && heading.noun.empty();
+  if (has({"speed", "rate", "bandwidth", "gbps", "mbps"})) {
+    heading.field = rate;
+  } else if (has({"role", "type"})) {
+    heading.field = has({"port", "interface", "termination", "link"}) ? other : role;
+  } else if (has({"ip", "address", "addr"})) {
+    heading.field = address;
+  } else if (has({"port", "interface", "iface", "intf", "if", "nic", "hca", "adapter",
+                  "termination"})) {
+    heading.field = port;
+  } else if ((heading.side != 0 || !heading.noun.empty()) && !has({"number", "no", "link"})) {
+    heading.field = device;
+  }
+  return heading;
+}
+
+// Which columns hold what.
+struct Layout {
+  struct Side {
+    Heading heading;  // the device's
+    std::map<Heading::Field, size_t> columns;
+  };
+
+  char delimiter = ',';
+  std::array<Side, 2> sides;
+  std::optional<size_t> rate;
+};
+
+// The side that a column belongs to: the one that it names, else that of the device before it.
+Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
+  auto& [first, second] = layout.sides;
+  if (heading.side != 0 && first.heading.side != second.heading.side) {
+    const bool is_first = first.heading.side == heading.side ||
+                          (first.heading.side == 0 && second.heading.side != heading.side);
+    return is_first ? first : second;
+  }
+  if (!heading.noun.empty() && first.heading.noun != second.heading.noun) {
+    if (heading.noun == first.heading.noun) return first;
+    if (heading.noun == second.heading.noun) return second;
+  }
+  const bool first_is_served = heading.noun.empty() && first.columns.contains(heading.field);
+  const bool follows_second = column > second.columns[Heading::Field::device];
+  const bool side_by_side =
+      first.columns[Heading::Field::device] + 1 == second.columns[Heading::Field::device];
+  // In "host,switch,port" the port is the switch's, and in "a,b,port,port" there is one for each.
+  if (side_by_side && !first_is_served && first.heading.noun == second.heading.noun) return first;
+  return follows_second ? second : first;
+}
+
+std::optional<Layout> layout_of(const Row& header) {
+  using enum Heading::Field;
+  std::vector<Heading> headings(header.size());
+  std::ranges::transform(header, headings.begin(), parse_heading);
+  Layout layout;
+  size_t devices = 0;
+  for (size_t column = 0; column < headings.size(); ++column) {
+    Heading& heading = headings[column];
+    if (heading.field != device) continue;
+    const bool repeats = heading.side != 0 && heading.side == layout.sides[0].heading.side;
+    if (devices == 2 || repeats) {
+      heading.field = heading.says_name ? port : other;  // NetBox's side_a_name
+    } else {
+      layout.sides.at(devices++) = {heading, {{device, column}}};
+    }
+  }
+  if (devices < 2) return std::nullopt;
+  for (size_t column = 0; column < headings.size(); ++column) {
+    const Heading& heading = headings[column];
+    if (heading.field == rate) {
+      layout.rate = layout.rate.value_or(column);
+    } else if (heading.field != other && heading.field != device) {
+      side_for(layout, heading, column).columns.try_emplace(heading.field, column);
+    }
+  }
+  return layout;
+}
+
+std::optional<Layout> parse_header(std::string_view line) {
+  if (line.size() > kMaxHeaderBytes) return std::nullopt;
+  for (const char delimiter : kDelimiters) {
+    std::string_view rest = line;
+    const Row row = take_row(rest, delimiter).value_or(Row{});
+    // Words with blanks between them are a title unless each one is a heading.
+    if (delimiter == ' ' && (row.size() < 4 || std::ranges::any_of(row, [](const std::string& c) {
+                               return parse_heading(c).field == Heading::Field::other;
+                             }))) {
+      break;
+    }
+    std::optional<Layout> layout = layout_of(row);
+    // host1,switch1 is a cable, and host1,host2 may be.
+    const auto is_numbered = [&](const Layout::Side& side) {
+      return row[side.columns.at(Heading::Field::device)].ends_with('1');
+    };
+    if (!layout || std::ranges::all_of(layout->sides, is_numbered)) continue;
+    layout->delimiter = delimiter;
+    return layout;
+  }
+  return std::nullopt;
+}
+
+// With no header, every row is "device,port,device,port", or every row is two ends.
+std::optional<Layout> bare_layout(const Document& document) {
+  using enum Heading::Field;
+  for (const char delimiter : kDelimiters.substr(0, 3)) {
+    size_t width = 0;
+    bool fits = true;
+    document.for_each_line([&](std::string_view line, size_t) {
+      if (!fits || line.empty() || line.starts_with('#')) return;
+      const Row row = take_row(line, delimiter).value_or(Row{});
+      if (width == 0) width = row.size();
+      fits =
+          row.size() == width && (width == 2 || width == 4) &&
+          std::ranges::none_of(row,
+                               [](const std::string& cell) {
+                                 return cell.empty() ||
+                                        cell.find_first_of(" {}=") != std::string::npos;
+                               }) &&
+          std::ranges::any_of(row, [](const std::string& c) { return words_of(c).size() > 1; }) &&
+          !Scanner(row[width / 2]).decimal() && !Scanner(row[0]).decimal();
+    });
+    if (!fits || width == 0) continue;
+    Layout layout{delimiter};
+    for (size_t i = 0; i < 2; ++i) {
+      layout.sides.at(i).columns[device] = i * width / 2;
+      if (width == 4) layout.sides.at(i).columns[port] = 2 * i + 1;
+    }
+    return layout;
+  }
+  return std::nullopt;
+}
+
+class ListReader {
+ public:
+  explicit ListReader(const Document& document)
+      : document_(document), builder_(document, Cabling::Basis::declared) {}
+
+  Cabling read() && {
+    std::string_view text = document_.text;
+    std::optional<Layout> layout;
+    for (; !layout && !text.empty(); ++line_) layout = parse_header(take_until(text, "\n"));
+    if (!layout) {
+      layout = bare_layout(document_);
+      text = document_.text;
+      line_ = 1;
+    }
+    if (!layout) document_.refuse(0, "there is no header; start with a,a_port,b,b_port");
+    layout_ = std::move(*layout);
+    while (!text.empty()) {
+      const std::string_view before = text;
+      if (std::string_view line = text; trim(take_until(line, "\n")).starts_with('#')) {
+        text = line;
+      } else if (const auto row = take_row(text, layout_.delimiter)) {
+        read_row(*row);
+      } else {
+        document_.refuse(line_, "a quotation mark is never closed; close it or remove it");
+      }
+      line_ += std::ranges::count(before.substr(0, before.size() - text.size()), '\n');
+    }
+    if (!one_ended_.empty()) {
+      builder_.cabling.remarks.push_back(
+          fmt::format("{}: left out {} with only one end (line {}).", document_.name,
+                      count_of(one_ended_.size(), "row"), list_some(one_ended_, 3)));
+    }
+    return std::move(builder_.cabling);
+  }
+
+ private:
+  static std::string_view cell(const Row& row, const Layout::Side& side, Heading::Field field) {
+    const auto column = side.columns.find(field);
+    if (column == side.columns.end() || column->second >= row.size()) return {};
+    const std::string& text = row[column->second];
+    const bool is_blank = text.find_first_not_of("-:") == std::string::npos ||
+                          is_one_of(lower(text), {"n/a", "#n/a", "na", "null", "none"});
+    return is_blank ? std::string_view() : text;
+  }
+
+  void read_row(const Row& row) {
+    using enum Heading::Field;
+    const auto& [a, b] = layout_.sides;
+    const std::string_view first = cell(row, a, device);
+    const std::string_view second = cell(row, b, device);
+    if (first.empty() != second.empty() && row.size() > 1) {
+      one_ended_.push_back(std::to_string(line_));
+    } else if (row.size() == 1 && row[0].find_first_of(",;\t") != std::string::npos) {
+      document_.refuse(line_, "the row has another delimiter than the header; use one throughout");
+    }
+    if (first.empty() || second.empty()) return;
+    const auto repeats = [](std::string_view text, const Layout::Side& side) {
+      return side.heading.field == device && parse_heading(text).field == device &&
+             text.find_first_of("0123456789") == std::string_view::npos &&
+             parse_heading(text).noun == side.heading.noun &&
+             parse_heading(text).side == side.heading.side;
+    };
+    if (repeats(first, a) && repeats(second, b)) return;  // the header of a second sheet
+    const size_t rate_column = layout_.rate.value_or(row.size());
+    builder_.cable(line_, {read_end(row, a, b), read_end(row, b, a),
+                           rate_column < row.size() ? parse_rate(row[rate_column]) : 0});
+  }
+
+  Cabling::End read_end(const Row& row, const Layout::Side& side, const Layout::Side& far) {
+    using enum Heading::Field;
+    std::string_view name = cell(row, side, device);
+    std::string_view port_name = cell(row, side, port);
+    int switchness = switchness_of_name(cell(row, side, role)) * 2;
+    // "host" and "switch" tell the sides apart, but "host_a" and "host_b" do not.
+    if (switchness == 0 && !far.heading.noun.empty() && side.heading.noun != far.heading.noun) {
+      switchness = switchness_of_name(side.heading.noun);
+    }
+    std::string_view nic;
+    if (port_name.empty() && std::ranges::count(name, ':') == 1) {
+      port_name = name;
+      name = take_until(port_name, ":");
+    } else if (contains(name, "/") && switchness + switchness_of_name(name) <= 0) {
+      nic = name;
+      name = name.substr(0, name.find('/'));
+      switchness = -Cabling::kLikely;
+    }
+    if (port_name.ends_with(".0") && Scanner(port_name).whole()) port_name.remove_suffix(2);
+
+    Cabling::End end{builder_.device(line_, name, switchness), std::string(trim(port_name))};
+    std::string_view prefix = cell(row, side, address);
+    end.address = canonical_ip(take_until(prefix, "/")).value_or("");
+    if (!nic.empty()) {
+      end.nic = builder_.cabling.nics.size();
+      builder_.cabling.nics.push_back({end.device, document_.checked_name(line_, nic)});
+    }
+    return end;
+  }
+
+  const Document& document_;
+  CablingBuilder builder_;
+  Layout layout_;
+  size_t line_ = 1;
+  std::vector<std::string> one_ended_;
+};
+
+}  // namespace
+
+bool is_cable_list_header(std::string_view line) {
+  return parse_header(line).has_value();
+}
+
+bool is_bare_cable_list(const Document& document) {
+  return bare_layout(document).has_value();
+}
+
+Cabling read_cable_list(const Document& document) {
+  return ListReader(document).read();
+}
+
+}  // namespace graylink

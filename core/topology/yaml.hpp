@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <yaml-cpp/yaml.h>
+
+#include "core/topology/document.hpp"
+
+namespace graylink {
+
+// A parsed YAML file. An alias shares its anchor's node and is never copied, so only walking it
+// costs anything, and the walk is bounded.
+class Yaml {
+ public:
+  explicit Yaml(const Document& document);
+
+  const YAML::Node& root() const { return root_; }
+
+  // The value under a key in any case, also by way of YAML's merge key, or null.
+  YAML::Node child(const YAML::Node& map, std::string_view key);
+
+  // Empty for what is not a scalar.
+  std::string text(const YAML::Node& node);
+  std::string text_at(const YAML::Node& map, std::string_view key) { return text(child(map, key)); }
+
+  static size_t line_of(const YAML::Node& node) { return node.Mark().line + 1; }
+
+ private:
+  void spend(const YAML::Node& node, size_t cost);
+
+  const Document& document_;
+  YAML::Node root_;
+  size_t spent_ = 0;
+};
+
+}  // namespace graylink

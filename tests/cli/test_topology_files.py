@@ -1,0 +1,308 @@
+"""Each topology format, read through `graylink topology`."""
+
+import gzip
+import json
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from testbed.fabric import PROGRAM
+
+DATA = Path(__file__).resolve().parents[3] / "shared/data/topology"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public files in {DATA} are absent")
+
+
+def run(*args, stdin=""):
+    data = stdin if isinstance(stdin, bytes) else stdin.encode()
+    result = subprocess.run([PROGRAM, *map(str, args)], input=data, capture_output=True, timeout=60)
+    return result.returncode, result.stdout.decode(), result.stderr.decode()
+
+
+def read(*args, stdin=""):
+    status, out, err = run("topology", "--json", *args or ["-"], stdin=stdin)
+    assert status == 0, err
+    return json.loads(out)
+
+
+def cables(topology):
+    """Each cable as "leaf1:swp1 gpu1/eth0", with its ends in order and no port on a NIC's."""
+    switches = {switch["name"] for switch in topology["switches"]}
+
+    def end(link, side):
+        port = link.get(f"{side}_port")
+        return f"{link[side]}:{port}" if port and link[side] in switches else link[side]
+    return sorted(" ".join(sorted(end(link, side) for side in "ab")) for link in topology["links"])
+
+
+def names(topology, key):
+    return {item["name"] for item in topology[key]}
+
+
+SAMPLES = {
+    "slurm": ("""\
+# the tree
+SwitchName=leaf1 Nodes=gpu[08-10],r[1-2]n[1,3] LinkSpeed=100  # a comment
+switchname=leaf2 \\
+    Nodes=login
+SwitchName=top Level=1 Nodes=gpu[08-10],login Switches=leaf[1-2]
+""", ["gpu08 leaf1", "gpu09 leaf1", "gpu10 leaf1", "leaf1 r1n1", "leaf1 r1n3", "leaf1 r2n1",
+      "leaf1 r2n3", "leaf1 top", "leaf2 login", "leaf2 top"]),
+    "slurm blocks": ("""\
+BlockName=b1 BlockIndex=0 Nodes=n[1-2] BlockSize=2
+BlockName=spare BlockIndex=1 Nodes= BlockSize=2
+AggregatedBlock=b1,spare BlockIndex=2 Nodes=n[1-2] BlockSize=4
+""", ["b1 n1", "b1 n2"]),
+    "slurm yaml": ("""\
+- topology: blocks
+  block:
+    blocks:
+      - {block: b1, nodes: "n[1-3]"}
+- topology: tree
+  cluster_default: true
+  tree:
+    switches:
+      - switch: top
+        children: s[1-2]
+      - switch: s1
+        nodes: n[1-2]
+      - switch: s2
+        nodes: n3
+""", ["n1 s1", "n2 s1", "n3 s2", "s1 top", "s2 top"]),
+    "ibnetdiscover": ("""\
+vendid=0x2c9
+Switch\t40 "S-00000000000000a1"\t\t# "MF0;leaf1:MQM8700/U1" enhanced port 0 lid 1 lmc 0
+[1]\t"H-00000000000000b0"[1](b1) \t\t# "gpu1 mlx4_0" lid 2 4xHDR
+[2][ext 2]\t"H-00000000000000b0"[2](b2) \t\t# "gpu1 mlx4_0" lid 3 4xHDR s=1 w=2 v=4
+[3]\t"S-00000000000000a2"[7]\t\t# "ib" lid 4 4xHDR
+[4]\t"S-00000000000000a3"[7]\t\t# "ib" lid 5 4xHDR
+[41]\t"H-00000000000000c1"[1](c1) \t\t# "Mellanox Technologies Aggregation Node" lid 6 4xHDR
+
+vendid=0x2c9
+Ca\t2 "H-00000000000000b0"\t\t# "gpu1 mlx4_0"
+[1](b1) \t"S-00000000000000a1"[1]\t\t# lid 2 lmc 0 "MF0;leaf1:MQM8700/U1" lid 1 4xHDR
+""", ["gpu1/mlx4_0 leaf1:1", "gpu1/mlx4_0:2 leaf1:2", "ib-00000000000000a2:7 leaf1:3",
+      "ib-00000000000000a3:7 leaf1:4"]),
+    "iblinkinfo": ("""\
+CA: gpu1 mlx5_0:
+  0x00000000000000b1  2  1[  ] ==( 4X  53.125 Gbps Active/  LinkUp)==>  1  1[  ] "a" ( )
+Switch: 0x00000000000000a1 a:
+  1  1[  ] ==( 4X  53.125 Gbps Active/  LinkUp)==>  2  1[  ] "gpu1 mlx5_0" ( )
+  1  2[  ] ==(                Down/ Polling)==>             [  ] "" ( )
+  1  3[  ] ==( 1X  10.0 Gbps (FDR10) Active/  LinkUp)==>  4  1[  ] "b" (Could be 4X )
+Switch 0x00000000000000a2 b:
+  4  1[  ] ==( 1X  10.0 Gbps (FDR10) Active/  LinkUp)==>  1  3[  ] "a" (Could be 4X )
+""", ["a:1 gpu1/mlx5_0", "a:3 b:1"]),
+    "iblinkinfo --line": ("""\
+0xa1 "   a" 1 1[  ] ==( 4X 106.25 Gbps Active/  LinkUp)==> 0xb1 2 1[  ] "gpu1 HCA-1" ( )
+0xa1 "   a" 1 2[  ] ==( 4X 106.25 Gbps Active/  LinkUp)==> 0xb2 3 1[  ] "gpu2" ( )
+0xb1 "gpu1 HCA-1" 2 1[  ] ==( 4X 106.25 Gbps Active/  LinkUp)==> 0xa1 1 1[  ] "a" ( )
+""", ["a:1 gpu1/HCA-1", "a:2 gpu2/adapter"]),
+    "dot": ("""\
+strict graph G {
+  graph [hostidtype="hostname", LLDP=""];
+  "a":"swp1" -- "b":"swp1";  // two cables
+  "a":"swp2" -- "b":"swp2";
+  "x":"eth1" -- "a":"swp3"
+  "x:eth2" -- "b:swp3"
+}
+""", ["a:swp1 b:swp1", "a:swp2 b:swp2", "a:swp3 x/eth1", "b:swp3 x/eth2"]),
+    "containerlab": ("""\
+name: lab
+topology:
+  nodes:
+    r1: &router {kind: linux, image: "quay.io/frrouting/frr:9"}
+    r2:
+      <<: *router
+    x:
+      kind: linux
+  links:
+    - endpoints: ["r1:eth1", "r2:eth1"]
+    - endpoints: ["r1:eth2", "host:tap"]
+    - type: veth
+      endpoints:
+        - {node: x, interface: eth1}
+        - {node: r2, interface: eth2}
+    - type: dummy
+      endpoint: {node: x, interface: eth9}
+""", ["r1:eth1 r2:eth1", "r2:eth2 x/eth1"]),
+    "lldp json": ("""\
+root@x:~# lldpctl -f json
+{"lldp": {"interface": {"eth0": {"via": "LLDP", "rid": "1",
+  "chassis": {"a": {"id": {"type": "mac", "value": "02:00:00:00:00:01"}}},
+  "port": {"id": {"type": "local", "value": "517"}, "descr": "xe-0/0/3"}}}}}
+""", ["a:xe-0/0/3 x/eth0"]),
+    "lldp keyvalue from pdsh": ("""\
+x: lldp.eth0.100.via=LLDP
+y: lldp.eth0.via=LLDP
+y: lldp.eth0.chassis.name=a
+x: lldp.eth0.100.chassis.name=a
+x: lldp.eth0.100.port.ifname=swp1
+y: lldp.eth0.port.ifname=swp2
+""", ["a:swp1 x/eth0.100", "a:swp2 y/eth0"]),
+    "lldp plain": ("""\
+[admin@a ~]$ sudo lldpcli show neighbors
+Interface:    swp1, via: LLDP, RID: 1, Time: 0 day, 00:01:02
+  Chassis:
+    ChassisID:    mac 02:00:00:00:00:02
+    SysName:      x
+    Capability:   Router, on
+  Port:
+    PortID:       mac 02:00:00:00:00:03
+    PortDescr:    ens1f0
+""", ["a:swp1 x/ens1f0"]),
+    "csv": ("""\
+Cable,Source Rack,Source Device,Source Port,Dest Device,Dest Port,Speed,Note
+1,R1,gpu1,eth0,leaf1,1,400G,"two
+lines, and ""quotes"" too"
+2,R1,leaf1,49,spine1,1,,
+3,R1,leaf1,50,spine1,2,,
+,,,,,,,
+4,R1,leaf1,51,,,,spare
+""", ["gpu1/eth0 leaf1:1", "leaf1:49 spine1:1", "leaf1:50 spine1:2"]),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_format_is_read_however_it_was_saved(name):
+    text, expected = SAMPLES[name]
+    clean = read(stdin=text)
+    assert cables(clean) == expected
+    for saved in ["\ufeff" + text.replace("\n", "\r\n").rstrip(), text.encode("utf-16"),
+                  gzip.compress(f"Cabling, hall 2\n\n$ cat file\n{text}\n$ ".encode())]:
+        assert read(stdin=saved) == clean
+
+
+@pytest.mark.parametrize("text", [
+    "a,a_port,b,b_port\ngpu1,eth0,leaf1,swp1",
+    "sep=;\nHOST;NIC;SWITCH;PORT\ngpu1;eth0;leaf1;swp1",
+    "\tsrc\tdst\tsrc_port\tdst_port\n\tgpu1\tleaf1\teth0\tswp1",
+    "StartDevice,StartPort,EndDevice,EndPort,BandWidth\nleaf1,swp1,gpu1,eth0,",
+    "side_a_device,side_a_type,side_a_name,side_b_device,side_b_type,side_b_name\n"
+    "gpu1,dcim.interface,eth0,leaf1,dcim.interface,swp1",
+    "device,port,peer,peer port\n gpu1 , eth0 , leaf1 , swp1\ndevice,port,peer,peer port",
+    "switch_port,switch,host,host_port\nswp1,leaf1,gpu1,eth0",
+    "node1,port1,node2,port2\ngpu1,eth0,leaf1,swp1",
+    "| From | To |\n|---|---|\n| gpu1/eth0 | leaf1:swp1 |",
+    "gpu1,eth0,leaf1,swp1",
+])
+def test_cable_lists_have_many_headers(text):
+    assert cables(read(stdin=text)) == ["gpu1/eth0 leaf1:swp1"]
+
+
+def test_rates_and_guids_are_kept_and_slow_links_reported():
+    topology = read(stdin=SAMPLES["iblinkinfo"][0])
+    assert [(link["rate_gbps"], link["possible_gbps"]) for link in topology["links"]] == [
+        (200, 200), (10, 40)]
+    assert topology["slow_links"] == topology["links"][1:]
+    assert topology["hosts"][0]["nics"][0]["guid"] == "00000000000000b1"
+    assert topology["switches"][0] == {"name": "a", "guid": "00000000000000a1"}
+
+
+def test_lldp_takes_its_host_from_the_argument_or_the_file_name(tmp_path):
+    path = tmp_path / "lldp-gpu7.json"
+    path.write_text(SAMPLES["lldp json"][0].split("\n", 1)[1])
+    assert names(read(path), "hosts") == {"gpu7"}
+    assert names(read(f"gpu9={path}"), "hosts") == {"gpu9"}
+
+
+def test_awkward_names_survive_both_outputs():
+    odd = 'a "b" \\ -- {c}: é\\'
+    native = {"hosts": [{"name": odd, "nics": [{"name": "n", "ip": "10.0.0.1"}]}],
+              "switches": [{"name": odd, "addresses": ["10.0.0.2"]}],
+              "links": [{"a": "n", "b": odd, "b_port": odd, "b_ip": "10.0.0.2", "rate_gbps": 2.5}]}
+    native["hosts"][0]["name"] += "h"
+    assert read(stdin=json.dumps(native)) == native
+    assert read(stdin=run("topology", "--dot", "-", stdin=json.dumps(native))[1]) == native
+
+
+ALIAS_BOMB = "a0: &a0 {k: v}\n" + "".join(
+    f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize("text, message", [
+    ("", "is empty"),
+    ("Dear all,\nthe link is slow.\n", "this is not a topology"),
+    ("SwitchName=s Nodes=n[1-9999999999]", ":1: the range .* more than 262,144 names"),
+    ("\nSwitchName=s Nodes=a[1-999]b[1-999]c[1-999]", ":2: .* more than 262,144 names"),
+    ("SwitchName=s Nodes=n[9-1]", "runs backwards"),
+    ("SwitchName=s Nodes=n[1-4", "unmatched bracket"),
+    ("SwitchName=s Node=n1", '"Node" is not a setting'),
+    ("SwitchName=s Nodes=t\nSwitchName=t Nodes=n", '"t" is both a host and a switch'),
+    ('Switch 8 "S-01" # "a"\n[1] "H-02"[', ":2: .* not a whole link"),
+    ('1 1[  ] ==( 4X 2.5 Gbps Active/ LinkUp)==> 2 1[  ] "x" ( )', "below its node"),
+    ("title\ngraph g {\n a -- b\n a -- -- c\n}", ":4: bad dot syntax"),
+    ("graph g { a; b }", "holds no links"),
+    ("graph { {" + " ".join(f"n{i}" for i in range(999)) + "} -- {a b} }", "two groups of nodes"),
+    (ALIAS_BOMB + "topology:\n  nodes: {x: *a11}", "aliases expand too far"),
+    ("topology:\n  nodes: " + "[" * 9999, "nests too deeply"),
+    ("topology:\n  nodes: {a: }\n  links:\n  - endpoints: [a:e1, b:e1]", ':4: .* ends at "b"'),
+    ('{"lldp": {}}', "holds no links"),
+    ('{"lldp": {"interface": [\n', "ends too early"),
+    ('a,b\nx,y\n"z,y\n', ":3: a quotation mark is never closed"),
+    ('{"src": "a", "dst": "b", "sent": 1}', "hold no paths"),
+], ids=lambda value: value[:24])
+def test_bad_files_are_refused_with_the_place_and_the_cause(text, message):
+    status, out, err = run("topology", "-", stdin=text)
+    assert (status, out) == (2, "")
+    assert re.search(message, err) and "standard input" in err
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_damaged_file_is_refused_or_read_but_never_crashes(name):
+    chance = random.Random(name)
+    for _ in range(3):
+        text = list(SAMPLES[name][0])
+        for _ in range(3):
+            at = chance.randrange(len(text))
+            text[at:at + chance.randrange(9)] = chance.choice(["", *'[]{}",:=\n\\0'])
+        status, out, err = run("topology", "-", stdin="".join(text))
+        assert status == 0 or (status == 2 and "standard input" in err), err
+        assert status == 2 or json.loads(out).keys() == {"hosts", "switches", "links"}
+
+
+@needs_data
+@pytest.mark.parametrize("file, counts, some_cables", [
+    ("slurm_scontrol_leonardo.txt", (5024, 5024, 418, 5441), ["isw130802 lrdn4992"]),
+    ("slurm_topology_tara.conf", (10, 10, 5, 14), ["s3 tara-dgx1-002", "s0 s4"]),
+    ("slurm_topology_block.conf", (96, 96, 12, 96), ["rack62 srv6208"]),
+    ("ibnetdiscover_ndr_dgx.txt", (None, 542, 40, 1074),
+     ["A09-P1-IBLEAF-04-04:1 a08-p1-dgx-04-c01/mlx5_5",
+      "A09-P1-IBLEAF-04-04:35 A10-P1-IBSPINE-02:32"]),
+    ("ibnetdiscover_error_line_loopback.txt", (5, 6, 2, 10),
+     ["S-e41d2d030003e470:1 S-e41d2d030003e470:2", "r-ufm101/HCA-2 switch-de779e:3"]),
+    ("ibnetdiscover_ports.txt", (3, 3, 4, 4), ["ib-i1l1s01:1 ib-i1l2s01:1"]),
+    ("iblinkinfo_hdr_degraded.txt", (4, 4, 2, 5), ["S-08c0eb0300add04e:40 d32-03-1:40"]),
+    ("ptm_topology_cldemo.dot", (6, 16, 10, 59), ["leaf02:swp1 server01/eth2"]),
+    ("containerlab_leaf_spine.clab.yml", (3, 3, 5, 9), ["client3/eth1 leaf3:e1-1"]),
+    ("lldpctl_sonic.json", (0, 0, 3, 33), ["arc-switch1025:Ethernet96 switch13:Ethernet25"]),
+    ("lldp_cumulus_spine01_json0.json", (0, 0, 7, 6), ["cumulus_spine01:swp5 exit02:swp1"]),
+    ("lldpctl_keyvalue_cumulus.txt", (1, 2, 2, 2), ["cumulus/eno1 toto-chassis.dc42:swp46"]),
+])
+def test_public_files_are_read_and_read_back(file, counts, some_cables):
+    topology = read(DATA / file)
+    hosts = topology["hosts"]
+    assert (counts[0] and len(hosts), sum(len(host["nics"]) for host in hosts),
+            len(topology["switches"]), len(topology["links"])) == counts
+    assert set(some_cables) <= set(cables(topology))
+    assert len(topology.get("slow_links", [])) == (4 if "degraded" in file else 0)
+    assert "differences" not in topology
+    if len(hosts) < 1000:
+        assert read(stdin=json.dumps(topology)) == topology
+        drawn = read(stdin=run("topology", "--dot", DATA / file)[1])
+        assert drawn["links"] == topology["links"] and names(drawn, "hosts") == names(topology,
+                                                                                      "hosts")
+
+
+@needs_data
+@pytest.mark.parametrize("file, name", [
+    ("nccl_topo_azure_ndv5.xml", "NCCL"), ("show_gids_mlx5.txt", "show_gids"),
+    ("rdma_link_mlx5.txt", "rdma link"), ("rdma_link_ionic.json", "rdma link"),
+])
+def test_files_without_links_are_refused_by_name(file, name):
+    for command in ["topology", "diagnose"]:
+        status, out, err = run(command, "-", stdin=(DATA / file).read_bytes())
+        assert (status, out) == (2, "")
+        assert name in err and "holds no links" in err
