@@ -23,6 +23,7 @@ pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf>=1.0)
 pkg_check_modules(cgraph REQUIRED IMPORTED_TARGET libcgraph)
 pkg_check_modules(ibverbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
+pkg_check_modules(netsnmp REQUIRED IMPORTED_TARGET netsnmp)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
 add_subdirectory(base)

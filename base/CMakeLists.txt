@@ -3,3 +3,6 @@ target_link_libraries(graylink_base PUBLIC fmt::fmt PkgConfig::bpf PRIVATE spdlo
 
 add_library(graylink_netlink STATIC netlink.cpp)
 target_link_libraries(graylink_netlink PUBLIC fmt::fmt PRIVATE PkgConfig::mnl)
+
+add_library(graylink_snmp STATIC snmp.cpp)
+target_link_libraries(graylink_snmp PRIVATE fmt::fmt PkgConfig::netsnmp)

@@ -1,15 +1,24 @@
 add_library(graylink_counters STATIC
   collector.cpp
+  dump_reader.cpp
+  dump_sections.cpp
+  dumped_ports.cpp
   ethtool.cpp
   increments.cpp
   inventory.cpp
   layout.cpp
   meanings.cpp
   module.cpp
+  module_text.cpp
+  paste.cpp
   rdma_netlink.cpp
+  readiness.cpp
+  switch_list.cpp
+  switch_poller.cpp
   sysfs.cpp
   totals.cpp
   words.cpp
   workers.cpp)
 target_link_libraries(graylink_counters
-  PUBLIC graylink_base graylink_core Threads::Threads PRIVATE graylink_netlink)
+  PUBLIC graylink_base graylink_core Threads::Threads
+  PRIVATE graylink_netlink graylink_snmp yaml-cpp)

@@ -41,6 +41,7 @@ struct Slot {
   std::unique_ptr<Reader> reader;
 
   std::optional<Reading> latest;
+  bool fresh = false;  // not yet collected
   bool busy = false;
   Clock::time_point began;
   Backoff backoff;
@@ -79,15 +80,17 @@ void read_slot(Slot& slot, Round& round) {
     slot.backoff.failed();
   }
   slot.latest = std::move(reading);
+  slot.fresh = true;
   slot.busy = false;
   if (slot.began == round.began && --round.unfinished == 0) round.ended.notify_one();
 }
 
 // The newest reading of a slot, marked if a newer one is overdue.
-std::optional<Reading> newest(const Slot& slot) {
+std::optional<Reading> newest(Slot& slot) {
   // Light is read seldom and slowly, so the last reading stands while the next is under way.
   const bool patient = slot.source == Source::module && Clock::now() - slot.began < kModuleEvery;
-  if (!slot.busy || (patient && slot.latest)) return slot.latest;
+  if (std::exchange(slot.fresh, false) || !slot.busy || (patient && slot.latest))
+    return slot.latest;
   Reading reading = slot.latest.value_or(slot.blank());
   reading.stuck = true;
   reading.duration_s = seconds_since(slot.began);
@@ -123,6 +126,10 @@ struct Device {
 
 }  // namespace
 
+bool names_port(std::string_view wanted, const PortIdentity& port) {
+  return wanted == port.device || wanted == fmt::format("{}:{}", port.device, port.number);
+}
+
 class Collector::Ports {
  public:
   explicit Ports(CollectorOptions options)
@@ -157,6 +164,7 @@ class Collector::Ports {
       for (const WatchedPort& port : device.ports) sweep.ports.push_back(totals_of(port, news));
     }
     lock.unlock();
+    if (options_.quiet) return sweep;
     for (const std::string& line : news) log::warn("{}", line);
     return sweep;
   }
@@ -191,10 +199,8 @@ class Collector::Ports {
 
   bool is_chosen(const PortIdentity& port) const {
     return options_.devices.empty() ||
-           std::ranges::any_of(options_.devices, [&](const std::string& wanted) {
-             return wanted == port.device ||
-                    wanted == fmt::format("{}:{}", port.device, port.number);
-           });
+           std::ranges::any_of(options_.devices,
+                               [&](const std::string& wanted) { return names_port(wanted, port); });
   }
 
   void find_devices() {
@@ -209,7 +215,7 @@ class Collector::Ports {
         inspect(device);
       }
     }
-    if (devices_.empty() && !std::exchange(told_of_none_, true)) {
+    if (devices_.empty() && !options_.quiet && !std::exchange(told_of_none_, true)) {
       log::info("{} lists no RDMA device, so there are no NIC counters", directory);
     }
   }

@@ -9,7 +9,11 @@ struct CollectorOptions {
   std::vector<std::string> devices;  // "DEVICE" or "DEVICE:PORT"; all if empty
   bool per_queue = false;            // keep ethtool's counters of single rings, often thousands
   bool qp_sets = false;
+  bool quiet = false;  // log nothing
 };
+
+// Whether `wanted` is this port's "DEVICE" or "DEVICE:PORT".
+bool names_port(std::string_view wanted, const PortIdentity& port);
 
 // Reads the counters of this host's RDMA ports. Reads run on threads of their own, so one that
 // hangs in firmware holds up neither the others, nor the caller, nor the destructor. Problems are

@@ -11,7 +11,7 @@ struct SwitchStatus {
   double duration_s = 0;
 };
 
-// Polls the ports of switches by SNMP, all at once and on a thread of its own, so that a switch
+// Polls the ports of switches by SNMP, all at once and on threads of its own, so that a switch
 // that does not answer holds up nothing. It is used as a Collector is, and its sweeps go to
 // port_records() likewise.
 class SwitchPoller {

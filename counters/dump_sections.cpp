@@ -1,0 +1,331 @@
+#include "counters/dump_sections.hpp"
+
+#include <algorithm>
+
+#include "core/json_reader.hpp"
+#include "core/text.hpp"
+#include "counters/paste.hpp"
+#include "counters/sysfs.hpp"
+#include "counters/words.hpp"
+
+namespace graylink::counters {
+namespace {
+
+using Words = std::span<const std::string_view>;
+
+constexpr size_t kMaxCountersInDump = 100'000;
+constexpr size_t kMaxWarnings = 10;
+
+// "rx_crc_errors_phy" and "[0]: rx_errors" are a driver's names, and "Ticket" and "rack no" are
+// not.
+bool looks_like_counter(std::string_view name) {
+  return matches("[#]: *", name) || (name.find('_') != std::string_view::npos &&
+                                     name.find_first_of(" \t\"=/") == std::string_view::npos);
+}
+
+std::optional<uint32_t> port_number(std::string_view text) {
+  const auto number = whole_number(text);
+  return number && *number <= UINT16_MAX ? std::optional(static_cast<uint32_t>(*number))
+                                         : std::nullopt;
+}
+
+// The word after `key`, or nothing.
+std::string_view word_after(Words words, std::string_view key) {
+  const auto found = std::ranges::find_if(words, [&](auto word) { return matches(key, word); });
+  return words.end() - found >= 2 ? found[1] : "";
+}
+
+std::optional<Source> source_of_directory(std::string_view name) {
+  for (const Source source : {Source::counters, Source::counters_ext, Source::hw_counters}) {
+    if (name == name_of(source)) return source;
+  }
+  return std::nullopt;
+}
+
+// "link mlx5_2/1 cntn 4 pid 77 comm ib_write_bw rx_write_requests 9 ..."
+QpSet qp_set_in(Words words) {
+  QpSet set;
+  for (size_t i = 0; i + 1 < words.size(); i += 2) {
+    const std::optional<uint64_t> value = whole_number(words[i + 1]);
+    if (words[i] == "comm") set.program = words[i + 1];
+    if (!value) continue;
+    if (words[i] == "cntn") {
+      set.id = static_cast<uint32_t>(*value);
+    } else if (words[i] == "pid") {
+      set.pid = static_cast<uint32_t>(*value);
+    } else {
+      set.counters.emplace_back(words[i], *value);
+    }
+  }
+  return set;
+}
+
+}  // namespace
+
+DumpSections::Section& DumpSections::open(Source source, bool headed) {
+  close();
+  return section_.emplace(Section{
+      .dump = {.host = host_, .interface = interface_, .t = t_, .reading = {.source = source}},
+      .headed = headed});
+}
+
+DumpSections::Section& DumpSections::open_rdma(Source source, std::string_view device,
+                                               uint32_t port) {
+  Section& section = open(source, true);
+  section.dump.device = device.substr(0, kMaxNameBytes);
+  section.dump.port = port;
+  section.dump.interface.clear();
+  return section;
+}
+
+DumpSections::Section* DumpSections::current(Source source) {
+  return section_ && section_->dump.reading.source == source ? &*section_ : nullptr;
+}
+
+void DumpSections::close() {
+  if (!section_) return;
+  Section section = std::move(*section_);
+  section_.reset();
+  Reading& reading = section.dump.reading;
+  if (reading.source == Source::module) reading.state = section.module.state();
+  if (!section.names.empty()) reading.layout = Layout::of(reading.source, section.names);
+  const bool counts = reading.source == Source::ethtool || reading.source == Source::hw_counters;
+  if (counts && section.names.empty()) return;
+  if (file_.dumps.size() == kMaxDumpsInFile) {
+    throw Error("{}:{}: there are more than {} dumps; split the file", lines_.name(),
+                lines_.line_number(), format_count(kMaxDumpsInFile));
+  }
+  file_.dumps.push_back(std::move(section.dump));
+}
+
+void DumpSections::set_time(double t) {
+  close();
+  t_ = t;
+}
+
+void DumpSections::add(Section& section, std::string_view name, std::string_view value) {
+  if (section.names.size() == kMaxCountersInDump || name.size() > kMaxNameBytes) {
+    throw Error(
+        "{}:{}: a dump may hold {} counters with names of {} bytes; check that this is the "
+        "right file",
+        lines_.name(), lines_.line_number(), format_count(kMaxCountersInDump), kMaxNameBytes);
+  }
+  section.names.emplace_back(name);
+  section.interrupted = false;
+  const bool readable = section.dump.reading.values.emplace_back(whole_number(value)).has_value();
+  if (!readable && !value.starts_with("N/A") && file_.warnings.size() < kMaxWarnings) {
+    file_.warnings.push_back(fmt::format("{}:{}: {} is {}, not a count; it is shown as unavailable",
+                                         lines_.name(), lines_.line_number(), name, quote(value)));
+  }
+}
+
+void DumpSections::take(std::string_view line) {
+  if (const auto command = command_in(line)) {
+    close();
+    if (!command->host.empty()) host_ = command->host;
+    interface_ = command->interface;
+  } else if (!take_title(line) && !take_link(line) && !take_sysfs_file(line) && !take_field(line) &&
+             !take_rdma_words(split(line)) && section_) {
+    section_->interrupted = true;
+  }
+}
+
+bool DumpSections::take_title(std::string_view line) {
+  if (matches("NIC statistics*", line)) {
+    open(Source::ethtool, true);
+    return true;
+  }
+  const bool fec = matches("FEC parameters for *:", line);
+  if (!fec && !matches("Settings for *:", line)) return false;
+  interface_ = split(line, " \t:").back().substr(0, kMaxNameBytes);
+  open(fec ? Source::fec : Source::state, true);
+  return true;
+}
+
+// A line of `rdma statistic`, `rdma link` or `ibdev2netdev`.
+bool DumpSections::take_link(std::string_view line) {
+  if (matches("* port # ==> * (*)", line)) {
+    const std::vector<std::string_view> words = split(line);
+    Dump& dump = open_rdma(Source::state, words[0], port_number(words[2]).value_or(1)).dump;
+    dump.interface = word_after(words, "==>");
+    dump.reading.state.up = matches("(Up)", words.back());
+    return true;
+  }
+  if (!matches("link*/#*", line)) return false;
+  const std::vector<std::string_view> words = split(line);
+  if (words.size() < 2 || !matches("link", words[0]) || !matches("*/#", words[1])) return false;
+  const std::string_view device = words[1].substr(0, words[1].rfind('/'));
+  const auto port = port_number(words[1].substr(device.size() + 1));
+  if (!port || device.empty()) return false;
+
+  const Words rest = Words(words).subspan(2);
+  if (const std::string_view state = word_after(rest, "state"); !state.empty()) {
+    Dump& dump = open_rdma(Source::state, device, *port).dump;
+    dump.interface = word_after(rest, "netdev");
+    take_port_attribute("state", state, dump.reading.state);
+    take_port_attribute("phys_state", word_after(rest, "physical_state"), dump.reading.state);
+  } else if (!word_after(rest, "cntn").empty()) {
+    open_rdma(Source::qp_sets, device, *port).dump.reading.qp_sets.push_back(qp_set_in(rest));
+  } else {
+    open_rdma(Source::hw_counters, device, *port);
+    take_rdma_words(rest);
+  }
+  return true;
+}
+
+// Names and values in turn. A name may be several words, and a mail may wrap the line anywhere.
+bool DumpSections::take_rdma_words(Words words) {
+  Section* section = current(Source::hw_counters);
+  if (section == nullptr || section->interrupted || words.empty()) return false;
+  // Prose may follow. The names of irdma and hfi1 read like it, but never end a line.
+  const bool may_be_plain = section->names.empty() || !section->wrapped_name.empty() ||
+                            !looks_like_counter(section->names.front());
+  const bool counts = std::ranges::any_of(words, looks_like_counter) &&
+                      (words.size() == 1 || whole_number(words[0]) || whole_number(words[1]));
+  if (!counts && !(may_be_plain && whole_number(words.back()))) return false;
+  std::string& name = section->wrapped_name;
+  for (const std::string_view word : words) {
+    // No name has both an underscore and a space, so what follows one is its value.
+    if (!name.empty() && (whole_number(word) || looks_like_counter(name))) {
+      add(*section, std::exchange(name, ""), word);
+    } else {
+      name.append(name.empty() ? "" : " ").append(word);
+    }
+  }
+  return true;
+}
+
+// A line of `grep -r . /sys/class/infiniband/*/ports`.
+bool DumpSections::take_sysfs_file(std::string_view line) {
+  const size_t colon = line.find(':');
+  const std::string_view path = line.substr(0, colon);
+  if (colon == std::string_view::npos || !matches("*/ports/#/*", path)) return false;
+  const std::vector<std::string_view> parts = split(path, "/");
+  const auto ports = std::ranges::find(parts, "ports");
+  if (ports == parts.begin() || parts.end() - ports < 3) return false;
+  const auto port = port_number(ports[1]);
+  const std::string_view file = parts.back();
+  const auto source = file == "state" || file == "phys_state" || file == "rate"
+                          ? Source::state
+                          : source_of_directory(ports[2]);
+  if (!port || !source || is_setting(file)) return true;
+
+  Section* section = current(*source);
+  if (section == nullptr || section->dump.device != ports[-1] || section->dump.port != *port ||
+      (!section->names.empty() && section->names.front() == file)) {
+    section = &open_rdma(*source, ports[-1], *port);
+  }
+  const std::string_view value = trim(line.substr(colon + 1));
+  if (source == Source::state) {
+    take_port_attribute(file, value, section->dump.reading.state);
+  } else {
+    add(*section, file, value);
+  }
+  return true;
+}
+
+// "KEY: VALUE", as all of ethtool's output is.
+bool DumpSections::take_field(std::string_view line) {
+  const size_t colon = line.find(':');
+  if (colon == std::string_view::npos) return false;
+  const std::string_view key = trim(line.substr(0, colon));
+  const std::string_view value = trim(line.substr(colon + 1));
+
+  Section* module = current(Source::module);
+  if (ModuleText::owns(key) && (value.starts_with("0x") || matches("*mW*", value)) &&
+      (module == nullptr || module->module.repeats(key))) {
+    module = &open(Source::module, false);
+  }
+  if (module != nullptr && !looks_like_counter(key)) {
+    module->module.take(key, value);
+    return true;
+  }
+  if (Section* settings = current(Source::state); settings != nullptr && !looks_like_counter(key)) {
+    PortState& state = settings->dump.reading.state;
+    const double mbps = leading_number(value).value_or(0);
+    if (matches("Speed", key) && mbps > 0 && mbps < 1e9) state.rate_gbps = mbps / 1000;
+    if (matches("Link detected", key)) state.up = matches("yes*", value);
+    return true;
+  }
+  if (Section* sets = current(Source::qp_sets); sets != nullptr && key == "LQPN") {
+    for (const std::string_view word : split(value, "<>, ")) {
+      const auto qpn = static_cast<uint32_t>(whole_number(word).value_or(0));
+      sets->dump.reading.qp_sets.back().qpns.push_back(qpn);
+    }
+    return true;
+  }
+  const size_t last = line.rfind(':');  // bnxt_en's names hold one
+  return take_fec_field(key, value) ||
+         take_statistic(trim(line.substr(0, last)), trim(line.substr(last + 1)));
+}
+
+bool DumpSections::take_fec_field(std::string_view key, std::string_view value) {
+  const bool statistic = matches("corrected_blocks", key) || matches("corrected_bits", key) ||
+                         matches("uncorrectable_blocks", key);
+  Section* section = current(Source::fec);
+  if (section == nullptr && (!statistic || current(Source::ethtool) != nullptr)) return false;
+  if (section == nullptr || (!section->names.empty() && section->names.front() == key)) {
+    section = &open(Source::fec, false);
+  }
+  if (statistic || matches("fec_symbol_err_*", key)) {
+    section->lane_owner = key;
+    add(*section, key, trim(value.substr(0, value.find('['))));
+  } else if (matches("Lane #", key)) {
+    add(*section, fmt::format("{}_lane_{}", section->lane_owner, split(key).back()), value);
+  } else if (matches("Active FEC encoding*", key)) {
+    section->dump.reading.state.fec = value;
+  } else {
+    return !looks_like_counter(key);
+  }
+  return true;
+}
+
+bool DumpSections::take_statistic(std::string_view name, std::string_view value) {
+  Section* section = current(Source::ethtool);
+  const bool number = whole_number(value).has_value();
+  if (section == nullptr || section->interrupted) {
+    if (!looks_like_counter(name) || !number) return false;
+  } else if (!number && !looks_like_counter(name)) {
+    return false;
+  }
+  // A dump may repeat a name, but excerpts that follow each other have nothing else between them.
+  const bool begins_again = section != nullptr && (!section->headed || section->interrupted) &&
+                            !section->names.empty() && section->names.front() == name;
+  add(section == nullptr || begins_again ? open(Source::ethtool, false) : *section, name, value);
+  return true;
+}
+
+void DumpSections::take_json(std::string_view text) {
+  JsonParser parser;
+  const JsonValue document = parser.parse(text);
+  for (const JsonValue& item : document.items()) {
+    const std::string name = item.at("ifname").name();
+    const auto port = item.whole_at<uint16_t>("port");
+    if (!port) {
+      interface_ = name;
+      Section& section = open(Source::fec, true);
+      const auto statistics = item.find("statistics");
+      if (!statistics) item.refuse("of ethtool's JSON, only that of `-I --show-fec` is read");
+      for (const auto& [key, value] : statistics->fields()) {
+        if (!value.is_object()) continue;
+        add(section, key, std::to_string(value.at("total").whole(UINT64_MAX)));
+      }
+    } else if (item.find("state")) {
+      Dump& dump = open_rdma(Source::state, name, *port).dump;
+      dump.interface = item.name_at("netdev");
+      take_port_attribute("state", item.name_at("state"), dump.reading.state);
+      take_port_attribute("phys_state", item.name_at("physical_state"), dump.reading.state);
+    } else if (item.find("cntn")) {
+      item.refuse("save `rdma statistic qp show` without -j");
+    } else {
+      Section& section = open_rdma(Source::hw_counters, name, *port);
+      for (const auto& [key, value] : item.fields()) {
+        if (matches("ifname", key) || matches("ifindex", key) || matches("port", key)) continue;
+        add(section, key, std::to_string(value.whole(UINT64_MAX)));
+      }
+    }
+  }
+  close();
+}
+
+}  // namespace graylink::counters

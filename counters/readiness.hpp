@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/readiness.hpp"
+
+namespace graylink::counters {
+
+// Sweeps the ports once, and says what each gave.
+Readiness check_readiness();
+
+}  // namespace graylink::counters

@@ -1,0 +1,155 @@
+#include "counters/switch_list.hpp"
+
+#include <cmath>
+#include <set>
+
+#include <sys/stat.h>
+#include <yaml-cpp/yaml.h>
+
+#include "base/input_file.hpp"
+#include "base/log.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "counters/words.hpp"
+
+namespace graylink::counters {
+namespace {
+
+constexpr size_t kMaxBytes = size_t{4} << 20;
+constexpr size_t kMaxSwitches = 16'384;
+
+class ListReader {
+ public:
+  explicit ListReader(std::string name) : name_(std::move(name)) {}
+
+  std::vector<SwitchEntry> read(const YAML::Node& document) const {
+    SwitchEntry defaults;
+    std::optional<YAML::Node> list;
+    if (!document.IsMap()) refuse(document, "this is no list of switches; begin with `switches:`");
+    for (const auto& field : document) {
+      const std::string key = name_key(field.first.Scalar());
+      if (key == "defaults") {
+        take_fields(field.second, defaults);
+      } else if (key == "switches" && !list) {
+        list.emplace(field.second);
+      } else {
+        refuse(field.first, "this key is unknown or repeated; give `defaults` and `switches`");
+      }
+    }
+    if (!list || !list->IsSequence() || list->size() == 0 || list->size() > kMaxSwitches) {
+      refuse(list.value_or(document),
+             "`switches` must list from 1 to 16,384; write `- name: leaf1`");
+    }
+    std::vector<SwitchEntry> entries;
+    std::set<std::string> names;
+    for (const YAML::Node& item : *list) {
+      entries.push_back(entry_of(item, defaults));
+      if (!names.insert(name_key(entries.back().name)).second) {
+        refuse(item, quote(entries.back().name) + " is listed twice; remove one");
+      }
+    }
+    return entries;
+  }
+
+ private:
+  [[noreturn]] void refuse(const YAML::Node& node, std::string_view problem) const {
+    throw Error("{}:{}: {}", name_, std::max(node.Mark().line, 0) + 1, problem);
+  }
+
+  SwitchEntry entry_of(const YAML::Node& item, SwitchEntry entry) const {
+    if (item.IsScalar()) {
+      entry.name = item.Scalar();
+    } else {
+      take_fields(item, entry);
+    }
+    entry.name = trim(entry.name);
+    if (entry.name.empty() || entry.name.size() > kMaxNameBytes) {
+      refuse(item, "a switch needs a name of at most 255 bytes; give the topology's");
+    }
+    if (entry.target.address.empty()) entry.target.address = entry.name;
+    if (const std::string problem = snmp::problem_with(entry.target); !problem.empty()) {
+      refuse(item, fmt::format("{}: {}", entry.name, problem));
+    }
+    return entry;
+  }
+
+  double number_of(const YAML::Node& value, std::string_view key, double least, double most) const {
+    double number = 0;
+    if (!YAML::convert<double>::decode(value, number) || !(number >= least && number <= most)) {
+      refuse(value,
+             fmt::format("{} is out of range; give a number from {} to {}", key, least, most));
+    }
+    return number;
+  }
+
+  void take_fields(const YAML::Node& fields, SwitchEntry& entry) const {
+    if (fields.IsNull()) return;
+    if (!fields.IsMap()) refuse(fields, "expected keys and values; write `name: leaf1`");
+    snmp::Target& target = entry.target;
+    const std::map<std::string, std::string*> texts{{"name", &entry.name},
+                                                    {"address", &target.address},
+                                                    {"community", &target.community},
+                                                    {"user", &target.user},
+                                                    {"auth", &target.auth},
+                                                    {"auth_password", &target.auth_password},
+                                                    {"privacy", &target.privacy},
+                                                    {"privacy_password", &target.privacy_password},
+                                                    {"context", &target.context},
+                                                    {"port_names", &entry.port_names}};
+    std::set<std::string> given;
+    for (const auto& field : fields) {
+      const std::string key = name_key(field.first.Scalar());
+      const YAML::Node value = field.second;
+      if (!given.insert(key).second) refuse(field.first, "this key is repeated; remove one");
+      if (key == "timeout_s") {
+        target.timeout =
+            std::chrono::milliseconds(std::lround(1e3 * number_of(value, key, 0.05, 30)));
+      } else if (key == "retries") {
+        target.retries = static_cast<int>(number_of(value, key, 0, 5));
+      } else if (!texts.contains(key)) {
+        refuse(field.first,
+               "this key is unknown; give name, address, community, user, auth, auth_password, "
+               "privacy, privacy_password, context, port_names, timeout_s or retries");
+      } else if (value.IsScalar()) {
+        *texts.at(key) = value.Scalar();
+      } else {
+        refuse(field.first, key + " must be one piece of text; put it in quotes");
+      }
+    }
+    if (given.contains("community") && given.contains("user")) {
+      refuse(fields, "there is both a community and a user; keep one");
+    }
+    if (given.contains("community")) target.user.clear();  // one v2c switch among v3 ones
+    if (!std::set<std::string>{"ifname", "ifdescr", "ifalias"}.contains(
+            name_key(entry.port_names))) {
+      refuse(fields, "port_names is unknown; give ifName, ifDescr or ifAlias");
+    }
+  }
+
+  std::string name_;
+};
+
+}  // namespace
+
+std::vector<SwitchEntry> read_switch_list(const std::string& path) {
+  InputFile file(path);
+  std::string text(kMaxBytes + 1, '\0');
+  text.resize(file.sgetn(text.data(), static_cast<std::streamsize>(text.size())));
+  if (text.size() > kMaxBytes) {
+    throw Error("{}: it is longer than 4 MiB; check that this is the right file", file.name());
+  }
+  std::vector<SwitchEntry> entries;
+  try {
+    entries = ListReader(file.name()).read(YAML::Load(text));
+  } catch (const YAML::Exception& error) {
+    // After a colon, the message quotes the file.
+    throw Error("{}:{}: {}; mend the YAML, and put passwords in single quotes", file.name(),
+                error.mark.line + 1, error.msg.substr(0, error.msg.find(':')));
+  }
+  if (struct stat status{}; stat(path.c_str(), &status) == 0 && (status.st_mode & S_IROTH) != 0) {
+    log::warn("{} holds secrets that every user can read; run chmod o-r on it", path);
+  }
+  return entries;
+}
+
+}  // namespace graylink::counters
