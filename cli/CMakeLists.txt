@@ -1,6 +1,11 @@
 add_library(graylink_cli STATIC
   capture_places.cpp
   check.cpp
+  counter_dumps.cpp
+  counters.cpp
+  counters_anomalies.cpp
+  counters_json.cpp
+  counters_report.cpp
   diagnose.cpp
   doctor.cpp
   drops.cpp
@@ -16,7 +21,7 @@ add_library(graylink_cli STATIC
   simulate.cpp
   terminal.cpp
   topology.cpp)
-target_link_libraries(graylink_cli PUBLIC graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11)
+target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

@@ -50,6 +50,7 @@ class Command {
 };
 
 std::unique_ptr<Command> make_check();
+std::unique_ptr<Command> make_counters();
 std::unique_ptr<Command> make_diagnose();
 std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drops();

@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "cli/terminal.hpp"
 #include "core/json_writer.hpp"
+#include "counters/readiness.hpp"
 #include "verbs/readiness.hpp"
 #include "xdp/readiness.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 
 std::vector<Readiness> check_sensors() {
   std::vector<Readiness> sensors = verbs::check_readiness();
+  sensors.push_back(counters::check_readiness());
   std::ranges::move(xdp::check_readiness(), std::back_inserter(sensors));
   sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
   return sensors;

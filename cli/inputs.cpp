@@ -4,6 +4,7 @@
 
 #include "base/input_file.hpp"
 #include "base/log.hpp"
+#include "cli/counter_dumps.hpp"
 #include "core/error.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -121,6 +122,7 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   TopologyFiles topologies;
   for (const std::string& path : topology_paths) add_topology(path, topologies);
   std::vector<xdp::Traffic> captures;
+  std::vector<counters::DumpFile> dumps;
   for (const std::string& argument : paths) {
     const auto [host, path] = split_host(argument);
     InputFile file(path);
@@ -128,12 +130,15 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
       captures.push_back(xdp::read_capture(file));
     } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
       add_topology(file, host, topologies);
+    } else if (counters::looks_like_dump(file.peek(InputFile::kBufferBytes))) {
+      dumps.push_back(read_dump_file(file, host));
     } else {
       read_record_file(file, [&](const Record& record) { evidence.add(record); });
     }
   }
   MergedTopology merged = std::move(topologies).merge(TopologyFiles::Purpose::diagnosis);
   for (const std::string& note : notes_on(merged)) evidence.note(note);
+  for (const Record& record : records_of(std::move(dumps), merged.topology)) evidence.add(record);
   add_captures(captures, places.locate(captures, merged.topology), evidence);
   return std::move(merged.topology);
 }

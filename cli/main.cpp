@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   try {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::make_check());
+    commands.push_back(cli::make_counters());
     commands.push_back(cli::make_diagnose());
     commands.push_back(cli::make_doctor());
     commands.push_back(cli::make_drops());
