@@ -30,6 +30,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="topology.conf or `scontrol show topology`")
     parser.add_argument("--program", type=Path, default=ROOT / "build/graylink")
+    parser.add_argument("--rounds", type=int, default=21)
     args = parser.parse_args()
 
     text = args.file.read_text()
@@ -47,10 +48,11 @@ def main() -> int:
         hosts = {name: len(json.loads(run(args.program, "topology", path)[1])["hosts"])
                  for name, path in paths.items()}
         rounds = [[run(args.program, "topology", path)[0] for path in paths.values()]
-                  for _ in range(21)]
+                  for _ in range(args.rounds)]
     assert hosts["ten of it"] == hosts["wider leaves"] == COPIES * hosts["the file"]
 
-    seconds = dict(zip(inputs, map(statistics.median, zip(*rounds))))
+    seconds = {name: statistics.median(times[i] for times in rounds)
+               for i, name in enumerate(inputs)}
     start = seconds["one line"]
     ratios = {name: (time - start) / (seconds["the file"] - start)
               for name, time in seconds.items()}

@@ -54,6 +54,7 @@ struct Heading {
   char side = 0;     // 'a' or 'b'
   std::string noun;  // "switch" in "switch port"
   bool says_name = false;
+  bool says_nic = false;
 };
 
 char side_of(std::string_view word) {
@@ -104,6 +105,7 @@ Heading parse_heading(std::string_view cell) {
     }
   }
   if (heading.side == 0 && has({"end"})) heading.side = 'b';  // StartDevice and EndDevice
+  heading.says_nic = has({"nic", "hca", "adapter"});
   heading.says_name = has({"name"}) && heading.noun.empty();
   if (has({"speed", "rate", "bandwidth", "gbps", "mbps"})) {
     heading.field = rate;
@@ -130,6 +132,7 @@ struct Layout {
   char delimiter = ',';
   std::array<Side, 2> sides;
   std::optional<size_t> rate;
+  bool has_nic_column = false;  // which is the host's, so that a plain "port" is the switch's
 };
 
 // The side that a column belongs to: the one that it names, else that of the device before it.
@@ -143,6 +146,11 @@ Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
   if (!heading.noun.empty() && first.heading.noun != second.heading.noun) {
     if (heading.noun == first.heading.noun) return first;
     if (heading.noun == second.heading.noun) return second;
+  }
+  const int first_sign = switchness_of_name(first.heading.noun);
+  const int second_sign = switchness_of_name(second.heading.noun);
+  if (layout.has_nic_column && heading.field == Heading::Field::port && first_sign != second_sign) {
+    return (first_sign < second_sign) == heading.says_nic ? first : second;
   }
   const bool first_is_served = heading.noun.empty() && first.columns.contains(heading.field);
   const bool follows_second = column > second.columns[Heading::Field::device];
@@ -158,6 +166,7 @@ std::optional<Layout> layout_of(const Row& header) {
   std::vector<Heading> headings(header.size());
   std::ranges::transform(header, headings.begin(), parse_heading);
   Layout layout;
+  layout.has_nic_column = std::ranges::any_of(headings, &Heading::says_nic);
   size_t devices = 0;
   for (size_t column = 0; column < headings.size(); ++column) {
     Heading& heading = headings[column];

@@ -184,6 +184,7 @@ def test_a_format_is_read_however_it_was_saved(name):
     "gpu1,dcim.interface,eth0,leaf1,dcim.interface,swp1",
     "device,port,peer,peer port\n gpu1 , eth0 , leaf1 , swp1\ndevice,port,peer,peer port",
     "switch_port,switch,host,host_port\nswp1,leaf1,gpu1,eth0",
+    "port,switch,nic,host\nswp1,leaf1,eth0,gpu1",
     "node1,port1,node2,port2\ngpu1,eth0,leaf1,swp1",
     "| From | To |\n|---|---|\n| gpu1/eth0 | leaf1:swp1 |",
     "gpu1,eth0,leaf1,swp1",
