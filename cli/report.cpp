@@ -6,8 +6,8 @@
 
 #include "cli/command.hpp"
 #include "cli/fabric_picture.hpp"
-#include "core/diagnose.hpp"
 #include "core/headline.hpp"
+#include "core/judge/readings.hpp"
 #include "core/text.hpp"
 
 namespace graylink::cli {

@@ -1,27 +1,46 @@
 add_library(graylink_core STATIC
   advice.cpp
+  clocks.cpp
+  counters/physical.cpp
+  counters/ports.cpp
+  counters/queues.cpp
+  counters/rates.cpp
+  counters/transport.cpp
   diagnose.cpp
   discovery.cpp
   evidence.cpp
   fans.cpp
-  findings.cpp
-  flow_table.cpp
   follow_up.cpp
   headline.cpp
+  inference/burden.cpp
+  inference/cables.cpp
   inference/delay_model.cpp
+  inference/fitter.cpp
   inference/hypothesis.cpp
   inference/incidence.cpp
   inference/loss_model.cpp
+  inference/screen.cpp
   inference/search.cpp
   json_reader.cpp
+  judge/cases.cpp
+  judge/causes.cpp
+  judge/hosts.cpp
+  judge/inquiry.cpp
+  judge/readings.cpp
+  judge/sift.cpp
+  judge/tracker.cpp
+  judge/witnesses.cpp
   line_reader.cpp
   monitor.cpp
+  naming.cpp
+  placement.cpp
   planner.cpp
   port_record.cpp
   probe_map.cpp
   record_reader.cpp
   record_writer.cpp
   routing.cpp
+  strays.cpp
   tally.cpp
   text.cpp
   topology.cpp
@@ -46,13 +65,17 @@ add_library(graylink_core STATIC
   topology/subnet.cpp
   topology/yaml.cpp
   topology_json.cpp
-  verdict.cpp)
+  verdict.cpp
+  window.cpp)
 target_link_libraries(graylink_core PUBLIC
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
-  PRIVATE PkgConfig::cgraph yaml-cpp)
+  PRIVATE PkgConfig::cgraph Threads::Threads yaml-cpp)
 
 # Unoptimised, the inner loops of inference make the tests take minutes.
 set_source_files_properties(
-  inference/delay_model.cpp inference/hypothesis.cpp inference/loss_model.cpp
+  inference/burden.cpp inference/delay_model.cpp inference/fitter.cpp inference/loss_model.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)
+
+# GCC 12 takes the unused room of an empty Route for a value that is read.
+set_source_files_properties(placement.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)

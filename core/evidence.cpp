@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "core/error.hpp"
-#include "core/random.hpp"
 #include "core/text.hpp"
 
 namespace graylink {
@@ -11,46 +12,33 @@ namespace {
 
 constexpr size_t kMaxUnknownKinds = 32;
 
+constexpr Retention kLiveFlows{.most_slices = 10, .favours_recent = true};
+constexpr Retention kLivePorts{.most_slices = 8, .favours_recent = true};
+
+// A recording keeps fewer slices of each series as it has more of them.
+Retention recorded(size_t series, size_t all_slices) {
+  return {.most_slices = std::clamp<size_t>(all_slices / series, 8, 64)};
+}
+
 template <class T>
 int32_t or_absent(const std::optional<T>& value) {
   return value ? static_cast<int32_t>(*value) : Evidence::kAbsent;
 }
 
+template <class T>
+void update(std::optional<T>& held, const std::optional<T>& told, bool is_newer) {
+  if (told && (is_newer || !held)) held = told;
+}
+
 }  // namespace
-
-// Reservoir sampling, with choices that depend only on the position, so that a replay repeats them.
-void Samples::add(double us) {
-  const uint64_t slot = ++seen_ <= kMost ? kept_.size() : mix(seen_) % seen_;
-  if (seen_ <= kMost) kept_.emplace_back();
-  if (slot < kMost) kept_[slot] = static_cast<float>(us);
-}
-
-void Samples::add(const Samples& other) {
-  for (const float us : other.kept_) add(us);
-}
-
-std::vector<double> Samples::sorted() const {
-  std::vector<double> values(kept_.begin(), kept_.end());
-  std::ranges::sort(values);
-  return values;
-}
-
-void Sums::add(const Sums& other) {
-  sent += other.sent;
-  lost += other.lost;
-  lost_forward += other.lost_forward;
-  lost_return += other.lost_return;
-  knows_direction = knows_direction && other.knows_direction;
-  software_clock = software_clock || other.software_clock;
-  rtt.add(other.rtt);
-  responder.add(other.responder);
-}
 
 void Evidence::add(const Record& record) {
   if (const auto* observation = std::get_if<Observation>(&record)) {
     add_observation(*observation);
+  } else if (const auto* port = std::get_if<PortRecord>(&record)) {
+    add_port(*port);
   } else if (const auto* nic = std::get_if<NicRecord>(&record)) {
-    nics_.push_back(*nic);
+    add_nic(*nic);
   } else if (const auto* absence = std::get_if<AbsenceRecord>(&record)) {
     absences_.push_back(*absence);
   } else if (const auto* declared = std::get_if<TopologyRecord>(&record)) {
@@ -62,34 +50,111 @@ void Evidence::add(const Record& record) {
   }
 }
 
+void Evidence::add_nic(const NicRecord& nic) {
+  const auto [latest, is_new] = latest_nics_.try_emplace(nic.name, nics_.size());
+  if (!is_new && nics_[latest->second].identity.ip == nic.identity.ip) return;
+  latest->second = nics_.size();
+  nics_.push_back(nic);
+}
+
 void Evidence::add_observation(const Observation& observation) {
-  const FlowKey key{.src = intern(observation.src),
-                    .dst = intern(observation.dst),
-                    .path = intern(observation.path),
-                    .return_path = intern(observation.return_path),
-                    .sport = or_absent(observation.sport),
-                    .return_sport = or_absent(observation.return_sport),
-                    .flow_label = or_absent(observation.flow_label),
-                    .tclass = or_absent(observation.tclass),
-                    .size = observation.size.value_or(0),
-                    .kind = observation.kind};
+  const uint32_t flow = flow_of(observation);
+  if (observation.has_counts()) {
+    add(flow, Tally::of(observation), observation.t);
+    return;
+  }
+  // A path that changes back to an earlier one is news too.
+  const FlowKey& key = flows_[flow].key;
+  const auto latest = latest_traces_.try_emplace({key.src, key.dst, key.sport}, flow).first;
+  if (std::exchange(latest->second, flow) != flow) news_.push_back(flow);
+}
+
+uint32_t Evidence::flow_of(const Observation& like) {
+  return flow_of(FlowKey{.src = intern(like.src),
+                         .dst = intern(like.dst),
+                         .path = intern(like.path),
+                         .return_path = intern(like.return_path),
+                         .sport = or_absent(like.sport),
+                         .return_sport = or_absent(like.return_sport),
+                         .flow_label = or_absent(like.flow_label),
+                         .tclass = or_absent(like.tclass),
+                         .size = like.size.value_or(0),
+                         .kind = like.kind});
+}
+
+uint32_t Evidence::flow_of(const FlowKey& key) {
   if (flows_.size() == kMaxFlows && !flow_ids_.contains(key)) {
     throw Error("there are more than {} flows; diagnose a shorter time or fewer hosts",
                 format_count(kMaxFlows));
   }
   const auto [entry, is_new] = flow_ids_.try_emplace(key, flows_.size());
-  if (is_new) flows_.push_back({.key = key});
-  if (!observation.has_counts()) return;
+  if (is_new) {
+    flows_.push_back({.key = key});
+    news_.push_back(entry->second);
+  }
+  flows_[entry->second].last_arrival = now_.value_or(0);
+  return entry->second;
+}
 
-  Sums& tally = flows_[entry->second].tally;
-  tally.add({.sent = observation.sent,
-             .lost = observation.lost,
-             .lost_forward = observation.lost_forward.value_or(0),
-             .lost_return = observation.lost_return.value_or(0),
-             .knows_direction = observation.lost_forward && observation.lost_return,
-             .software_clock = observation.clock == Observation::Clock::software});
-  for (const double us : observation.rtt_us) tally.rtt.add(us);
-  for (const double us : observation.responder_us) tally.responder.add(us);
+void Evidence::add(uint32_t id, const Tally& tally, std::optional<double> t) {
+  if (tally.empty()) return;
+  Flow& flow = flows_[id];
+  const bool timed = tally.timed > 0;
+  const bool delivered = timed || tally.lost < static_cast<float>(tally.sent);
+  if (!flow.measured || (timed && !flow.timed) || (delivered && !flow.delivered)) {
+    news_.push_back(id);
+    flow.measured = true;
+    flow.timed = flow.timed || timed;
+    flow.delivered = flow.delivered || delivered;
+  }
+  if (!now_) {
+    flow.series.add(clocks_.stamp(flow.key.src, t), tally, recorded(flows_.size(), 5'000'000));
+    return;
+  }
+  const Tick when = clocks_.stamp(flow.key.src, t, *now_);
+  flow.series.forget_before(when - kFlowWindow, [](const Tally&) {});
+  flow.series.add(when, tally, kLiveFlows);
+  flow.last_arrival = *now_;
+  last_arrival_ = std::max(last_arrival_, *now_);
+}
+
+uint32_t Evidence::port_of(const PortRecord& record) {
+  const bool of_nic = record.kind == Node::Kind::nic;
+  const std::string key = name_key(record.node) + (of_nic ? '\0' : '\1') + name_key(record.port);
+  if (ports_.size() == kMaxPorts && !port_ids_.contains(key)) {
+    throw Error("there are counters of more than {} ports; diagnose fewer at once",
+                format_count(kMaxPorts));
+  }
+  const auto [entry, is_new] = port_ids_.try_emplace(key, ports_.size());
+  if (is_new) {
+    ports_.push_back({.state = {.kind = record.kind, .node = record.node, .port = record.port},
+                      .nic = of_nic ? intern(record.node) : 0});
+  }
+  return entry->second;
+}
+
+void Evidence::add_port(const PortRecord& record) {
+  const uint32_t id = port_of(record);
+  Port& port = ports_[id];
+  const Tick when =
+      now_ ? port_clocks_.stamp(id, record.t, *now_) : port_clocks_.stamp(id, record.t);
+  const bool is_newer = port.series.slices().empty() || when >= port.series.slices().back().last;
+  if (now_)
+    port.series.forget_before(when - kPortWindow, [&](const Counts& old) { port.past.add(old); });
+  port.series.add(when, Counts::of(record), now_ ? kLivePorts : recorded(ports_.size(), 1'000'000));
+  port.last_arrival = now_.value_or(0);
+
+  PortRecord& state = port.state;
+  if (!record.model.empty()) state.model = record.model;
+  update(state.up, record.up, is_newer);
+  update(state.rate_gbps, record.rate_gbps, is_newer);
+  update(state.pcie, record.pcie, is_newer);
+  update(state.max_pcie, record.max_pcie, is_newer);
+  update(state.rx_light, record.rx_light, is_newer);
+  update(state.tx_light, record.tx_light, is_newer);
+  port.was_up = port.was_up || record.up.value_or(false);
+  if (record.up.value_or(true))
+    port.best_gbps = std::max(port.best_gbps, record.rate_gbps.value_or(0));
 }
 
 Evidence::NameId Evidence::intern(const std::string& name) {
@@ -100,12 +165,100 @@ Evidence::NameId Evidence::intern(const std::string& name) {
 
 Evidence::PathId Evidence::intern(const std::optional<Path>& path) {
   if (!path) return kNoPath;
-  std::string key;
-  for (const Hop& hop : *path)
-    key.append(hop.name).append(1, '\0').append(hop.port).append(1, '\0');
-  const auto [entry, is_new] = path_ids_.try_emplace(key, paths_.size());
-  if (is_new) paths_.push_back(*path);
+  Hops ids;
+  for (const Hop& hop : *path) {
+    const auto [entry, is_new] =
+        hop.port.empty() ? hop_ids_.try_emplace(hop.name, hops_.size())
+                         : hop_ids_.try_emplace(hop.name + '\0' + hop.port, hops_.size());
+    if (is_new) hops_.push_back(hop);
+    ids.push_back(entry->second);
+  }
+  const auto [entry, is_new] = path_ids_.try_emplace(ids, paths_.size());
+  if (is_new) paths_.push_back(std::move(ids));
   return entry->second;
+}
+
+Path Evidence::path(PathId id) const {
+  Path path;
+  path.reserve(paths_[id].size());
+  for (const HopId hop : paths_[id]) path.push_back(hops_[hop]);
+  return path;
+}
+
+Timeline Evidence::timeline() const {
+  Timeline timeline;
+  if (now_) {
+    // It ends with the latest record, so that a pause in the input is not taken for a repair.
+    timeline.span = {*now_ - kFlowWindow, std::max(last_arrival_, *now_ - kFlowWindow) + 1};
+    for (NameId name = 0; name < names_.size(); ++name)
+      timeline.shifts.push_back(clocks_.shift(name));
+  } else {
+    timeline = clocks_.align();
+    timeline.shifts.resize(names_.size());
+  }
+  return timeline;
+}
+
+void Evidence::forget(std::span<const std::string> nics, Tick since) {
+  std::vector<bool> is_named(names_.size());
+  for (const std::string& nic : nics) {
+    if (const auto known = name_ids_.find(nic); known != name_ids_.end())
+      is_named[known->second] = true;
+  }
+  for (Flow& flow : flows_) {
+    if (is_named[flow.key.src] || is_named[flow.key.dst]) {
+      flow.series.forget_since(since - clocks_.shift(flow.key.src));
+    }
+  }
+}
+
+Evidence Evidence::without_idle(Tick since) && {
+  Evidence kept;
+  kept.now_ = now_;
+  kept.last_arrival_ = last_arrival_;
+  kept.unknown_kinds_ = std::move(unknown_kinds_);
+  for (size_t i = 0; i < nics_.size(); ++i) {
+    if (latest_nics_[nics_[i].name] == i) kept.add_nic(nics_[i]);
+  }
+
+  // A path is told once, and holds for as long as something is measured on its port.
+  absl::flat_hash_set<int32_t> ports_in_use;
+  for (const Flow& flow : flows_) {
+    if (flow.measured && flow.last_arrival >= since)
+      ports_in_use.insert({flow.key.sport, flow.key.return_sport});
+  }
+  const auto moved = [&](PathId id) {
+    return id == kNoPath ? id : kept.intern(std::optional(path(id)));
+  };
+  for (uint32_t id = 0; id < flows_.size(); ++id) {
+    const Flow& flow = flows_[id];
+    FlowKey key = flow.key;
+    const auto trace = latest_traces_.find({key.src, key.dst, key.sport});
+    const bool is_trace = trace != latest_traces_.end() && trace->second == id;
+    if (flow.last_arrival < since && !(is_trace && ports_in_use.contains(key.sport))) continue;
+    key.src = kept.intern(names_[key.src]);
+    key.dst = kept.intern(names_[key.dst]);
+    key.path = moved(key.path);
+    key.return_path = moved(key.return_path);
+    const uint32_t new_id = kept.flow_of(key);
+    if (is_trace) kept.latest_traces_[{key.src, key.dst, key.sport}] = new_id;
+    Flow& copy = kept.flows_[new_id];
+    copy.measured = flow.measured;
+    copy.timed = flow.timed;
+    copy.delivered = flow.delivered;
+    copy.last_arrival = flow.last_arrival;
+    copy.series = std::move(flows_[id].series);
+    copy.series.move_by(clocks_.shift(flow.key.src));
+  }
+  for (uint32_t id = 0; id < ports_.size(); ++id) {
+    Port& port = ports_[id];
+    if (port.last_arrival < since) continue;
+    const uint32_t new_id = kept.port_of(port.state);
+    port.nic = kept.ports_[new_id].nic;
+    port.series.move_by(port_clocks_.shift(id));
+    kept.ports_[new_id] = std::move(port);
+  }
+  return kept;
 }
 
 }  // namespace graylink

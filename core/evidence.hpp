@@ -7,50 +7,29 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
-#include "core/record.hpp"
+#include "core/clocks.hpp"
+#include "core/counters/counts.hpp"
+#include "core/tally.hpp"
 
 namespace graylink {
 
-// A fair sample of a stream of times, of bounded size.
-class Samples {
- public:
-  static constexpr size_t kMost = 128;
-
-  void add(double us);
-  void add(const Samples& other);
-
-  bool empty() const { return kept_.empty(); }
-  size_t size() const { return kept_.size(); }
-  std::vector<double> sorted() const;
-
- private:
-  std::vector<float> kept_;
-  uint64_t seen_ = 0;
-};
-
-// The sum of the observations of one flow.
-struct Sums {
-  uint64_t sent = 0;
-  uint64_t lost = 0;
-  uint64_t lost_forward = 0;
-  uint64_t lost_return = 0;
-  bool knows_direction = true;  // whether every observation had lost_forward and lost_return
-  bool software_clock = false;
-  Samples rtt;
-  Samples responder;
-
-  void add(const Sums& other);
-};
-
-// Everything that the sensors have said, summed by flow. Names stay as the records spelled them,
-// so that records and topologies may come in any order.
+// Everything that the sensors have said, summed by flow or port and by time. Names stay as the
+// records spelled them, so that records and topologies may come in any order.
 class Evidence {
  public:
   static constexpr size_t kMaxFlows = 4'000'000;
+  static constexpr size_t kMaxPorts = 1'000'000;
+
+  // How long live evidence is kept. Switches are polled rarely, and a link flaps more rarely still.
+  static constexpr Tick kFlowWindow = 30 * kTicksPerSecond;
+  static constexpr Tick kPortWindow = 120 * kTicksPerSecond;
 
   using NameId = uint32_t;
+  using HopId = uint32_t;
   using PathId = uint32_t;
+  using Hops = absl::InlinedVector<HopId, 6>;
   static constexpr PathId kNoPath = UINT32_MAX;
   static constexpr int32_t kAbsent = -1;
 
@@ -75,10 +54,23 @@ class Evidence {
     }
   };
 
-  // A flow whose tally is empty only tells its path.
   struct Flow {
     FlowKey key;
-    Sums tally;
+    Series<Tally> series;  // in the ticks of its source
+    Tick last_arrival = 0;
+    bool measured = false;  // if not, it only tells its path
+    bool timed = false;
+    bool delivered = false;
+  };
+
+  struct Port {
+    PortRecord state;  // the latest of each value, without counts
+    NameId nic = 0;    // if it is a NIC's
+    Series<Counts> series;
+    Counts past;  // what has left the window
+    Tick last_arrival = 0;
+    bool was_up = false;
+    double best_gbps = 0;
   };
 
   void add(const Record& record);
@@ -86,9 +78,33 @@ class Evidence {
   // Something that the reader of the verdict should know about the input.
   void note(std::string text) { notes_.push_back(std::move(text)); }
 
+  // Makes the evidence live: what is added from now on arrives at this time, and ages.
+  void set_time(Tick now) { now_ = now; }
+  bool is_live() const { return now_.has_value(); }
+
+  // The flow of observations like this one, and a tally for it that needs no lookup.
+  uint32_t flow_of(const Observation& like);
+  void add(uint32_t flow, const Tally& tally, std::optional<double> t = {});
+
+  // Drops what was measured to and from these NICs since a time.
+  void forget(std::span<const std::string> nics, Tick since);
+
+  // The same live evidence without the flows and ports that have been silent since a time. Flows
+  // and names have other ids in it.
+  Evidence without_idle(Tick since) &&;
+
+  Timeline timeline() const;
+
   const std::vector<Flow>& flows() const { return flows_; }
+  const std::vector<Port>& ports() const { return ports_; }
   const std::vector<std::string>& names() const { return names_; }
-  const std::vector<Path>& paths() const { return paths_; }
+  const std::vector<Hop>& hops() const { return hops_; }
+  const std::vector<Hops>& paths() const { return paths_; }
+  Path path(PathId id) const;
+
+  // The flows in the order in which something new was learned of them, some more than once.
+  const std::vector<uint32_t>& news() const { return news_; }
+
   const std::vector<NicRecord>& nics() const { return nics_; }
   const std::vector<AbsenceRecord>& absences() const { return absences_; }
   const Topology& recorded_topology() const { return recorded_topology_; }
@@ -97,16 +113,34 @@ class Evidence {
 
  private:
   void add_observation(const Observation& observation);
+  void add_port(const PortRecord& record);
+  void add_nic(const NicRecord& nic);
+  uint32_t port_of(const PortRecord& record);
+  uint32_t flow_of(const FlowKey& key);
   NameId intern(const std::string& name);
   PathId intern(const std::optional<Path>& path);
 
+  std::optional<Tick> now_;
+  Tick last_arrival_ = 0;
+  Clocks clocks_;       // by name
+  Clocks port_clocks_;  // by port
+
   std::vector<Flow> flows_;
+  std::vector<Port> ports_;
   std::vector<std::string> names_;
-  std::vector<Path> paths_;
-  absl::flat_hash_map<FlowKey, uint32_t> flow_ids_;
-  absl::flat_hash_map<std::string, NameId> name_ids_;
-  absl::flat_hash_map<std::string, PathId> path_ids_;
+  std::vector<Hop> hops_;
+  std::vector<Hops> paths_;
+  std::vector<uint32_t> news_;
   std::vector<NicRecord> nics_;
+
+  absl::flat_hash_map<FlowKey, uint32_t> flow_ids_;
+  absl::flat_hash_map<std::string, uint32_t> port_ids_;
+  absl::flat_hash_map<std::string, NameId> name_ids_;
+  absl::flat_hash_map<std::string, HopId> hop_ids_;
+  absl::flat_hash_map<Hops, PathId> path_ids_;
+  absl::flat_hash_map<std::string, size_t> latest_nics_;
+  absl::flat_hash_map<std::tuple<NameId, NameId, int32_t>, uint32_t> latest_traces_;
+
   std::vector<AbsenceRecord> absences_;
   Topology recorded_topology_;
   std::map<std::string, uint64_t> unknown_kinds_;

@@ -23,15 +23,33 @@ std::string subject_of(const Finding& finding) {
 }
 
 std::string predicate_of(const Finding& finding) {
-  const std::string_view packets = finding.large_packets ? "large packets" : "packets";
-  if (finding.loss_rate)
-    return fmt::format("loses {} of {}", format_percent(*finding.loss_rate), packets);
-  if (finding.added_delay_us) {
-    const std::string delay = format_microseconds(*finding.added_delay_us);
-    return fmt::format("adds {} of delay{}", delay,
-                       finding.large_packets ? " to large packets" : "");
+  if (finding.cause == Cause::flap) return "flaps";
+  if (finding.cause == Cause::driver) return "has a failing driver";
+  const bool is_full = finding.cause == Cause::congestion;
+  const std::string delay = format_microseconds(finding.added_delay_us.value_or(0));
+  switch (finding.symptom) {
+    case Symptom::loss:
+      return fmt::format("{}loses {} of {}packets", is_full ? "is congested and " : "",
+                         format_percent(finding.loss_rate.value_or(0)),
+                         finding.large_packets ? "large " : "");
+    case Symptom::delay:
+      return fmt::format("{}adds {} of delay{}", is_full ? "is congested and " : "", delay,
+                         finding.large_packets ? " to large packets" : "");
+    case Symptom::errors:
+      return "has bit errors";
+    case Symptom::down:
+      return "is down";
+    case Symptom::rate:
+      return "runs below its proper rate";
+    case Symptom::light:
+      return "has optical power outside its module's limits";
+    case Symptom::pause:
+      return "is the root of a pause storm";
+    case Symptom::unreachable:
+      return "reaches no other NIC";
+    default:
+      return "does not report";
   }
-  return finding.symptom == Symptom::absent ? "is missing from the check" : "reaches no other NIC";
 }
 
 // Rounded down, so that it never claims certainty.
@@ -53,7 +71,8 @@ std::string headline_of(const Finding& finding) {
     doubt = finding.alternatives.size() == 1
                 ? fmt::format(", or {} does", finding.alternatives.front().label())
                 : fmt::format(", or one of {} other suspects does", finding.alternatives.size());
-  } else if (!finding.direction_is_known()) {
+  } else if (!finding.direction_is_known() && finding.cause != Cause::flap &&
+             (finding.symptom == Symptom::delay || finding.symptom == Symptom::loss)) {
     doubt = ", in a direction that round trips cannot tell";
   }
   return fmt::format("{}{} (confidence {}).", statement, doubt,

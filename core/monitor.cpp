@@ -1,53 +1,233 @@
 #include "core/monitor.hpp"
 
-#include <deque>
-#include <map>
+#include <algorithm>
 
-#include "core/diagnose.hpp"
+#include "core/judge/inquiry.hpp"
+#include "core/judge/tracker.hpp"
+#include "core/placement.hpp"
+#include "core/text.hpp"
 
 namespace graylink {
+namespace {
+
+// A delay shows once a window holds nothing from before it, and a slight loss needs a long one.
+constexpr Tick kShortWindow = 25;
+constexpr Tick kMiddleWindow = 55;
+constexpr Tick kLongWindow = 125;
+static_assert(Monitor::kWindowSeconds * kTicksPerSecond == Evidence::kFlowWindow);
+
+constexpr Tick kIdle = 300 * kTicksPerSecond;  // after this a flow is forgotten
+constexpr Tick kBetweenLessons = 4 * kTicksPerSecond;
+constexpr size_t kFlowsPlacedPerTick = 2000;  // placing all anew takes at most a tenth of the time
+
+std::string cable_key(const Topology& fabric, LinkId link) {
+  const auto end = [&](const Port& port) {
+    return name_key(fabric.node(port.node).name) + ' ' + name_key(port.name);
+  };
+  const std::string a = end(fabric.from(link));
+  const std::string b = end(fabric.to(link));
+  return std::min(a, b) + " - " + std::max(a, b);
+}
+
+}  // namespace
 
 class Monitor::Impl {
  public:
-  Topology declared;
-  std::vector<Record> lasting;
-  std::deque<std::pair<double, Observation>> recent;
-  std::vector<Observation> flows;
+  explicit Impl(Topology declared) : declared_(std::move(declared)) {}
+
+  Evidence& at(double now) {
+    origin_ = origin_.value_or(now);
+    evidence_.set_time(tick_of(now));
+    return evidence_;
+  }
+
+  void declare(const Topology& more) {
+    declared_.merge(more);
+    is_outgrown_ = true;
+  }
+
+  FlowId id_of(uint32_t flow) const { return FlowId{generation_} << 32 | flow; }
+  bool knows(FlowId id) const {
+    return id >> 32 == generation_ && static_cast<uint32_t>(id) < evidence_.flows().size();
+  }
+
+  void excuse(std::span<const std::string> nics, double since) {
+    evidence_.forget(nics, tick_of(since));
+  }
+
+  Update update(double now) {
+    const Tick tick = tick_of(now);
+    at(now);
+    forget_idle(tick);
+    View& view = refresh(tick);
+    const FlowTable& table = view.placement.table();
+    Timeline timeline = evidence_.timeline();
+    timeline.origin = origin_.value_or(now);
+    const Tick end = timeline.span.end;
+
+    Inquiry inquiry(evidence_, *view.incidence, view.cables);
+    if (table.flows.size() > view.flows_learned + view.flows_learned / 4) {
+      inquiry.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
+      view.flows_learned = table.flows.size();
+    }
+    Window window(evidence_, timeline, table, end);
+    const auto last = [&](Tick length) -> const Window& {
+      return window.widen(std::max(end - length, timeline.span.begin));
+    };
+    inquiry.examine(last(kShortWindow));
+    inquiry.examine(last(kMiddleWindow));
+    inquiry.examine_load(window);
+    inquiry.note_silence(window);
+    inquiry.examine(last(kLongWindow));
+    const bool is_lesson = tick - view.last_lesson >= kBetweenLessons;
+    const std::vector<Case> cases =
+        inquiry.conclude(last(Evidence::kFlowWindow), absent, is_lesson);
+    if (is_lesson)
+      view.cables.age(static_cast<double>(tick - std::exchange(view.last_lesson, tick)) /
+                      kTicksPerSecond);
+
+    Tracker::Changes changes = tracker_.update(cases, now);
+    Update update{inquiry.verdict(std::move(changes.open), std::move(changes.doubts)),
+                  std::move(changes.opened), std::move(changes.closed)};
+    const Readings readings = inquiry.readings(cases);
+    Window latest(evidence_, timeline, table, tick + 1);
+    update.verdict.periods = {
+        readings.by_link(latest.widen(std::max(read_until_, timeline.span.begin)))};
+    update.verdict.flow_readings = readings.by_flow(latest.widen(end - kMiddleWindow));
+    read_until_ = tick + 1;
+    return update;
+  }
+
+  std::vector<CableHistory> history() const {
+    absl::flat_hash_map<std::string, CableHistory> known = remembered_;
+    const auto cables = view_ ? view_->cables.all() : std::span<const inference::Cables::Cable>();
+    for (size_t id = 0; id < cables.size(); ++id) {
+      const auto& cable = cables[id];
+      if (!cable.is_settled()) continue;
+      const std::string key =
+          cable_key(*view_->placement.table().fabric, static_cast<LinkId>(2 * id));
+      known[key] = {key, cable.offset_us[kSmall], cable.offset_us[kLarge], cable.ceiling_us};
+    }
+    std::vector<CableHistory> all;
+    all.reserve(known.size());
+    for (auto& [key, cable] : known) all.push_back(std::move(cable));
+    std::ranges::sort(all, {}, &CableHistory::cable);
+    return all;
+  }
+
+  void restore(std::span<const CableHistory> history) {
+    for (const CableHistory& cable : history) remembered_[cable.cable] = cable;
+    if (view_) recall(*view_);
+  }
+
   std::vector<AbsenceRecord> absent;
-  std::vector<CableHistory> history;
-  std::map<std::string, Finding> open;
-  uint64_t next_id = 1;
+
+ private:
+  // All that depends on the fabric's ids.
+  struct View {
+    View(const Evidence& evidence, const Topology& declared, Tick now)
+        : placement(evidence, declared),
+          cables(placement.table(), inference::Cables::kLongestWithHistoryUs),
+          made(now),
+          last_lesson(now) {}
+
+    Placement placement;
+    inference::Cables cables;
+    std::optional<inference::Incidence> incidence;
+    uint64_t revision = 0;
+    size_t flows_learned = 0;
+    Tick made;
+    Tick last_lesson;
+  };
+
+  Tick tick_of(double now) const { return ticks_in(now - origin_.value_or(now)); }
+
+  void recall(View& view) {
+    const Topology& fabric = *view.placement.table().fabric;
+    for (LinkId link = 0; link < fabric.link_count() && !remembered_.empty(); link += 2) {
+      const auto known = remembered_.extract(cable_key(fabric, link));
+      if (!known) continue;
+      const CableHistory& cable = known.mapped();
+      view.cables.restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
+    }
+  }
+
+  void drop_view() {
+    const std::vector<CableHistory> learned = history();
+    view_.reset();
+    restore(learned);
+  }
+
+  View& refresh(Tick now) {
+    if (view_) {
+      is_outgrown_ = !view_->placement.catch_up() || is_outgrown_;
+      const size_t flows = view_->placement.table().flows.size();
+      if (is_outgrown_ && now - view_->made >= static_cast<Tick>(flows / kFlowsPlacedPerTick))
+        drop_view();
+    }
+    if (!view_) {
+      view_ = std::make_unique<View>(evidence_, declared_, now);
+      is_outgrown_ = false;
+      recall(*view_);
+      tracker_.move_to(*view_->placement.table().fabric);
+    }
+    const FlowTable& table = view_->placement.table();
+    if (!view_->incidence || std::exchange(view_->revision, table.revision) != table.revision)
+      view_->incidence.emplace(table);
+    return *view_;
+  }
+
+  void forget_idle(Tick now) {
+    if (now - last_tidied_ < kIdle / 5) return;
+    last_tidied_ = now;
+    const auto is_idle = [&](const Evidence::Flow& flow) {
+      return flow.last_arrival < now - kIdle;
+    };
+    const size_t idle = std::ranges::count_if(evidence_.flows(), is_idle);
+    const size_t size = evidence_.flows().size() + evidence_.ports().size();
+    // Only growth needs stopping, and paths that are told once look idle for ever.
+    if ((idle < size / 4 && evidence_.ports().size() < Evidence::kMaxPorts / 2) ||
+        size <= size_when_tidied_ + size_when_tidied_ / 4)
+      return;
+    drop_view();
+    evidence_ = std::move(evidence_).without_idle(now - kIdle);
+    size_when_tidied_ = evidence_.flows().size() + evidence_.ports().size();
+    ++generation_;
+  }
+
+  Topology declared_;
+  Evidence evidence_;
+  std::optional<double> origin_;
+  uint32_t generation_ = 0;  // of the evidence's ids
+  std::unique_ptr<View> view_;
+  bool is_outgrown_ = false;
+  absl::flat_hash_map<std::string, CableHistory> remembered_;  // of cables that the view lacks
+  Tracker tracker_;
+  Tick read_until_ = 0;
+  Tick last_tidied_ = 0;
+  size_t size_when_tidied_ = 0;
 };
 
-Monitor::Monitor(Topology declared) : impl_(new Impl{.declared = std::move(declared)}) {}
+Monitor::Monitor(Topology declared) : impl_(std::make_unique<Impl>(std::move(declared))) {}
 Monitor::Monitor(Monitor&&) noexcept = default;
 Monitor& Monitor::operator=(Monitor&&) noexcept = default;
 Monitor::~Monitor() = default;
 
 void Monitor::add(const Record& record, double now) {
   if (const auto* more = std::get_if<TopologyRecord>(&record)) {
-    impl_->declared.merge(more->topology);
-  } else if (const auto* o = std::get_if<Observation>(&record); o != nullptr && o->has_counts()) {
-    impl_->recent.emplace_back(now, *o);
-  } else if (!std::holds_alternative<PortRecord>(record)) {
-    impl_->lasting.push_back(record);
+    impl_->declare(more->topology);
+  } else if (!std::holds_alternative<AbsenceRecord>(record)) {
+    impl_->at(now).add(record);
   }
 }
 
-Monitor::FlowId Monitor::flow(const Observation& like, double /*now*/) {
-  impl_->flows.push_back(like);
-  return impl_->flows.size() - 1;
+Monitor::FlowId Monitor::flow(const Observation& like, double now) {
+  return impl_->id_of(impl_->at(now).flow_of(like));
 }
 
 bool Monitor::add(FlowId flow, const Tally& tally, double now) {
-  Observation o = impl_->flows.at(flow);
-  o.sent = static_cast<uint64_t>(tally.sent);
-  o.lost = static_cast<uint64_t>(tally.lost);
-  o.lost_forward = static_cast<uint64_t>(tally.lost_forward);
-  o.lost_return = static_cast<uint64_t>(tally.lost_return);
-  o.rtt_us.assign(static_cast<size_t>(tally.timed), tally.low_us);
-  if (tally.software_clock) o.clock = Observation::Clock::software;
-  add(o, now);
+  if (!impl_->knows(flow)) return false;
+  impl_->at(now).add(static_cast<uint32_t>(flow), tally);
   return true;
 }
 
@@ -56,38 +236,19 @@ void Monitor::set_absent(std::vector<AbsenceRecord> hosts) {
 }
 
 void Monitor::excuse(std::span<const std::string> nics, double since) {
-  std::erase_if(impl_->recent, [&](const auto& item) {
-    return item.first >= since && (std::ranges::count(nics, item.second.src) > 0 ||
-                                   std::ranges::count(nics, item.second.dst) > 0);
-  });
+  impl_->excuse(nics, since);
 }
 
 Monitor::Update Monitor::update(double now) {
-  std::erase_if(impl_->recent, [&](const auto& item) { return item.first < now - 4; });
-  Evidence evidence;
-  for (const Record& record : impl_->lasting) evidence.add(record);
-  for (const auto& [time, observation] : impl_->recent) evidence.add(observation);
-  for (const AbsenceRecord& host : impl_->absent) evidence.add(host);
-  Update update{.verdict = diagnose(evidence, impl_->declared)};
-  auto before = std::exchange(impl_->open, {});
-  for (Finding& finding : update.verdict.findings) {
-    const std::string key = finding.suspect.label() + std::string(name_of(finding.symptom));
-    const auto known = before.extract(key);
-    finding.id = known ? known.mapped().id : impl_->next_id++;
-    finding.began = known ? known.mapped().began : now;
-    if (!known) update.opened.push_back(finding);
-    impl_->open[key] = finding;
-  }
-  for (const auto& [key, finding] : before) update.closed.push_back(finding);
-  return update;
+  return impl_->update(now);
 }
 
 std::vector<CableHistory> Monitor::history() const {
-  return impl_->history;
+  return impl_->history();
 }
 
 void Monitor::restore(std::span<const CableHistory> history) {
-  impl_->history.assign(history.begin(), history.end());
+  impl_->restore(history);
 }
 
 }  // namespace graylink

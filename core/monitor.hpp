@@ -20,7 +20,8 @@ struct CableHistory {
 };
 
 // Runs the core continuously over a sliding window. A finding opens once, keeps its `id`, and
-// closes once. Times are seconds on any one clock that never steps; `t` in a record is ignored.
+// closes once. Times are seconds on any one clock that never steps. A record's own `t` only
+// places it among those of its sender, whose newest is taken to be of its arrival.
 class Monitor {
  public:
   static constexpr double kWindowSeconds = 30;

@@ -17,8 +17,25 @@ inline double quantile(std::span<const double> sorted, double q) {
 }
 
 inline double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return quantile(values, 0.5);
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
+  std::nth_element(values.begin(), middle, values.end());
+  return values.size() % 2 == 1 ? *middle
+                                : (*middle + *std::max_element(values.begin(), middle)) / 2;
+}
+
+// Where values lie and how far apart, as a normal distribution's mean and deviation would say if
+// there were no outliers.
+struct Spread {
+  double centre = 0;
+  double scale = 0;
+};
+
+inline Spread spread_of(std::vector<double> values) {
+  const double centre = median(values);
+  const double small_sample = 1 + 2 / std::max(1.0, static_cast<double>(values.size()));
+  for (double& value : values) value = std::abs(value - centre);
+  return {centre, 1.4826 * small_sample * median(std::move(values))};
 }
 
 // log(exp(a) + exp(b)), without overflow.

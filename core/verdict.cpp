@@ -40,6 +40,8 @@ Json suspect_json(const Suspect& suspect, const Finding& finding) {
 
 Json finding_json(const Finding& finding) {
   Json json = suspect_json(finding.suspect, finding);
+  set_known(json, "began", finding.began);
+  set_known(json, "ended", finding.ended);
   json["alternatives"] = Json::array();
   for (const Suspect& alternative : finding.alternatives) {
     json["alternatives"].push_back(suspect_json(alternative, finding));

@@ -1,18 +1,22 @@
 #pragma once
 
+#include "core/inference/delay_model.hpp"
+#include "core/inference/loss_model.hpp"
 #include "core/inference/search.hpp"
 
 namespace graylink::inference {
 
-// One symptom's model, fitted to a table of flows, and the faults that it found.
+// One symptom's model, fitted to one window, and the faults that it found.
 template <class SymptomModel>
 struct Analysis {
-  explicit Analysis(const FlowTable& table)
-      : model(table), incidence(table, model), found(search(table.fabric, incidence, model)) {}
+  Analysis(SymptomModel fresh, const Incidence& incidence, const Hints& hints)
+      : model(std::move(fresh)), found(search(incidence, hints, model)) {}
 
   SymptomModel model;
-  Incidence incidence;
   Explanation found;
 };
+
+using DelayAnalysis = Analysis<DelayModel>;
+using LossAnalysis = Analysis<LossModel>;
 
 }  // namespace graylink::inference

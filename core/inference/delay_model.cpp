@@ -1,32 +1,48 @@
 #include "core/inference/delay_model.hpp"
 
+#include <bit>
 #include <cmath>
-#include <map>
-#include <tuple>
+#include <numbers>
 
+#include "core/random.hpp"
 #include "core/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
 
-constexpr double kQuantile = 0.1;
-// Software stamps only ever err late, and by much more, so the very fastest are the truest.
-constexpr double kSoftwareQuantile = 0.01;
 constexpr size_t kLeastPeers = 3;
-constexpr double kOddFlow = 0.01;
-constexpr double kOddlyFast = 0.01;  // as a share of those
-constexpr double kWrongPath = 5e-3;
+constexpr size_t kMostSampled = 2048;
+constexpr float kLeastTimedForSpread = 8;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
-// These three are fractions of the normal round trip. Healthy links differ by their cables' length,
-// and with software stamps also by the CPUs at their ends.
-constexpr double kLeastScale = 0.02;
+constexpr double kUsualOddShare = 0.01;
+constexpr double kLeastOddShare = 1e-4;
+constexpr double kMostOddShare = 0.05;
+constexpr double kOddlyFast = 0.01;  // as a share of those
+
+// Both sizes of a flow share its cables' error. With software stamps they share little.
+constexpr double kCorrelation = 0.7;
+constexpr double kSoftwareCorrelation = 0.3;
+
+constexpr double kLeastFaultUs = 1.25;
+constexpr double kLeastQueueUs = 5;
+// These are fractions of the normal round trip. With software stamps, healthy flows differ by the
+// CPUs at their ends.
+constexpr double kLeastScale = 0.015;
 constexpr double kLeastFault = 0.1;
 constexpr double kLeastSoftwareFault = 0.5;
+constexpr double kLeastQueue = 0.5;
+constexpr double kLeastSoftwareQueue = 4;
+constexpr double kFastRoundTripUs = 20;  // up to here, a fault of kLeastFaultUs must still show
 
 constexpr double kFaultOverScale = 2;
+constexpr double kQueueOverNormal = 5;
 constexpr double kFaultJitter = 0.1;  // a fault's own delay varies by this fraction
+constexpr double kQueueJitter = 0.25;
 constexpr double kResolutionUs = 1e-3;
+
+constexpr std::array kShapes{Shape{}, Shape{.size_dependence = 0.6, .log_prior = -3},
+                             Shape{.size_dependence = 1, .log_prior = -1.5}};
 
 // Student's t with four degrees of freedom.
 double student(double deviation, double variance) {
@@ -34,151 +50,344 @@ double student(double deviation, double variance) {
   return 0.375 / (base * base * std::sqrt(base * variance));
 }
 
-// Flows are peers if a healthy fabric would give them the same round trip.
-auto peer_key(const FlowTable& table, const Flow& flow) {
-  const size_t links = length(table.routes[flow.forward]) + length(table.routes[flow.back]);
-  const auto quarter_octave = std::lround(4 * std::log2(flow.size + 1.0));
-  return std::tuple(flow.kind, links, quarter_octave, flow.tclass, flow.tally.software_clock);
+// The same in two dimensions.
+double student(const BySize<double>& deviation, const BySize<double>& variance, double covariance) {
+  const auto [x, y] = deviation;
+  const double determinant = variance[0] * variance[1] - covariance * covariance;
+  const double base =
+      1 + (x * x * variance[1] - 2 * x * y * covariance + y * y * variance[0]) / (4 * determinant);
+  return 1 / (2 * std::numbers::pi * std::sqrt(determinant) * base * base * base);
+}
+
+// An outlier is slower than its path by an amount of any order of magnitude, and is rarely faster.
+double any_delay(double residual, double scale) {
+  return 0.1 / (std::abs(residual) + 4 * scale) * (residual > 0 ? 1 : kOddlyFast);
+}
+
+// Flows are peers if a healthy fabric would give them the same round trip, and as surely.
+uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId link_count) {
+  const auto is_wide = [&](FanId fan) { return fan >= link_count; };
+  const bool untraced =
+      std::ranges::any_of(flow.forward, is_wide) || std::ranges::any_of(flow.back, is_wide);
+  const uint32_t quarter_octave =
+      std::bit_cast<uint32_t>(static_cast<float>(flow.bytes[size])) >> 21;
+  uint64_t key = flow.forward.size() + flow.back.size();
+  key = key << 11 | quarter_octave;
+  key = key << 9 | static_cast<uint32_t>(flow.tclass + 1);
+  for (const bool flag : {flow.is_probe(), software_clock, untraced})
+    key = key << 1 | (flag ? 1 : 0);
+  return key;
+}
+
+double odd_share(double odd, size_t trials) {
+  return std::clamp((odd + 1) / (static_cast<double>(trials) + 1 / kUsualOddShare), kLeastOddShare,
+                    kMostOddShare);
 }
 
 }  // namespace
 
-DelayModel::DelayModel(const FlowTable& table) : largest_size_(table.largest_size()) {
-  std::map<decltype(peer_key(table, {})), std::vector<uint32_t>> groups;
+DelayModel::DelayModel(const Window& window, Measure measure, std::span<const BySize<float>> cables)
+    : Model(window.table().flows.size()), measure_(measure) {
+  group(window, cables);
+  weigh_samples(window);
+}
+
+void DelayModel::group(const Window& window, std::span<const BySize<float>> cables) {
+  const FlowTable& table = window.table();
+  const float least_timed = measure_ == Measure::low ? 1 : kLeastTimedForSpread;
+  absl::flat_hash_map<uint64_t, uint32_t> ids;
+  trials_.reserve(table.flows.size());
+  terms_.reserve(table.flows.size());
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
-    if (!table.flows[id].tally.rtt.empty()) groups[peer_key(table, table.flows[id])].push_back(id);
-  }
-  for (const auto& [key, flows] : groups) {
-    if (flows.size() >= kLeastPeers) add_peers(table, flows);
-  }
-}
-
-void DelayModel::add_peers(const FlowTable& table, const std::vector<uint32_t>& flows) {
-  Peers peers{.software_clock = table.flows[flows.front()].tally.software_clock};
-  const double low = peers.software_clock ? kSoftwareQuantile : kQuantile;
-  std::vector<double> jitters;
-  std::vector<double> responders;
-  for (const uint32_t id : flows) {
     const Flow& flow = table.flows[id];
-    const std::vector<double> rtt = flow.tally.rtt.sorted();
-    const double weight =
-        flow.size == 0 ? 1 : (flow.size + kHeaderBytes) / (largest_size_ + kHeaderBytes);
-    peers.trials.push_back(static_cast<uint32_t>(trials_.size()));
-    trials_.push_back({.flow = id, .sent = rtt.size(), .size_weight = weight});
-    terms_.push_back({.peers = static_cast<uint32_t>(peers_.size()), .time = quantile(rtt, low)});
-    jitters.push_back(quantile(rtt, std::min(low + 0.3, 15 * low)) - terms_.back().time);
-    responders.push_back(quantile(flow.tally.responder.sorted(), kQuantile));
+    BySize<Term> terms;
+    for (const size_t size : {kSmall, kLarge}) {
+      const Tally& tally = window[id][size];
+      if (!flow.round_trip || tally.timed < least_timed) continue;
+      const auto [entry, is_new] = ids.try_emplace(
+          peer_key(flow, size, tally.software_clock, table.fabric->link_count()), peers_.size());
+      if (is_new) peers_.push_back({.size = size, .software_clock = tally.software_clock});
+      Peers& peers = peers_[entry->second];
+      // Reservoir sampling, with choices that depend only on the position.
+      const size_t slot = ++peers.members <= kMostSampled ? peers.sample.size()
+                                                          : mix(peers.members) % peers.members;
+      if (peers.members <= kMostSampled) peers.sample.emplace_back();
+      if (slot < kMostSampled) peers.sample[slot] = static_cast<uint32_t>(trials_.size());
+      const float added = id < cables.size() ? cables[id][size] : 0;
+      terms[size] = {entry->second,
+                     (measure_ == Measure::low ? tally.low_us : tally.spread_us) - added, added};
+    }
+    if (terms[kSmall].peers == kNone && terms[kLarge].peers == kNone) continue;
+    add_trial({.flow = id});
+    terms_.push_back(terms);
+  }
+}
+
+void DelayModel::weigh_samples(const Window& window) {
+  const std::vector<Flow>& flows = window.table().flows;
+  double largest = 0;
+  const Peers* commonest = nullptr;
+  for (Peers& peers : peers_) {
+    if (peers.members < kLeastPeers) continue;
+    const auto usual = [&](float Tally::* field) {
+      std::vector<double> values;
+      values.reserve(peers.sample.size());
+      for (const uint32_t trial : peers.sample)
+        values.push_back(window[trials_[trial].flow][peers.size].*field);
+      return median(std::move(values));
+    };
+    peers.round_trip = usual(&Tally::low_us);
+    peers.usual_spread = usual(&Tally::spread_us);
+    peers.usual_responder = usual(&Tally::responder_us);
+    peers.usual_prober = usual(&Tally::prober_us);
+    largest = std::max<double>(largest, flows[trials_[peers.sample[0]].flow].bytes[peers.size]);
+    if (commonest == nullptr || peers.members > commonest->members) commonest = &peers;
+  }
+  if (commonest != nullptr) {
+    typical_ = commonest->round_trip;
+    typical_spread_ = commonest->usual_spread;
   }
 
-  const double usual_jitter = median(jitters);
-  const double usual_responder = median(responders);
-  for (size_t i = 0; i < flows.size(); ++i) {
-    const uint32_t trial = peers.trials[i];
-    const double sampling =
-        std::max(jitters[i], usual_jitter) / std::sqrt(static_cast<double>(trials_[trial].sent));
-    // A responder that is slow where it can be timed may be as slow where it cannot.
-    terms_[trial].noise = std::hypot(sampling, 2 * std::max(0.0, responders[i] - usual_responder));
+  for (size_t id = 0; id < trials_.size(); ++id) {
+    Trial& trial = trials_[id];
+    for (const size_t size : {kSmall, kLarge}) {
+      Term& term = terms_[id][size];
+      if (term.peers == kNone || peers_[term.peers].members < kLeastPeers) continue;
+      const Peers& peers = peers_[term.peers];
+      const Tally& tally = window[trial.flow][size];
+      const uint32_t bytes = flows[trial.flow].bytes[size];
+      const double spread = std::max<double>(tally.spread_us, peers.usual_spread);
+      // A host that is slow where it can be timed may be as slow where it cannot.
+      const double slow_host = std::max({0.0, tally.responder_us - 2 * peers.usual_responder,
+                                         tally.prober_us - 2 * peers.usual_prober});
+      term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host);
+      trial.weight[size] = 1;
+      trial.size_weight[size] = bytes == 0
+                                    ? 1
+                                    : static_cast<float>(std::min(
+                                          1.0, (bytes + kHeaderBytes) / (largest + kHeaderBytes)));
+    }
   }
-  peers_.push_back(std::move(peers));
 }
 
-double DelayModel::fit(size_t trial, double effect) const {
-  const Terms& terms = terms_[trial];
-  const double scale = peers_[terms.peers].scale;
-  const double jitter = kFaultJitter * effect;
-  return student(excess(trial) - effect,
-                 scale * scale + terms.noise * terms.noise + jitter * jitter);
+double DelayModel::variance(size_t trial, size_t size, double effect) const {
+  const Term& term = terms_[trial][size];
+  const double scale = peers_[term.peers].scale;
+  const double jitter = (measure_ == Measure::low ? kFaultJitter : kQueueJitter) * effect;
+  return scale * scale + term.variance + jitter * jitter;
 }
 
-// An outlier is slower than its path by an amount of any order of magnitude, and is rarely faster.
-double DelayModel::oddness(size_t trial, double effect) const {
-  const double residual = excess(trial) - effect;
-  const double density = 0.1 / (std::abs(residual) + 4 * peers_[terms_[trial].peers].scale);
-  return kOddFlow * density * (residual > 0 ? 1 : kOddlyFast);
+double DelayModel::fit(size_t trial, const Effect& effect) const {
+  const Trial& t = trials_[trial];
+  if (t.weight[kSmall] == 0 || t.weight[kLarge] == 0) {
+    const size_t size = t.weight[kSmall] > 0 ? kSmall : kLarge;
+    return student(t.excess[size] - effect[size], variance(trial, size, effect[size]));
+  }
+  const BySize<double> variances{variance(trial, kSmall, effect[kSmall]),
+                                 variance(trial, kLarge, effect[kLarge])};
+  const double shared = std::sqrt((variances[kSmall] - terms_[trial][kSmall].variance) *
+                                  (variances[kLarge] - terms_[trial][kLarge].variance));
+  const bool is_software = peers_[terms_[trial][kSmall].peers].software_clock;
+  return student({t.excess[kSmall] - effect[kSmall], t.excess[kLarge] - effect[kLarge]}, variances,
+                 shared * (is_software ? kSoftwareCorrelation : kCorrelation));
 }
 
-double DelayModel::log_likelihood(size_t trial, double effect) const {
-  const double unaffected = terms_[trial].unaffected;
-  if (effect == 0) return std::log(unaffected);
-  return std::log((1 - kWrongPath) * (fit(trial, effect) + oddness(trial, effect)) +
-                  kWrongPath * unaffected);
+// An outlier is odd at both sizes alike, or at one.
+double DelayModel::oddness(size_t trial, const Effect& effect) const {
+  const Trial& t = trials_[trial];
+  BySize<double> residual{};
+  BySize<double> odd{};
+  for (const size_t size : {kSmall, kLarge}) {
+    if (t.weight[size] == 0) continue;
+    residual[size] = t.excess[size] - effect[size];
+    odd[size] = any_delay(residual[size], peers_[terms_[trial][size].peers].scale);
+  }
+  if (t.weight[kSmall] == 0 || t.weight[kLarge] == 0)
+    return odd_share_ * (odd[kSmall] + odd[kLarge]);
+  const double small = variance(trial, kSmall, effect[kSmall]);
+  const double large = variance(trial, kLarge, effect[kLarge]);
+  const double alike = student(residual[kLarge] - residual[kSmall],
+                               variance(trial, kSmall, residual[kSmall]) + large);
+  return odd_share_ * (odd[kLarge] * (0.5 * alike + 0.25 * student(residual[kSmall], small) +
+                                      0.15 * odd[kSmall]) +
+                       0.1 * odd[kSmall] * student(residual[kLarge], large));
 }
 
-double DelayModel::excess(size_t trial) const {
-  return terms_[trial].time - normal_us(trial);
+double DelayModel::log_likelihood(size_t trial, const Effect& effect) const {
+  const BySize<float>& weight = trials_[trial].weight;
+  return weight[kSmall] + weight[kLarge] == 0
+             ? 0
+             : std::log(fit(trial, effect) + oddness(trial, effect));
 }
 
-bool DelayModel::is_odd(size_t trial, double effect) const {
-  return excess(trial) - effect > floor_ && oddness(trial, effect) > fit(trial, effect);
+bool DelayModel::is_odd(size_t trial, const Effect& effect) const {
+  const BySize<float>& excess = trials_[trial].excess;
+  return trials_[trial].surprise > 0 &&
+         std::max(excess[kSmall] - effect[kSmall], excess[kLarge] - effect[kLarge]) > floor_ &&
+         oddness(trial, effect) > fit(trial, effect);
+}
+
+double DelayModel::healthy_us(size_t trial, size_t size) const {
+  const Term& term = terms_[trial][size];
+  return peers_[term.peers].normal + term.cables;
+}
+
+double DelayModel::vote(size_t trial, size_t size, const Tally& part, double effect) const {
+  if (part.timed == 0) return 0;
+  const double time = measure_ == Measure::low ? part.low_us : part.spread_us;
+  return time - healthy_us(trial, size) > effect / 2 ? 1 : -1;
+}
+
+Signal DelayModel::signal(size_t trial, const Effect& effect) const {
+  const Trial& t = trials_[trial];
+  Signal left{.weight = t.weight[kSmall] + t.weight[kLarge]};
+  for (const size_t size : {kSmall, kLarge}) {
+    const double residual = t.weight[size] * (t.excess[size] - effect[size]);
+    left.excess += static_cast<float>(std::clamp(residual, -8 * floor_, 8 * floor_));
+    if (residual > floor_ / 2) left.surprise = t.surprise;
+  }
+  return left;
+}
+
+double DelayModel::promise(const Signal& sum) const {
+  return sum.excess > 0.25 * floor_ * sum.weight ? sum.surprise : 0;
+}
+
+std::span<const Shape> DelayModel::shapes() const {
+  return std::span(kShapes).first(measure_ == Measure::low ? kShapes.size() : 1);
+}
+
+// Log-uniform over about four orders of magnitude.
+double DelayModel::log_density(double /*magnitude*/) const {
+  return -2.2;
 }
 
 std::optional<double> DelayModel::typical_us() const {
-  std::vector<double> normals;
-  normals.reserve(trials_.size());
-  for (size_t i = 0; i < trials_.size(); ++i) normals.push_back(normal_us(i));
-  return normals.empty() ? std::nullopt : std::optional(median(normals));
+  return floor_ > 0 ? std::optional(typical_) : std::nullopt;
 }
 
-void DelayModel::centre_on(Peers& peers, std::span<const double> sorted) {
-  peers.normal = quantile(sorted, 0.5);
-  std::vector<double> deviations;
-  for (const double time : sorted) deviations.push_back(std::abs(time - peers.normal));
-  const double small_sample = 1 + 2 / static_cast<double>(sorted.size());
-  peers.scale = std::max({1.4826 * small_sample * median(deviations),
-                          kLeastScale * std::abs(peers.normal), kResolutionUs});
+std::vector<double> DelayModel::sorted_times(const Peers& peers) const {
+  std::vector<double> times;
+  times.reserve(peers.sample.size());
+  for (const uint32_t trial : peers.sample) times.push_back(terms_[trial][peers.size].time);
+  std::ranges::sort(times);
+  return times;
+}
+
+DelayModel::Peers DelayModel::centred(Peers peers, std::vector<double> times) const {
+  const Spread spread = spread_of(std::move(times));
+  const double reference = measure_ == Measure::low ? spread.centre : peers.round_trip;
+  peers.normal = spread.centre;
+  peers.scale = std::max({spread.scale, kLeastScale * std::abs(reference), kResolutionUs});
+  return peers;
+}
+
+// Grown from the fastest fifth for as long as it takes in more.
+DelayModel::Peers DelayModel::fastest_cluster(const Peers& peers) const {
+  const std::vector<double> times = sorted_times(peers);
+  Peers cluster = peers;
+  auto end = times.begin() + static_cast<ptrdiff_t>(
+                                 std::min(times.size(), std::max(kLeastPeers, times.size() / 5)));
+  for (auto before = times.begin(); end > before;) {
+    cluster = centred(std::move(cluster), {times.begin(), end});
+    before =
+        std::exchange(end, std::ranges::upper_bound(times, cluster.normal + 2.5 * cluster.scale));
+  }
+  return cluster;
 }
 
 void DelayModel::start(Start start) {
   for (Peers& peers : peers_) {
-    std::vector<double> times;
-    times.reserve(peers.trials.size());
-    for (const uint32_t trial : peers.trials) times.push_back(terms_[trial].time);
-    std::ranges::sort(times);
-    // The fastest cluster: grow it from the fastest fifth for as long as it takes in more.
-    size_t members =
-        start == Start::most_are_healthy ? times.size() : std::max(kLeastPeers, times.size() / 5);
-    for (size_t before = 0; members > before;) {
-      centre_on(peers, std::span(times).first(members));
-      const double reach = peers.normal + 2.5 * peers.scale;
-      before = std::exchange(members, std::ranges::upper_bound(times, reach) - times.begin());
-    }
+    peers = start == Start::most_are_healthy ? centred(peers, sorted_times(peers))
+                                             : fastest_cluster(peers);
   }
+  odd_share_ = odd_share(0, trials_.size());
   refresh();
 }
 
-bool DelayModel::calibrate(std::span<const double> effects) {
+bool DelayModel::needs_both_starts() const {
+  return std::ranges::any_of(peers_, [&](const Peers& peers) {
+    if (peers.members < kLeastPeers) return false;
+    const Peers fastest = fastest_cluster(peers);
+    const Peers all = centred(peers, sorted_times(peers));
+    return all.normal - fastest.normal > floor_of(fastest) / 2 ||
+           floor_of(all) > 1.5 * floor_of(fastest);
+  });
+}
+
+bool DelayModel::calibrate(const Effects& effects) {
+  const auto effect_on = [&](uint32_t trial) {
+    const auto known = effects.find(trial);
+    return known == effects.end() ? Effect{} : known->second;
+  };
+  std::vector<Peers> refitted;
   bool changed = false;
-  for (Peers& peers : peers_) {
+  for (const Peers& peers : peers_) {
     std::vector<double> healthy;
-    for (const uint32_t trial : peers.trials) {
-      if (effects[trial] == 0) healthy.push_back(terms_[trial].time);
+    std::vector<double> left_over;
+    for (const uint32_t trial : peers.sample) {
+      const Effect effect = effect_on(trial);
+      (effect[kLarge] == 0 ? healthy : left_over)
+          .push_back(terms_[trial][peers.size].time - effect[peers.size]);
     }
     // With too few flows clear of the faults, what the faults leave over has to serve.
-    if (healthy.size() < kLeastPeers) {
-      for (const uint32_t trial : peers.trials) {
-        if (effects[trial] > 0) healthy.push_back(terms_[trial].time - effects[trial]);
-      }
-    }
-    std::ranges::sort(healthy);
-    const double normal = peers.normal;
-    const double scale = peers.scale;
-    centre_on(peers, healthy);
-    changed = changed || std::abs(peers.normal - normal) > peers.scale / 2 ||
-              std::abs(std::log(peers.scale / scale)) > 0.3;
+    if (healthy.size() < kLeastPeers)
+      healthy.insert(healthy.end(), left_over.begin(), left_over.end());
+    const Peers& now = refitted.emplace_back(centred(peers, std::move(healthy)));
+    changed = changed || std::abs(now.normal - peers.normal) > now.scale / 4 ||
+              std::abs(std::log(now.scale / peers.scale)) > 0.2;
   }
+  double odd = 0;
+  for (uint32_t trial = 0; trial < trials_.size(); ++trial) {
+    if (trials_[trial].surprise > 0 && is_odd(trial, effect_on(trial))) ++odd;
+  }
+  const double share = odd_share(odd, trials_.size());
+  if (!changed && std::abs(std::log(share / odd_share_)) < 1) return false;
+  peers_ = std::move(refitted);
+  odd_share_ = share;
   refresh();
-  return changed;
+  return true;
+}
+
+double DelayModel::floor_of(const Peers& peers) const {
+  const double normal = std::abs(peers.normal);
+  if (measure_ == Measure::spread) {
+    return std::max(
+        {kLeastQueueUs, kQueueOverNormal * normal,
+         (peers.software_clock ? kLeastSoftwareQueue : kLeastQueue) * peers.round_trip});
+  }
+  return std::max({kLeastFaultUs, kFaultOverScale * peers.scale,
+                   peers.software_clock ? kLeastSoftwareFault * normal
+                                        : kLeastFault * (normal - kFastRoundTripUs)});
 }
 
 void DelayModel::refresh() {
-  std::vector<double> floors;
-  for (size_t i = 0; i < trials_.size(); ++i) {
-    const Peers& peers = peers_[terms_[i].peers];
-    terms_[i].unaffected = fit(i, 0) + oddness(i, 0);
-    const double least = peers.software_clock ? kLeastSoftwareFault : kLeastFault;
-    floors.push_back(std::max(least * std::abs(peers.normal), kFaultOverScale * peers.scale));
+  std::vector<std::pair<double, size_t>> floors;
+  size_t members = 0;
+  for (const Peers& peers : peers_) {
+    if (peers.members < kLeastPeers) continue;
+    floors.emplace_back(floor_of(peers), peers.members);
+    members += peers.members;
   }
-  floor_ = median(floors);
+  std::ranges::sort(floors);
+  for (size_t below = 0; const auto& [least, count] : floors) {  // the median over the trials
+    floor_ = least;
+    if (2 * (below += count) >= members) break;
+  }
+
+  for (size_t id = 0; id < trials_.size(); ++id) {
+    Trial& trial = trials_[id];
+    for (const size_t size : {kSmall, kLarge}) {
+      const Term& term = terms_[id][size];
+      if (trial.weight[size] > 0)
+        trial.excess[size] = term.time - static_cast<float>(peers_[term.peers].normal);
+    }
+    trial.surprise = 0;
+    if (std::max(trial.excess[kSmall], trial.excess[kLarge]) <= floor_ / 2) continue;
+    const Effect own{std::max(0.0F, trial.excess[kSmall]), std::max(0.0F, trial.excess[kLarge])};
+    trial.surprise =
+        static_cast<float>(std::max(0.01, log_likelihood(id, own) - log_likelihood(id, {})));
+  }
 }
 
 }  // namespace graylink::inference

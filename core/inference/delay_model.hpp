@@ -2,54 +2,86 @@
 
 #include <optional>
 
-#include "core/flow_table.hpp"
 #include "core/inference/model.hpp"
+#include "core/window.hpp"
 
 namespace graylink::inference {
 
-// A flow's time is a low quantile of its round trips, which queues and busy CPUs rarely move. It is
-// Student-t around the time of its peers, the flows of the same length, size and class, plus the
-// faults. Every scale comes from the data, so the model is the same at 5 µs and at 500 µs.
+// A flow's time is Student-t around the time of its peers, the flows of the same length, size and
+// class, plus its cables and the faults. Every scale comes from the data, so the model is the same
+// at 5 µs and at 500 µs.
 class DelayModel final : public Model {
  public:
-  explicit DelayModel(const FlowTable& table);
+  enum class Measure {
+    low,     // a low quantile of the round trips, which queues and busy CPUs rarely move
+    spread,  // from there to their median, which only queues and busy CPUs move
+  };
 
-  double log_likelihood(size_t trial, double effect) const override;
-  double excess(size_t trial) const override;
-  bool is_odd(size_t trial, double effect) const override;
+  // `cables` is what each flow's cables add to a round trip, for as many flows as that is known.
+  DelayModel(const Window& window, Measure measure, std::span<const BySize<float>> cables = {});
+
+  double log_likelihood(size_t trial, const Effect& effect) const override;
+  bool is_odd(size_t trial, const Effect& effect) const override;
+  double vote(size_t trial, size_t size, const Tally& part, double effect) const override;
+  Signal signal(size_t trial, const Effect& effect) const override;
+  double promise(const Signal& sum) const override;
+  std::span<const Shape> shapes() const override;
   double floor() const override { return floor_; }
+  double log_density(double magnitude) const override;
   void start(Start start) override;
-  bool calibrate(std::span<const double> effects) override;
+  bool needs_both_starts() const override;
+  bool calibrate(const Effects& effects) override;
 
-  // The healthy round trip of the trial's peers, and of a typical flow.
-  double normal_us(size_t trial) const { return peers_[terms_[trial].peers].normal; }
+  // For one size of a trial: what it would measure if healthy, who its peers are, and the variance
+  // that its few samples add.
+  double healthy_us(size_t trial, size_t size) const;
+  uint32_t peers_of(size_t trial, size_t size) const { return terms_[trial][size].peers; }
+  size_t peer_groups() const { return peers_.size(); }
+  double sampling_variance(size_t trial, size_t size) const { return terms_[trial][size].variance; }
+
+  // Of a typical flow: the round trip, and how far its median lies above that.
   std::optional<double> typical_us() const;
+  double typical_spread_us() const { return typical_spread_; }
 
  private:
   struct Peers {
-    std::vector<uint32_t> trials;
+    size_t size = 0;
     bool software_clock = false;
+    size_t members = 0;
+    std::vector<uint32_t> sample;  // enough of their trials to tell what is normal
+    double round_trip = 0;
+    double usual_spread = 0;
+    double usual_responder = 0;
+    double usual_prober = 0;
     double normal = 0;  // their healthy time
     double scale = 0;   // and its spread
   };
 
-  struct Terms {
-    uint32_t peers = 0;
-    double time = 0;
-    double noise = 0;
-    double unaffected = 0;  // P(this time | no fault)
+  struct Term {
+    uint32_t peers = kNone;
+    float time = 0;  // without the cables
+    float cables = 0;
+    float variance = 0;
   };
 
-  void add_peers(const FlowTable& table, const std::vector<uint32_t>& flows);
-  double fit(size_t trial, double effect) const;
-  double oddness(size_t trial, double effect) const;
-  static void centre_on(Peers& peers, std::span<const double> sorted);
+  void group(const Window& window, std::span<const BySize<float>> cables);
+  void weigh_samples(const Window& window);
+  std::vector<double> sorted_times(const Peers& peers) const;
+  Peers centred(Peers peers, std::vector<double> times) const;
+  Peers fastest_cluster(const Peers& peers) const;
+  double floor_of(const Peers& peers) const;
+  double variance(size_t trial, size_t size, double effect) const;
+  double fit(size_t trial, const Effect& effect) const;
+  double oddness(size_t trial, const Effect& effect) const;
   void refresh();
 
+  Measure measure_;
   std::vector<Peers> peers_;
-  std::vector<Terms> terms_;
-  double largest_size_ = 0;
+  std::vector<BySize<Term>> terms_;
   double floor_ = 0;
+  double odd_share_ = 0;
+  double typical_ = 0;
+  double typical_spread_ = 0;
 };
 
 }  // namespace graylink::inference

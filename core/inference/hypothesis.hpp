@@ -4,84 +4,65 @@
 #include <span>
 #include <vector>
 
-#include "core/inference/incidence.hpp"
-#include "core/inference/model.hpp"
+#include <absl/container/node_hash_map.h>
+
+#include "core/inference/burden.hpp"
+#include "core/inference/screen.hpp"
 
 namespace graylink::inference {
 
-struct Fault {
-  SuspectId suspect = 0;
-  double magnitude = 0;        // the effect on the largest packets
-  double size_dependence = 0;  // the part of it that small packets escape
-  double log_error = 0;        // the standard error of log(magnitude)
-  double log_prior = 0;        // of this suspect, with a fault within that error of this one
-  double gain = 0;             // in score, from adding it to the hypothesis that it was fitted in
-
-  double effect_on(const Trial& trial) const {
-    return magnitude * (1 - size_dependence * (1 - trial.size_weight));
-  }
-};
-
-// A set of faults and its log posterior, kept up to date as faults come and go.
+// A set of faults and its log posterior, kept up to date as faults come and go. Only the trials
+// that a lead touches cost anything.
 class Hypothesis {
  public:
-  Hypothesis(const Model& model, const Incidence& incidence);
+  Hypothesis(const Model& model, const Incidence& incidence, const Hints& hints)
+      : model_(model), incidence_(incidence), hints_(hints), burden_(model) {}
 
   const std::vector<Fault>& faults() const { return faults_; }
   bool contains(SuspectId suspect) const;
+  Effects effects() const { return burden_.effects(); }
+
+  // Against a fabric without faults.
   double score() const;
 
   void add(const Fault& fault);
   void remove(SuspectId suspect);
   void assign(const std::vector<Fault>& faults);
 
-  // Must be called after the model is recalibrated.
+  // Must be called after the model is started or recalibrated.
   void refresh();
 
-  // The best fault that could be added on this suspect, if any of its trials looks affected.
+  // The best fault that could be added on this suspect, if it is a lead and any would help.
   std::optional<Fault> fit(SuspectId suspect);
 
-  // The suspects that meet a trial that looks affected, or only those among this suspect's trials.
-  const std::vector<SuspectId>& candidates() const { return candidates_; }
-  std::vector<SuspectId> candidates_near(SuspectId suspect) const;
+  // The suspects that are worth a fit, in order.
+  const std::vector<SuspectId>& leads() const { return leads_; }
 
-  // Each trial's effect, along its most probable path.
-  const std::vector<double>& effects() const { return effects_; }
+  // The leads that could take over all or a part of the fault that this suspect has, in order.
+  std::vector<SuspectId> rivals_of(SuspectId suspect);
+
+  std::span<const SuspectId> twins_of(SuspectId suspect);
 
  private:
-  struct Cause {
-    SuspectId suspect;
-    double effect;
-    float share;
-    uint16_t stage;
+  struct Dossier {
+    SuspectId suspect = 0;
+    std::vector<Touch> touches;
+    std::optional<Lead> lead;
+    bool is_fitted = false;
+    std::optional<Fault> fit;
   };
 
-  struct CachedFit {
-    bool valid = false;
-    std::optional<Fault> fault;
-  };
-
-  bool looks_affected(uint32_t trial) const;
-  double log_likelihood(uint32_t trial, std::span<const Cause> causes) const;
-  double gain_of(const Fault& fault) const;
-  std::vector<double> magnitudes_to_try(const Fault& shape) const;
-  Fault refine(Fault fault, double gain) const;
-  void update(uint32_t trial);
-  void changed(SuspectId suspect);
+  Dossier& dossier(SuspectId suspect);
+  void forget_fits_near(const Dossier& changed);
 
   const Model& model_;
   const Incidence& incidence_;
-  bool sizes_differ_ = false;
+  const Hints& hints_;
+  Burden burden_;
   std::vector<Fault> faults_;
-  // By trial.
-  std::vector<std::vector<Cause>> causes_;
-  std::vector<double> log_likelihoods_;
-  std::vector<double> effects_;
-  std::vector<double> excesses_;
-
-  double total_ = 0;
-  std::vector<SuspectId> candidates_;
-  std::vector<CachedFit> fits_;  // by suspect
+  std::vector<SuspectId> leads_;
+  absl::node_hash_map<SuspectId, Dossier> dossiers_;
+  absl::flat_hash_map<uint32_t, absl::InlinedVector<Dossier*, 8>> leads_of_;  // by surprising trial
 };
 
 }  // namespace graylink::inference

@@ -2,66 +2,152 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <numeric>
 
 namespace graylink::inference {
 namespace {
 
-constexpr double kMostLinkPrior = 0.01;  // in a large fabric, one bad link is expected in all
+constexpr double kExpectedBadLinks = 2;
+constexpr double kMostLinkPrior = 0.01;
 constexpr double kNodeOverLinkPrior = 0.2;
+// A NIC differs from its cable by one flow, to itself. Unless that shows the fault, it is the
+// cable.
+constexpr double kNicOverLinkPrior = 0.03;
+
+// How often a flow escapes a fault that it should meet. Between switches its trace may be stale.
+constexpr float kEscapesBetweenSwitches = 0.02F;
+constexpr float kEscapesAtNic = 0.002F;
+
 constexpr uint16_t kReturnStage = 1024;  // above any stage of a forward route
 
 }  // namespace
 
-Incidence::Incidence(const FlowTable& table, const Model& model)
-    : fabric_(table.fabric),
-      touches_(fabric_.link_count() + fabric_.nodes().size()),
-      suspects_(model.trials().size()) {
-  std::vector<bool> probes_itself(fabric_.nodes().size());
-  for (uint32_t id = 0; id < suspects_.size(); ++id) {
-    const Trial& trial = model.trials()[id];
-    const Flow& flow = table.flows[trial.flow];
-    if (flow.src == flow.dst) probes_itself[flow.src] = true;
+Incidence::Incidence(const FlowTable& table)
+    : table_(table),
+      fans_(table.router->fans()),
+      first_entry_(static_cast<GateId>(fans_.size())),
+      first_node_(table.fabric->link_count()),
+      first_agent_(first_node_ + static_cast<SuspectId>(table.fabric->nodes().size())),
+      first_host_(first_agent_ + static_cast<SuspectId>(table.hosts.size())),
+      wide_into_(table.fabric->nodes().size()),
+      probes_itself_(table.fabric->nodes().size()) {
+  for (const Flow& flow : table.flows) {
+    if (flow.src == flow.dst) probes_itself_[flow.src] = true;
   }
+  list_passages();
+  list_switch_fans();
+}
 
-  for (uint32_t id = 0; id < suspects_.size(); ++id) {
-    const Trial& trial = model.trials()[id];
-    const Flow& flow = table.flows[trial.flow];
-    const auto leg = [&](uint32_t route, NodeId end, uint16_t first_stage) {
-      add_leg(id, table.routes[route], first_stage + 1);
-      // Only a probe to itself tells a NIC from its cable. Without one, the NIC counts as the
-      // cable.
-      if (probes_itself[end]) add(fabric_.link_count() + end, {id, 1, first_stage});
-    };
-    if (trial.legs != Trial::Legs::back) leg(flow.forward, flow.dst, 0);
-    if (trial.legs != Trial::Legs::forward) leg(flow.back, flow.src, kReturnStage);
+void Incidence::list_passages() {
+  const auto for_each_passage = [&](auto visit) {
+    for (uint32_t id = 0; id < table_.flows.size(); ++id) {
+      const Flow& flow = table_.flows[id];
+      for (uint32_t back = 0; back <= (flow.round_trip ? 1U : 0U); ++back) {
+        for_each_gate(flow, back == 1, [&](GateId gate, uint32_t stage) {
+          visit(gate, Passage{id & 0x7FFFFF, back & 1, stage & 0xFF});
+        });
+      }
+    }
+  };
+  starts_.assign(first_entry_ + 2 * table_.fabric->nodes().size() + 1, 0);
+  for_each_passage([&](GateId gate, Passage) { ++starts_[gate + 1]; });
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  passages_.resize(starts_.back());
+  std::vector<uint32_t> next = starts_;
+  for_each_passage([&](GateId gate, Passage passage) { passages_[next[gate]++] = passage; });
+}
+
+void Incidence::list_switch_fans() {
+  for (FanId fan = first_node_; fan < first_entry_; ++fan) {
+    if (passages(fan).empty()) continue;
+    for (const LinkId link : fans_.links(fan)) {
+      std::vector<Opening>& openings = wide_into_[table_.router->head(link)];
+      if (openings.empty() || openings.back().gate != fan) openings.push_back({fan, 0});
+      openings.back().share += fans_.share(fan);
+    }
   }
 }
 
-void Incidence::add_leg(uint32_t trial, const Crossings& route, uint16_t first_stage) {
-  std::map<std::pair<uint16_t, NodeId>, float> arrivals;
-  for (const Crossing& crossing : route) {
-    const auto stage = static_cast<uint16_t>(first_stage + 2 * crossing.stage);
-    add(crossing.link, {trial, crossing.share, stage});
-    const NodeId next = fabric_.to(crossing.link).node;
-    if (!fabric_.node(next).is_nic()) arrivals[{stage + 1, next}] += crossing.share;
-  }
-  for (const auto& [where, share] : arrivals) {
-    add(fabric_.link_count() + where.second, {trial, share > 0.999F ? 1 : share, where.first});
-  }
+SuspectKind Incidence::kind_of(SuspectId suspect) const {
+  if (suspect < first_node_) return SuspectKind::link;
+  if (suspect >= first_agent_)
+    return suspect < first_host_ ? SuspectKind::agent : SuspectKind::host;
+  return table_.router->is_nic(suspect - first_node_) ? SuspectKind::nic
+                                                      : SuspectKind::network_switch;
 }
 
-void Incidence::add(SuspectId suspect, const Touch& touch) {
-  std::vector<Touch>& touches = touches_[suspect];
-  if (touches.empty() || touches.back().trial != touch.trial) {
-    suspects_[touch.trial].push_back(suspect);
-  }
-  touches.push_back(touch);
+uint32_t Incidence::index_of(SuspectId suspect) const {
+  if (suspect < first_agent_) return suspect < first_node_ ? suspect : suspect - first_node_;
+  return suspect - (suspect < first_host_ ? first_agent_ : first_host_);
 }
 
 double Incidence::log_prior(SuspectId suspect) const {
-  const double link = std::min(kMostLinkPrior, 1 / (fabric_.link_count() + 1.0));
-  return std::log(suspect < fabric_.link_count() ? link : kNodeOverLinkPrior * link);
+  const double link = std::min(kMostLinkPrior, kExpectedBadLinks / (first_node_ + 1.0));
+  if (suspect < first_node_) return std::log(link);
+  return std::log((kind_of(suspect) == SuspectKind::nic ? kNicOverLinkPrior : kNodeOverLinkPrior) *
+                  link);
+}
+
+void Incidence::find_openings(SuspectId suspect, std::vector<Opening>& openings) const {
+  openings.clear();
+  const auto add = [&](GateId gate, float share = 1) {
+    if (starts_[gate] < starts_[gate + 1]) openings.push_back({gate, share});
+  };
+  const uint32_t index = index_of(suspect);
+  switch (kind_of(suspect)) {
+    case SuspectKind::link:
+      add(index);
+      for (const FanId fan : fans_.holding(index)) {
+        if (fan < first_entry_) add(fan, fans_.share(fan));
+      }
+      break;
+    case SuspectKind::network_switch:
+      for (const LinkId link : table_.fabric->links_from(index)) add(reverse(link));
+      openings.insert(openings.end(), wide_into_[index].begin(), wide_into_[index].end());
+      break;
+    case SuspectKind::nic:
+      // Only a probe to itself tells a NIC from its cable. Without one, the cable stands for both.
+      if (!probes_itself_[index]) break;
+      for (const bool asks : {false, true}) add(entry(index, asks));
+      break;
+    case SuspectKind::agent:  // likewise, only the probes that it sends do
+      if (!table_.hosts[index].probes) break;
+      for (const NodeId nic : table_.hosts[index].nics) add(entry(nic, true));
+      break;
+    case SuspectKind::host:
+      for (const NodeId nic : table_.hosts[index].nics) {
+        for (const bool asks : {false, true}) add(entry(nic, asks));
+      }
+      // With one NIC in use, that NIC stands for the host.
+      if (!openings.empty() &&
+          (openings.front().gate - first_entry_) / 2 == (openings.back().gate - first_entry_) / 2) {
+        openings.clear();
+      }
+  }
+}
+
+std::vector<Touch> Incidence::touches(SuspectId suspect, const Model& model) const {
+  std::vector<Opening> openings;
+  find_openings(suspect, openings);
+  const Router& router = *table_.router;
+  const SuspectKind kind = kind_of(suspect);
+  std::vector<Touch> touches;
+  for (const auto& [gate, share] : openings) {
+    const bool may_be_stale =
+        gate < first_entry_ && (kind == SuspectKind::link ? router.joins_switches(suspect)
+                                                          : router.tier(index_of(suspect)) > 1);
+    const float likely =
+        std::min(share, 1 - (may_be_stale ? kEscapesBetweenSwitches : kEscapesAtNic));
+    for (const Passage passage : passages(gate)) {
+      const uint32_t trial = model.trial_of(passage.flow, passage.back == 1);
+      if (trial == kNone) continue;
+      const int stage =
+          passage.back * kReturnStage + 2 * passage.stage + (kind == SuspectKind::link ? 0 : 1);
+      touches.push_back({trial, likely, static_cast<uint16_t>(stage)});
+    }
+  }
+  if (openings.size() > 1) std::ranges::stable_sort(touches, {}, &Touch::trial);
+  return touches;
 }
 
 }  // namespace graylink::inference

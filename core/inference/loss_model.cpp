@@ -1,6 +1,8 @@
 #include "core/inference/loss_model.hpp"
 
 #include <cmath>
+#include <functional>
+#include <numbers>
 
 #include "core/statistics.hpp"
 
@@ -8,9 +10,12 @@ namespace graylink::inference {
 namespace {
 
 // Flows over one lossy link see rates that differ by 1/sqrt(this), as loss comes in bursts.
-constexpr double kConcentration = 6;
-constexpr double kOddFlow = 1e-3;
-constexpr double kWrongPath = 5e-3;
+constexpr double kConcentration = 8;
+
+constexpr double kUsualOddShare = 1e-3;
+constexpr double kLeastOddShare = 1e-4;
+constexpr double kMostOddShare = 0.02;
+constexpr double kMostSurprise = 12;
 
 constexpr double kLeastBackground = 1e-7;
 constexpr double kMostHealthyBackground = 1e-3;
@@ -19,140 +24,307 @@ constexpr double kMostHealthyBackground = 1e-3;
 constexpr double kLogPriorOfLossEverywhere = -12;
 constexpr LinkId kFewLinks = 8;
 
-constexpr double kLeastFault = 5e-5;
-constexpr double kFaultOverBackground = 5;
+constexpr double kLeastFault = 2e-4;
+constexpr double kFaultOverBackground = 6;
+constexpr double kLeastLateFault = 0.5;
 constexpr double kMostRate = 0.99999;
+
+constexpr std::array kLossShapes{
+    Shape{},
+    Shape{.size_dependence = 0.6, .log_prior = -3},
+    Shape{.size_dependence = 0.96, .log_prior = -2},  // bit errors, in proportion to size
+    Shape{.size_dependence = 1, .log_prior = -2},     // an MTU, or a filter
+    Shape{.reach = 0.5, .log_prior = -3},             // a black hole for some 5-tuples
+    Shape{.reach = 0.15, .log_prior = -3},
+    Shape{.sprayed = true, .log_prior = -1},
+    Shape{.size_dependence = 1, .sprayed = true, .log_prior = -3},
+};
+constexpr std::array kLateShapes{Shape{.sprayed = true},
+                                 Shape{.size_dependence = 1, .sprayed = true, .log_prior = -2}};
+
+// Stirling's series without its constant, which is good to 1e-5 from 6 up.
+double log_gamma(double x) {
+  double product = 1;
+  for (; x < 6; x += 1) product *= x;
+  return (x - 0.5) * std::log(x) - x + 1 / (12 * x) - (product == 1 ? 0 : std::log(product));
+}
 
 // log(Γ(x + n) / Γ(x)). Most calls have x far above n, where one logarithm is as good to 1e-4.
 double log_rising(double x, double n) {
   if (n == 0) return 0;
-  return n * n * n < 2e-3 * x * x ? n * std::log(x + (n - 1) / 2)
-                                  : std::lgamma(x + n) - std::lgamma(x);
+  return n == 1 || n * n * n < 2e-3 * x * x ? n * std::log(x + (n - 1) / 2)
+                                            : log_gamma(x + n) - log_gamma(x);
 }
 
 // Without the binomial coefficient, which is the same under every hypothesis.
-double log_beta_binomial(const Trial& trial, double a, double b) {
-  const auto lost = static_cast<double>(trial.lost);
-  const auto delivered = static_cast<double>(trial.sent - trial.lost);
-  return log_rising(a, lost) + log_rising(b, a) - log_rising(b + delivered, a + lost);
+double log_beta_binomial(double sent, double lost, double a, double b) {
+  if (sent == 0) return 0;
+  return log_rising(a, lost) + log_rising(b, a) -
+         log_rising(b + std::max(0.0, sent - lost), a + lost);
 }
 
 double effect_of(double rate) {
   return -std::log1p(-std::min(rate, kMostRate));
 }
 
-// Whether a probe's losses can be split by direction. The last few of a run cannot, because no
-// later reply tells of them, and are left out. If most cannot, the path is dead one way or both.
-bool splits_by_direction(const Sums& tally) {
-  const uint64_t placed = tally.lost_forward + tally.lost_return;
-  return tally.knows_direction && tally.lost < tally.sent &&
-         tally.lost - placed <= std::max<uint64_t>(2, placed);
+// How much better `seen` events fit a Poisson rate of their own than the expected one.
+double poisson_gain(double seen, double expected) {
+  return seen > expected ? seen * std::log(seen / expected) - (seen - expected) : 0;
+}
+
+// The share of a probe's losses that were on the way out, if that is known. Only a later reply
+// tells where a probe was lost, so nothing is known of a path that is dead one way or both.
+std::optional<double> share_lost_forward(const BySize<Tally>& tallies) {
+  const auto& [small, large] = tallies;
+  const double forward = small.lost_forward + large.lost_forward;
+  const double placed = forward + small.lost_return + large.lost_return;
+  const double lost = small.lost + large.lost;
+  if (!small.knows_direction || !large.knows_direction || placed < 0.3 * lost) return std::nullopt;
+  return placed == 0 ? 0 : forward / placed;
+}
+
+// A short run without loss does not prove a perfect fabric.
+double background_of(double lost, double crossings) {
+  return std::max({lost / crossings, std::min(0.5 / crossings, kLeastFault / kFaultOverBackground),
+                   kLeastBackground});
+}
+
+double log_odd_share(double odd, size_t trials) {
+  const double share = (odd + 1) / (static_cast<double>(trials) + 1 / kUsualOddShare);
+  return std::log(std::clamp(share, kLeastOddShare, kMostOddShare));
+}
+
+template <class Value>
+BySize<float> each(const BySize<Tally>& tallies, Value value) {
+  return {static_cast<float>(std::invoke(value, tallies[kSmall])),
+          static_cast<float>(std::invoke(value, tallies[kLarge]))};
+}
+
+double total(const BySize<float>& values) {
+  return double{values[kSmall]} + values[kLarge];
 }
 
 }  // namespace
 
-LossModel::LossModel(const FlowTable& table) : link_count_(table.fabric.link_count()) {
-  const uint32_t largest = table.largest_size();
+LossModel::LossModel(const Window& window, Events events)
+    : Model(window.table().flows.size()),
+      events_(events),
+      link_count_(window.table().fabric->link_count()) {
+  const FlowTable& table = window.table();
+  const auto is_wide = [&](FanId fan) { return fan >= link_count_; };
+  if (events == Events::lost) {
+    trials_.reserve(2 * table.flows.size());
+    terms_.reserve(2 * table.flows.size());
+  }
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
     const Flow& flow = table.flows[id];
-    const Sums& tally = flow.tally;
-    const double large = flow.size == 0 || flow.size > largest / 2 ? 1 : 0;
-    using enum Trial::Legs;
-    if (flow.kind == Observation::Kind::flow) {
-      add_trial(table, {id, forward, tally.sent, tally.lost, large});
-    } else if (splits_by_direction(tally)) {
-      const uint64_t answered = tally.sent - tally.lost + tally.lost_return;
-      add_trial(table, {id, forward, answered + tally.lost_forward, tally.lost_forward, large});
-      add_trial(table, {id, back, answered, tally.lost_return, large});
-    } else {
-      add_trial(table, {id, both, tally.sent, tally.lost, large});
+    const BySize<Tally>& tallies = window[id];
+    if (events == Events::lost) {
+      add_losses(id, flow, tallies);
+    } else if (flow.round_trip && !tallies[kSmall].software_clock &&
+               !tallies[kLarge].software_clock &&
+               (std::ranges::any_of(flow.forward, is_wide) ||
+                std::ranges::any_of(flow.back, is_wide))) {
+      add(flow, {id, Trial::Legs::both, each(tallies, &Tally::timed)}, each(tallies, &Tally::late));
     }
+  }
+  guess_background();
+}
+
+// Each round cuts the trials' losses down to what the last guess makes plausible, so that faults
+// drop out, unless they are nearly everywhere.
+void LossModel::guess_background() {
+  std::vector<std::pair<double, double>> lossy;  // lost, and crossings
+  double crossings = 1;
+  for (size_t i = 0; i < trials_.size(); ++i) {
+    const double own = total(trials_[i].weight) * terms_[i].links;
+    crossings += own;
+    if (total(terms_[i].lost) > 0) lossy.emplace_back(total(terms_[i].lost), own);
+  }
+  first_guess_ = 1;
+  for (int round = 0; round < 6; ++round) {
+    double plausible = 0;
+    for (const auto& [lost, own] : lossy) {
+      const double expected = first_guess_ * own;
+      plausible += lost > 2 + 3 * expected + 2 * std::sqrt(expected) ? expected : lost;
+    }
+    first_guess_ = background_of(plausible, crossings);
   }
 }
 
-void LossModel::add_trial(const FlowTable& table, const Trial& trial) {
-  if (trial.sent == 0) return;
-  const Flow& flow = table.flows[trial.flow];
-  const size_t links = (trial.legs != Trial::Legs::back ? length(table.routes[flow.forward]) : 0) +
-                       (trial.legs != Trial::Legs::forward ? length(table.routes[flow.back]) : 0);
-  trials_.push_back(trial);
-  // An outlier's rate may be anything, and is often all or next to nothing.
-  terms_.push_back({.links = static_cast<double>(std::max<size_t>(links, 1)),
-                    .odd = std::log(kOddFlow) + log_beta_binomial(trial, 0.2, 0.5)});
+void LossModel::add_losses(uint32_t id, const Flow& flow, const BySize<Tally>& tallies) {
+  using enum Trial::Legs;
+  const std::optional<double> out = flow.is_probe() ? share_lost_forward(tallies) : std::nullopt;
+  if (!out) {
+    add(flow, {id, flow.is_probe() ? both : forward, each(tallies, &Tally::sent)},
+        each(tallies, &Tally::lost));
+    return;
+  }
+  const auto lost_out = [&](const Tally& t) {
+    return t.lost_forward + *out * (t.lost - t.lost_forward - t.lost_return);
+  };
+  add(flow, {id, forward, each(tallies, &Tally::sent)}, each(tallies, lost_out));
+  add(flow, {id, back, each(tallies, [&](const Tally& t) { return t.sent - lost_out(t); })},
+      each(tallies, [&](const Tally& t) { return std::max(0.0, t.lost - lost_out(t)); }));
+}
+
+void LossModel::add(const Flow& flow, Trial trial, BySize<float> lost) {
+  if (total(trial.weight) <= 0) return;
+  const size_t links = (trial.legs != Trial::Legs::back ? flow.forward.size() : 0) +
+                       (trial.legs != Trial::Legs::forward ? flow.back.size() : 0);
+  trial.size_weight = {0, 1};
+  add_trial(trial);
+  terms_.push_back({lost, static_cast<float>(std::max<size_t>(links, 1))});
 }
 
 double LossModel::rate_of(double effect) {
-  return -std::expm1(-effect);
+  return effect < 1e-4 ? effect : -std::expm1(-effect);
 }
 
-double LossModel::fit(size_t trial, double effect) const {
-  const double rate = std::min(rate_of(background_ * terms_[trial].links + effect), kMostRate);
-  return log_beta_binomial(trials_[trial], kConcentration / (1 - rate), kConcentration / rate);
+double LossModel::diluted(double effect, double share) const {
+  return effect_of(share * rate_of(effect));
 }
 
-double LossModel::log_likelihood(size_t trial, double effect) const {
+double LossModel::fit(size_t trial, const Effect& effect) const {
+  const BySize<float>& sent = trials_[trial].weight;
   const Terms& terms = terms_[trial];
-  if (effect == 0) return log_add(terms.unaffected, terms.odd);
-  static const double wrong_path = std::log(kWrongPath);
-  static const double right_path = std::log1p(-kWrongPath);
-  return log_add(log_add(right_path + fit(trial, effect), wrong_path + terms.unaffected),
-                 terms.odd);
+  const auto part = [&](double packets, double lost, double added) {
+    const double rate = std::min(rate_of(background_ * terms.links + added), kMostRate);
+    return log_beta_binomial(packets, lost, kConcentration / (1 - rate), kConcentration / rate);
+  };
+  if (effect[kSmall] == effect[kLarge]) return part(total(sent), total(terms.lost), effect[kLarge]);
+  return part(sent[kSmall], terms.lost[kSmall], effect[kSmall]) +
+         part(sent[kLarge], terms.lost[kLarge], effect[kLarge]);
 }
 
-double LossModel::excess(size_t trial) const {
+// An outlier's rate may be anything, and is often all or next to nothing. It may differ by size.
+double LossModel::oddness(size_t trial) const {
+  const Terms& terms = terms_[trial];
+  if (terms.any_rate == 0) {
+    const BySize<float>& sent = trials_[trial].weight;
+    const auto at_any_rate = [](double packets, double lost) {
+      return log_beta_binomial(packets, lost, 0.2, 0.5);
+    };
+    terms.any_rate = log_add(at_any_rate(total(sent), total(terms.lost)),
+                             at_any_rate(sent[kSmall], terms.lost[kSmall]) +
+                                 at_any_rate(sent[kLarge], terms.lost[kLarge])) -
+                     std::numbers::ln2;
+  }
+  return log_odd_ + terms.any_rate;
+}
+
+double LossModel::log_likelihood(size_t trial, const Effect& effect) const {
+  const double usual = fit(trial, effect);
+  return total(terms_[trial].lost) == 0 ? usual : log_add(usual, oddness(trial));
+}
+
+bool LossModel::is_odd(size_t trial, const Effect& effect) const {
+  const BySize<float>& excess = trials_[trial].excess;
+  return total(terms_[trial].lost) > 1 && trials_[trial].surprise > 0 &&
+         (excess[kSmall] > effect[kSmall] || excess[kLarge] > effect[kLarge]) &&
+         oddness(trial) > fit(trial, effect);
+}
+
+double LossModel::vote(size_t trial, size_t /*size*/, const Tally& part, double effect) const {
+  const double healthy = rate_of(background_ * terms_[trial].links);
+  const double faulty = std::min(healthy + rate_of(effect), 0.9);
+  const double sent = events_ == Events::lost ? part.sent : part.timed;
+  const double lost = events_ == Events::lost ? part.lost : part.late;
+  return lost * std::log(faulty / healthy) +
+         (sent - lost) * (std::log1p(-faulty) - std::log1p(-healthy));
+}
+
+Signal LossModel::signal(size_t trial, const Effect& effect) const {
   const Trial& t = trials_[trial];
-  return effect_of(static_cast<double>(t.lost) / static_cast<double>(t.sent)) -
-         background_ * terms_[trial].links;
+  const BySize<float>& lost = terms_[trial].lost;
+  double expected = total(t.weight) * background_ * terms_[trial].links;
+  double surprise = t.surprise;
+  if (effect[kLarge] > 0) {
+    expected +=
+        t.weight[kSmall] * rate_of(effect[kSmall]) + t.weight[kLarge] * rate_of(effect[kLarge]);
+    surprise = std::min(poisson_gain(total(lost), expected), kMostSurprise);
+  }
+  return {static_cast<float>(total(t.weight)), static_cast<float>(total(lost) - expected),
+          static_cast<float>(surprise), static_cast<float>(expected)};
 }
 
-bool LossModel::is_odd(size_t trial, double effect) const {
-  return trials_[trial].lost > 1 && excess(trial) > effect &&
-         terms_[trial].odd > fit(trial, effect);
+double LossModel::promise(const Signal& sum) const {
+  return poisson_gain(sum.excess + sum.expected, sum.expected);
+}
+
+std::span<const Shape> LossModel::shapes() const {
+  return events_ == Events::lost ? std::span<const Shape>(kLossShapes) : kLateShapes;
 }
 
 double LossModel::floor() const {
-  return std::max(kLeastFault, kFaultOverBackground * background_);
+  return events_ == Events::late ? kLeastLateFault
+                                 : std::max(kLeastFault, kFaultOverBackground * background_);
+}
+
+// Most faults that are gray lose between a thousandth and a few hundredths.
+double LossModel::log_density(double magnitude) const {
+  if (events_ == Events::late) return -1;
+  return magnitude > 1e-3 && magnitude < 0.05 ? -1.9 : -2.9;
 }
 
 void LossModel::set_background(double background) {
   background_ = std::max(background, kLeastBackground);
-  for (size_t i = 0; i < trials_.size(); ++i) terms_[i].unaffected = fit(i, 0);
+  for (size_t i = 0; i < trials_.size(); ++i) {
+    Trial& trial = trials_[i];
+    const BySize<float>& lost = terms_[i].lost;
+    const double healthy = background_ * terms_[i].links;
+    double surprise = 0;
+    for (const size_t size : {kSmall, kLarge}) {
+      const double seen = lost[size] > 0 ? effect_of(lost[size] / (trial.weight[size] + 0.5)) : 0;
+      trial.excess[size] = static_cast<float>(seen - healthy);
+      surprise += poisson_gain(lost[size], trial.weight[size] * healthy);
+    }
+    trial.surprise = static_cast<float>(std::min(surprise, kMostSurprise));
+  }
 }
 
 void LossModel::start(Start start) {
-  double lost = 0;
-  double crossings = 1;
-  for (size_t i = 0; i < trials_.size(); ++i) {
-    lost += static_cast<double>(trials_[i].lost);
-    crossings += static_cast<double>(trials_[i].sent) * terms_[i].links;
-  }
-  const double pooled = lost / crossings;
+  log_odd_ = log_odd_share(0, trials_.size());
   set_background(start == Start::most_are_healthy
-                     ? pooled
-                     : std::min(pooled, kMostHealthyBackground) / kFaultOverBackground);
+                     ? first_guess_
+                     : std::min(first_guess_, kMostHealthyBackground) / kFaultOverBackground);
 }
 
 // Among many links, the few that lose most stand far above the average that they raise.
 bool LossModel::needs_both_starts() const {
-  return link_count_ <= 64;
+  return events_ == Events::lost && first_guess_ > kLeastFault / kFaultOverBackground &&
+         (link_count_ <= 64 || first_guess_ > kMostHealthyBackground);
 }
 
-bool LossModel::calibrate(std::span<const double> effects) {
+bool LossModel::calibrate(const Effects& effects) {
+  std::vector<bool> is_affected(trials_.size());
+  double odd = 0;
+  for (const auto& [trial, effect] : effects) {
+    is_affected[trial] = effect[kLarge] > 0;
+    if (is_affected[trial] && is_odd(trial, effect)) ++odd;
+  }
   double lost = 0;
   double crossings = 1;
   for (size_t i = 0; i < trials_.size(); ++i) {
-    if (effects[i] > 0 || is_odd(i, 0)) continue;
-    lost += static_cast<double>(trials_[i].lost);
-    crossings += static_cast<double>(trials_[i].sent) * terms_[i].links;
+    if (is_affected[i]) continue;
+    if (trials_[i].surprise > 4 && is_odd(i, {})) {
+      ++odd;
+      continue;
+    }
+    lost += total(terms_[i].lost);
+    crossings += total(trials_[i].weight) * terms_[i].links;
   }
-  const double before = background_;
-  // A short run without loss does not prove a perfect fabric.
-  set_background(std::max(lost / crossings, std::min(0.5 / crossings, kLeastFault)));
-  return std::abs(std::log(background_ / before)) > 0.2;
+  const double background = background_of(lost, crossings);
+  const double log_odd = log_odd_share(odd, trials_.size());
+  if (std::abs(std::log(background / background_)) < 0.2 && std::abs(log_odd - log_odd_) < 1)
+    return false;
+  log_odd_ = log_odd;
+  set_background(background);
+  return true;
 }
 
 bool LossModel::loses_everywhere() const {
-  return background_ > kMostHealthyBackground;
+  return events_ == Events::lost && background_ > kMostHealthyBackground;
 }
 
 double LossModel::log_prior() const {

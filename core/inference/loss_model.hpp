@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/flow_table.hpp"
 #include "core/inference/model.hpp"
+#include "core/window.hpp"
 
 namespace graylink::inference {
 
@@ -9,15 +9,28 @@ namespace graylink::inference {
 // shares, plus the faults. A few flows lose packets for reasons of their own.
 class LossModel final : public Model {
  public:
-  explicit LossModel(const FlowTable& table);
+  enum class Events {
+    lost,
+    // Under packet spraying a slow link delays only its share of each untraced flow, which moves
+    // no low quantile. Counting the late packets as if they were lost finds it.
+    late,
+  };
 
-  double log_likelihood(size_t trial, double effect) const override;
-  double excess(size_t trial) const override;
-  bool is_odd(size_t trial, double effect) const override;
+  LossModel(const Window& window, Events events);
+
+  double log_likelihood(size_t trial, const Effect& effect) const override;
+  bool is_odd(size_t trial, const Effect& effect) const override;
+  double vote(size_t trial, size_t size, const Tally& part, double effect) const override;
+  double events(size_t trial, size_t size) const override { return terms_[trial].lost[size]; }
+  Signal signal(size_t trial, const Effect& effect) const override;
+  double promise(const Signal& sum) const override;
+  std::span<const Shape> shapes() const override;
+  double diluted(double effect, double share) const override;
   double floor() const override;
+  double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
-  bool calibrate(std::span<const double> effects) override;
+  bool calibrate(const Effects& effects) override;
   double log_prior() const override;
 
   // The loss on each link that no fault explains.
@@ -30,18 +43,24 @@ class LossModel final : public Model {
 
  private:
   struct Terms {
-    double links = 0;
-    double odd = 0;         // log P(the flow is an outlier, and these losses)
-    double unaffected = 0;  // log P(these losses | no fault)
+    BySize<float> lost{};
+    float links = 0;
+    mutable double any_rate = 0;  // log P(these losses | the flow is an outlier); 0 until needed
   };
 
-  void add_trial(const FlowTable& table, const Trial& trial);
-  double fit(size_t trial, double effect) const;
+  void add_losses(uint32_t id, const Flow& flow, const BySize<Tally>& tallies);
+  void add(const Flow& flow, Trial trial, BySize<float> lost);
+  double fit(size_t trial, const Effect& effect) const;
+  double oddness(size_t trial) const;
+  void guess_background();
   void set_background(double background);
 
+  Events events_;
   LinkId link_count_;
   std::vector<Terms> terms_;
+  double first_guess_ = 0;  // at the background
   double background_ = 0;
+  double log_odd_ = 0;  // the share of flows that are outliers
 };
 
 }  // namespace graylink::inference

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <numbers>
 
@@ -11,11 +12,16 @@ namespace {
 constexpr int kMaxRounds = 4;
 constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
 
-constexpr size_t kFewSuspects = 128;
+constexpr LinkId kFewLinks = 128;
 constexpr size_t kFirstSteps = 8;
+constexpr size_t kMostInPlaceOfOne = 8;
+
+// Faults that fall this little short of improving the best set are still worth a doubt.
+constexpr double kLeastDoubtfulGain = -3;
+constexpr size_t kMostDoubts = 48;
 
 // The evidence "cannot tell" a rival from the best unless it is this many times less probable.
-constexpr double kDecisiveOdds = 100;
+constexpr double kDecisiveOdds = 30;
 
 // Rounding lets the first suspect win a tie, whatever order the sums were taken in.
 bool is_better(const Fault& a, const Fault& b) {
@@ -34,38 +40,69 @@ struct Candidate {
 
 class Search {
  public:
-  Search(const Topology& fabric, const Incidence& incidence, Model& model)
-      : fabric_(fabric), model_(model), hypothesis_(model, incidence) {}
+  Search(const Incidence& incidence, const Hints& hints, Model& model)
+      : fabric_(*incidence.table().fabric), model_(model), hypothesis_(model, incidence, hints) {}
 
   Explanation run() {
-    Candidate best = fit_from(Model::Start::most_are_healthy);
-    Candidate other = best;
-    if (model_.needs_both_starts()) {
-      best = fit_from(Model::Start::best_are_healthy);
-      if (other.score > best.score + kWorthwhile)
-        other = std::exchange(best, fit_from(Model::Start::most_are_healthy));
-    }
-
-    Explanation explanation{.effects = hypothesis_.effects()};
+    const Candidate other_start = fit_from_better_start();
+    Explanation explanation{.is_cut_short = hypothesis_.faults().size() == kMaxFaults};
+    const Candidate best = current();
     for (const Fault& fault : best.faults) {
-      explanation.accusations.push_back(weigh(fault, best, other));
+      explanation.accusations.push_back(weigh(fault, best, other_start));
     }
+    if (!explanation.is_cut_short) {
+      grow(hypothesis_.leads(), best.faults.size() + kMostDoubts, kLeastDoubtfulGain);
+    }
+    const Candidate doubted = current();
+    best_without_.clear();
+    for (const Fault& fault : std::span(doubted.faults).subspan(best.faults.size())) {
+      explanation.accusations.push_back(weigh(fault, doubted, doubted));
+    }
+    explanation.effects = hypothesis_.effects();
     return explanation;
   }
 
  private:
   Candidate current() const { return {hypothesis_.faults(), hypothesis_.score()}; }
 
+  // Returns what the worse start came to, scored as the hypothesis now is.
+  Candidate fit_from_better_start() {
+    using enum Model::Start;
+    if (!model_.needs_both_starts()) return fit_from(most_are_healthy);
+    Candidate worse = fit_from(most_are_healthy);
+    double worse_baseline = baseline();
+    const Candidate second = fit_from(best_are_healthy);
+    const double second_baseline = baseline();
+    if (worse.score + worse_baseline > second.score + second_baseline + kWorthwhile) {
+      fit_from(most_are_healthy);
+      worse = second;
+      worse_baseline = second_baseline;
+    }
+    worse.score += worse_baseline - baseline();
+    return worse;
+  }
+
+  // The log posterior of no faults, which scores are measured from.
+  double baseline() const {
+    double sum = model_.log_prior();
+    for (size_t trial = 0; trial < model_.trials().size(); ++trial)
+      sum += model_.log_likelihood(trial, {});
+    return sum;
+  }
+
   // Fits the faults and what is normal in turn.
   Candidate fit_from(Model::Start start) {
+    hypothesis_.assign({});
+    best_without_.clear();
     model_.start(start);
     hypothesis_.refresh();
-    hypothesis_.assign({});
     settle();
     const double greedy = hypothesis_.score();
     start_over();
     improve();
-    if (hypothesis_.score() > greedy + kWorthwhile) {
+    if (hypothesis_.score() > greedy + kWorthwhile && model_.calibrate(hypothesis_.effects())) {
+      hypothesis_.refresh();
+      best_without_.clear();
       settle();
       improve();
     }
@@ -73,22 +110,23 @@ class Search {
   }
 
   void settle() {
-    bool changed = true;
-    for (int round = 0; changed && round < kMaxRounds; ++round) {
-      grow(hypothesis_.candidates());
-      changed = model_.calibrate(hypothesis_.effects());
-      hypothesis_.refresh();
+    for (int round = 0; round < kMaxRounds; ++round) {
+      grow(hypothesis_.leads());
+      if (round > 0 && hypothesis_.faults().size() == kMaxFaults) return;
+      const bool changed = model_.calibrate(hypothesis_.effects());
+      if (changed) hypothesis_.refresh();
       refit([](SuspectId) { return true; });
+      if (!changed) return;
     }
   }
 
-  // The faults on these suspects that would raise the score, the best first.
-  std::vector<Fault> additions(const std::vector<SuspectId>& suspects) {
+  // The faults on these suspects that would gain more than `least`, the best first.
+  std::vector<Fault> additions(const std::vector<SuspectId>& suspects, double least = 0) {
     std::vector<Fault> faults;
     for (const SuspectId suspect : suspects) {
       if (hypothesis_.contains(suspect)) continue;
       const auto fault = hypothesis_.fit(suspect);
-      if (fault && fault->gain > 0) faults.push_back(*fault);
+      if (fault && fault->gain > least) faults.push_back(*fault);
     }
     std::ranges::stable_sort(faults, is_better);
     return faults;
@@ -96,14 +134,14 @@ class Search {
 
   // Adds the best fault for as long as there is one. Adding a fault mostly lowers the gains of the
   // others, so only those that might still be the best are fitted again.
-  void grow(const std::vector<SuspectId>& suspects) {
-    std::vector<Fault> ranked;
-    while (hypothesis_.faults().size() < kMaxFaults) {
-      if (ranked.empty()) ranked = additions(suspects);
+  void grow(const std::vector<SuspectId>& suspects, size_t most = kMaxFaults, double least = 0) {
+    std::deque<Fault> ranked;
+    while (hypothesis_.faults().size() < most) {
+      if (ranked.empty()) std::ranges::copy(additions(suspects, least), std::back_inserter(ranked));
       if (ranked.empty()) return;
       const auto fault = hypothesis_.fit(ranked.front().suspect);
-      ranked.erase(ranked.begin());
-      if (!fault || fault->gain <= 0) continue;
+      ranked.pop_front();
+      if (!fault || fault->gain <= least) continue;
       if (ranked.empty() || !is_better(ranked.front(), *fault)) {
         hypothesis_.add(*fault);
       } else {
@@ -129,17 +167,19 @@ class Search {
     if (hypothesis_.faults().size() == kMaxFaults) return;  // normal is set too low, or all is bad
     for (int round = 0; round < kMaxRounds; ++round) {
       bool improved = false;
+      best_without_.clear();
       for (const Fault& fault : std::vector(hypothesis_.faults())) {
         if (!hypothesis_.contains(fault.suspect)) continue;
         std::vector<Candidate> rivals = mirror_images(fault.suspect);
-        rivals.push_back(without(fault.suspect));
+        rivals.push_back(best_without_[fault.suspect] = without(fault.suspect));
         const Candidate& best = *std::ranges::max_element(rivals, {}, &Candidate::score);
         if (best.score < hypothesis_.score() + kWorthwhile) continue;
         hypothesis_.assign(best.faults);
         improved = true;
       }
       if (!improved) return;
-      grow(hypothesis_.candidates());
+      best_without_.clear();
+      grow(hypothesis_.leads());
     }
   }
 
@@ -147,29 +187,36 @@ class Search {
   // place.
   Candidate without(SuspectId suspect) {
     const std::vector<Fault> before = hypothesis_.faults();
-    std::vector<SuspectId> near = hypothesis_.candidates_near(suspect);
+    std::vector<SuspectId> near = hypothesis_.rivals_of(suspect);
     std::erase(near, suspect);
     hypothesis_.remove(suspect);
     const std::vector<Fault> rest = hypothesis_.faults();
     refit([&](SuspectId other) { return std::ranges::binary_search(near, other); });
     const Candidate absorbed = current();
     hypothesis_.assign(rest);
-    regrow(near);
-    const Candidate replaced = current();
+    regrow(near, kMostInPlaceOfOne);
+    Candidate replaced = current();
+    // Another switch may stand in for this one, and hide the two links that would do better.
+    if (suspect >= fabric_.link_count() &&
+        std::erase_if(near, [&](SuspectId other) { return other >= fabric_.link_count(); }) > 0) {
+      hypothesis_.assign(rest);
+      regrow(near, kMostInPlaceOfOne);
+      if (hypothesis_.score() > replaced.score) replaced = current();
+    }
     hypothesis_.assign(before);
     return absorbed.score > replaced.score ? absorbed : replaced;
   }
 
-  void regrow(const std::vector<SuspectId>& suspects) {
-    grow(suspects);
+  void regrow(const std::vector<SuspectId>& suspects, size_t most) {
+    grow(suspects, std::min(kMaxFaults, hypothesis_.faults().size() + most));
     refit([&](SuspectId other) { return std::ranges::binary_search(suspects, other); });
   }
 
   // Where few links share the flows, quite different sets of them explain nearly the same, and the
   // greediest first step is often not the way to the best set. So several are followed.
   void start_over() {
-    const std::vector<SuspectId>& suspects = hypothesis_.candidates();
-    if (suspects.size() > kFewSuspects || hypothesis_.faults().empty() || explains_all()) return;
+    const std::vector<SuspectId>& suspects = hypothesis_.leads();
+    if (fabric_.link_count() > kFewLinks || hypothesis_.faults().empty() || explains_all()) return;
     Candidate best = current();
     hypothesis_.assign({});
     std::vector<Fault> first_steps = additions(suspects);
@@ -179,7 +226,7 @@ class Search {
       for (const double magnitude : {first.magnitude, first.magnitude / 2}) {
         first.magnitude = magnitude;
         hypothesis_.assign({first});
-        regrow(suspects);
+        regrow(suspects, kMaxFaults);
         if (hypothesis_.score() > best.score + kWorthwhile) best = current();
       }
     }
@@ -191,11 +238,13 @@ class Search {
     if (hypothesis_.faults().size() > 1 ||
         hypothesis_.faults().front().suspect >= fabric_.link_count())
       return false;
-    const std::vector<double>& effects = hypothesis_.effects();
-    for (size_t trial = 0; trial < effects.size(); ++trial) {
-      if (effects[trial] == 0 ? model_.excess(trial) > model_.floor()
-                              : model_.is_odd(trial, effects[trial]))
+    const Effects effects = hypothesis_.effects();
+    for (uint32_t id = 0; id < model_.trials().size(); ++id) {
+      const auto effect = effects.find(id);
+      if (effect == effects.end() ? model_.trials()[id].surprise > 4
+                                  : model_.is_odd(id, effect->second)) {
         return false;
+      }
     }
     return true;
   }
@@ -234,10 +283,12 @@ class Search {
       rivals[reverse(fault.suspect)] += odds(image.score);
     }
 
-    const Candidate regrown = without(fault.suspect);
+    const auto tried = best_without_.find(fault.suspect);
+    const Candidate& regrown = tried != best_without_.end() ? tried->second : best;
+    const std::vector<SuspectId> near = hypothesis_.rivals_of(fault.suspect);
     hypothesis_.remove(fault.suspect);
     const double bare = hypothesis_.score();
-    for (const SuspectId suspect : hypothesis_.candidates_near(fault.suspect)) {
+    for (const SuspectId suspect : near) {
       if (best.contains(suspect)) continue;
       if (const auto rival = hypothesis_.fit(suspect)) rivals[suspect] += odds(bare + rival->gain);
     }
@@ -259,16 +310,29 @@ class Search {
       innocent += odds(other_start.score);
     }
 
-    double total = 1 + innocent;
-    for (const auto& [suspect, weight] : rivals) total += weight;
+    return accuse(fault, std::move(rivals), innocent);
+  }
+
+  // Turns odds against the fault into probabilities. Twins share their leads' odds evenly.
+  Accusation accuse(const Fault& fault, std::map<SuspectId, double> odds, double innocent) {
+    odds[fault.suspect] = 1;
+    double total = innocent;
+    for (const auto& [suspect, weight] : odds) total += weight;
     const double above_floor = 0.5 * std::erfc(std::log(model_.floor() / fault.magnitude) /
                                                (fault.log_error * std::numbers::sqrt2));
-    const double unit = above_floor / total;
-    Accusation accusation{.fault = fault, .probability = unit, .confidence = unit};
-    for (const auto& [suspect, weight] : rivals) {
+    std::map<SuspectId, double> probabilities;
+    for (const auto& [suspect, weight] : odds) {
       if (weight * kDecisiveOdds < 1) continue;
-      accusation.alternatives.push_back({suspect, weight * unit});
-      accusation.confidence += weight * unit;
+      std::span<const SuspectId> twins = hypothesis_.twins_of(suspect);
+      if (twins.empty()) twins = std::span(&suspect, 1);
+      for (const SuspectId twin : twins) {
+        probabilities[twin] += above_floor * weight / total / static_cast<double>(twins.size());
+      }
+    }
+    Accusation accusation{.fault = fault, .probability = probabilities[fault.suspect]};
+    for (const auto& [suspect, probability] : probabilities) {
+      accusation.confidence += probability;
+      if (suspect != fault.suspect) accusation.alternatives.push_back({suspect, probability});
     }
     std::ranges::stable_sort(accusation.alternatives, std::greater(), &Rival::probability);
     return accusation;
@@ -277,12 +341,13 @@ class Search {
   const Topology& fabric_;
   Model& model_;
   Hypothesis hypothesis_;
+  std::map<SuspectId, Candidate> best_without_;  // each fault of the present hypothesis
 };
 
 }  // namespace
 
-Explanation search(const Topology& fabric, const Incidence& incidence, Model& model) {
-  return Search(fabric, incidence, model).run();
+Explanation search(const Incidence& incidence, const Hints& hints, Model& model) {
+  return Search(incidence, hints, model).run();
 }
 
 }  // namespace graylink::inference

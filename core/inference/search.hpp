@@ -13,7 +13,7 @@ struct Rival {
   double probability = 0;
 };
 
-// A fault of the best hypothesis, weighed against the other ways to explain its trials.
+// A fault, weighed against the other ways to explain its trials.
 struct Accusation {
   Fault fault;
   double probability = 0;           // that it is this suspect
@@ -22,11 +22,12 @@ struct Accusation {
 };
 
 struct Explanation {
-  std::vector<Accusation> accusations;
-  std::vector<double> effects;  // by trial
+  std::vector<Accusation> accusations;  // the most probable set, then some that nearly made it
+  Effects effects;                      // of them all
+  bool is_cut_short = false;            // at kMaxFaults
 };
 
 // Finds the most probable set of faults, and leaves the model calibrated to it.
-Explanation search(const Topology& fabric, const Incidence& incidence, Model& model);
+Explanation search(const Incidence& incidence, const Hints& hints, Model& model);
 
 }  // namespace graylink::inference

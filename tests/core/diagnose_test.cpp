@@ -187,7 +187,7 @@ TEST_F(Diagnose, ASlowResponderBlamesNoLink) {
     o.responder_us = {slow ? 300.0 : 2.0};
     for (double& us : o.rtt_us) us += o.responder_us[0];
   }
-  EXPECT_EQ(groups_of(fabric.diagnose(observations)), Groups{});
+  EXPECT_EQ(groups_of(fabric.diagnose(observations)), one({"host gpu3"}));
 }
 
 TEST_F(Diagnose, SizeGivesTheCause) {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "core/counters/ports.hpp"
+
+// What counters say by themselves. A clue is a finding whose confidence is kSure if it stands
+// alone, and kHint if it only makes its suspect likelier to be the one that flows point to.
+namespace graylink::clues {
+
+constexpr double kSure = 0.99;
+constexpr double kHint = 0.1;
+
+// Damaged frames, FEC near its limit, optical power, flaps and driver errors.
+void add_physical(const Ports& ports, std::vector<Finding>& clues);
+
+// Ports and PCIe links that run below their siblings, their own past or what they could.
+void add_rates(const Ports& ports, std::vector<Finding>& clues);
+
+// The roots of pause storms, and signs of congestion.
+void add_queues(const Ports& ports, std::vector<Finding>& clues);
+
+// Where the NICs' sequence gaps and NAKs together place a loss. What they cannot place is a note.
+void add_transport(const Ports& ports, std::vector<Finding>& clues,
+                   std::vector<std::string>& notes);
+
+// Whether a port was held up by pause frames, or held up its peer, for much of the time.
+bool is_paused(const PortView& port);
+bool is_pausing(const PortView& port);
+
+// The share of a NIC's arriving packets that the fabric marked as congested.
+std::optional<double> marked_share(const PortView& port);
+constexpr double kHeavyMarking = 0.02;
+
+}  // namespace graylink::clues

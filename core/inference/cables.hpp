@@ -1,0 +1,57 @@
+#pragma once
+
+#include <vector>
+
+#include "core/inference/analysis.hpp"
+
+namespace graylink::inference {
+
+// What each cable's length and speed add to its delay. A cable is as long one way as the other,
+// which tells it from a fault; and it stays as long, which tells it from a fault in both
+// directions.
+class Cables {
+ public:
+  // Light takes 5 µs a kilometre. One measurement excuses the 500 m that data-centre optics reach.
+  // With a history, in which a change would show, so are the 2 km of a campus.
+  static constexpr float kLongestUs = 2.6F;
+  static constexpr float kLongestWithHistoryUs = 10.2F;
+
+  static constexpr uint8_t kLessonsToSettle = 4;
+
+  struct Cable {
+    BySize<float> offset_us{};  // each way, against a typical cable of its tier
+    float ceiling_us = 0;       // more than this is not its length
+    uint8_t lessons = 0;        // how often it was fitted, up to when its ceiling came down
+
+    bool is_settled() const { return lessons > kLessonsToSettle; }
+  };
+
+  Cables(const FlowTable& table, float longest_us);
+
+  // No cable matters beside the noise of software stamps.
+  static bool matter_beside(double floor_us) { return floor_us > 0 && floor_us < 30; }
+
+  // Refits the cables to what the analysis measured, around the faults that it found. Returns
+  // whether they moved enough for it to be worth repeating.
+  bool learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps);
+
+  // Lowers the ceilings of cables that have been fitted often, and lets the others creep up over
+  // these seconds, so that a cable that was laid anew is normal within days.
+  void age(double seconds);
+
+  // What the cables add to each flow's round trip.
+  std::span<const BySize<float>> by_flow();
+
+  // Cable n is links 2n and 2n + 1.
+  std::span<const Cable> all() const { return cables_; }
+  void restore(size_t cable, BySize<float> offset_us, float ceiling_us);
+
+ private:
+  const FlowTable& table_;
+  float longest_us_;
+  std::vector<Cable> cables_;
+  std::vector<BySize<float>> by_flow_;
+  BySize<std::array<double, 4>> tier_variance_{};  // of the offsets; 0 until it is learned
+};
+
+}  // namespace graylink::inference

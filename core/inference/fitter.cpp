@@ -1,0 +1,250 @@
+#include "core/inference/fitter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/statistics.hpp"
+
+namespace graylink::inference {
+namespace {
+
+// Effects down to this part of the model's floor are fitted, though they are not findings.
+// Otherwise a link that is a little slow would be rounded up to one that is at fault.
+constexpr double kLeastFitted = 0.5;
+
+// A fault that only some 5-tuples feel is a black hole. Milder ones are not told from odd flows.
+constexpr double kLeastSelectiveEffect = 0.1;
+constexpr size_t kLeastSelectiveTrials = 2;
+
+constexpr double kDrowningFloors = 20;
+constexpr size_t kFewTrials = 40;
+constexpr double kMostSureQuiet = 48;
+constexpr double kMostUnsureQuiet = 8;
+constexpr double kOptimism = 1.3;  // surprises are only estimates
+constexpr double kHopeless = -6;   // a fit that gains less than this is not worth refining
+constexpr double kNever = -std::numeric_limits<double>::infinity();
+
+// What is left to explain of one trial.
+struct Remainder {
+  const Trial* trial = nullptr;
+  std::span<const Touch> touches;
+  double crossings = 0;
+  Effect unexplained{};
+  BySize<double> weight{};
+  double surprise = 0;
+  double hope = 0;  // about the most that a fault could gain on it
+  bool is_quiet = false;
+};
+
+// A trial whose gain is summed, for itself and for others like it.
+struct Term {
+  const Remainder* left = nullptr;
+  double stands_for = 1;
+};
+
+class Fitter {
+ public:
+  Fitter(std::span<const Touch> all, const Model& model, Burden& burden)
+      : model_(model), burden_(burden), least_(kLeastFitted * model.floor()) {
+    remainders_.reserve(all.size());
+    for_each_trial(all, [&](uint32_t id, std::span<const Touch> touches) {
+      const Trial& trial = model.trials()[id];
+      const Effect explained = burden.effect_on(id);
+      const Signal signal = model.signal(id, explained);
+      Remainder& left =
+          remainders_.emplace_back(Remainder{&trial, touches, 0, {}, {}, signal.surprise});
+      for (const Touch& touch : touches) left.crossings += touch.share;
+      left.is_quiet =
+          trial.surprise == 0 && model.events(id, kSmall) + model.events(id, kLarge) == 0;
+      if (signal.surprise > 0) {
+        const double if_met = kOptimism * signal.surprise;
+        left.hope = touches.front().is_sure()
+                        ? if_met
+                        : std::max(if_met + std::log(left.crossings), 4 * left.crossings * if_met);
+        hope_ += left.hope;
+      }
+      for (const size_t size : {kSmall, kLarge}) {
+        // A trial that bears a large fault says little of a small one, and must not hide it.
+        const double noise = 1 + explained[size] / (kDrowningFloors * model.floor());
+        left.weight[size] = trial.weight[size] / (noise * noise);
+        left.unexplained[size] =
+            std::max(trial.excess[size] - explained[size], -8 * least_ * noise);
+        const size_t feels = trial.size_weight[size] < 0.5F ? kSmall : kLarge;
+        weight_[feels] += left.weight[size];
+        if (signal.surprise > 0) excess_[feels] += left.weight[size] * left.unexplained[size];
+      }
+      const auto clarity =
+          static_cast<float>(1 / (1 + explained[kLarge] / (kDrowningFloors * model.floor())));
+      sum_.add({clarity * signal.weight, clarity * signal.excess, signal.surprise,
+                clarity * signal.expected});
+      is_traced_ = is_traced_ && touches.front().is_sure();
+      dead_ += left.unexplained[kLarge] > kLeastSelectiveEffect && signal.surprise > 8 ? 1 : 0;
+    });
+  }
+
+  std::optional<Fault> fit(const Lead& lead) {
+    Fault best{.gain = std::max(kHopeless, lead.log_prior)};
+    const bool pools =
+        is_traced_ && dead_ < kLeastSelectiveTrials && remainders_.size() > kFewTrials;
+    const double promise = pools ? kOptimism * model_.promise(sum_) : hope_;
+    if (promise + lead.log_prior <= best.gain) return std::nullopt;
+    choose_terms();
+    for (const Shape& shape : model_.shapes()) {
+      if (!may_have(shape)) continue;
+      Fault fault{.suspect = lead.suspect,
+                  .shape = shape,
+                  .magnitude = 1,
+                  .log_prior = lead.log_prior + shape.log_prior};
+      for (const double guess : magnitudes_to_try(fault)) {
+        fault.magnitude = guess;
+        fault.gain = gain_of(fault, best.gain - fault.log_prior) + fault.log_prior;
+        if (fault.gain > best.gain) best = fault;
+      }
+    }
+    return best.magnitude > 0 ? std::optional(refine(best)) : std::nullopt;
+  }
+
+ private:
+  bool may_have(const Shape& shape) const {
+    const bool spares_small = weight_[kSmall] > 0 && excess_[kSmall] * weight_[kLarge] <
+                                                         0.8 * excess_[kLarge] * weight_[kSmall];
+    if (shape.size_dependence > 0 && !spares_small) return false;
+    if (shape.reach < 1) return dead_ >= kLeastSelectiveTrials;
+    return !shape.sprayed || !is_traced_ || model_.shapes().front().sprayed;
+  }
+
+  // Most trials of a switch or an untraced link are quiet, and all cost a fault much the same, so a
+  // few stand for the rest. Those that speak against a fault come first.
+  void choose_terms() {
+    for (const bool sure : {true, false}) {
+      const auto belongs = [&](const Remainder& left) {
+        return left.is_quiet && left.touches.front().is_sure() == sure;
+      };
+      const auto exposure = [](const Remainder& left) {
+        return left.crossings * (left.trial->weight[kSmall] + left.trial->weight[kLarge]);
+      };
+      double total = 0;
+      for (const Remainder& left : remainders_) total += belongs(left) ? exposure(left) : 0;
+      // Systematic sampling, in proportion to exposure.
+      const double step = total / (sure ? kMostSureQuiet : kMostUnsureQuiet);
+      double due = step / 2;
+      for (const Remainder& left : remainders_) {
+        const double own = exposure(left);
+        if (!belongs(left) || own == 0) continue;
+        if (own >= step) {
+          terms_.push_back({&left});
+        } else if ((due -= own) < 0) {
+          terms_.push_back({&left, step / own});
+          due += step;
+        }
+      }
+    }
+    for (const Remainder& left : remainders_) {
+      if (!left.is_quiet) terms_.push_back({&left});
+    }
+  }
+
+  // Gives up once the trials that are left could not bring it up to `wanted`.
+  double gain_of(const Fault& fault, double wanted = kNever) {
+    double gain = 0;
+    double hope = hope_ + 3;
+    for (const auto& [left, stands_for] : terms_) {
+      gain += stands_for * burden_.gain_from(fault, left->touches);
+      hope -= left->hope;
+      if (gain + hope < wanted) return kNever;
+    }
+    return gain;
+  }
+
+  // The likelihood has a peak for each cluster of unexplained trials. These guesses find the
+  // highest.
+  std::vector<double> magnitudes_to_try(const Fault& shaped) const {
+    std::vector<double> suggested;
+    double covariance = 0;
+    double variance = 0;
+    for (const Remainder& left : remainders_) {
+      const Effect felt = shaped.effect_on(*left.trial);
+      for (const size_t size : {kSmall, kLarge}) {
+        const double weight = left.weight[size];
+        const double exposure = felt[size] * left.crossings;
+        covariance += weight * exposure * left.unexplained[size];
+        variance += weight * exposure * exposure;
+        if (weight > 0 && left.unexplained[size] > least_ && felt[size] >= 0.5) {
+          suggested.push_back(left.unexplained[size] /
+                              (felt[size] * (left.crossings > 1.5 ? 2 : 1)));
+        }
+      }
+    }
+    // The least-squares estimate is crude but cheap, and rules out most healthy suspects.
+    if (variance == 0 || ((is_traced_ || shaped.shape.sprayed) && covariance < variance * least_))
+      return {};
+    const double average = covariance / variance;
+    if (shaped.shape.sprayed) return {average, 4 * average};
+    if (suggested.empty()) return {};
+
+    std::ranges::sort(suggested);
+    if (shaped.shape.reach < 1) return {std::max(quantile(suggested, 0.85), kLeastSelectiveEffect)};
+    std::vector<double> guesses;
+    for (const double guess : {average, quantile(suggested, 0.5), quantile(suggested, 0.15),
+                               quantile(suggested, is_traced_ ? 0.85 : 0.97)}) {
+      const double magnitude = std::max(guess, least_);
+      const auto close = [&](double other) { return std::abs(std::log(other / magnitude)) < 0.2; };
+      if (std::ranges::none_of(guesses, close)) guesses.push_back(magnitude);
+    }
+    return guesses;
+  }
+
+  // Climbs to the peak by Newton's method on log(magnitude). Laplace's approximation then
+  // integrates over the magnitude: a narrow peak is an unlikely coincidence.
+  Fault refine(Fault fault) {
+    constexpr double kStep = 0.03;
+    const auto gain_after = [&](double move) {
+      Fault moved = fault;
+      moved.magnitude *= std::exp(move);
+      return gain_of(moved);
+    };
+    const double least = fault.shape.reach < 1 ? kLeastSelectiveEffect : least_;
+    double gain = fault.gain - fault.log_prior;
+    double curvature = 1;
+    for (int round = 0; round < 6; ++round) {
+      const double above = gain_after(kStep);
+      const double below = gain_after(-kStep);
+      curvature = std::max((2 * gain - above - below) / (kStep * kStep), 1.0);
+      double move = std::clamp((above - below) / (2 * kStep * curvature), -0.7, 0.7);
+      move = std::max(move, std::log(least / fault.magnitude));
+      const auto matters = [&] { return std::abs(move) * std::sqrt(curvature) > 0.25; };
+      double reached = gain;
+      while (matters() && (reached = gain_after(move)) <= gain) move /= 3;
+      if (!matters()) break;
+      fault.magnitude *= std::exp(move);
+      gain = reached;
+    }
+    fault.log_error = 1 / std::sqrt(curvature);
+    fault.log_prior += model_.log_density(fault.magnitude) +
+                       std::log(std::sqrt(2 * std::numbers::pi) * fault.log_error);
+    fault.gain = gain + fault.log_prior;
+    return fault;
+  }
+
+  const Model& model_;
+  Burden& burden_;
+  double least_;
+  std::vector<Remainder> remainders_;
+  std::vector<Term> terms_;
+  Signal sum_;
+  double hope_ = 0;
+  BySize<double> weight_{};  // of the packets that would feel little of a fault that depends on
+  BySize<double> excess_{};  // size, and of those that would feel most
+  size_t dead_ = 0;
+  bool is_traced_ = true;
+};
+
+}  // namespace
+
+std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
+                               Burden& burden) {
+  return Fitter(touches, model, burden).fit(lead);
+}
+
+}  // namespace graylink::inference

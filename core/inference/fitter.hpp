@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/inference/burden.hpp"
+#include "core/inference/screen.hpp"
+
+namespace graylink::inference {
+
+// The best fault that could be added on a lead, given the faults that its trials bear already.
+// Nothing if none comes near to paying for its prior.
+std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
+                               Burden& burden);
+
+}  // namespace graylink::inference

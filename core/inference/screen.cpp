@@ -1,0 +1,112 @@
+#include "core/inference/screen.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace graylink::inference {
+namespace {
+
+// A suspect is kept if its promise comes this near to its prior, since doubts are worth reporting.
+constexpr double kSlack = 4;
+constexpr double kMostHintedPrior = 0.3;
+constexpr LinkId kFewLinks = 128;  // among these, one fault distorts the sums of all the others
+constexpr size_t kLeadsForTwins = 3;
+constexpr float kPlainSurprise = 7;  // a fault that one flow shows by itself
+constexpr size_t kFlowsToClear = 3;
+constexpr float kWideShare = 1.0F / 128;
+
+struct GateSums {
+  std::vector<Signal> signals;
+  // For fans: what a fault on one unknown link could gain from all trials, and from those that show
+  // it only faintly.
+  std::vector<float> hidden;
+  std::vector<float> faint;
+};
+
+GateSums sum_by_gate(const Incidence& incidence, const Model& model) {
+  const FlowTable& table = incidence.table();
+  GateSums sums{std::vector<Signal>(incidence.gate_count()),
+                std::vector<float>(incidence.gate_count()),
+                std::vector<float>(incidence.gate_count())};
+  for (size_t id = 0; id < model.trials().size(); ++id) {
+    const Trial& trial = model.trials()[id];
+    const Signal signal = model.signal(id, {});
+    const auto add = [&](Incidence::GateId gate, uint32_t /*stage*/) {
+      sums.signals[gate].add(signal);
+      if (signal.surprise == 0 || gate < table.fabric->link_count()) return;
+      const float gain = std::log1p(incidence.share_of(gate) * std::expm1(signal.surprise));
+      sums.hidden[gate] += gain;
+      if (signal.surprise < kPlainSurprise) sums.faint[gate] += gain;
+    };
+    const Flow& flow = table.flows[trial.flow];
+    if (trial.legs != Trial::Legs::back) incidence.for_each_gate(flow, false, add);
+    if (trial.legs != Trial::Legs::forward) incidence.for_each_gate(flow, true, add);
+  }
+  return sums;
+}
+
+double promise_of(const Incidence& incidence, std::span<const Incidence::Opening> openings,
+                  const GateSums& sums, const Model& model, bool is_lenient) {
+  Signal sure;
+  size_t traced = 0;
+  for (const auto& [gate, share] : openings) {
+    if (share <= 0.9F && !is_lenient) continue;
+    sure.add(sums.signals[gate]);
+    traced += incidence.passages(gate).size();
+  }
+  if (is_lenient) return sure.surprise > 0 ? std::numeric_limits<double>::max() : 0;
+  double promise = sure.surprise > 0 ? model.promise(sure) : 0;
+  for (const auto& [gate, share] : openings) {
+    // A link whose own flows are all well is not the one in a thousand.
+    const bool is_cleared = share < kWideShare && sure.weight > 0 && sure.surprise == 0;
+    if (share > 0.9F || is_cleared || sums.signals[gate].surprise == 0) continue;
+    // Nor is it the one that others show plainly, if its own show nothing like it.
+    const bool is_unlike = traced >= kFlowsToClear && sure.surprise < kPlainSurprise / 2;
+    promise += is_unlike ? sums.faint[gate]
+                         : std::max<double>(sums.hidden[gate], model.promise(sums.signals[gate]));
+  }
+  return promise;
+}
+
+}  // namespace
+
+std::vector<Lead> screen(const Incidence& incidence, const Model& model, const Hints& hints) {
+  if (std::ranges::all_of(model.trials(), [](const Trial& t) { return t.surprise == 0; }))
+    return {};
+  const GateSums sums = sum_by_gate(incidence, model);
+  const LinkId links = incidence.table().fabric->link_count();
+  const double link_prior = incidence.log_prior(0);
+
+  std::vector<Lead> leads;
+  std::map<std::pair<bool, std::vector<Incidence::Opening>>, std::vector<SuspectId>> untraced;
+  std::vector<Incidence::Opening> openings;
+  for (SuspectId suspect = 0; suspect < incidence.suspect_count(); ++suspect) {
+    incidence.find_openings(suspect, openings);
+    std::erase_if(openings,
+                  [&](const auto& opening) { return sums.signals[opening.gate].weight == 0; });
+    const double promise = promise_of(incidence, openings, sums, model, links <= kFewLinks);
+    if (promise == 0) continue;
+    const float widest = std::ranges::max(openings, {}, &Incidence::Opening::share).share;
+    if (const auto hint = hints.find(suspect); hint != hints.end()) {
+      const double hinted = incidence.log_prior(suspect) + hint->second;
+      leads.push_back({suspect, std::min(hinted, std::log(kMostHintedPrior))});
+    } else if (widest > 0.9F) {
+      if (promise + link_prior > -kSlack) leads.push_back({suspect, incidence.log_prior(suspect)});
+    } else if (promise + link_prior - std::log(widest) > -kSlack) {
+      untraced[{suspect < links, openings}].push_back(suspect);
+    }
+  }
+
+  for (const auto& [key, twins] : untraced) {
+    const size_t count = std::min(twins.size(), kLeadsForTwins);
+    const double each = std::log(static_cast<double>(twins.size()) / static_cast<double>(count));
+    for (const SuspectId suspect : std::span(twins).first(count)) {
+      leads.push_back({suspect, incidence.log_prior(suspect) + each, twins});
+    }
+  }
+  std::ranges::sort(leads, {}, &Lead::suspect);
+  return leads;
+}
+
+}  // namespace graylink::inference

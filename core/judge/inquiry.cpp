@@ -1,0 +1,284 @@
+#include "core/judge/inquiry.hpp"
+
+#include <algorithm>
+#include <future>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "core/advice.hpp"
+#include "core/counters/clues.hpp"
+#include "core/judge/causes.hpp"
+#include "core/judge/hosts.hpp"
+#include "core/judge/sift.hpp"
+#include "core/text.hpp"
+
+namespace graylink {
+namespace {
+
+using inference::DelayAnalysis;
+using inference::DelayModel;
+using inference::LossAnalysis;
+using inference::LossModel;
+
+constexpr size_t kFlowsWorthAThread = 20'000;
+constexpr int kFirstSweeps = 6;
+constexpr int kLearningRounds = 2;
+constexpr double kLeastNotedDoubt = 0.3;  // which also leaves its link unobserved
+constexpr size_t kMostNotedDoubts = 8;
+
+template <class Work>
+auto beside(const FlowTable& table, Work work) {
+  return std::async(
+      table.flows.size() >= kFlowsWorthAThread ? std::launch::async : std::launch::deferred, work);
+}
+
+template <class Analysis>
+void mark_odd_flows(const Analysis& analysis, std::vector<bool>& is_odd) {
+  for (uint32_t id = 0; id < analysis.model.trials().size(); ++id) {
+    const inference::Trial& trial = analysis.model.trials()[id];
+    if (trial.surprise == 0) continue;
+    const auto effect = analysis.found.effects.find(id);
+    if (analysis.model.is_odd(
+            id, effect == analysis.found.effects.end() ? inference::Effect{} : effect->second)) {
+      is_odd[trial.flow] = true;
+    }
+  }
+}
+
+void mark_links(const Finding& finding, std::vector<bool>& links) {
+  if (finding.suspect.kind == Suspect::Kind::link) links[finding.suspect.id] = true;
+  for (const Suspect& other : finding.alternatives) {
+    if (other.kind == Suspect::Kind::link) links[other.id] = true;
+  }
+}
+
+}  // namespace
+
+Inquiry::Inquiry(const Evidence& evidence, const inference::Incidence& incidence,
+                 inference::Cables& cables)
+    : evidence_(evidence),
+      incidence_(incidence),
+      table_(incidence.table()),
+      cables_(cables),
+      ports_(evidence, table_) {
+  summary_.fabric = table_.fabric;
+  summary_.notes = evidence.notes();
+  summary_.notes.insert(summary_.notes.end(), table_.notes.begin(), table_.notes.end());
+  clues::add_physical(ports_, clues_);
+  clues::add_rates(ports_, clues_);
+  clues::add_queues(ports_, clues_);
+  clues::add_transport(ports_, clues_, summary_.notes);
+  loss_hints_ = hints_from(clues_, Family::lossy, incidence);
+  delay_hints_ = hints_from(clues_, Family::slow, incidence);
+}
+
+void Inquiry::learn_cables(const Window& whole) {
+  for (int round = 0; round < kLearningRounds; ++round) {
+    DelayModel model(whole, DelayModel::Measure::low, cables_.by_flow());
+    model.start(DelayModel::Start::best_are_healthy);
+    if (!inference::Cables::matter_beside(model.floor())) return;
+    if (!cables_.learn(incidence_, DelayAnalysis(std::move(model), incidence_, delay_hints_),
+                       kFirstSweeps))
+      return;
+  }
+}
+
+void Inquiry::file(std::vector<Case> cases) {
+  ++analyses_;
+  for (Case& c : cases) {
+    c.analysis = analyses_;
+    cases_.push_back(std::move(c));
+  }
+}
+
+Inquiry::Both Inquiry::search_both(const Window& window) {
+  auto loss = beside(table_, [&] {
+    LossAnalysis analysis(LossModel(window, LossModel::Events::lost), incidence_, loss_hints_);
+    std::vector<Case> cases = loss_cases(window, incidence_, analysis);
+    return std::pair(std::move(analysis), std::move(cases));
+  });
+  DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), incidence_,
+                      delay_hints_);
+  file(delay_cases(window, incidence_, delay));
+  auto [analysis, cases] = loss.get();
+  file(std::move(cases));
+  return {std::move(analysis), std::move(delay)};
+}
+
+void Inquiry::examine(const Window& window) {
+  search_both(window);
+}
+
+void Inquiry::examine_load(const Window& window) {
+  auto queues = beside(table_, [&] {
+    return queue_cases(
+        window, incidence_,
+        DelayAnalysis(DelayModel(window, DelayModel::Measure::spread), incidence_, delay_hints_));
+  });
+  file(slow_hosts(window));
+  if (table_.router->fans().size() > table_.fabric->link_count()) {
+    file(sprayed_delay_cases(
+        window, incidence_,
+        LossAnalysis(LossModel(window, LossModel::Events::late), incidence_, delay_hints_)));
+  }
+  file(queues.get());
+}
+
+void Inquiry::note_silence(const Window& latest) {
+  file(silent_hosts(latest));
+}
+
+std::vector<Case> Inquiry::conclude(const Window& whole, std::span<const AbsenceRecord> absences,
+                                    bool refits_cables) {
+  const Both found = search_both(whole);
+  summarise(whole, found);
+  if (refits_cables) cables_.learn(incidence_, found.delay, 1);
+
+  std::vector<Case> missing;
+  for (const NodeId nic : table_.isolated) missing.push_back(isolated_nic(*table_.fabric, nic));
+  for (const AbsenceRecord& absence : absences) missing.push_back(absent_host(absence));
+  std::erase_if(cases_, [&](const Case& c) {
+    const auto is_it = [&](const AbsenceRecord& absence) {
+      return name_key(absence.name) == name_key(c.finding.suspect.name);
+    };
+    return c.finding.symptom == Symptom::absent && std::ranges::any_of(absences, is_it);
+  });
+  file(std::move(missing));
+
+  drop_repeats(cases_);
+  drop_illusions(cases_, table_, cables_);
+  find_causes(cases_, std::move(clues_), ports_, incidence_, whole);
+  drop_consequences(cases_, ports_);
+  // Probes that only one agent failed to answer tell of a restart or a stall, and of no link.
+  std::erase_if(cases_, [&](const Case& c) {
+    if (!c.of_agent || c.finding.symptom != Symptom::loss) return false;
+    if (c.convicts()) {
+      summary_.notes.push_back(
+          fmt::format("The agent on {} left probes unanswered while its own got through, so they "
+                      "are not counted as loss.",
+                      c.finding.suspect.name));
+    }
+    return true;
+  });
+  for (Case& c : cases_) c.finding.next_steps = next_steps(*table_.fabric, c.finding);
+  std::ranges::stable_sort(cases_, std::greater(), [](const Case& c) {
+    return std::tuple(c.convicts(), family_of(c.finding.symptom) != Family::missing,
+                      c.finding.cause != Cause::congestion, c.finding.confidence);
+  });
+  return std::move(cases_);
+}
+
+void Inquiry::summarise(const Window& whole, const Both& found) {
+  const auto& [loss, delay] = found;
+  std::vector<bool> is_odd(table_.flows.size());
+  mark_odd_flows(loss, is_odd);
+  mark_odd_flows(delay, is_odd);
+  is_observed_ = loss.model.loses_everywhere() ? std::vector<bool>(table_.fabric->link_count())
+                                               : observed_links(whole, is_odd, ports_);
+
+  healthy_us_.assign(table_.flows.size(), {});
+  for (size_t id = 0; id < delay.model.trials().size(); ++id) {
+    const inference::Trial& trial = delay.model.trials()[id];
+    for (const size_t size : {kSmall, kLarge}) {
+      if (trial.weight[size] > 0)
+        healthy_us_[trial.flow][size] = static_cast<float>(delay.model.healthy_us(id, size));
+    }
+  }
+  std::vector<bool> is_counted(table_.flows.size());  // by tuple
+  for (size_t id = 0; id < table_.flows.size(); ++id) {
+    uint64_t packets = 0;
+    for (const Tally& tally : whole[id])
+      packets += static_cast<uint64_t>(std::max<double>(tally.sent, tally.timed));
+    summary_.packets += packets;
+    if (packets > 0) is_counted[table_.flows[id].tuple] = true;
+  }
+  summary_.flows = std::ranges::count(is_counted, true);
+  summary_.typical_rtt_us = delay.model.typical_us();
+  if (summary_.typical_rtt_us && table_.fabric->link_count() > 2)
+    summary_.least_delay_us = delay.model.floor();
+
+  std::vector<std::string>& notes = summary_.notes;
+  note_odd_flows(is_odd);
+  note_long_cables();
+  if (loss.found.is_cut_short || delay.found.is_cut_short) {
+    notes.push_back(fmt::format("The search stops at {} faults, and there may be more.",
+                                inference::kMaxFaults));
+  }
+  if (loss.model.loses_everywhere()) {
+    notes.push_back(fmt::format(
+        "About {} of packets are lost on every link alike, so none stands out and none counts as "
+        "healthy; look for a cause that they share, such as congestion or a QoS setting.",
+        format_percent(loss.model.background())));
+  }
+  if (summary_.typical_rtt_us && table_.fabric->link_count() == 2) {
+    notes.emplace_back(
+        "With one cable there is nothing to compare its delay with, so only loss is judged.");
+  }
+  for (const auto& [kind, count] : evidence_.unknown_kinds()) {
+    notes.push_back(
+        fmt::format("Skipped {} of the unknown kind {}.", count_of(count, "record"), quote(kind)));
+  }
+}
+
+void Inquiry::note_odd_flows(const std::vector<bool>& is_odd) {
+  std::set<uint32_t> tuples;
+  std::set<std::string> pairs;
+  for (size_t id = 0; id < is_odd.size(); ++id) {
+    if (!is_odd[id]) continue;
+    const Flow& flow = table_.flows[id];
+    tuples.insert(flow.tuple);
+    pairs.insert(fmt::format("{} → {}", table_.fabric->node(flow.src).name,
+                             table_.fabric->node(flow.dst).name));
+  }
+  if (tuples.empty()) return;
+  summary_.notes.push_back(fmt::format(
+      "No link explains the delay or loss on {} of {} ({}).", format_count(tuples.size()),
+      count_of(summary_.flows, "flow"), list_some({pairs.begin(), pairs.end()}, 2)));
+}
+
+void Inquiry::note_long_cables() {
+  if (!summary_.least_delay_us) return;
+  const auto length = [](const inference::Cables::Cable& cable) {
+    return std::ranges::max(cable.offset_us);
+  };
+  const auto count = std::ranges::count_if(
+      cables_.all(), [&](const auto& cable) { return length(cable) > summary_.least_delay_us; });
+  if (count == 0) return;
+  const auto longest = std::ranges::max_element(cables_.all(), {}, length);
+  const Suspect ends =
+      Suspect::of_link(*table_.fabric, static_cast<LinkId>(2 * (longest - cables_.all().begin())));
+  summary_.notes.push_back(fmt::format(
+      "Delay that is steady and alike both ways is taken for a cable's length or speed, on {}; the "
+      "most is {} each way, on {} ↔ {}.",
+      count_of(count, "cable"), format_microseconds(length(*longest)), ends.from, ends.to));
+}
+
+Verdict Inquiry::verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const {
+  Verdict verdict = summary_;
+  std::vector<bool> is_accused(is_observed_.size());
+  std::vector<bool> is_doubted(is_observed_.size());
+  for (const Finding& finding : findings) mark_links(finding, is_accused);
+  for (size_t noted = 0; const Finding& doubt : doubts) {
+    if (doubt.confidence < kLeastNotedDoubt) continue;
+    mark_links(doubt, is_doubted);
+    if (++noted > kMostNotedDoubts) continue;
+    verdict.notes.push_back(fmt::format(
+        "There is a hint of {} on {}, too weak to blame it; measure for longer or with more flows.",
+        name_of(doubt.symptom), doubt.suspect.label()));
+  }
+  bool any_observed = false;
+  for (LinkId link = 0; link < is_observed_.size(); ++link) {
+    if (is_accused[link]) continue;
+    const bool is_clear = is_observed_[link] && !is_doubted[link];
+    any_observed = any_observed || is_clear;
+    if (!is_clear) verdict.unobserved.push_back(link);
+  }
+  if (any_observed) verdict.status = Status::healthy;
+  if (!findings.empty()) verdict.status = Status::degraded;
+  verdict.findings = std::move(findings);
+  verdict.doubts = std::move(doubts);
+  return verdict;
+}
+
+}  // namespace graylink

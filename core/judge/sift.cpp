@@ -1,0 +1,216 @@
+#include "core/judge/sift.hpp"
+
+#include <algorithm>
+
+#include "core/counters/clues.hpp"
+
+namespace graylink {
+namespace {
+
+constexpr double kMostlyShared = 0.6;
+
+bool is_link(const Case& c) {
+  return c.finding.suspect.kind == Suspect::Kind::link;
+}
+
+Family family_of(const Case& c) {
+  return family_of(c.finding.symptom);
+}
+
+// Erases the cases for which `gives_way(case, other)` holds of some other that convicts and stays.
+template <class GivesWay>
+void drop_if(std::vector<Case>& cases, GivesWay gives_way) {
+  std::vector<bool> is_dropped(cases.size());
+  for (size_t i = cases.size(); i-- > 0;) {
+    for (size_t other = 0; other < cases.size() && !is_dropped[i]; ++other) {
+      is_dropped[i] = other != i && !is_dropped[other] && cases[other].convicts() &&
+                      gives_way(cases[i], cases[other]);
+    }
+  }
+  size_t next = 0;
+  std::vector<Case> kept;
+  for (Case& c : cases) {
+    if (!is_dropped[next++]) kept.push_back(std::move(c));
+  }
+  cases = std::move(kept);
+}
+
+bool may_cross(Router& router, NodeId src, NodeId dst, const Suspect& place) {
+  const bool of_link = place.kind == Suspect::Kind::link;
+  const NodeId first = of_link ? router.tail(place.id) : place.id;
+  const NodeId last = of_link ? router.head(place.id) : place.id;
+  return router.distance(first, src) + (of_link ? 1 : 0) + router.distance(last, dst) ==
+         router.distance(src, dst);
+}
+
+// The NIC that a suspect is, or whose cable it is.
+std::optional<NodeId> nic_at(const Router& router, const Suspect& suspect) {
+  if (suspect.kind == Suspect::Kind::nic) return suspect.id;
+  if (suspect.kind != Suspect::Kind::link || router.joins_switches(suspect.id)) return std::nullopt;
+  return router.is_nic(router.head(suspect.id)) ? router.head(suspect.id) : router.tail(suspect.id);
+}
+
+bool is_caused_by_host(const Case& c, const Case& cause, const FlowTable& table) {
+  const Suspect& owner = cause.finding.suspect;
+  const std::optional<NodeId> nic = nic_at(*table.router, c.finding.suspect);
+  if (c.flows.empty() || c.finding.cause == Cause::corruption || c.finding.cause == Cause::flap)
+    return false;
+  const bool spoils_all = cause.finding.cause == Cause::slow_host ||
+                          cause.finding.cause == Cause::driver ||
+                          cause.finding.cause == Cause::pause_storm;
+  if (!spoils_all && (family_of(c) != family_of(cause) || cause.of_agent)) return false;
+  if (owner.kind == Suspect::Kind::nic)
+    return nic == owner.id && (is_link(c) || cause.flows.empty());
+  if (owner.kind != Suspect::Kind::host) return false;
+  return nic ? table.hosts[table.host_of[*nic]].name == owner.name
+             : c.of_agent && is_same(c.finding.suspect, owner);
+}
+
+// Pauses spread back along the links that lead to their root.
+bool is_pause_victim(const Case& c, const Case& storm, const Ports& ports) {
+  if (storm.finding.cause != Cause::pause_storm || c.flows.empty()) return false;
+  if (family_of(c) == Family::lossy && c.finding.cause != Cause::congestion) return false;
+  Router& router = *ports.table().router;
+  const NodeId root = storm.finding.suspect.id;
+  const auto is_held_up = [&](LinkId link) {
+    const PortView* sender = ports.at_tail(link);
+    const PortView* receiver = ports.at_head(link);
+    if (sender != nullptr && (sender->recent.has(Count::pauses_received) ||
+                              sender->recent.has(Count::pause_received_us))) {
+      return sender->recent[Count::pauses_received] + sender->recent[Count::pause_received_us] >
+                 0 &&
+             (c.is_queue || clues::is_paused(*sender));
+    }
+    if (receiver != nullptr && clues::is_pausing(*receiver)) return true;
+    return router.distance(router.head(link), root) < router.distance(router.tail(link), root);
+  };
+  const auto is_victim = [&](const Suspect& suspect) {
+    if (suspect.kind == Suspect::Kind::link) return is_held_up(suspect.id);
+    return suspect.kind == Suspect::Kind::network_switch &&
+           std::ranges::any_of(ports.table().fabric->links_from(suspect.id), is_held_up);
+  };
+  // Where many links are slow at once, the search may settle on their neighbours.
+  return c.is_queue || is_victim(c.finding.suspect) ||
+         std::ranges::any_of(c.finding.alternatives, is_victim);
+}
+
+size_t shared_flows(const Case& a, const Case& b) {
+  return std::ranges::count_if(
+      a.flows, [&](uint32_t flow) { return std::ranges::binary_search(b.flows, flow); });
+}
+
+// Whether some other search explains the flows of a switch better, by several smaller faults.
+bool is_outdone_by_parts(const Case& whole, std::span<const Case> cases) {
+  if (is_link(whole) || whole.flows.empty()) return false;
+  absl::flat_hash_map<size_t, double> gains;  // by analysis
+  return std::ranges::any_of(cases, [&](const Case& part) {
+    const bool is_part = part.analysis != whole.analysis && is_link(part) &&
+                         family_of(part) == family_of(whole) && part.is_queue == whole.is_queue &&
+                         !part.flows.empty() &&
+                         static_cast<double>(shared_flows(part, whole)) >=
+                             kMostlyShared * static_cast<double>(part.flows.size());
+    return is_part && (gains[part.analysis] += part.gain) > whole.gain;
+  });
+}
+
+}  // namespace
+
+void drop_repeats(std::vector<Case>& cases) {
+  for (Case& c : cases) {
+    if (c.is_selective && is_outdone_by_parts(c, cases)) c.gain = 0;
+  }
+  std::ranges::stable_sort(cases, std::greater(), [](const Case& c) {
+    return std::tuple(c.convicts(), !c.is_queue, c.gain);
+  });
+  std::vector<Case> kept;
+  absl::flat_hash_map<std::pair<Family, uint32_t>, size_t> claimed;  // flows, by which analysis
+  for (Case& c : cases) {
+    const auto same = std::ranges::find_if(kept, [&](const Case& better) {
+      return better.analysis != c.analysis && family_of(better) == family_of(c) &&
+             overlap(better.finding, c.finding);
+    });
+    if (same != kept.end()) {
+      if (c.convicts() && is_same(same->finding.suspect, c.finding.suspect)) ++same->agreeing;
+      continue;
+    }
+    const auto shared = std::ranges::count_if(c.flows, [&](uint32_t flow) {
+      const auto claim = claimed.find({family_of(c), flow});
+      return claim != claimed.end() && claim->second != c.analysis;
+    });
+    if (shared > 0 &&
+        static_cast<double>(shared) >= kMostlyShared * static_cast<double>(c.flows.size()))
+      continue;
+    for (const uint32_t flow : c.flows) claimed.try_emplace({family_of(c), flow}, c.analysis);
+    kept.push_back(std::move(c));
+  }
+  cases = std::move(kept);
+}
+
+void drop_illusions(std::vector<Case>& cases, const FlowTable& table,
+                    const inference::Cables& cables) {
+  drop_if(cases, [&](const Case& c, const Case& dead) {
+    if (!c.is_selective || dead.is_selective ||
+        dead.finding.loss_rate < c.finding.loss_rate.value_or(0) / 2 ||
+        dead.finding.suspect.kind == Suspect::Kind::host) {
+      return false;
+    }
+    return std::ranges::all_of(c.flows, [&](uint32_t id) {
+      const Flow& flow = table.flows[id];
+      return may_cross(*table.router, flow.src, flow.dst, dead.finding.suspect) ||
+             may_cross(*table.router, flow.dst, flow.src, dead.finding.suspect);
+    });
+  });
+
+  // A cable that is too new to have been fitted shows as two equal delays.
+  std::vector<LinkId> long_cables;
+  const auto steady_delay = [](const Case& c) {
+    const bool is_steady =
+        is_link(c) && !c.is_queue && !c.finding.large_packets && !c.finding.began;
+    return is_steady ? c.finding.added_delay_us.value_or(0) : 0;
+  };
+  for (const Case& c : cases) {
+    const double delay = steady_delay(c);
+    if (delay == 0 || !table.router->joins_switches(c.finding.suspect.id)) continue;
+    const inference::Cables::Cable& cable = cables.all()[c.finding.suspect.id / 2];
+    const auto mirrors = [&](const Case& other) {
+      return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
+             std::abs(steady_delay(other) - delay) < 0.5;
+    };
+    if (cable.offset_us[kSmall] + delay <= cable.ceiling_us &&
+        std::ranges::any_of(cases, mirrors)) {
+      long_cables.push_back(c.finding.suspect.id);
+    }
+  }
+  std::erase_if(cases, [&](const Case& c) {
+    return steady_delay(c) > 0 && std::ranges::count(long_cables, c.finding.suspect.id) > 0;
+  });
+}
+
+void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
+  drop_if(cases, [&](const Case& c, const Case& cause) {
+    return is_caused_by_host(c, cause, ports.table()) || is_pause_victim(c, cause, ports);
+  });
+
+  // A cable goes down in both directions, and negotiates one rate for both.
+  const auto is_of_cable = [](const Case& c) {
+    return c.convicts() && (c.finding.cause == Cause::flap || c.finding.symptom == Symptom::rate);
+  };
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const auto twin = std::find_if(
+        cases.begin() + static_cast<ptrdiff_t>(i) + 1, cases.end(), [&](const Case& other) {
+          return other.finding.suspect.is_reverse_of(cases[i].finding.suspect) &&
+                 is_of_cable(other) && is_of_cable(cases[i]) &&
+                 other.finding.cause == cases[i].finding.cause;
+        });
+    if (twin == cases.end()) continue;
+    Finding& finding = cases[i].finding;
+    finding.alternatives = {twin->finding.suspect};
+    finding.suspect.probability = finding.alternatives[0].probability = finding.confidence / 2;
+    std::erase_if(finding.evidence,
+                  [](const std::string& line) { return line.starts_with("the other way"); });
+    cases[i].flows.insert(cases[i].flows.end(), twin->flows.begin(), twin->flows.end());
+    cases.erase(twin);
+  }
+}
+
+}  // namespace graylink
