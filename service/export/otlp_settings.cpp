@@ -145,20 +145,22 @@ std::optional<OtlpTarget> target_of(const Variables& variables, std::string_view
   if (endpoint.value.empty() || !is_wanted(variables[fmt::format("OTEL_{}_EXPORTER", signal)])) {
     return std::nullopt;
   }
-  OtlpTarget target{
-      .request = {.url = url_of(endpoint, path),
-                  .headers = headers_of(variables.option(signal, "HEADERS")),
-                  .timeout = variables.option(signal, "TIMEOUT").timeout(milliseconds(10'000)),
-                  .certificate_file = variables.option(signal, "CERTIFICATE").value,
-                  .client_certificate_file = variables.option(signal, "CLIENT_CERTIFICATE").value,
-                  .client_key_file = variables.option(signal, "CLIENT_KEY").value},
-      .encoding = encoding_of(variables.option(signal, "PROTOCOL"))};
+  // Field by field: if one throws in a nested aggregate's braces, GCC 12 frees the others twice.
+  OtlpTarget target;
+  target.encoding = encoding_of(variables.option(signal, "PROTOCOL"));
+  OtlpRequest& request = target.request;
+  request.url = url_of(endpoint, path);
+  request.headers = headers_of(variables.option(signal, "HEADERS"));
+  request.timeout = variables.option(signal, "TIMEOUT").timeout(milliseconds(10'000));
+  request.certificate_file = variables.option(signal, "CERTIFICATE").value;
+  request.client_certificate_file = variables.option(signal, "CLIENT_CERTIFICATE").value;
+  request.client_key_file = variables.option(signal, "CLIENT_KEY").value;
   const Variable compression = variables.option(signal, "COMPRESSION");
   target.gzip = compression.word() == "gzip";
   if (!target.gzip && !compression.value.empty() && compression.word() != "none") {
     log::warn("{}: {} is not gzip or none; using none", compression.name, quote(compression.value));
   }
-  Pairs& headers = target.request.headers;
+  Pairs& headers = request.headers;
   headers.emplace_back("Content-Type", target.encoding == OtlpEncoding::json
                                            ? "application/json"
                                            : "application/x-protobuf");
