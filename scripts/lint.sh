@@ -23,6 +23,12 @@ on '*.sh' .ci/run -- shellcheck -x
 on '*.py' -- /usr/bin/flake8
 on '*.py' ':!tests' -- /usr/bin/mypy --cache-dir "${XDG_CACHE_HOME:-$HOME/.cache}/graylink/mypy"
 
+echo "lint: prettier, eslint and tsc"
+command -v npm >/dev/null || scripts/install-packages.sh <(echo npm)
+[[ service/page/node_modules/.package-lock.json -nt service/page/package-lock.json ]] ||
+  npm ci --prefix service/page --ignore-scripts --no-audit --no-fund --silent
+npm run --prefix service/page --silent lint
+
 # The sanitize preset has the tests too. Building it makes the generated headers.
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build --preset sanitize --parallel "$(nproc)"

@@ -1,8 +1,9 @@
 # Each module follows those that it imports.
 set(web
-  index.html icon.svg page.css
+  index.html icon.svg
+  base.css frame.css verdict.css drawings.css tables.css media.css
   dom.js format.js icons.js address.js source.js panel.js pointer.js
-  summary.js findings.js fabric.js chart.js heat.js tables.js search.js main.js)
+  summary.js findings.js placing.js fabric.js chart.js heat.js tables.js search.js main.js)
 list(TRANSFORM web PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
 add_custom_command(
   OUTPUT assets.cpp

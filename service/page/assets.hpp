@@ -12,7 +12,8 @@ struct Asset {
   std::string_view sha256;  // in hex
 };
 
-// Those that are served, and "all.js": the modules as one, for a page that is a single file.
+// The style sheets are joined as "page.css". The modules are also there as one, "all.js", for a
+// page that is a single file.
 std::span<const Asset> assets();
 
 }  // namespace graylink::service

@@ -7,15 +7,16 @@ export default [
   {
     rules: {
       "no-undef": "off", // tsc knows the browser's globals
-      "eqeqeq": "error",
+      eqeqeq: "error",
       "no-shadow": "error",
       "no-eval": "error",
       "prefer-const": "error",
-      "max-len": ["error", { code: 100 }],
       "no-restricted-properties": [
         "error",
-        ...["innerHTML", "outerHTML", "insertAdjacentHTML", "write"].map(
-          (property) => ({ property, message: markup })),
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML", "write"].map((property) => ({
+          property,
+          message: markup,
+        })),
       ],
     },
   },

@@ -9,6 +9,12 @@ namespace {
 using Box = Grouping::Box;
 using Nodes = std::vector<NodeId>;
 
+// A small focus is shown with its neighbours in its own row. In a mesh, a large one would be
+// shown with everything, and opening it would lead nowhere.
+bool is_small(std::span<const NodeId> focus) {
+  return focus.size() <= Grouping::kMostSingled;
+}
+
 std::vector<bool> nodes_in_view(const FabricLayout& layout, std::span<const NodeId> focus) {
   const Topology& fabric = *layout.fabric();
   std::vector<bool> shown(fabric.nodes().size(), focus.empty());
@@ -21,8 +27,8 @@ std::vector<bool> nodes_in_view(const FabricLayout& layout, std::span<const Node
     for (const LinkId link : fabric.links_from(queue[next])) {
       const NodeId peer = fabric.to(link).node;
       const uint32_t other = layout.tier(peer);
-      const bool outward = own == level || (own < level ? other < own : other > own);
-      if (shown[peer] || !outward) continue;
+      const bool outward = other < own ? own <= level : other > own && own >= level;
+      if (shown[peer] || !(outward || (own == level && is_small(focus)))) continue;
       shown[peer] = true;
       if (other != level) queue.push_back(peer);
     }
@@ -66,6 +72,10 @@ std::vector<Box> split_nics(const FabricLayout& layout, const Nodes& row, const 
   for (auto& [parent, nics] : by_parent) {
     Box& box = boxes.emplace_back(box_of(layout, std::move(nics)));
     if (parent == Grouping::kOutside) continue;
+    // Opening a switch with this many cables would show its NICs as a group again.
+    const bool crowded =
+        layout.fabric()->links_from(above.boxes[parent].first).size() > Grouping::kMostNics;
+    if (crowded && above.boxes[parent].nodes.size() == 1) continue;
     box.first = above.boxes[parent].first;
     box.last = above.boxes[parent].last;
   }
@@ -100,12 +110,14 @@ Grouping group_fabric(const FabricLayout& layout, std::span<const NodeId> focus,
   const std::vector<bool> shown = nodes_in_view(layout, focus);
   Grouping grouping{.box_of = std::vector(shown.size(), Grouping::kOutside)};
   for (size_t tier = layout.rows().size(); tier-- > 0;) {
-    Nodes row = layout.rows()[tier];
-    std::erase_if(row, [&](NodeId node) { return !shown[node]; });
+    const auto in_row = [&](NodeId node) { return shown[node] && layout.tier(node) == tier; };
+    Nodes row;
+    std::ranges::copy_if(layout.rows()[tier], std::back_inserter(row), in_row);
     if (row.empty()) continue;
     Nodes own;
+    if (is_small(focus)) std::ranges::copy_if(focus, std::back_inserter(own), in_row);
     for (const NodeId node : singled) {
-      if (own.size() < Grouping::kMostSingled && shown[node] && layout.tier(node) == tier &&
+      if (own.size() < Grouping::kMostSingled && in_row(node) &&
           std::ranges::count(own, node) == 0) {
         own.push_back(node);
       }

@@ -72,7 +72,7 @@ Json time_json(const Snapshot& snapshot, std::optional<double> time) {
 Json finding_json(const Snapshot& snapshot, const Finding& finding) {
   const auto of_suspect = [&](const Suspect& suspect) { return suspect_json(snapshot, suspect); };
   const SilenceView* silence = silence_of(*snapshot.view, finding);
-  return {{"id", std::to_string(finding.id)},
+  return {{"id", key_of(finding)},
           {"headline", printable(headline_of(finding))},
           {"suspect", of_suspect(finding.suspect)},
           {"alternatives", first_of(finding.alternatives, kMostOthers, of_suspect)},

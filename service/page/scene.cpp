@@ -58,6 +58,10 @@ Nodes nodes_to_single_out(const Snapshot& snapshot) {
     }
   };
   for (const Finding& finding : snapshot.verdict().findings) add(finding.suspect);
+  // A host's NICs, if they are few enough to be told apart.
+  Nodes marked = snapshot.layout->rows().front();
+  std::erase_if(marked, [&](NodeId nic) { return !is_suspect(snapshot.nodes[nic]); });
+  if (marked.size() <= 2) nodes.insert(nodes.end(), marked.begin(), marked.end());
   for (const Finding& finding : snapshot.verdict().findings) {
     std::ranges::for_each(finding.alternatives, add);
   }
@@ -129,7 +133,7 @@ Json marks_json(const Snapshot& snapshot, const Grouping& grouping) {
     marks.push_back({{"from", from},
                      {"to", to},
                      {"number", index + 1},
-                     {"finding", std::to_string(finding.id)},
+                     {"finding", key_of(finding)},
                      {"certain", finding.names_one_cable()},
                      {"likeliest", &suspect == &finding.suspect},
                      {"either_way", either_way},

@@ -99,6 +99,13 @@ Json Snapshot::cable(LinkId link) const {
   return {{"link", link_query(link)}, {"out", direction(link)}, {"back", direction(reverse(link))}};
 }
 
+std::string key_of(const Finding& finding) {
+  if (finding.id != 0) return std::to_string(finding.id);
+  const Suspect& suspect = finding.suspect;
+  return printable(fmt::format("{}-{}-{}{}", name_of(finding.symptom), name_of(suspect.kind),
+                               suspect.id, suspect.name));
+}
+
 Json figure(std::optional<double> value) {
   if (!value || !std::isfinite(*value)) return nullptr;
   return std::strtod(fmt::format("{:.4g}", *value).c_str(), nullptr);

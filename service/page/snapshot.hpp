@@ -65,6 +65,9 @@ struct Snapshot {
   Json cable(LinkId link) const;
 };
 
+// What stands for a finding in the address. Only those of a hub have ids.
+std::string key_of(const Finding& finding);
+
 // To four significant digits; null if unknown.
 Json figure(std::optional<double> value);
 

@@ -127,7 +127,12 @@ interface Band {
   count: number;
 }
 
-type HeatCell = [flows: number, delay_us: number | null, loss: number | null, rtt_us: number | null];
+type HeatCell = [
+  flows: number,
+  delay_us: number | null,
+  loss: number | null,
+  rtt_us: number | null,
+];
 
 interface HeatMap {
   rows: Band[];
@@ -171,6 +176,17 @@ interface Answers {
   unobserved: Paged<Cable>;
   agents: Paged<Agent>;
   search: { total: number; results: Match[] };
+}
+
+// A box in the drawing, whose middle is at x and y.
+interface Placed {
+  box: Box;
+  row: number;
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+  upright: boolean;
 }
 
 // What h() takes as children.

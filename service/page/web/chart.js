@@ -7,8 +7,9 @@ import { badge, emptyState } from "./icons.js";
 
 const SPANS = { "5 min": "300", "1 h": "3600", "24 h": "86400", "7 d": "604800" };
 const PLOT = { left: 54, top: 8, height: 104, bottom: 22 };
-const TICK_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200,
-  86400, 172800];
+const TICK_SECONDS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800,
+];
 
 export const chosenSeconds = () => selected("seconds") ?? SPANS["5 min"];
 
@@ -16,7 +17,12 @@ export const chosenSeconds = () => selected("seconds") ?? SPANS["5 min"];
  *             words: (value: number | null) => string, axis: (value: number) => string}} Measure */
 
 /** @type {Measure} */
-const DELAY = { title: "Added delay", of: (sample) => sample[4], words: addedDelay, axis: microseconds };
+const DELAY = {
+  title: "Added delay",
+  of: (sample) => sample[4],
+  words: addedDelay,
+  axis: microseconds,
+};
 
 /** @type {Measure} */
 const LOSS = {
@@ -90,7 +96,11 @@ function timeTicks(begin, end, most) {
  * @param {number} width
  */
 function plot(history, measure, least, width) {
-  const { out, back, cable: { link } } = history;
+  const {
+    out,
+    back,
+    cable: { link },
+  } = history;
   const all = [...out, ...back];
   const values = all.map(measure.of).filter((value) => value !== null);
   if (values.length === 0) return emptyState("Not measured on this link.");
@@ -104,47 +114,79 @@ function plot(history, measure, least, width) {
   /** @param {number} value */
   const y = (value) => PLOT.top + PLOT.height * (1 - Math.max(value, 0) / top);
   /** @type {(from: number, to: number) => Attributes} */
-  const column = (from, to) =>
-    ({ x: x(from), width: Math.max(x(to) - x(from), 1), y: PLOT.top, height: PLOT.height });
+  const column = (from, to) => ({
+    x: x(from),
+    width: Math.max(x(to) - x(from), 1),
+    y: PLOT.top,
+    height: PLOT.height,
+  });
   /** @type {(samples: Sample[], time: number) => string} */
   const reading = (samples, time) => {
     const sample = samples.find(([from, to]) => from <= time && time <= to);
-    return sample ? `${measure.words(measure.of(sample))} (${count(sample[2])} packets)` : "nothing";
+    return sample
+      ? `${measure.words(measure.of(sample))} (${count(sample[2])} packets)`
+      : "nothing";
   };
   const forth = seriesPaths(out, measure, x, y);
-  return svg("svg", {
-    class: `plot ${history.cable.out.state}`,
-    width,
-    height: PLOT.top + PLOT.height + PLOT.bottom,
-    tabindex: 0,
-    role: "group",
-    "data-arrows": true,
-    "aria-label": `${measure.title} over time, at most ${measure.words(Math.max(...values))}. ` +
-      "The arrow keys read each value.",
-  },
-  svg("g", {}, history.episodes.filter(([, ended]) => (ended ?? end) > begin).map(([began, ended]) =>
-    svg("rect", { class: "episode", ...column(began ?? begin, ended ?? end) }))),
-  svg("g", { class: "grid" },
-    [0, top / 2, top].map((value) => [
-      svg("path", { d: `M${PLOT.left} ${y(value) + 0.5}H${right}` }),
-      svg("text", { class: "level", x: PLOT.left - 8, y: y(value) }, value ? measure.axis(value) : "0"),
-    ]),
-    timeTicks(begin, end, (width - PLOT.left) / 80).filter(({ time }) => x(time) < width - 24)
-      .map(({ time, label }) => svg("text", { x: x(time), y: y(0) + 14 }, label))),
-  svg("path", { class: "area", d: forth.area }),
-  svg("path", { class: "back", d: seriesPaths(back, measure, x, y).line }),
-  svg("path", { class: "out", d: forth.line }),
-  svg("g", {}, (out.length > 0 ? out : back).map(([from, to]) => svg("rect", {
-    class: "moment",
-    ...column(from, to),
-    tabindex: -1,
-    role: "img",
-    "data-row": 0,
-    "data-tip": true,
-    "aria-label": `${clock(from, end - begin > 43200 ? "day" : "second")}\n` +
-      `${link.from} → ${link.to}: ${reading(out, (from + to) / 2)}\n` +
-      `${link.to} → ${link.from}: ${reading(back, (from + to) / 2)}`,
-  }))));
+  return svg(
+    "svg",
+    {
+      class: `plot ${values.some(Boolean) ? history.cable.out.state : "quiet"}`,
+      width,
+      height: PLOT.top + PLOT.height + PLOT.bottom,
+      tabindex: 0,
+      role: "group",
+      "data-arrows": true,
+      "aria-label":
+        `${measure.title} over time, at most ${measure.words(Math.max(...values))}. ` +
+        "The arrow keys read each value.",
+    },
+    svg(
+      "g",
+      {},
+      history.episodes
+        .filter(([, ended]) => (ended ?? end) > begin)
+        .map(([began, ended]) =>
+          svg("rect", { class: "episode", ...column(began ?? begin, ended ?? end) }),
+        ),
+    ),
+    svg(
+      "g",
+      { class: "grid" },
+      [0, top / 2, top].map((value) => [
+        svg("path", { d: `M${PLOT.left} ${y(value) + 0.5}H${right}` }),
+        svg(
+          "text",
+          { class: "level", x: PLOT.left - 8, y: y(value) },
+          value ? measure.axis(value) : "0",
+        ),
+      ]),
+      timeTicks(begin, end, (width - PLOT.left) / 80)
+        .filter(({ time }) => x(time) < width - 24)
+        .map(({ time, label }) => svg("text", { x: x(time), y: y(0) + 14 }, label)),
+    ),
+    svg("path", { class: "area", d: forth.area }),
+    svg("path", { class: "back", d: seriesPaths(back, measure, x, y).line }),
+    svg("path", { class: "out", d: forth.line }),
+    svg(
+      "g",
+      {},
+      (out.length > 0 ? out : back).map(([from, to]) =>
+        svg("rect", {
+          class: "moment",
+          ...column(from, to),
+          tabindex: -1,
+          role: "img",
+          "data-row": 0,
+          "data-tip": true,
+          "aria-label":
+            `${clock(from, end - begin > 43200 ? "day" : "second")}\n` +
+            `${link.from} → ${link.to}: ${reading(out, (from + to) / 2)}\n` +
+            `${link.to} → ${link.from}: ${reading(back, (from + to) / 2)}`,
+        }),
+      ),
+    ),
+  );
 }
 
 /**
@@ -155,9 +197,17 @@ function plot(history, measure, least, width) {
  * @param {string} current
  */
 export function choiceRow(label, choices, name, current) {
-  return h("nav", { class: "choices", "aria-label": label },
+  return h(
+    "nav",
+    { class: "choices", "aria-label": label },
     Object.entries(choices).map(([title, value]) =>
-      h("a", { href: hrefTo({ [name]: value }), "aria-current": value === current && "true" }, title)));
+      h(
+        "a",
+        { href: hrefTo({ [name]: value }), "aria-current": value === current && "true" },
+        title,
+      ),
+    ),
+  );
 }
 
 /**
@@ -169,25 +219,56 @@ export function historyView(history, room, live) {
   const { link, out, back } = history.cable;
   const width = room >= 720 ? Math.floor((room - 24) / 2) : room;
   /** @type {(node: string, way: Direction) => Content} */
-  const end = (node, { port }) =>
-    [h("span", { class: "name" }, node), port && port !== node && h("small", { class: "name" }, port)];
+  const end = (node, { port }) => [
+    h("span", { class: "name" }, node),
+    port && port !== node && h("small", { class: "name" }, port),
+  ];
   /** @type {(measure: Measure, least: number) => Element} */
   const figure = (measure, least) =>
     h("figure", {}, h("figcaption", {}, measure.title), plot(history, measure, least, width));
   /** @param {string} kind */
-  const stroke = (kind) => svg("svg", { class: `key plot ${out.state}`, viewBox: "0 0 26 10",
-    "aria-hidden": "true" }, svg("path", { class: kind, d: "M1 5h24" }));
+  const stroke = (kind) =>
+    svg(
+      "svg",
+      { class: `key plot ${out.state}`, viewBox: "0 0 26 10", "aria-hidden": "true" },
+      svg("path", { class: kind, d: "M1 5h24" }),
+    );
   return [
-    h("header", {},
-      h("h2", { class: "ends" }, end(link.from, out), h("span", {}, "→"), end(link.to, back),
-        badge(out.state), history.rate_gbps !== null && h("small", {}, `${history.rate_gbps} Gb/s`)),
-      live && choiceRow("Time span", SPANS, "seconds", chosenSeconds())),
-    h("div", { class: "plots" },
-      figure(DELAY, 2 * (history.least_delay_us ?? 1) || 2), figure(LOSS, 0.01)),
-    h("ul", { class: "legend caption" },
+    h(
+      "header",
+      {},
+      h(
+        "h2",
+        { class: "ends" },
+        end(link.from, out),
+        h("span", {}, "→"),
+        end(link.to, back),
+        badge(out.state),
+        history.rate_gbps !== null && h("small", {}, `${history.rate_gbps} Gb/s`),
+      ),
+      live && choiceRow("Time span", SPANS, "seconds", chosenSeconds()),
+    ),
+    h(
+      "div",
+      { class: "plots" },
+      figure(DELAY, 2 * (history.least_delay_us ?? 1) || 2),
+      figure(LOSS, 0.01),
+    ),
+    h(
+      "ul",
+      { class: "legend caption" },
       h("li", {}, stroke("out"), "This direction"),
-      h("li", {}, stroke("back"),
-        h("a", { href: linkHref({ ...link, from: link.to, to: link.from }) }, "The other direction")),
-      history.episodes.length > 0 && h("li", {}, h("span", { class: "swatch" }), "While at fault")),
+      h(
+        "li",
+        {},
+        stroke("back"),
+        h(
+          "a",
+          { href: linkHref({ ...link, from: link.to, to: link.from }) },
+          "The other direction",
+        ),
+      ),
+      history.episodes.length > 0 && h("li", {}, h("span", { class: "swatch" }), "While at fault"),
+    ),
   ];
 }

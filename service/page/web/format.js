@@ -26,7 +26,8 @@ export function microseconds(us) {
 export const addedDelay = (us) => (us !== null && us >= 0.05 ? "+" : "") + microseconds(us);
 
 /** @param {number | null} fraction */
-export const percent = (fraction) => (fraction === null ? UNKNOWN : `${twoDigits(fraction * 100)}%`);
+export const percent = (fraction) =>
+  fraction === null ? UNKNOWN : `${twoDigits(fraction * 100)}%`;
 
 /**
  * Rounded down, so that it never claims certainty.

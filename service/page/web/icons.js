@@ -14,8 +14,11 @@ const ICON_PATHS = {
 
 /** @param {keyof typeof ICON_PATHS} name */
 export const icon = (name) =>
-  svg("svg", { class: `icon ${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" },
-    svg("path", { d: ICON_PATHS[name] }));
+  svg(
+    "svg",
+    { class: `icon ${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: ICON_PATHS[name] }),
+  );
 
 export const STATE_WORDS = {
   healthy: "Healthy",

@@ -58,7 +58,10 @@ function historyQuery() {
  * @param {Content} [header]  For when there is no answer.
  */
 function draw(id, { answer, refusal }, view, header) {
-  render(byId(id), answer ? view(answer) : [header, emptyState(refusal?.message ?? "Nothing to show yet.")]);
+  render(
+    byId(id),
+    answer ? view(answer) : [header, emptyState(refusal?.message ?? "Nothing to show yet.")],
+  );
   refreshTip();
 }
 
@@ -69,7 +72,8 @@ function drawOverview() {
   byId("sign-in").hidden = !locked;
   byId("main").hidden = locked || !answer;
   document.body.classList.toggle("locked", locked);
-  byId("token-problem").textContent = locked && token.get() ? "The hub did not accept that token." : "";
+  byId("token-problem").textContent =
+    locked && token.get() ? "The hub did not accept that token." : "";
   if (locked && !wasLocked) byId("token").focus();
   if (!answer || locked) return;
   render(byId("summary"), summaryView(answer, live));
@@ -78,14 +82,22 @@ function drawOverview() {
 }
 
 function drawFabric() {
-  draw("fabric", panels.fabric, (scene) => fabricView(scene, roomIn("fabric"), shownLink()),
-    fabricHeader(undefined));
+  draw(
+    "fabric",
+    panels.fabric,
+    (scene) => fabricView(scene, roomIn("fabric"), shownLink()),
+    fabricHeader(undefined),
+  );
   draw("cables", panels.fabric, cablesView, h("header", {}, h("h2", {}, "Cables")));
 }
 
 function drawHistory() {
-  draw("history", panels.link, (history) => historyView(history, roomIn("history"), live),
-    h("header", {}, h("h2", {}, "History of a link")));
+  draw(
+    "history",
+    panels.link,
+    (history) => historyView(history, roomIn("history"), live),
+    h("header", {}, h("h2", {}, "History of a link")),
+  );
 }
 
 function drawHeat() {
@@ -94,7 +106,9 @@ function drawHeat() {
 }
 
 function drawLists() {
-  draw("unobserved", panels.unobserved, (page) => unobservedView(page, filterOf("unobserved") !== ""));
+  draw("unobserved", panels.unobserved, (page) =>
+    unobservedView(page, filterOf("unobserved") !== ""),
+  );
   draw("agents", panels.agents, (page) => agentsView(page, filterOf("agents") !== ""));
 }
 
@@ -104,15 +118,45 @@ function drawAll() {
 
 /** @type {{[Route in Exclude<keyof Answers, "search">]: Panel<Route>}} */
 const panels = {
-  overview: new Panel("overview", () => ({}), () => (document.hidden ? 4 : 1), () => {
-    drawOverview();
-    tick();
-  }),
-  fabric: new Panel("fabric", () => selectedQuery(SCOPE), () => 1, drawFabric),
-  link: new Panel("link", historyQuery, () => Math.min(60, Number(chosenSeconds()) / 150) || 2, drawHistory),
-  heat: new Panel("heat", () => selectedQuery(HEAT), () => 3, drawHeat),
-  unobserved: new Panel("unobserved", () => listQuery("unobserved"), () => 3, drawLists),
-  agents: new Panel("agents", () => (live ? listQuery("agents") : undefined), () => 3, drawLists),
+  overview: new Panel(
+    "overview",
+    () => ({}),
+    () => (document.hidden ? 4 : 1),
+    () => {
+      drawOverview();
+      tick();
+    },
+  ),
+  fabric: new Panel(
+    "fabric",
+    () => selectedQuery(SCOPE),
+    () => 1,
+    drawFabric,
+  ),
+  link: new Panel(
+    "link",
+    historyQuery,
+    () => Math.min(60, Number(chosenSeconds()) / 150) || 2,
+    drawHistory,
+  ),
+  heat: new Panel(
+    "heat",
+    () => selectedQuery(HEAT),
+    () => 3,
+    drawHeat,
+  ),
+  unobserved: new Panel(
+    "unobserved",
+    () => listQuery("unobserved"),
+    () => 3,
+    drawLists,
+  ),
+  agents: new Panel(
+    "agents",
+    () => (live ? listQuery("agents") : undefined),
+    () => 3,
+    drawLists,
+  ),
 };
 
 /** Says whether what is on the page is still true. */
@@ -121,7 +165,9 @@ function drawFreshness() {
   const age = (performance.now() - freshAt) / 1000;
   const stale = live && !refusal?.wantsToken && (answer ? age > STALE_SECONDS : Boolean(refusal));
   const why = refusal?.message ?? "The hub has stopped updating its verdict.";
-  let warning = stale ? `${why}${answer ? ` This is how things stood at ${clock(answer.now)}.` : ""}` : "";
+  let warning = stale
+    ? `${why}${answer ? ` This is how things stood at ${clock(answer.now)}.` : ""}`
+    : "";
   if (!stale && answer && !answer.store_up) warning = "The hub cannot write to its database.";
   let pulse = stale ? "Stale" : "Live";
   if (stale && answer) pulse += ` for ${duration(age)}`;
@@ -182,7 +228,11 @@ function watchSignIn() {
   byId("sign-in").addEventListener("submit", (event) => {
     event.preventDefault();
     // A header cannot carry other characters, and the hub then refuses the token in its own way.
-    token.set(inputById("token").value.trim().replace(/[^ -~]/g, "?"));
+    token.set(
+      inputById("token")
+        .value.trim()
+        .replace(/[^ -~]/g, "?"),
+    );
     inputById("token").value = "";
     for (const panel of Object.values(panels)) panel.expire();
     tick();

@@ -51,13 +51,20 @@ export class Panel {
     try {
       const { answer, age } = await ask(this.#route, query);
       if (this.#pending !== ticket) return;
-      [this.answer, this.refusal, this.freshAt] = [answer, undefined, performance.now() - age * 1000];
+      [this.answer, this.refusal, this.freshAt] = [
+        answer,
+        undefined,
+        performance.now() - age * 1000,
+      ];
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       if (this.#pending !== ticket) return;
       this.refusal = error;
-      // What was last known stays up through an outage, but never as the answer to another question.
-      if (isNew || error.status !== 0) this.answer = this.#route === "overview" ? this.answer : undefined;
+      // What was last known stays up through an outage, under the warning that it is stale. A
+      // history may fail alone, with its database.
+      const wrong =
+        isNew || error.status === 404 || (this.#route === "link" && error.status === 503);
+      if (wrong && this.#route !== "overview") this.answer = undefined;
     }
     this.#pending = null;
     this.#changed();

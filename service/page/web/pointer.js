@@ -14,7 +14,10 @@ export function refreshTip() {
   const text = pointed?.element.isConnected && pointed.element.getAttribute("aria-label");
   tip.hidden = !text;
   if (!pointed || !text) return;
-  render(tip, text.split("\n").map((line, i) => h(i === 0 ? "strong" : "div", {}, line)));
+  render(
+    tip,
+    text.split("\n").map((line, i) => h(i === 0 ? "strong" : "div", {}, line)),
+  );
   const { x, y } = pointed;
   const room = document.documentElement.clientWidth - tip.offsetWidth - TIP_GAP;
   const above = y - tip.offsetHeight - TIP_GAP;

@@ -22,8 +22,13 @@ export function watchSearch() {
     else input.setAttribute("aria-activedescendant", `match-${active}`);
     render(list, [
       matches.map(({ name, kind, by }, i) =>
-        h("li", { id: `match-${i}`, role: "option", "aria-selected": `${i === active}` },
-          h("span", { class: "name" }, name), h("small", {}, by ? `${by} · ${kind}` : kind))),
+        h(
+          "li",
+          { id: `match-${i}`, role: "option", "aria-selected": `${i === active}` },
+          h("span", { class: "name" }, name),
+          h("small", {}, by ? `${by} · ${kind}` : kind),
+        ),
+      ),
       remark && h("li", { role: "presentation" }, h("small", {}, remark)),
     ]);
   }
@@ -32,7 +37,9 @@ export function watchSearch() {
   async function lookUp(text) {
     if (text !== input.value.trim()) return;
     try {
-      const { answer } = text ? await ask("search", { q: text }) : { answer: { total: 0, results: [] } };
+      const { answer } = text
+        ? await ask("search", { q: text })
+        : { answer: { total: 0, results: [] } };
       const more = answer.total - answer.results.length;
       matches = answer.results;
       remark = answer.total === 0 ? "Nothing matches." : more > 0 ? `and ${count(more)} more` : "";

@@ -30,14 +30,18 @@ export function keptValue(storage, key) {
   let value = "";
   try {
     value = window[storage].getItem(key) ?? "";
-  } catch { /* as above */ }
+  } catch {
+    /* as above */
+  }
   return {
     get: () => value,
     set(/** @type {string} */ next) {
       value = next;
       try {
         window[storage].setItem(key, next);
-      } catch { /* as above */ }
+      } catch {
+        /* as above */
+      }
     },
   };
 }
@@ -46,10 +50,12 @@ export const token = keptValue("sessionStorage", TOKEN_KEY);
 
 /** @param {Query} query */
 const parametersOf = (query) =>
-  Object.keys(query).sort().flatMap((name) => {
-    const value = query[name];
-    return value ? [[name, value]] : [];
-  });
+  Object.keys(query)
+    .sort()
+    .flatMap((name) => {
+      const value = query[name];
+      return value ? [[name, value]] : [];
+    });
 
 /**
  * As Query::key() in snapshot.cpp.
@@ -67,10 +73,18 @@ export const keyOf = (route, query) =>
  */
 function searchRecorded(answers, text) {
   const results = Object.entries(answers)
-    .filter(([key, scene]) => key.startsWith("fabric\t") && scene.kind !== "group" &&
-      scene.title.toLowerCase().includes(text.toLowerCase()))
-    .map(([, { title, kind }]) =>
-      ({ name: title, kind, by: "", scope: { [kind === "host" ? "host" : "first"]: title } }))
+    .filter(
+      ([key, scene]) =>
+        key.startsWith("fabric\t") &&
+        scene.kind !== "group" &&
+        scene.title.toLowerCase().includes(text.toLowerCase()),
+    )
+    .map(([, { title, kind }]) => ({
+      name: title,
+      kind,
+      by: "",
+      scope: { [kind === "host" ? "host" : "first"]: title },
+    }))
     .sort((a, b) => a.name.length - b.name.length || a.name.localeCompare(b.name));
   return { total: results.length, results: results.slice(0, 12) };
 }
@@ -83,9 +97,10 @@ function searchRecorded(answers, text) {
  */
 export async function ask(route, query) {
   if (recorded) {
-    const answer = route === "search"
-      ? searchRecorded(recorded.answers, query.q ?? "")
-      : recorded.answers[keyOf(route, query)];
+    const answer =
+      route === "search"
+        ? searchRecorded(recorded.answers, query.q ?? "")
+        : recorded.answers[keyOf(route, query)];
     if (!answer) throw new Refusal(404, "This file leaves that part out, to stay small.");
     return { answer, age: 0 };
   }

@@ -38,27 +38,52 @@ const statistic = (label, value, remark) =>
  */
 export function summaryView(overview, live) {
   const { status, summary } = overview;
-  const state = /** @type {const} */ (
-    { healthy: "healthy", degraded: "faulty", unknown: "unobserved" })[status];
+  const state = /** @type {const} */ ({
+    healthy: "healthy",
+    degraded: "faulty",
+    unknown: "unobserved",
+  })[status];
   const [sentence, remark] = verdictSentences(overview);
   const reporting = summary.agents - summary.silent_agents;
-  return h("div", { class: `verdict ${state}` },
-    h("div", { class: "statement" },
+  return h(
+    "div",
+    { class: `verdict ${state}` },
+    h(
+      "div",
+      { class: "statement" },
       h("div", { class: "emblem" }, icon(state)),
-      h("div", {},
-        h("p", { class: "status", role: "status" }, titled(status),
-          summary.findings > 0 && ` · ${countOf(summary.findings, "finding")}`),
+      h(
+        "div",
+        {},
+        h(
+          "p",
+          { class: "status", role: "status" },
+          titled(status),
+          summary.findings > 0 && ` · ${countOf(summary.findings, "finding")}`,
+        ),
         h("h1", {}, sentence),
-        remark && h("p", { class: "remark" }, remark))),
-    h("dl", { class: "statistics" },
+        remark && h("p", { class: "remark" }, remark),
+      ),
+    ),
+    h(
+      "dl",
+      { class: "statistics" },
       statistic("NICs", count(summary.nics)),
       statistic("Switches", count(summary.switches)),
-      statistic("Links observed", count(summary.links - summary.unobserved),
-        `of ${count(summary.links)}`),
+      statistic(
+        "Links observed",
+        count(summary.links - summary.unobserved),
+        `of ${count(summary.links)}`,
+      ),
       statistic("Flows", count(summary.flows)),
       statistic("Normal round trip", microseconds(summary.typical_rtt_us)),
       live
-        ? statistic("Agents reporting", summary.agents > 0 ? count(reporting) : UNKNOWN,
-          summary.agents > 0 && `of ${count(summary.agents)}`)
-        : statistic("Packets", count(summary.packets))));
+        ? statistic(
+            "Agents reporting",
+            summary.agents > 0 ? count(reporting) : UNKNOWN,
+            summary.agents > 0 && `of ${count(summary.agents)}`,
+          )
+        : statistic("Packets", count(summary.packets)),
+    ),
+  );
 }

@@ -13,11 +13,34 @@ import { badge, emptyState } from "./icons.js";
 function table(titles, figuresFrom, rows) {
   /** @param {number} column */
   const classOf = (column) => column >= figuresFrom && "figure";
-  return h("div", { class: "rows" }, h("table", {},
-    h("thead", {}, h("tr", {},
-      titles.map((title, i) => h("th", { scope: "col", class: classOf(i) }, title)))),
-    h("tbody", {}, rows.map((row) =>
-      h("tr", {}, row.map((cell, i) => h("td", { class: classOf(i) }, cell)))))));
+  return h(
+    "div",
+    { class: "rows" },
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          titles.map((title, i) => h("th", { scope: "col", class: classOf(i) }, title)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map((row) =>
+          h(
+            "tr",
+            {},
+            row.map((cell, i) => h("td", { class: classOf(i) }, cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** @param {Cable} cable */
@@ -25,8 +48,10 @@ const linkName = ({ link }) =>
   h("a", { class: "name", href: linkHref(link) }, `${link.from} → ${link.to}`);
 
 /** @param {Cable} cable */
-const portNames = ({ out, back }) =>
-  (out.port || back.port) && h("small", { class: "name" }, `${out.port || "?"} → ${back.port || "?"}`);
+function portNames({ out, back }) {
+  const words = [out.port && `from ${out.port}`, back.port && `into ${back.port}`];
+  return h("small", {}, words.filter(Boolean).join(" "));
+}
 
 /**
  * @param {Paged<unknown>} page
@@ -34,13 +59,24 @@ const portNames = ({ out, back }) =>
  */
 function pager({ total, offset, size, rows }, name) {
   /** @type {(title: string, to: number) => Element} */
-  const step = (title, to) => h("a", {
-    class: "button",
-    href: to >= 0 && to < total && hrefTo({ [name]: to > 0 ? `${to}` : undefined }),
-  }, title);
-  return total > size && h("nav", { class: "caption spread", "aria-label": "Pages" },
-    h("span", {}, `${count(offset + 1)} to ${count(offset + rows.length)} of ${count(total)}`),
-    h("span", {}, step("Previous", offset - size), step("Next", offset + size)));
+  const step = (title, to) =>
+    h(
+      "a",
+      {
+        class: "button",
+        href: to >= 0 && to < total && hrefTo({ [name]: to > 0 ? `${to}` : undefined }),
+      },
+      title,
+    );
+  return (
+    total > size &&
+    h(
+      "nav",
+      { class: "caption spread", "aria-label": "Pages" },
+      h("span", {}, `${count(offset + 1)} to ${count(offset + rows.length)} of ${count(total)}`),
+      h("span", {}, step("Previous", offset - size), step("Next", offset + size)),
+    )
+  );
 }
 
 /** @param {Scene} scene */
@@ -60,9 +96,18 @@ export function cablesView({ kind, title, cables }) {
     ];
   });
   return [
-    h("header", {}, h("h2", {}, kind === "fabric" || kind === "group" ? "Worst cables" : "Cables",
-      title && [" of ", h("span", { class: "name" }, title)])),
-    rows.length > 0 ? table(["Link", "State", "Added delay", "Loss"], 2, rows)
+    h(
+      "header",
+      {},
+      h(
+        "h2",
+        {},
+        kind === "fabric" || kind === "group" ? "Worst cables" : "Cables",
+        title && [" of ", h("span", { class: "name" }, title)],
+      ),
+    ),
+    rows.length > 0
+      ? table(["Link", "State", "Added delay", "Loss"], 2, rows)
       : emptyState("No cable is known."),
   ];
 }
@@ -77,8 +122,11 @@ export function unobservedView(page, filtered) {
   }
   return [
     h("p", { class: "caption lead" }, "Too few packets crossed these to call them healthy or bad."),
-    table(["Link", "The way back"], 2,
-      page.rows.map((cable) => [[linkName(cable), portNames(cable)], badge(cable.back.state)])),
+    table(
+      ["Link", "The way back"],
+      2,
+      page.rows.map((cable) => [[linkName(cable), portNames(cable)], badge(cable.back.state)]),
+    ),
     pager(page, "unobserved"),
   ];
 }
@@ -89,19 +137,46 @@ export function unobservedView(page, filtered) {
  */
 export function agentsView(page, filtered) {
   if (page.total === 0) {
-    return emptyState(filtered ? "No agent matches."
-      : ["No agent has reported. On each host, run ", h("code", {}, "graylink agent --hub URL"), "."]);
+    return emptyState(
+      filtered
+        ? "No agent matches."
+        : [
+            "No agent has reported. On each host, run ",
+            h("code", {}, "graylink agent --hub URL"),
+            ".",
+          ],
+    );
   }
-  const states = /** @type {const} */ ({ reporting: "healthy", troubled: "possible", silent: "faulty" });
+  const states = /** @type {const} */ ({
+    reporting: "healthy",
+    troubled: "possible",
+    silent: "faulty",
+  });
   return [
-    table(["Host", "State", "NICs", "CPU", "Memory", "Version"], 2, page.rows.map((agent) => [
-      [h("a", { class: "name", href: agent.nics > 0 && scopeHref({ host: agent.host }) }, agent.host),
-        agent.problems.map((problem) => h("small", {}, problem))],
-      [badge(states[agent.state], titled(agent.state)),
-        agent.state === "silent" && h("small", {}, `for ${duration(agent.quiet_s)}`),
-        Boolean(agent.spooled_bytes) && h("small", {}, `${byteSize(agent.spooled_bytes)} spooled`)],
-      count(agent.nics), percent(agent.cpu_ratio), byteSize(agent.resident_bytes), agent.version,
-    ])),
+    table(
+      ["Host", "State", "NICs", "CPU", "Memory", "Version"],
+      2,
+      page.rows.map((agent) => [
+        [
+          h(
+            "a",
+            { class: "name", href: agent.nics > 0 && scopeHref({ host: agent.host }) },
+            agent.host,
+          ),
+          agent.problems.map((problem) => h("small", {}, problem)),
+        ],
+        [
+          badge(states[agent.state], titled(agent.state)),
+          agent.state === "silent" && h("small", {}, `for ${duration(agent.quiet_s)}`),
+          Boolean(agent.spooled_bytes) &&
+            h("small", {}, `${byteSize(agent.spooled_bytes)} spooled`),
+        ],
+        count(agent.nics),
+        percent(agent.cpu_ratio),
+        byteSize(agent.resident_bytes),
+        agent.version,
+      ]),
+    ),
     pager(page, "agents"),
   ];
 }
