@@ -9,6 +9,7 @@ from testbed.fabric import PROGRAM, ROOT, Fault, finish, running_fabric
 from testbed.scoring import mistakes
 
 RECORDING = ROOT / "build" / "demo.jsonl"
+PAGE = ROOT / "build" / "demo.html"
 
 
 def say(text: str) -> None:
@@ -23,7 +24,8 @@ def main() -> int:
                 "slow, and graylink is not told which")
             say(f"running `graylink check` on each of {len(fabric.hosts)} hosts")
             outcome = finish(fabric.start_check("--topology", str(fabric.topology_file),
-                                                "--record", str(RECORDING), show_progress=True))
+                                                "--record", str(RECORDING), "--html", str(PAGE),
+                                                show_progress=True))
     print(f"\n{outcome.stdout}", flush=True)
     if outcome.statuses[0] == 2:
         return 1
@@ -32,6 +34,7 @@ def main() -> int:
     wrong = mistakes(json.loads(replay.stdout), [fault])
     print(f"The fault was: {fault}. graylink {', '.join(wrong) or 'named it'}.")
     print(f"To see the verdict again: build/graylink diagnose {RECORDING.relative_to(ROOT)}")
+    print(f"To see it drawn: open {PAGE.relative_to(ROOT)} in a browser")
     return 1 if wrong else 0
 
 

@@ -14,8 +14,11 @@ def in_vm():
 
 
 def test_the_demo_names_the_link_that_it_slowed():
+    page = harness.ROOT / "build" / "demo.html"
+    page.unlink(missing_ok=True)
     demo = subprocess.run(["scripts/demo.sh"], stdout=subprocess.PIPE, text=True, timeout=120)
     assert demo.returncode == 0 and "graylink named it" in demo.stdout, demo.stdout
+    assert '"status":"degraded"' in page.read_text()
 
 
 def test_on_the_pair_loss_has_a_direction():
