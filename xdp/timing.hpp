@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/evidence.hpp"
+#include "xdp/samples.hpp"
 
 namespace graylink::xdp {
 
