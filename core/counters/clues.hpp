@@ -28,8 +28,7 @@ void add_transport(const Ports& ports, std::vector<Finding>& clues,
 bool is_paused(const PortView& port);
 bool is_pausing(const PortView& port);
 
-// The share of a NIC's arriving packets that the fabric marked as congested.
-std::optional<double> marked_share(const PortView& port);
-constexpr double kHeavyMarking = 0.02;
+// The share of packets marked as congested: of those that reach a NIC, or that a switch port sends.
+double marked_share(const PortView& port);
 
 }  // namespace graylink::clues

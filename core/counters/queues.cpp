@@ -18,6 +18,7 @@ constexpr double kHeldUpFramesPerSecond = 1000;
 constexpr double kStuckShare = 0.8;
 
 constexpr double kLeastMarks = 100;
+constexpr double kHeavyMarking = 0.005;
 constexpr double kLeastDiscards = 5;
 
 double share_of_time(const PortView& port, Count microseconds) {
@@ -89,21 +90,22 @@ bool is_pausing(const PortView& port) {
   return is_held_up(port, Count::pause_sent_us, Count::pauses_sent);
 }
 
-std::optional<double> marked_share(const PortView& port) {
+double marked_share(const PortView& port) {
   const Counts& counts = port.recent;
-  if (!counts.has(Count::ecn_marks) && !counts.has(Count::cnp_sent)) return std::nullopt;
   const double marks = std::max(counts[Count::ecn_marks], counts[Count::cnp_sent]);
-  return marks < kLeastMarks ? 0 : marks / std::max(marks, counts[Count::rx_packets]);
+  const double packets = counts[port.is_nic() ? Count::rx_packets : Count::tx_packets];
+  return marks < kLeastMarks ? 0 : marks / std::max(marks, packets);
 }
 
 void add_queues(const Ports& ports, std::vector<Finding>& clues) {
   add_storms(ports, clues);
   for (const PortView& port : ports.all()) {
-    if (const double share = marked_share(port).value_or(0); share >= kHeavyMarking) {
-      clues.push_back(
-          ports.finding(port, Side::inbound, Symptom::delay, Cause::congestion, kHint,
-                        fmt::format("{} of the packets that reach {} are marked as congested",
-                                    format_percent(share), ports.name_of(port))));
+    if (const double share = marked_share(port); share >= kHeavyMarking) {
+      clues.push_back(ports.finding(
+          port, port.is_nic() ? Side::inbound : Side::outbound, Symptom::delay, Cause::congestion,
+          kHint,
+          fmt::format("{} of the packets that {} {} are marked as congested", format_percent(share),
+                      port.is_nic() ? "reach" : "leave", ports.name_of(port))));
     }
     if (const double discards = port.recent[Count::tx_discards]; discards >= kLeastDiscards) {
       clues.push_back(

@@ -90,6 +90,24 @@ double pcie_gts(const PortView& port) {
   return pcie && port.state().up.value_or(true) ? pcie->gts * pcie->width : 0;
 }
 
+// Whether the device at the other end accounts for a port's rate: a switch of an older kind, or a
+// NIC that is judged among its own siblings.
+bool is_set_by_peer(const Ports& ports, const PortView& port, double gbps) {
+  if (!port.inbound) return false;
+  const FlowTable& table = ports.table();
+  const NodeId peer = table.router->tail(*port.inbound);
+  if (table.router->is_nic(peer)) return !port.is_nic() && ports.of_nic(peer) != nullptr;
+  size_t slow = 0;
+  size_t fast = 0;
+  for (const LinkId link : table.fabric->links_from(peer)) {
+    const PortView* end =
+        ports.at_head(link) != nullptr ? ports.at_head(link) : ports.at_tail(link);
+    if (end == nullptr || link == *port.inbound) continue;
+    ++(kSlower * port_gbps(*end) > gbps ? fast : slow);
+  }
+  return slow > 0 && fast == 0;
+}
+
 std::optional<std::string> why_slow(const Ports& ports, const Siblings& siblings,
                                     const PortView& port) {
   const double gbps = port_gbps(port);
@@ -102,7 +120,8 @@ std::optional<std::string> why_slow(const Ports& ports, const Siblings& siblings
                : std::nullopt;
   }
   const auto usual = siblings.faster_than(port, gbps);
-  return usual ? std::optional(fmt::format("and its siblings at {:g}", *usual)) : std::nullopt;
+  if (!usual || is_set_by_peer(ports, port, gbps)) return std::nullopt;
+  return fmt::format("and its siblings at {:g}", *usual);
 }
 
 void add_declared(const Topology& fabric, std::vector<Finding>& clues) {

@@ -7,16 +7,21 @@
 #include <fmt/core.h>
 
 #include "core/counters/clues.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 
 namespace graylink::clues {
 namespace {
 
 constexpr double kLeastEvents = 15;
-constexpr double kLeastRatio = 5e-4;
+// Healthy paths lose some too, and their ratios differ. A fault stands well above the quietest.
+constexpr double kLeastRatio = 1e-3;
+constexpr double kFaultOverBackground = 8;
+constexpr double kLossyOverBackground = 3;
 constexpr double kLeastShareOfWorst = 0.08;  // a NIC with fewer events than this has stray ones
 constexpr double kAgreement = 0.5;           // between the sums of gaps and of NAKs
-constexpr size_t kMostNics = 24;             // on each side, that are weighed
+constexpr size_t kLeastForBackground = 12;
+constexpr size_t kMostNics = 24;  // on each side, that are weighed
 
 constexpr double kSwitchOverLinkPrior = 0.2;
 constexpr double kMissedAnyway = 0.01;
@@ -37,6 +42,7 @@ struct Side {
   std::vector<End> clean;  // the busiest first
   double events = 0;       // of the lossy
   double packets = 0;
+  double background = 0;  // the ratio of a quiet NIC
 
   Side(const Ports& ports, Count event, Count traffic) {
     for (const PortView& port : ports.all()) {
@@ -45,9 +51,19 @@ struct Side {
         clean.push_back({&port, port.recent[event], port.recent[traffic]});
       }
     }
-    const double worst = clean.empty() ? 0 : std::ranges::max(clean, {}, &End::events).events;
+    std::vector<double> ratios;
+    double worst = 0;
+    for (const End& end : clean) {
+      if (end.packets >= 1 / kLeastRatio) ratios.push_back(end.ratio());
+    }
+    std::ranges::sort(ratios);
+    background = ratios.size() < kLeastForBackground ? 0 : quantile(ratios, 0.25);
+    const auto excess = [&](const End& end) {
+      return end.events - kLossyOverBackground * background * end.packets;
+    };
+    for (const End& end : clean) worst = std::max(worst, excess(end));
     std::erase_if(clean, [&](const End& end) {
-      if (end.events < std::max(3.0, kLeastShareOfWorst * worst)) return false;
+      if (excess(end) < std::max(3.0, kLeastShareOfWorst * worst)) return false;
       lossy.push_back(end);
       events += end.events;
       packets += end.packets;
@@ -175,7 +191,7 @@ class Locator {
                              : Suspect::of_node(fabric, place.second));
       clue.confidence += suspects.back().probability = kSure * weight / total;
     }
-    if (suspects.empty()) return std::nullopt;
+    if (best == 0) return std::nullopt;
     std::ranges::stable_sort(suspects, std::greater(), &Suspect::probability);
     clue.suspect = suspects.front();
     clue.alternatives.assign(suspects.begin() + 1, suspects.end());
@@ -208,8 +224,9 @@ bool stands_out(const Side& own, const Side& other) {
   const End& worst = own.lossy[0];
   const double others = (own.events - worst.events) / std::max(own.packets - worst.packets, 1.0);
   return worst.events >= kLeastEvents && worst.ratio() > 4 * others &&
-         std::ranges::count_if(other.lossy,
-                               [&](const End& end) { return end.events > worst.events / 2; }) <= 1;
+         other.lossy.size() <= kMostNics && std::ranges::count_if(other.lossy, [&](const End& end) {
+                                              return end.events > worst.events / 2;
+                                            }) <= 1;
 }
 
 }  // namespace
@@ -219,8 +236,9 @@ void add_transport(const Ports& ports, std::vector<Finding>& clues,
   const Side senders(ports, Count::naks_received, Count::tx_packets);
   const Side receivers(ports, Count::gaps_seen, Count::rx_packets);
   const auto is_notable = [](const Side& side) {
-    return side.events >= kLeastEvents && std::ranges::any_of(side.lossy, [](const End& end) {
-             return end.ratio() >= kLeastRatio;
+    return side.events >= kLeastEvents && std::ranges::any_of(side.lossy, [&](const End& end) {
+             return end.events >= kLeastEvents / 2 &&
+                    end.ratio() >= std::max(kLeastRatio, kFaultOverBackground * side.background);
            });
   };
   if (!is_notable(senders) && !is_notable(receivers)) return;
@@ -232,12 +250,14 @@ void add_transport(const Ports& ports, std::vector<Finding>& clues,
   // If the sums disagree, the other ends of some connections are not among the evidence.
   if (std::min(senders.events, receivers.events) >=
       kAgreement * std::max(senders.events, receivers.events)) {
-    keep(Locator(ports, senders, receivers).locate(true, true));
+    if (std::max(senders.lossy.size(), receivers.lossy.size()) <= kMostNics) {
+      keep(Locator(ports, senders, receivers).locate(true, true));
+    }
     const bool is_one_place = clues.size() > before;
-    if (!is_one_place && stands_out(receivers, senders)) {
+    if (!is_one_place && is_notable(receivers) && stands_out(receivers, senders)) {
       keep(Locator(ports, senders, receivers.worst_alone()).locate(false, true));
     }
-    if (!is_one_place && stands_out(senders, receivers)) {
+    if (!is_one_place && is_notable(senders) && stands_out(senders, receivers)) {
       keep(Locator(ports, senders.worst_alone(), receivers).locate(true, false));
     }
   }

@@ -25,13 +25,13 @@ constexpr double kCorrelation = 0.7;
 constexpr double kSoftwareCorrelation = 0.3;
 
 constexpr double kLeastFaultUs = 1.25;
-constexpr double kLeastQueueUs = 5;
+constexpr double kLeastQueueUs = 2.5;
 // These are fractions of the normal round trip. With software stamps, healthy flows differ by the
 // CPUs at their ends.
 constexpr double kLeastScale = 0.015;
 constexpr double kLeastFault = 0.1;
 constexpr double kLeastSoftwareFault = 0.5;
-constexpr double kLeastQueue = 0.5;
+constexpr double kLeastQueue = 0.2;
 constexpr double kLeastSoftwareQueue = 4;
 constexpr double kFastRoundTripUs = 20;  // up to here, a fault of kLeastFaultUs must still show
 
@@ -92,6 +92,13 @@ DelayModel::DelayModel(const Window& window, Measure measure, std::span<const By
   weigh_samples(window);
 }
 
+// A queue that is full for only a part of the time moves no median, and makes many packets late.
+float DelayModel::time_of(const Tally& tally) const {
+  if (measure_ == Measure::low) return tally.low_us;
+  return tally.software_clock ? tally.spread_us
+                              : std::max(tally.spread_us, tally.late_us * tally.late / tally.timed);
+}
+
 void DelayModel::group(const Window& window, std::span<const BySize<float>> cables) {
   const FlowTable& table = window.table();
   const float least_timed = measure_ == Measure::low ? 1 : kLeastTimedForSpread;
@@ -114,8 +121,7 @@ void DelayModel::group(const Window& window, std::span<const BySize<float>> cabl
       if (peers.members <= kMostSampled) peers.sample.emplace_back();
       if (slot < kMostSampled) peers.sample[slot] = static_cast<uint32_t>(trials_.size());
       const float added = id < cables.size() ? cables[id][size] : 0;
-      terms[size] = {entry->second,
-                     (measure_ == Measure::low ? tally.low_us : tally.spread_us) - added, added};
+      terms[size] = {entry->second, time_of(tally) - added, added};
     }
     if (terms[kSmall].peers == kNone && terms[kLarge].peers == kNone) continue;
     add_trial({.flow = id});
@@ -126,26 +132,28 @@ void DelayModel::group(const Window& window, std::span<const BySize<float>> cabl
 void DelayModel::weigh_samples(const Window& window) {
   const std::vector<Flow>& flows = window.table().flows;
   double largest = 0;
-  const Peers* commonest = nullptr;
+  size_t most_members = 0;
   for (Peers& peers : peers_) {
     if (peers.members < kLeastPeers) continue;
-    const auto usual = [&](float Tally::* field) {
+    const auto usual = [&](float Tally::* field, double share = 0.5) {
       std::vector<double> values;
       values.reserve(peers.sample.size());
       for (const uint32_t trial : peers.sample)
         values.push_back(window[trials_[trial].flow][peers.size].*field);
-      return median(std::move(values));
+      const auto chosen =
+          values.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(values.size()));
+      std::ranges::nth_element(values, chosen);
+      return *chosen;
     };
     peers.round_trip = usual(&Tally::low_us);
     peers.usual_spread = usual(&Tally::spread_us);
     peers.usual_responder = usual(&Tally::responder_us);
     peers.usual_prober = usual(&Tally::prober_us);
     largest = std::max<double>(largest, flows[trials_[peers.sample[0]].flow].bytes[peers.size]);
-    if (commonest == nullptr || peers.members > commonest->members) commonest = &peers;
-  }
-  if (commonest != nullptr) {
-    typical_ = commonest->round_trip;
-    typical_spread_ = commonest->usual_spread;
+    if (peers.members <= most_members) continue;
+    most_members = peers.members;
+    typical_ = peers.round_trip;
+    calm_spread_ = usual(&Tally::spread_us, peers.software_clock ? 0.5 : 0.1);
   }
 
   for (size_t id = 0; id < trials_.size(); ++id) {
@@ -156,7 +164,8 @@ void DelayModel::weigh_samples(const Window& window) {
       const Peers& peers = peers_[term.peers];
       const Tally& tally = window[trial.flow][size];
       const uint32_t bytes = flows[trial.flow].bytes[size];
-      const double spread = std::max<double>(tally.spread_us, peers.usual_spread);
+      const double spread = std::max({measure_ == Measure::low ? 0.0 : 1.5 * term.time,
+                                      double{tally.spread_us}, peers.usual_spread});
       // A host that is slow where it can be timed may be as slow where it cannot.
       const double slow_host = std::max({0.0, tally.responder_us - 2 * peers.usual_responder,
                                          tally.prober_us - 2 * peers.usual_prober});
@@ -234,8 +243,7 @@ double DelayModel::healthy_us(size_t trial, size_t size) const {
 
 double DelayModel::vote(size_t trial, size_t size, const Tally& part, double effect) const {
   if (part.timed == 0) return 0;
-  const double time = measure_ == Measure::low ? part.low_us : part.spread_us;
-  return time - healthy_us(trial, size) > effect / 2 ? 1 : -1;
+  return time_of(part) - healthy_us(trial, size) > effect / 2 ? 1 : -1;
 }
 
 Signal DelayModel::signal(size_t trial, const Effect& effect) const {
@@ -351,7 +359,7 @@ bool DelayModel::calibrate(const Effects& effects) {
 
 double DelayModel::floor_of(const Peers& peers) const {
   const double normal = std::abs(peers.normal);
-  if (measure_ == Measure::spread) {
+  if (measure_ == Measure::waiting) {
     return std::max(
         {kLeastQueueUs, kQueueOverNormal * normal,
          (peers.software_clock ? kLeastSoftwareQueue : kLeastQueue) * peers.round_trip});

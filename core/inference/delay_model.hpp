@@ -13,8 +13,8 @@ namespace graylink::inference {
 class DelayModel final : public Model {
  public:
   enum class Measure {
-    low,     // a low quantile of the round trips, which queues and busy CPUs rarely move
-    spread,  // from there to their median, which only queues and busy CPUs move
+    low,      // a low quantile of the round trips, which queues and busy CPUs rarely move
+    waiting,  // what the others take beyond that, which only queues and busy CPUs move
   };
 
   // `cables` is what each flow's cables add to a round trip, for as many flows as that is known.
@@ -39,9 +39,9 @@ class DelayModel final : public Model {
   size_t peer_groups() const { return peers_.size(); }
   double sampling_variance(size_t trial, size_t size) const { return terms_[trial][size].variance; }
 
-  // Of a typical flow: the round trip, and how far its median lies above that.
+  // The round trip of a typical flow, and how far the median of a calm one lies above its own.
   std::optional<double> typical_us() const;
-  double typical_spread_us() const { return typical_spread_; }
+  double calm_spread_us() const { return calm_spread_; }
 
  private:
   struct Peers {
@@ -64,6 +64,7 @@ class DelayModel final : public Model {
     float variance = 0;
   };
 
+  float time_of(const Tally& tally) const;
   void group(const Window& window, std::span<const BySize<float>> cables);
   void weigh_samples(const Window& window);
   std::vector<double> sorted_times(const Peers& peers) const;
@@ -81,7 +82,7 @@ class DelayModel final : public Model {
   double floor_ = 0;
   double odd_share_ = 0;
   double typical_ = 0;
-  double typical_spread_ = 0;
+  double calm_spread_ = 0;
 };
 
 }  // namespace graylink::inference

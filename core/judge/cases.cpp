@@ -190,7 +190,8 @@ void describe_delay(Case& c, const Witnesses& seen, const Group& clear, double t
 }  // namespace
 
 bool Case::convicts() const {
-  return finding.confidence >= kLeastConfidence && (flows.empty() || witnesses >= kLeastWitnesses);
+  return finding.confidence >= kLeastConfidence && !is_faint &&
+         (flows.empty() || witnesses >= kLeastWitnesses);
 }
 
 std::vector<Case> loss_cases(const Window& window, const Incidence& incidence,
@@ -203,7 +204,7 @@ std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
   return cases_of(
       window, incidence, delay, Symptom::delay,
       [&](Case& c, const inference::Fault& fault, const Witnesses& seen, const Group& clear) {
-        const double usual = delay.model.typical_spread_us();
+        const double usual = delay.model.calm_spread_us();
         const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
         c.is_queue = !c.finding.large_packets &&
                      added > std::max(kQueueVariation * fault.magnitude, 3 * usual);
@@ -213,13 +214,16 @@ std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
 }
 
 std::vector<Case> queue_cases(const Window& window, const Incidence& incidence,
-                              const inference::DelayAnalysis& spread) {
+                              const inference::DelayAnalysis& waiting) {
   return cases_of(
-      window, incidence, spread, Symptom::delay,
+      window, incidence, waiting, Symptom::delay,
       [&](Case& c, const inference::Fault& fault, const Witnesses& seen, const Group& clear) {
         c.is_queue = true;
+        const double median_us = typical(window, c.flows, &Tally::spread_us, &Tally::timed) -
+                                 waiting.model.calm_spread_us();
+        c.is_faint = median_us < std::max(2 * waiting.model.floor(), fault.magnitude / 2);
         c.finding.added_delay_us = fault.magnitude;
-        describe_delay(c, seen, clear, spread.model.typical_us().value_or(0));
+        describe_delay(c, seen, clear, waiting.model.typical_us().value_or(0));
       });
 }
 

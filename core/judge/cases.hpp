@@ -20,7 +20,8 @@ struct Case {
   size_t analysis = 0;          // tells the cases of one search from those of another
   size_t agreeing = 1;          // how many searches found it
 
-  bool is_queue = false;      // the delay varies from packet to packet
+  bool is_queue = false;  // the delay varies from packet to packet
+  bool is_faint = false;  // and spares most packets, so it is congestion only if counters say so
   bool is_selective = false;  // only some 5-tuples feel it
   bool spares_small = false;  // altogether
   bool in_outages = false;
@@ -35,7 +36,7 @@ std::vector<Case> loss_cases(const Window& window, const inference::Incidence& i
 std::vector<Case> delay_cases(const Window& window, const inference::Incidence& incidence,
                               const inference::DelayAnalysis& delay);
 std::vector<Case> queue_cases(const Window& window, const inference::Incidence& incidence,
-                              const inference::DelayAnalysis& spread);
+                              const inference::DelayAnalysis& waiting);
 std::vector<Case> sprayed_delay_cases(const Window& window, const inference::Incidence& incidence,
                                       const inference::LossAnalysis& late);
 

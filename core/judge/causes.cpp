@@ -19,6 +19,7 @@ constexpr double kWeakHint = 3;
 // the packets on the link, and the flows only some.
 constexpr double kExplainingShare = 0.3;
 constexpr double kFull = 0.8;  // of a link's rate
+constexpr double kOftenFull = 0.5;
 constexpr double kHeavyOverUsual = 5;
 
 bool is_sure(const Finding& clue) {
@@ -85,6 +86,8 @@ class Causes {
   void decide_delay(Case& c) const {
     Finding& finding = c.finding;
     const Suspect::Kind kind = finding.suspect.kind;
+    if (c.is_faint)
+      c.is_faint = finding.cause != Cause::congestion && !shows_congestion(finding, kOftenFull);
     if (finding.cause == Cause::undetermined) {
       if (finding.large_packets) {
         finding.cause = Cause::reduced_rate;
@@ -92,7 +95,7 @@ class Causes {
         finding.cause = Cause::slow_host;
       } else {
         finding.cause =
-            c.is_queue || shows_congestion(finding) ? Cause::congestion : Cause::added_delay;
+            c.is_queue || shows_congestion(finding, kFull) ? Cause::congestion : Cause::added_delay;
       }
     }
     if (finding.cause == Cause::congestion && kind == Suspect::Kind::link && c.convicts())
@@ -142,7 +145,7 @@ class Causes {
                                });
   }
 
-  bool shows_congestion(Finding& finding) const {
+  bool shows_congestion(Finding& finding, double least_load) const {
     if (finding.suspect.kind != Suspect::Kind::link) return false;
     for (const LinkId link : links_into(*table_.fabric, finding)) {
       const PortView* sender = ports_.at_tail(link);
@@ -150,7 +153,7 @@ class Causes {
       const double capacity =
           sender->state().rate_gbps.value_or(0) * 1e9 / 8 * sender->recent.seconds;
       const double load = capacity > 0 ? sender->recent[Count::tx_bytes] / capacity : 0;
-      if (load >= kFull) {
+      if (load >= least_load) {
         finding.evidence.push_back(fmt::format("{} sends at {} of its rate",
                                                ports_.name_of(*sender),
                                                format_percent(std::min(load, 1.0))));

@@ -114,7 +114,7 @@ void Inquiry::examine_load(const Window& window) {
   auto queues = beside(table_, [&] {
     return queue_cases(
         window, incidence_,
-        DelayAnalysis(DelayModel(window, DelayModel::Measure::spread), incidence_, delay_hints_));
+        DelayAnalysis(DelayModel(window, DelayModel::Measure::waiting), incidence_, delay_hints_));
   });
   file(slow_hosts(window));
   if (table_.router->fans().size() > table_.fabric->link_count()) {
@@ -152,6 +152,7 @@ std::vector<Case> Inquiry::conclude(const Window& whole, std::span<const Absence
   drop_consequences(cases_, ports_);
   // Probes that only one agent failed to answer tell of a restart or a stall, and of no link.
   std::erase_if(cases_, [&](const Case& c) {
+    if (c.is_faint) return true;
     if (!c.of_agent || c.finding.symptom != Symptom::loss) return false;
     if (c.convicts()) {
       summary_.notes.push_back(

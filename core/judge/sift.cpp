@@ -120,7 +120,9 @@ void drop_repeats(std::vector<Case>& cases) {
     if (c.is_selective && is_outdone_by_parts(c, cases)) c.gain = 0;
   }
   std::ranges::stable_sort(cases, std::greater(), [](const Case& c) {
-    return std::tuple(c.convicts(), !c.is_queue, c.gain);
+    // A slowed link also makes packets queue, and its rate is the better account of that.
+    const bool is_slowed = c.finding.symptom == Symptom::delay && c.finding.large_packets;
+    return std::pair(c.convicts(), is_slowed ? 2 * c.gain : c.gain);
   });
   std::vector<Case> kept;
   absl::flat_hash_map<std::pair<Family, uint32_t>, size_t> claimed;  // flows, by which analysis
