@@ -132,6 +132,7 @@ void describe_loss(Case& c, const inference::Fault& fault, const Witnesses& seen
   const bool is_brief =
       course.began && course.ended && *course.ended - *course.began <= kLongestSingleFlap;
   c.lost = seen.over.lost + seen.maybe.lost + seen.small.lost;
+  c.is_cut = course.lost_in_outages > course.lost / 2 && !c.is_selective && !c.spares_small;
   c.in_outages = course.outages > 1 || (course.outages == 1 && (is_brief || !course.ended));
   // The window that it was fitted in may be longer or shorter than the fault.
   const bool came_or_went = (course.began || course.ended || c.in_outages) && course.lost > 0;

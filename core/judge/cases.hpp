@@ -24,8 +24,9 @@ struct Case {
   bool is_faint = false;  // and spares most packets, so it is congestion only if counters say so
   bool is_selective = false;  // only some 5-tuples feel it
   bool spares_small = false;  // altogether
-  bool in_outages = false;
-  bool of_agent = false;  // only the probes that a host should answer feel it
+  bool is_cut = false;        // most of its loss came when next to nothing got through
+  bool in_outages = false;    // and those times came and went
+  bool of_agent = false;      // only the probes that a host should answer feel it
 
   bool convicts() const;
 };

@@ -190,12 +190,18 @@ void drop_illusions(std::vector<Case>& cases, const FlowTable& table,
 
 void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
   drop_if(cases, [&](const Case& c, const Case& cause) {
-    return is_caused_by_host(c, cause, ports.table()) || is_pause_victim(c, cause, ports);
+    const std::optional<NodeId> nic = nic_at(*ports.table().router, cause.finding.suspect);
+    const bool is_its_cable =
+        c.of_agent && nic && family_of(c) == family_of(cause) &&
+        ports.table().hosts[ports.table().host_of[*nic]].name == c.finding.suspect.name;
+    return is_its_cable || is_caused_by_host(c, cause, ports.table()) ||
+           is_pause_victim(c, cause, ports);
   });
 
   // A cable goes down in both directions, and negotiates one rate for both.
   const auto is_of_cable = [](const Case& c) {
-    return c.convicts() && (c.finding.cause == Cause::flap || c.finding.symptom == Symptom::rate);
+    return c.convicts() &&
+           (c.finding.cause == Cause::flap || c.is_cut || c.finding.symptom == Symptom::rate);
   };
   for (size_t i = 0; i < cases.size(); ++i) {
     const auto twin = std::find_if(

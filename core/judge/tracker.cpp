@@ -24,6 +24,13 @@ bool is_about(const Finding& a, const Finding& b) {
   return family_of(a.symptom) == family_of(b.symptom) && (same_cable || overlap(a, b));
 }
 
+// As the evidence grows, a link's fault may turn out to be its switch's or its NIC's, or the
+// reverse.
+bool is_part_of(const Suspect& link, const Suspect& node) {
+  return link.kind == Suspect::Kind::link && node.kind != Suspect::Kind::link &&
+         (link.from == node.name || link.to == node.name);
+}
+
 bool is_over(const Case& c) {
   const Finding& finding = c.finding;
   if (!finding.ended || finding.cause == Cause::flap) return false;
@@ -82,28 +89,51 @@ void Tracker::support(Entry& entry, const Case& c, double now, Changes& changes)
   }
 }
 
+// Each case's entry: its own suspect's, else one that it overlaps, else one next to it.
+std::vector<std::optional<size_t>> Tracker::match(std::span<const Case> cases) const {
+  std::vector<std::optional<size_t>> matches(cases.size());
+  std::vector<bool> is_taken(entries_.size());
+  const auto pair_up = [&](auto fits) {
+    for (size_t c = 0; c < cases.size(); ++c) {
+      for (size_t e = 0; e < entries_.size() && !matches[c] && !is_over(cases[c]); ++e) {
+        const Finding& held = entries_[e].finding;
+        if (is_taken[e] || entries_[e].is_lost ||
+            family_of(held.symptom) != family_of(cases[c].finding.symptom) ||
+            !fits(held, cases[c])) {
+          continue;
+        }
+        matches[c] = e;
+        is_taken[e] = true;
+      }
+    }
+  };
+  pair_up(
+      [](const Finding& held, const Case& c) { return is_same(held.suspect, c.finding.suspect); });
+  pair_up([](const Finding& held, const Case& c) { return is_about(held, c.finding); });
+  pair_up([](const Finding& held, const Case& c) {
+    return c.convicts() && (is_part_of(held.suspect, c.finding.suspect) ||
+                            is_part_of(c.finding.suspect, held.suspect));
+  });
+  return matches;
+}
+
 Tracker::Changes Tracker::update(std::span<const Case> cases, double now) {
   std::erase_if(closed_,
                 [&](const Closed& earlier) { return now - earlier.when > kRelapseSeconds; });
   Changes changes;
-  std::vector<bool> is_matched(entries_.size());
-  for (const Case& c : cases) {
+  const std::vector<std::optional<size_t>> matches = match(cases);
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Case& c = cases[i];
     if (is_over(c)) continue;
-    // Its own suspect's entry, else one that it overlaps.
-    std::optional<size_t> match;
-    for (size_t i = 0; i < is_matched.size(); ++i) {
-      if (is_matched[i] || entries_[i].is_lost || !is_about(entries_[i].finding, c.finding))
-        continue;
-      if (!match || is_same(entries_[i].finding.suspect, c.finding.suspect)) match = i;
-    }
-    const bool is_open = match && entries_[*match].finding.id != 0;
+    const std::optional<size_t> held = matches[i];
+    const bool is_open = held && entries_[*held].finding.id != 0;
     if (!is_open && !(c.convicts() && c.gain >= kGainToOpen &&
                       (!c.finding.ended || c.finding.symptom == Symptom::loss))) {
       changes.doubts.push_back(c.finding);
       continue;
     }
-    if (match) is_matched[*match] = true;
-    Entry& entry = match ? entries_[*match] : entries_.emplace_back(Entry{.first_seen = now});
+
+    Entry& entry = held ? entries_[*held] : entries_.emplace_back(Entry{.first_seen = now});
     support(entry, c, now, changes);
     if (entry.finding.id == 0) changes.doubts.push_back(c.finding);
   }

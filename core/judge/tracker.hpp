@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/judge/cases.hpp"
@@ -37,6 +38,7 @@ class Tracker {
     double hold = 0;
   };
 
+  std::vector<std::optional<size_t>> match(std::span<const Case> cases) const;
   void support(Entry& entry, const Case& c, double now, Changes& changes);
   double hold_for(const Finding& finding) const;
 

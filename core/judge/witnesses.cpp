@@ -75,6 +75,7 @@ Course course_of(std::span<const Moment> moments) {
   for (size_t i = course.began ? first : 0; i < (course.ended ? last : moments.size()); ++i) {
     course.sent += moments[i].sent;
     course.lost += moments[i].lost;
+    course.lost_in_outages += moments[i].lost_in_outages;
   }
   return course;
 }

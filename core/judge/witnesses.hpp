@@ -22,6 +22,7 @@ struct Course {
   std::optional<Tick> ended;
   double sent = 0;  // meanwhile, by the flows that feel all of it
   double lost = 0;
+  double lost_in_outages = 0;
   size_t outages = 0;  // that the flows have come out of
 };
 
