@@ -22,7 +22,7 @@ std::vector<NodeId> leaves_of(const FabricLayout& layout) {
 // The sources or the destinations: a range of the leaves, cut into equal bands.
 class Axis {
  public:
-  Axis(const Snapshot& snapshot, std::span<const NodeId> leaves, const Query& query,
+  Axis(const PageSnapshot& snapshot, std::span<const NodeId> leaves, const Query& query,
        const std::string& name)
       : band_of_(snapshot.nodes.size(), kOutside) {
     if (const std::string_view first = query.text(name + "_first"); !first.empty()) {
@@ -108,7 +108,7 @@ Json hottest_json(const std::vector<Cell>& cells, const Json& rows, const Json& 
 
 }  // namespace
 
-Json heat_map(const Snapshot& snapshot, const Query& query) {
+Json heat_map(const PageSnapshot& snapshot, const Query& query) {
   const FabricLayout& layout = *snapshot.layout;
   const std::vector<NodeId> leaves = leaves_of(layout);
   const Axis rows(snapshot, leaves, query, "src");

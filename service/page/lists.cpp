@@ -66,7 +66,7 @@ std::optional<Match> match_node(const Filter& filter, const Node& node, NodeId i
 
 }  // namespace
 
-Json unobserved_links(const Snapshot& snapshot, const Query& query) {
+Json unobserved_links(const PageSnapshot& snapshot, const Query& query) {
   const Topology& fabric = snapshot.fabric();
   const FabricLayout& layout = *snapshot.layout;
   const Filter filter(query);
@@ -87,7 +87,7 @@ Json unobserved_links(const Snapshot& snapshot, const Query& query) {
       [&](LinkId link) { return snapshot.cable(link); });
 }
 
-Json agent_list(const Snapshot& snapshot, const Query& query) {
+Json agent_list(const PageSnapshot& snapshot, const Query& query) {
   const Filter filter(query);
   std::vector<const AgentHealth*> agents;
   for (const AgentHealth& agent : snapshot.view->agents) {
@@ -111,7 +111,7 @@ Json agent_list(const Snapshot& snapshot, const Query& query) {
   });
 }
 
-Json search(const Snapshot& snapshot, const Query& query) {
+Json search(const PageSnapshot& snapshot, const Query& query) {
   const Filter filter(query);
   const std::vector<Node>& nodes = snapshot.fabric().nodes();
   std::vector<Match> matches;

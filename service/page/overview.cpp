@@ -28,7 +28,7 @@ Json texts(const std::vector<std::string>& sentences) {
 }
 
 // A closed finding's ids are those of an older fabric, so the link is found by its names.
-std::optional<LinkId> link_of(const Snapshot& snapshot, const Suspect& suspect) {
+std::optional<LinkId> link_of(const PageSnapshot& snapshot, const Suspect& suspect) {
   if (suspect.kind != Suspect::Kind::link) return std::nullopt;
   const Topology& fabric = snapshot.fabric();
   const std::optional<NodeId> from = fabric.find(suspect.from);
@@ -42,7 +42,7 @@ std::optional<LinkId> link_of(const Snapshot& snapshot, const Suspect& suspect) 
   return found;
 }
 
-Json suspect_json(const Snapshot& snapshot, const Suspect& suspect) {
+Json suspect_json(const PageSnapshot& snapshot, const Suspect& suspect) {
   Json json = {{"label", printable(suspect.label())}, {"probability", figure(suspect.probability)}};
   if (const std::optional<LinkId> link = link_of(snapshot, suspect)) {
     json["link"] = snapshot.link_query(*link);
@@ -65,11 +65,11 @@ Json suspect_json(const Snapshot& snapshot, const Suspect& suspect) {
   return json;
 }
 
-Json time_json(const Snapshot& snapshot, std::optional<double> time) {
+Json time_json(const PageSnapshot& snapshot, std::optional<double> time) {
   return time ? Json(*time + snapshot.view->clock_offset) : Json();
 }
 
-Json finding_json(const Snapshot& snapshot, const Finding& finding) {
+Json finding_json(const PageSnapshot& snapshot, const Finding& finding) {
   const auto of_suspect = [&](const Suspect& suspect) { return suspect_json(snapshot, suspect); };
   const SilenceView* silence = silence_of(*snapshot.view, finding);
   return {{"id", key_of(finding)},
@@ -90,7 +90,7 @@ Json finding_json(const Snapshot& snapshot, const Finding& finding) {
           {"silenced_until", silence != nullptr ? Json(silence->until) : Json()}};
 }
 
-Json summary_json(const Snapshot& snapshot) {
+Json summary_json(const PageSnapshot& snapshot) {
   const Verdict& verdict = snapshot.verdict();
   const auto& agents = snapshot.view->agents;
   const size_t nics = snapshot.layout->rows().front().size();
@@ -139,7 +139,7 @@ Json samples_json(const std::vector<LinkSample>& samples) {
 }
 
 // When findings stood against either direction of a cable.
-Json episodes_json(const Snapshot& snapshot, LinkId link) {
+Json episodes_json(const PageSnapshot& snapshot, LinkId link) {
   Json episodes = Json::array();
   for (const auto* findings : {&snapshot.verdict().findings, &snapshot.view->closed}) {
     for (const Finding& finding : *findings) {
@@ -153,7 +153,7 @@ Json episodes_json(const Snapshot& snapshot, LinkId link) {
 
 }  // namespace
 
-Json overview(const Snapshot& snapshot, const Query& /*query*/) {
+Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
   const HubView& view = *snapshot.view;
   const auto of_finding = [&](const Finding& finding) { return finding_json(snapshot, finding); };
   const auto of_silence = [](const SilenceView& silence) -> Json {
@@ -173,7 +173,7 @@ Json overview(const Snapshot& snapshot, const Query& /*query*/) {
           {"notes", texts(view.verdict->notes)}};
 }
 
-Json link_history(const Snapshot& snapshot, const Query& query) {
+Json link_history(const PageSnapshot& snapshot, const Query& query) {
   const std::vector<LinkId> parallel = snapshot.links_between(
       snapshot.node_named(query.text("from")), snapshot.node_named(query.text("to")));
   const size_t index = query.number("cable", 0);

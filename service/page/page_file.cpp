@@ -22,7 +22,7 @@ constexpr size_t kMostListedRows = 200;
 // left out of a large fabric's file is the detail of its healthy parts.
 class Crawler {
  public:
-  explicit Crawler(const Snapshot& snapshot) : snapshot_(&snapshot) {
+  explicit Crawler(const PageSnapshot& snapshot) : snapshot_(&snapshot) {
     for (const char* route : {"overview", "fabric", "heat", "unobserved"}) want(route, {});
   }
 
@@ -69,12 +69,12 @@ class Crawler {
     }
   }
 
-  const Snapshot* snapshot_;
+  const PageSnapshot* snapshot_;
   std::deque<std::pair<std::string, Query>> queue_;
   std::set<std::string> seen_;
 };
 
-Snapshot snapshot_of(const Verdict& verdict, double now) {
+PageSnapshot snapshot_of(const Verdict& verdict, double now) {
   // The view does not outlive the verdict, so it need not own or copy it.
   HubView view{.now = now, .verdict = {std::shared_ptr<void>(), &verdict}};
   LinkLedger ledger(std::numeric_limits<double>::infinity());
@@ -102,7 +102,7 @@ std::string hash_of(const Asset& inlined) {
 }  // namespace
 
 std::string page_file(const Verdict& verdict, std::string_view source, double now) {
-  const Snapshot snapshot = snapshot_of(verdict, now);
+  const PageSnapshot snapshot = snapshot_of(verdict, now);
   // With no "<" in it, no name can end the element that holds it.
   const std::string data =
       absl::StrReplaceAll(fmt::format(R"({{"source":{},"answers":{}}})", dump(printable(source)),

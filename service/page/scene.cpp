@@ -20,7 +20,7 @@ struct Focus {
   std::string title;
 };
 
-Focus focus_of(const Snapshot& snapshot, const Query& query) {
+Focus focus_of(const PageSnapshot& snapshot, const Query& query) {
   const FabricLayout& layout = *snapshot.layout;
   if (const std::string_view host = query.text("host"); !host.empty()) {
     Nodes nics = layout.rows().front();
@@ -47,7 +47,7 @@ Focus focus_of(const Snapshot& snapshot, const Query& query) {
 }
 
 // The nodes that findings are about, those of the likeliest suspects first.
-Nodes nodes_to_single_out(const Snapshot& snapshot) {
+Nodes nodes_to_single_out(const PageSnapshot& snapshot) {
   const Topology& fabric = snapshot.fabric();
   Nodes nodes;
   const auto add = [&](const Suspect& suspect) {
@@ -68,7 +68,7 @@ Nodes nodes_to_single_out(const Snapshot& snapshot) {
   return nodes;
 }
 
-Json boxes_json(const Snapshot& snapshot, const Grouping& grouping, const Focus& focus) {
+Json boxes_json(const PageSnapshot& snapshot, const Grouping& grouping, const Focus& focus) {
   const auto is_focus = [&](NodeId node) {
     return std::ranges::binary_search(focus.nodes, snapshot.layout->position(node), {},
                                       [&](NodeId each) { return snapshot.layout->position(each); });
@@ -91,7 +91,7 @@ Json boxes_json(const Snapshot& snapshot, const Grouping& grouping, const Focus&
 }
 
 // Each is [lower box, upper box, cables, unobserved links].
-Json bundles_json(const Snapshot& snapshot, const Grouping& grouping) {
+Json bundles_json(const PageSnapshot& snapshot, const Grouping& grouping) {
   const Topology& fabric = snapshot.fabric();
   const size_t count = grouping.boxes.size();
   Json bundles = Json::array();
@@ -116,7 +116,7 @@ Json bundles_json(const Snapshot& snapshot, const Grouping& grouping) {
 }
 
 // The suspect links, each from one box to another. The likeliest of every finding comes first.
-Json marks_json(const Snapshot& snapshot, const Grouping& grouping) {
+Json marks_json(const PageSnapshot& snapshot, const Grouping& grouping) {
   const std::vector<Finding>& findings = snapshot.verdict().findings;
   Json marks = Json::array();
   const auto add = [&](const Suspect& suspect, size_t index) {
@@ -150,7 +150,7 @@ Json marks_json(const Snapshot& snapshot, const Grouping& grouping) {
 }
 
 // The worst cables of a group, each given by its worse direction.
-std::vector<LinkId> worst_cables(const Snapshot& snapshot, const Focus& focus) {
+std::vector<LinkId> worst_cables(const PageSnapshot& snapshot, const Focus& focus) {
   std::vector<bool> touched(snapshot.links.size() / 2, focus.nodes.empty());
   for (const NodeId node : focus.nodes) {
     for (const LinkId link : snapshot.fabric().links_from(node)) touched[link / 2] = true;
@@ -173,7 +173,7 @@ std::vector<LinkId> worst_cables(const Snapshot& snapshot, const Focus& focus) {
 }
 
 // Every cable of one switch, NIC or host: the suspects, and then from the top row down.
-std::vector<LinkId> own_cables(const Snapshot& snapshot, const Focus& focus) {
+std::vector<LinkId> own_cables(const PageSnapshot& snapshot, const Focus& focus) {
   std::vector<LinkId> links;
   for (const NodeId node : focus.nodes) {
     std::ranges::copy(snapshot.fabric().links_from(node), std::back_inserter(links));
@@ -189,7 +189,7 @@ std::vector<LinkId> own_cables(const Snapshot& snapshot, const Focus& focus) {
 
 }  // namespace
 
-Json fabric_scene(const Snapshot& snapshot, const Query& query) {
+Json fabric_scene(const PageSnapshot& snapshot, const Query& query) {
   const Focus focus = focus_of(snapshot, query);
   const Grouping grouping =
       group_fabric(*snapshot.layout, focus.nodes, nodes_to_single_out(snapshot));

@@ -98,7 +98,7 @@ class Site::Impl {
     std::string body;
     if (route == "link") {
       // It may wait for the database, which no other question should.
-      const std::shared_ptr<const Snapshot> snapshot = snapshot_;
+      const std::shared_ptr<const PageSnapshot> snapshot = snapshot_;
       lock.unlock();
       body = dump(ask(*snapshot, route, query));
     } else {
@@ -123,7 +123,7 @@ class Site::Impl {
     auto layout = snapshot_ && snapshot_->layout->fabric() == fabric
                       ? snapshot_->layout
                       : std::make_shared<const FabricLayout>(fabric);
-    snapshot_ = std::make_shared<const Snapshot>(
+    snapshot_ = std::make_shared<const PageSnapshot>(
         std::move(view), std::move(layout), std::move(sums),
         [this](const Topology& own, LinkId link, double since) { return read(own, link, since); });
     answers_.clear();
@@ -155,7 +155,7 @@ class Site::Impl {
   LinkLedger ledger_{kFadeSeconds};
 
   std::mutex answers_mutex_;  // taken first
-  std::shared_ptr<const Snapshot> snapshot_;
+  std::shared_ptr<const PageSnapshot> snapshot_;
   std::map<std::string, std::string> answers_;
 };
 

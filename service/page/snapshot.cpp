@@ -36,8 +36,9 @@ std::string Query::key(std::string_view route) const {
   return key;
 }
 
-Snapshot::Snapshot(std::shared_ptr<const HubView> shown, std::shared_ptr<const FabricLayout> rows,
-                   std::vector<LinkSums> link_sums, LinkHistory link_history)
+PageSnapshot::PageSnapshot(std::shared_ptr<const HubView> shown,
+                           std::shared_ptr<const FabricLayout> rows,
+                           std::vector<LinkSums> link_sums, LinkHistory link_history)
     : view(std::move(shown)),
       layout(std::move(rows)),
       sums(std::move(link_sums)),
@@ -56,16 +57,16 @@ Snapshot::Snapshot(std::shared_ptr<const HubView> shown, std::shared_ptr<const F
   }
 }
 
-std::string Snapshot::name(NodeId node) const {
+std::string PageSnapshot::name(NodeId node) const {
   return printable(fabric().node(node).name);
 }
 
-NodeId Snapshot::node_named(std::string_view name) const {
+NodeId PageSnapshot::node_named(std::string_view name) const {
   if (const std::optional<NodeId> node = layout->find(name)) return *node;
   throw NotFound("The fabric has no switch or NIC named {}.", quote(name));
 }
 
-std::vector<LinkId> Snapshot::links_between(NodeId from, NodeId to) const {
+std::vector<LinkId> PageSnapshot::links_between(NodeId from, NodeId to) const {
   std::vector<LinkId> found;
   for (const LinkId link : fabric().links_from(from)) {
     if (fabric().to(link).node == to) found.push_back(link);
@@ -73,7 +74,7 @@ std::vector<LinkId> Snapshot::links_between(NodeId from, NodeId to) const {
   return found;
 }
 
-Json Snapshot::link_query(LinkId link) const {
+Json PageSnapshot::link_query(LinkId link) const {
   const NodeId from = fabric().from(link).node;
   const NodeId to = fabric().to(link).node;
   Json query = {{"from", name(from)}, {"to", name(to)}};
@@ -83,13 +84,13 @@ Json Snapshot::link_query(LinkId link) const {
   return query;
 }
 
-Json Snapshot::scope_query(NodeId first, NodeId last) const {
+Json PageSnapshot::scope_query(NodeId first, NodeId last) const {
   Json query = {{"first", name(first)}};
   if (last != first) query["last"] = name(last);
   return query;
 }
 
-Json Snapshot::cable(LinkId link) const {
+Json PageSnapshot::cable(LinkId link) const {
   const auto direction = [&](LinkId way) -> Json {
     return {{"port", printable(port_label(fabric().from(way)))},
             {"state", name_of(links[way])},
@@ -111,8 +112,8 @@ Json figure(std::optional<double> value) {
   return std::strtod(fmt::format("{:.4g}", *value).c_str(), nullptr);
 }
 
-Json ask(const Snapshot& snapshot, std::string_view route, const Query& query) {
-  using Route = std::pair<std::string_view, Json (*)(const Snapshot&, const Query&)>;
+Json ask(const PageSnapshot& snapshot, std::string_view route, const Query& query) {
+  using Route = std::pair<std::string_view, Json (*)(const PageSnapshot&, const Query&)>;
   constexpr std::array<Route, 7> kRoutes{{{"overview", overview},
                                           {"fabric", fabric_scene},
                                           {"heat", heat_map},

@@ -37,9 +37,9 @@ class Query {
 };
 
 // One view of the hub, or one verdict, with what every answer needs worked out.
-struct Snapshot {
-  Snapshot(std::shared_ptr<const HubView> shown, std::shared_ptr<const FabricLayout> rows,
-           std::vector<LinkSums> link_sums, LinkHistory link_history);
+struct PageSnapshot {
+  PageSnapshot(std::shared_ptr<const HubView> shown, std::shared_ptr<const FabricLayout> rows,
+               std::vector<LinkSums> link_sums, LinkHistory link_history);
 
   std::shared_ptr<const HubView> view;
   const Verdict& verdict() const { return *view->verdict; }
@@ -71,15 +71,15 @@ std::string key_of(const Finding& finding);
 // To four significant digits; null if unknown.
 Json figure(std::optional<double> value);
 
-Json overview(const Snapshot& snapshot, const Query& query);
-Json fabric_scene(const Snapshot& snapshot, const Query& query);
-Json heat_map(const Snapshot& snapshot, const Query& query);
-Json link_history(const Snapshot& snapshot, const Query& query);
-Json unobserved_links(const Snapshot& snapshot, const Query& query);
-Json agent_list(const Snapshot& snapshot, const Query& query);
-Json search(const Snapshot& snapshot, const Query& query);
+Json overview(const PageSnapshot& snapshot, const Query& query);
+Json fabric_scene(const PageSnapshot& snapshot, const Query& query);
+Json heat_map(const PageSnapshot& snapshot, const Query& query);
+Json link_history(const PageSnapshot& snapshot, const Query& query);
+Json unobserved_links(const PageSnapshot& snapshot, const Query& query);
+Json agent_list(const PageSnapshot& snapshot, const Query& query);
+Json search(const PageSnapshot& snapshot, const Query& query);
 
 // The answer of the route with this name. Throws NotFound, or Error for a bad parameter.
-Json ask(const Snapshot& snapshot, std::string_view route, const Query& query);
+Json ask(const PageSnapshot& snapshot, std::string_view route, const Query& query);
 
 }  // namespace graylink::service

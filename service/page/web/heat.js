@@ -8,6 +8,7 @@ import { emptyState } from "./icons.js";
 
 const HEAT_CHOICES = { "Added delay": "delay", Loss: "loss", "Round trip": "rtt" };
 const HEAT_LEVELS = 5;
+const ROOM_FOR_FIGURE = 56;
 
 /** @type {Record<string, {index: 1 | 2 | 3, words: (value: number | null) => string, about: string}>} */
 const HEAT_MEASURES = {
@@ -22,9 +23,11 @@ const bandTitle = ({ first, last }) => (first === last ? first : `${first} … $
 /**
  * @param {number} level
  * @param {number} size  Of the whole cell.
+ * @param {boolean} [full]  For a cell that has its figure written on it.
  */
-function heatSquare(level, size) {
-  const side = level === 0 ? size - 2 : (size - 2) * (0.4 + (0.6 * level) / (HEAT_LEVELS - 1));
+function heatSquare(level, size, full = false) {
+  const side =
+    full || level === 0 ? size - 2 : (size - 2) * (0.4 + (0.6 * level) / (HEAT_LEVELS - 1));
   const inset = (size - side) / 2;
   return svg("rect", {
     class: `level${level}`,
@@ -128,9 +131,9 @@ function heatDrawing({ rows, columns, cells, grouped }, valueOf, words, top, roo
               height: size - 2,
               rx: Math.min(5, size / 5),
             }),
-            level > 0 && heatSquare(level, size),
+            level > 0 && heatSquare(level, size, size >= ROOM_FOR_FIGURE),
             value !== null &&
-              size >= 56 &&
+              size >= ROOM_FOR_FIGURE &&
               svg("text", { class: `on${level}`, x: size / 2, y: size / 2 }, words(value)),
           );
         }),

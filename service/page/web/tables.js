@@ -49,8 +49,8 @@ const linkName = ({ link }) =>
 
 /** @param {Cable} cable */
 function portNames({ out, back }) {
-  const words = [out.port && `from ${out.port}`, back.port && `into ${back.port}`];
-  return h("small", {}, words.filter(Boolean).join(" "));
+  if (out.port && back.port) return h("small", {}, `ports ${out.port} → ${back.port}`);
+  return h("small", {}, out.port ? `from port ${out.port}` : back.port && `into port ${back.port}`);
 }
 
 /**
