@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "sim/files.hpp"
+#include "sim/placement.hpp"
 
 namespace graylink::cli {
 namespace {

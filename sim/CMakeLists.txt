@@ -5,6 +5,7 @@ add_library(graylink_sim STATIC
   fault.cpp
   files.cpp
   forwarding.cpp
+  placement.cpp
   port_counters.cpp
   score.cpp
   simulation.cpp

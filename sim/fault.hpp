@@ -45,6 +45,8 @@ constexpr bool is_hardware(FaultKind kind) {
 
 enum class Unit { none, microseconds, share, gbps };
 Unit unit_of(FaultKind kind);
+double draw_size(FaultKind kind, Dice& dice);
+Suspect::Kind where_of(FaultKind kind);
 
 struct FaultRequest {
   FaultKind kind = FaultKind::delay;
@@ -58,11 +60,6 @@ FaultRequest parse_fault(std::string_view text);
 
 // The kinds of fault that probes alone can show.
 std::span<const FaultKind> probed_faults();
-
-// Faults of these kinds, of which one at most is a whole switch. Half of them start part-way
-// through `seconds`.
-std::vector<FaultRequest> draw_faults(std::span<const FaultKind> kinds, size_t count,
-                                      double seconds, Dice& dice);
 
 struct Span {
   double begin = 0;
@@ -95,9 +92,5 @@ struct Fault {
   // The share of this time in which it is active.
   double activity(Span time) const;
 };
-
-// Places faults at random, no two on one cable, switch or host.
-std::vector<Fault> place_faults(const Fabric& fabric, std::span<const FaultRequest> requests,
-                                double seconds, uint64_t seed);
 
 }  // namespace graylink::sim

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/placement.hpp"
+
 namespace graylink::sim {
 namespace {
 

@@ -96,7 +96,7 @@ def impairment(link: Link, words: str) -> Iterator[None]:
 
 @contextmanager
 def qdiscs(links: Collection[Link]) -> Iterator[Callable[[str], None]]:
-    """Gives a function that sets a qdisc on all of these links at once, with no process to start."""
+    """Gives a function that sets a qdisc on all of these links at once, starting no process."""
     def port(link: Link) -> tuple[str, str]:
         start, end = (name.partition("/")[0] for name in link)
         return ("", f"veth-{start}") if "/" in link[0] else (f"gl-{start}", f"to-{end}")

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "sim/placement.hpp"
+
 namespace graylink::bench {
 namespace {
 

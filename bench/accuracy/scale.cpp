@@ -11,6 +11,7 @@
 #include "bench/accuracy/feed.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "sim/placement.hpp"
 #include "sim/score.hpp"
 
 namespace graylink::bench {
