@@ -52,7 +52,7 @@ std::optional<double> quantity(std::string_view text,
                                std::initializer_list<std::pair<std::string_view, double>> units) {
   double value = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || !(value >= 0 && value < 1e9)) return std::nullopt;
+  if (error != std::errc() || std::isnan(value) || value < 0 || value >= 1e9) return std::nullopt;
   for (const auto& [suffix, factor] : units) {
     if (text.substr(rest - text.data()) == suffix) return value * factor;
   }

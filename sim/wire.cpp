@@ -1,6 +1,7 @@
 #include "sim/wire.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 namespace graylink::sim {
 namespace {
@@ -72,7 +73,6 @@ void Wire::add_leg(const Leg& leg, bool on_return, Course& course) const {
       }
     }
   };
-  double variance = course.jitter_us * course.jitter_us;
   const auto cross = [&](LinkId link, double share) {
     const Line& line = fabric_.lines[link];
     for (const size_t i : {0, 1}) {
@@ -90,18 +90,19 @@ void Wire::add_leg(const Leg& leg, bool on_return, Course& course) const {
     return;
   }
   for (const auto& [link, share] : forwarding_.spread(leg.src, leg.dst)) cross(link, share);
-  // The paths differ in length, which sprayed packets see as jitter.
-  constexpr int kPairs = 2;
-  for (uint64_t pair = 0; pair < kPairs; ++pair) {
-    double difference = 0;
-    for (const uint64_t side : {0, 1}) {
-      for (const LinkId link : forwarding_.trail(leg.src, leg.dst, leg.hash + 2 * pair + side)) {
-        difference += side == 0 ? fabric_.lines[link].fixed_us : -fabric_.lines[link].fixed_us;
-      }
+  course.jitter_us = std::hypot(course.jitter_us, spray_jitter_us(leg));
+}
+
+// A flow's paths differ in length, which sprayed packets see as jitter.
+double Wire::spray_jitter_us(const Leg& leg) const {
+  const auto length_us = [&](uint64_t salt) {
+    double us = 0;
+    for (const LinkId link : forwarding_.trail(leg.src, leg.dst, leg.hash + salt)) {
+      us += fabric_.lines[link].fixed_us;
     }
-    variance += difference * difference / 2 / kPairs;
-  }
-  course.jitter_us = std::sqrt(variance);
+    return us;
+  };
+  return std::hypot(length_us(0) - length_us(1), length_us(2) - length_us(3)) / 2;
 }
 
 double Wire::uptime(NodeId nic, Span time) const {
@@ -153,7 +154,7 @@ double Wire::bell() {
   const uint64_t bits = dice_.bits();
   const uint64_t sum =
       (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48);
-  return (static_cast<double>(sum) / 65536 - 2) * 1.732;
+  return (static_cast<double>(sum) / 65536 - 2) * std::numbers::sqrt3;
 }
 
 double Wire::stall_us(const Station& station, Span time) {

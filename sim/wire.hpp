@@ -56,6 +56,7 @@ class Wire {
   };
 
   void add_leg(const Leg& leg, bool on_return, Course& course) const;
+  double spray_jitter_us(const Leg& leg) const;
   void lose(const Course& course, size_t size, Span time, Observation& out);
   void stamp(const Course& course, size_t size, Span time, Observation& out);
   double stall_us(const Station& station, Span time);

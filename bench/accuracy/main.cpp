@@ -39,7 +39,9 @@ struct Options {
   bool list = false;
 
   bool choose(std::string_view name) const {
-    const auto holds = [&](const std::string& text) { return name.find(text) != name.npos; };
+    const auto holds = [&](const std::string& text) {
+      return name.find(text) != std::string_view::npos;
+    };
     return (rows.empty() || std::ranges::any_of(rows, holds)) &&
            std::ranges::none_of(skipped, holds);
   }
