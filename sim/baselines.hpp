@@ -18,7 +18,7 @@ class Baselines {
   std::vector<Finding> threshold() const;
 
   // After 007 (Arzani et al., NSDI 2018): each flow that lost a packet, or is slow, splits one vote
-  // among its links. The top link is blamed and takes its voters with it, until none has 1%.
+  // among its links. The top link is blamed and takes its voters with it, until it has too few.
   std::vector<Finding> voting() const;
 
  private:
