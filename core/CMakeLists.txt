@@ -79,3 +79,6 @@ set_source_files_properties(
 
 # GCC 12 takes the unused room of an empty Route for a value that is read.
 set_source_files_properties(placement.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
+
+# A square root that may set errno cannot be vectorised.
+set_source_files_properties(tally.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)

@@ -45,21 +45,23 @@ Verdict diagnose(const Evidence& evidence, const Topology& declared) {
     return window;
   };
 
-  const inference::Incidence incidence(table);
   const bool has_history = span.length() >= 2 * kShortestPart;
-  inference::Cables cables(table, has_history ? inference::Cables::kLongestWithHistoryUs
-                                              : inference::Cables::kLongestUs);
-  Inquiry inquiry(evidence, incidence, cables);
+  Inquiry inquiry(
+      evidence, table,
+      has_history ? inference::Cables::kLongestWithHistoryUs : inference::Cables::kLongestUs);
+  inquiry.prepare();
   const Window whole = part(0, 1);
   inquiry.learn_cables(whole);
-  inquiry.examine_load(whole);
+  inquiry.examine_whole(whole, false);
+  Inquiry::Slot slot = 0;
+  inquiry.examine_load(slot++, whole);
   int parts = 1;
   while (parts < kMostParts && span.length() >= 2 * parts * kShortestPart) parts *= 2;
-  for (int index = 0; has_history && index < 2; ++index) inquiry.examine(part(index, 2));
-  for (int index = 0; parts > 2 && index < parts; ++index) inquiry.examine(part(index, parts));
-  if (has_history) inquiry.examine_load(part(1, 2));
-  inquiry.note_silence(part(parts - 1, parts));
-  const std::vector<Case> cases = inquiry.conclude(whole, evidence.absences(), false);
+  for (int index = 0; has_history && index < 2; ++index) inquiry.examine(slot++, part(index, 2));
+  for (int index = 0; parts > 2 && index < parts; ++index)
+    inquiry.examine(slot++, part(index, parts));
+  if (has_history) inquiry.examine_load(slot++, part(1, 2));
+  const std::vector<Case> cases = inquiry.conclude(part(parts - 1, parts), evidence.absences());
 
   std::vector<Finding> findings;
   std::vector<Finding> doubts;

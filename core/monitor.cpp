@@ -16,8 +16,9 @@ constexpr Tick kMiddleWindow = 55;
 constexpr Tick kLongWindow = 125;
 static_assert(Monitor::kWindowSeconds * kTicksPerSecond == Evidence::kFlowWindow);
 
+constexpr size_t kFlowsToTakeTurns = 20'000;
 constexpr Tick kIdle = 300 * kTicksPerSecond;  // after this a flow is forgotten
-constexpr Tick kBetweenLessons = 4 * kTicksPerSecond;
+constexpr Tick kBetweenLessons = 35;
 constexpr size_t kFlowsPlacedPerTick = 2000;  // placing all anew takes at most a tenth of the time
 
 std::string cable_key(const Topology& fabric, LinkId link) {
@@ -65,42 +66,33 @@ class Monitor::Impl {
     timeline.origin = origin_.value_or(now);
     const Tick end = timeline.span.end;
 
-    Inquiry inquiry(evidence_, *view.incidence, view.cables);
+    Inquiry& inquiry = view.inquiry;
+    inquiry.prepare();
     if (table.flows.size() > view.flows_learned + view.flows_learned / 4) {
       inquiry.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
       view.flows_learned = table.flows.size();
     }
-    Window window(evidence_, timeline, table, end);
-    const auto last = [&](Tick length) -> const Window& {
-      return window.widen(std::max(end - length, timeline.span.begin));
-    };
-    inquiry.examine(last(kShortWindow));
-    inquiry.examine(last(kMiddleWindow));
-    inquiry.examine_load(window);
-    inquiry.note_silence(window);
-    inquiry.examine(last(kLongWindow));
-    const bool is_lesson = tick - view.last_lesson >= kBetweenLessons;
-    const std::vector<Case> cases =
-        inquiry.conclude(last(Evidence::kFlowWindow), absent, is_lesson);
-    if (is_lesson)
-      view.cables.age(static_cast<double>(tick - std::exchange(view.last_lesson, tick)) /
-                      kTicksPerSecond);
+    Window latest(evidence_, timeline, table, end);
+    inquiry.examine(kShortWindow, latest.widen(std::max(end - kShortWindow, timeline.span.begin)));
+    examine_longer(view, latest, tick);
+    const std::vector<Case> cases = inquiry.conclude(latest, absent);
 
     Tracker::Changes changes = tracker_.update(cases, now);
     Update update{inquiry.verdict(std::move(changes.open), std::move(changes.doubts)),
                   std::move(changes.opened), std::move(changes.closed)};
     const Readings readings = inquiry.readings(cases);
-    Window latest(evidence_, timeline, table, tick + 1);
+    update.verdict.flow_readings = readings.by_flow(latest);
     update.verdict.periods = {
-        readings.by_link(latest.widen(std::max(read_until_, timeline.span.begin)))};
-    update.verdict.flow_readings = readings.by_flow(latest.widen(end - kMiddleWindow));
+        readings.by_link(Window(evidence_, timeline, table, tick + 1)
+                             .widen(std::max(read_until_, timeline.span.begin)))};
     read_until_ = tick + 1;
     return update;
   }
 
   std::vector<CableHistory> history() const {
     absl::flat_hash_map<std::string, CableHistory> known = remembered_;
-    const auto cables = view_ ? view_->cables.all() : std::span<const inference::Cables::Cable>();
+    const auto cables =
+        view_ ? view_->inquiry.cables().all() : std::span<const inference::Cables::Cable>();
     for (size_t id = 0; id < cables.size(); ++id) {
       const auto& cable = cables[id];
       if (!cable.is_settled()) continue;
@@ -127,18 +119,38 @@ class Monitor::Impl {
   struct View {
     View(const Evidence& evidence, const Topology& declared, Tick now)
         : placement(evidence, declared),
-          cables(placement.table(), inference::Cables::kLongestWithHistoryUs),
+          inquiry(evidence, placement.table(), inference::Cables::kLongestWithHistoryUs),
           made(now),
           last_lesson(now) {}
 
     Placement placement;
-    inference::Cables cables;
-    std::optional<inference::Incidence> incidence;
-    uint64_t revision = 0;
+    Inquiry inquiry;
+    size_t updates = 0;
     size_t flows_learned = 0;
     Tick made;
     Tick last_lesson;
   };
+
+  // In a large fabric the longer windows take turns, and each one's cases stand until its next.
+  static void examine_longer(View& view, Window window, Tick now) {
+    const TimeSpan all = window.timeline().span;
+    const auto last = [&](Tick length) -> const Window& {
+      return window.widen(std::max(all.end - length, all.begin));
+    };
+    const size_t turn = view.updates++;
+    const auto is_due = [&](size_t own) {
+      return turn == 0 || window.table().flows.size() < kFlowsToTakeTurns || turn % 4 == own;
+    };
+    if (is_due(1)) view.inquiry.examine(kMiddleWindow, last(kMiddleWindow));
+    if (is_due(3)) view.inquiry.examine_load(kMiddleWindow, last(kMiddleWindow));
+    if (is_due(2)) view.inquiry.examine(kLongWindow, last(kLongWindow));
+    if (!is_due(0)) return;
+    const bool is_lesson = now - view.last_lesson >= kBetweenLessons;
+    view.inquiry.examine_whole(last(Evidence::kFlowWindow), is_lesson);
+    if (is_lesson)
+      view.inquiry.cables().age(static_cast<double>(now - std::exchange(view.last_lesson, now)) /
+                                kTicksPerSecond);
+  }
 
   Tick tick_of(double now) const { return ticks_in(now - origin_.value_or(now)); }
 
@@ -148,7 +160,7 @@ class Monitor::Impl {
       const auto known = remembered_.extract(cable_key(fabric, link));
       if (!known) continue;
       const CableHistory& cable = known.mapped();
-      view.cables.restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
+      view.inquiry.cables().restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
     }
   }
 
@@ -171,9 +183,6 @@ class Monitor::Impl {
       recall(*view_);
       tracker_.move_to(*view_->placement.table().fabric);
     }
-    const FlowTable& table = view_->placement.table();
-    if (!view_->incidence || std::exchange(view_->revision, table.revision) != table.revision)
-      view_->incidence.emplace(table);
     return *view_;
   }
 

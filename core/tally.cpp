@@ -1,6 +1,8 @@
 #include "core/tally.hpp"
 
 #include <algorithm>
+#include <array>
+#include <tuple>
 
 #include "core/statistics.hpp"
 
@@ -17,12 +19,28 @@ constexpr double kLeastLateShare = 0.1;  // of the round trip
 constexpr uint64_t kLeastLostInOutage = 3;
 constexpr double kOutageRate = 0.6;
 
-// A weighted mean that, like a median, one huge value cannot drag far. Zero counts as unknown.
-float blend(float a, float weight_a, float b, float weight_b) {
-  if (a <= 0 || weight_a == 0) return weight_b == 0 ? a : b;
-  if (b <= 0 || weight_b == 0) return a;
-  const float root = (weight_a * std::sqrt(a) + weight_b * std::sqrt(b)) / (weight_a + weight_b);
-  return root * root;
+using Four = std::array<float, 4>;
+
+// Weighted means of square roots, which one huge value cannot drag far. Four at a time fill a
+// vector register: a monitor adds millions of tallies a second.
+Four blend(const Four& a, const Four& weight_a, const Four& b, const Four& weight_b) {
+  Four means;
+  for (size_t i = 0; i < means.size(); ++i) {
+    const float root = (weight_a[i] * std::sqrt(a[i]) + weight_b[i] * std::sqrt(b[i])) /
+                       (weight_a[i] + weight_b[i] + 1e-9F);
+    means[i] = root * root;
+  }
+  return means;
+}
+
+Four times_of(const Tally& t) {
+  return {std::max(t.spread_us, 0.0F), std::max(t.late_us, 0.0F), std::max(t.responder_us, 0.0F),
+          std::max(t.prober_us, 0.0F)};
+}
+
+// A host's own time is 0 if it is unknown.
+Four weights_of(const Tally& t) {
+  return {t.timed, t.late, t.responder_us > 0 ? t.timed : 0, t.prober_us > 0 ? t.timed : 0};
 }
 
 }  // namespace
@@ -66,10 +84,8 @@ void Tally::add(const Tally& other) {
   if (other.timed == 0) return;
 
   low_us = timed == 0 ? other.low_us : std::min(low_us, other.low_us);
-  spread_us = blend(spread_us, timed, other.spread_us, other.timed);
-  late_us = blend(late_us, late, other.late_us, other.late);
-  responder_us = blend(responder_us, timed, other.responder_us, other.timed);
-  prober_us = blend(prober_us, timed, other.prober_us, other.timed);
+  std::tie(spread_us, late_us, responder_us, prober_us) =
+      std::tuple_cat(blend(times_of(*this), weights_of(*this), times_of(other), weights_of(other)));
   late += other.late;
   timed += other.timed;
 }

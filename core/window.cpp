@@ -9,6 +9,7 @@ namespace {
 constexpr double kUsualToProbe = 0.8;
 
 constexpr double kLeastUnanswered = 20;
+constexpr size_t kLookAhead = 6;
 
 struct Activity {
   bool reported = false;  // it sent probes of its own
@@ -28,7 +29,14 @@ Window::Window(const Evidence& evidence, const Timeline& timeline, const FlowTab
 
 Window& Window::widen(Tick begin) {
   if (begin >= span_.begin) return *this;
+  const size_t wanted = std::min<size_t>(10, (timeline_.span.end - begin) / kTicksPerSecond + 2);
   for (size_t id = 0; id < table_.places.size(); ++id) {
+    // Each series has an allocation of its own, so waiting for memory is most of the work.
+    if (id + kLookAhead < table_.places.size()) {
+      const auto ahead = evidence_.flows()[id + kLookAhead].series.slices();
+      for (const auto& slice : ahead.last(std::min(ahead.size(), wanted)))
+        __builtin_prefetch(&slice.first);
+    }
     if (table_.places[id] == kNone) continue;
     const Evidence::Flow& raw = evidence_.flows()[id];
     const Tick shift = timeline_.shifts[raw.key.src];
@@ -75,6 +83,8 @@ void Window::excuse_silent_agents() {
       silent_hosts_.push_back(host);
     }
   }
+  is_excused_.assign(tallies_.size(), false);
+  if (std::ranges::count(is_away, true) == 0) return;
   for (size_t id = 0; id < tallies_.size(); ++id) {
     const Flow& flow = table_.flows[id];
     is_excused_[id] = flow.is_probe() && is_away[table_.host_of[flow.dst]];

@@ -39,6 +39,7 @@ constexpr double kFaultOverScale = 2;
 constexpr double kQueueOverNormal = 5;
 constexpr double kFaultJitter = 0.1;  // a fault's own delay varies by this fraction
 constexpr double kQueueJitter = 0.25;
+constexpr double kCostOfQuiet = 1.5;  // at least, to a fault on its path
 constexpr double kResolutionUs = 1e-3;
 
 constexpr std::array kShapes{Shape{}, Shape{.size_dependence = 0.6, .log_prior = -3},
@@ -254,11 +255,12 @@ Signal DelayModel::signal(size_t trial, const Effect& effect) const {
     left.excess += static_cast<float>(std::clamp(residual, -8 * floor_, 8 * floor_));
     if (residual > floor_ / 2) left.surprise = t.surprise;
   }
+  (left.surprise > 0 ? left.loud : left.quiet) = t.weight[kLarge];
   return left;
 }
 
 double DelayModel::promise(const Signal& sum) const {
-  return sum.excess > 0.25 * floor_ * sum.weight ? sum.surprise : 0;
+  return sum.excess > 0.25 * floor_ * sum.weight ? sum.surprise - kCostOfQuiet * sum.quiet : 0;
 }
 
 std::span<const Shape> DelayModel::shapes() const {
@@ -323,7 +325,7 @@ bool DelayModel::needs_both_starts() const {
   });
 }
 
-bool DelayModel::calibrate(const Effects& effects) {
+Model::Change DelayModel::calibrate(const Effects& effects) {
   const auto effect_on = [&](uint32_t trial) {
     const auto known = effects.find(trial);
     return known == effects.end() ? Effect{} : known->second;
@@ -342,19 +344,20 @@ bool DelayModel::calibrate(const Effects& effects) {
     if (healthy.size() < kLeastPeers)
       healthy.insert(healthy.end(), left_over.begin(), left_over.end());
     const Peers& now = refitted.emplace_back(centred(peers, std::move(healthy)));
-    changed = changed || std::abs(now.normal - peers.normal) > now.scale / 4 ||
-              std::abs(std::log(now.scale / peers.scale)) > 0.2;
+    changed = changed || std::abs(now.normal - peers.normal) > now.scale / 3 ||
+              std::abs(std::log(now.scale / peers.scale)) > 0.25;
   }
   double odd = 0;
   for (uint32_t trial = 0; trial < trials_.size(); ++trial) {
     if (trials_[trial].surprise > 0 && is_odd(trial, effect_on(trial))) ++odd;
   }
   const double share = odd_share(odd, trials_.size());
-  if (!changed && std::abs(std::log(share / odd_share_)) < 1) return false;
-  peers_ = std::move(refitted);
+  if (!changed && std::abs(std::log(share / odd_share_)) < 1) return Change::none;
   odd_share_ = share;
+  if (!changed) return Change::slight;
+  peers_ = std::move(refitted);
   refresh();
-  return true;
+  return Change::large;
 }
 
 double DelayModel::floor_of(const Peers& peers) const {

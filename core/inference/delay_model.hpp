@@ -30,7 +30,7 @@ class DelayModel final : public Model {
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
-  bool calibrate(const Effects& effects) override;
+  Change calibrate(const Effects& effects) override;
 
   // For one size of a trial: what it would measure if healthy, who its peers are, and the variance
   // that its few samples add.

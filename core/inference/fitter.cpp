@@ -77,7 +77,7 @@ class Fitter {
       const auto clarity =
           static_cast<float>(1 / (1 + explained[kLarge] / (kDrowningFloors * model.floor())));
       sum_.add({clarity * signal.weight, clarity * signal.excess, signal.surprise,
-                clarity * signal.expected});
+                clarity * signal.expected, signal.loud, clarity * signal.quiet});
       is_traced_ = is_traced_ && touches.front().is_sure();
       dead_ += left.unexplained[kLarge] > kLeastSelectiveEffect && signal.surprise > 8 ? 1 : 0;
     });

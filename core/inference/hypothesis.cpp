@@ -88,13 +88,10 @@ void Hypothesis::assign(const std::vector<Fault>& faults) {
   faults_ = faults;
 }
 
-void Hypothesis::refresh() {
+void Hypothesis::find_leads() {
   leads_.clear();
   leads_of_.clear();
-  for (auto& [suspect, known] : dossiers_) {
-    known.lead.reset();
-    known.is_fitted = false;
-  }
+  for (auto& [suspect, known] : dossiers_) known.lead.reset();
   for (Lead& lead : screen(incidence_, model_, hints_)) {
     leads_.push_back(lead.suspect);
     Dossier& known = dossier(lead.suspect);
@@ -103,6 +100,11 @@ void Hypothesis::refresh() {
     });
     known.lead = std::move(lead);
   }
+  rescore();
+}
+
+void Hypothesis::rescore() {
+  for (auto& [suspect, known] : dossiers_) known.is_fitted = false;
   burden_.clear();
   for (const Fault& fault : faults_) burden_.add(fault, dossier(fault.suspect).touches);
 }

@@ -29,8 +29,9 @@ class Hypothesis {
   void remove(SuspectId suspect);
   void assign(const std::vector<Fault>& faults);
 
-  // Must be called after the model is started or recalibrated.
-  void refresh();
+  // One of these must be called after the model is started or recalibrated.
+  void find_leads();
+  void rescore();
 
   // The best fault that could be added on this suspect, if it is a lead and any would help.
   std::optional<Fault> fit(SuspectId suspect);

@@ -245,11 +245,18 @@ Signal LossModel::signal(size_t trial, const Effect& effect) const {
     surprise = std::min(poisson_gain(total(lost), expected), kMostSurprise);
   }
   return {static_cast<float>(total(t.weight)), static_cast<float>(total(lost) - expected),
-          static_cast<float>(surprise), static_cast<float>(expected)};
+          static_cast<float>(surprise),        static_cast<float>(expected),
+          surprise > 0 ? 1.0F : 0.0F,          surprise > 0 ? 0.0F : 1.0F};
 }
 
 double LossModel::promise(const Signal& sum) const {
-  return poisson_gain(sum.excess + sum.expected, sum.expected);
+  const double lost = sum.excess + sum.expected;
+  const double pooled = poisson_gain(lost, sum.expected);
+  // Where one flow lost it all, the others should have lost as many.
+  return sum.loud > 1
+             ? pooled
+             : std::min<double>(
+                   pooled, sum.surprise - sum.quiet * std::min(2.0, lost / (sum.quiet + 1)) / 2);
 }
 
 std::span<const Shape> LossModel::shapes() const {
@@ -273,6 +280,8 @@ void LossModel::set_background(double background) {
     Trial& trial = trials_[i];
     const BySize<float>& lost = terms_[i].lost;
     const double healthy = background_ * terms_[i].links;
+    trial.excess.fill(static_cast<float>(-healthy));
+    if (total(lost) == 0) continue;
     double surprise = 0;
     for (const size_t size : {kSmall, kLarge}) {
       const double seen = lost[size] > 0 ? effect_of(lost[size] / (trial.weight[size] + 0.5)) : 0;
@@ -296,7 +305,7 @@ bool LossModel::needs_both_starts() const {
          (link_count_ <= 64 || first_guess_ > kMostHealthyBackground);
 }
 
-bool LossModel::calibrate(const Effects& effects) {
+Model::Change LossModel::calibrate(const Effects& effects) {
   std::vector<bool> is_affected(trials_.size());
   double odd = 0;
   for (const auto& [trial, effect] : effects) {
@@ -316,11 +325,11 @@ bool LossModel::calibrate(const Effects& effects) {
   }
   const double background = background_of(lost, crossings);
   const double log_odd = log_odd_share(odd, trials_.size());
-  if (std::abs(std::log(background / background_)) < 0.2 && std::abs(log_odd - log_odd_) < 1)
-    return false;
+  const double moved = std::abs(std::log(background / background_));
+  if (moved < 0.2 && std::abs(log_odd - log_odd_) < 1) return Change::none;
   log_odd_ = log_odd;
-  set_background(background);
-  return true;
+  if (moved >= 0.2) set_background(background);
+  return moved < 0.5 ? Change::slight : Change::large;
 }
 
 bool LossModel::loses_everywhere() const {

@@ -30,7 +30,7 @@ class LossModel final : public Model {
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
-  bool calibrate(const Effects& effects) override;
+  Change calibrate(const Effects& effects) override;
   double log_prior() const override;
 
   // The loss on each link that no fault explains.

@@ -46,12 +46,16 @@ struct Signal {
   float excess = 0;  // weighted
   float surprise = 0;
   float expected = 0;  // events in a healthy fabric, for models that count
+  float loud = 0;      // the trials that are surprising
+  float quiet = 0;     // and those that would speak against a fault
 
   void add(const Signal& other) {
     weight += other.weight;
     excess += other.excess;
     surprise += other.surprise;
     expected += other.expected;
+    loud += other.loud;
+    quiet += other.quiet;
   }
 };
 
@@ -104,8 +108,9 @@ class Model {
   virtual void start(Start start) = 0;
   virtual bool needs_both_starts() const = 0;
 
-  // Refits what is normal. Returns false, and changes nothing, if it would stay much the same.
-  virtual bool calibrate(const Effects& effects) = 0;
+  // Refits what is normal. A slight change leaves the same trials surprising.
+  enum class Change { none, slight, large };
+  virtual Change calibrate(const Effects& effects) = 0;
 
   // The log prior of what is now taken as normal.
   virtual double log_prior() const { return 0; }

@@ -14,6 +14,7 @@ constexpr LinkId kFewLinks = 128;  // among these, one fault distorts the sums o
 constexpr size_t kLeadsForTwins = 3;
 constexpr float kPlainSurprise = 7;  // a fault that one flow shows by itself
 constexpr size_t kFlowsToClear = 3;
+constexpr size_t kLookAhead = 4;
 constexpr float kWideShare = 1.0F / 128;
 
 struct GateSums {
@@ -24,24 +25,34 @@ struct GateSums {
   std::vector<float> faint;
 };
 
+template <class Visit>
+void for_each_gate(const Incidence& incidence, const Trial& trial, Visit visit) {
+  const Flow& flow = incidence.table().flows[trial.flow];
+  const auto at_any_stage = [&](Incidence::GateId gate, uint32_t /*stage*/) { visit(gate); };
+  if (trial.legs != Trial::Legs::back) incidence.for_each_gate(flow, false, at_any_stage);
+  if (trial.legs != Trial::Legs::forward) incidence.for_each_gate(flow, true, at_any_stage);
+}
+
 GateSums sum_by_gate(const Incidence& incidence, const Model& model) {
-  const FlowTable& table = incidence.table();
-  GateSums sums{std::vector<Signal>(incidence.gate_count()),
-                std::vector<float>(incidence.gate_count()),
-                std::vector<float>(incidence.gate_count())};
-  for (size_t id = 0; id < model.trials().size(); ++id) {
-    const Trial& trial = model.trials()[id];
+  const size_t gates = incidence.gate_count();
+  const LinkId links = incidence.table().fabric->link_count();
+  const std::vector<Trial>& trials = model.trials();
+  GateSums sums{std::vector<Signal>(gates), std::vector<float>(gates), std::vector<float>(gates)};
+  for (size_t id = 0; id < trials.size(); ++id) {
+    if (id + kLookAhead < trials.size()) {
+      for_each_gate(incidence, trials[id + kLookAhead],
+                    [&](Incidence::GateId gate) { __builtin_prefetch(&sums.signals[gate]); });
+    }
     const Signal signal = model.signal(id, {});
-    const auto add = [&](Incidence::GateId gate, uint32_t /*stage*/) {
-      sums.signals[gate].add(signal);
-      if (signal.surprise == 0 || gate < table.fabric->link_count()) return;
+    for_each_gate(incidence, trials[id],
+                  [&](Incidence::GateId gate) { sums.signals[gate].add(signal); });
+    if (signal.surprise == 0) continue;
+    for_each_gate(incidence, trials[id], [&](Incidence::GateId gate) {
+      if (gate < links) return;
       const float gain = std::log1p(incidence.share_of(gate) * std::expm1(signal.surprise));
       sums.hidden[gate] += gain;
       if (signal.surprise < kPlainSurprise) sums.faint[gate] += gain;
-    };
-    const Flow& flow = table.flows[trial.flow];
-    if (trial.legs != Trial::Legs::back) incidence.for_each_gate(flow, false, add);
-    if (trial.legs != Trial::Legs::forward) incidence.for_each_gate(flow, true, add);
+    });
   }
   return sums;
 }
@@ -56,7 +67,7 @@ double promise_of(const Incidence& incidence, std::span<const Incidence::Opening
     traced += incidence.passages(gate).size();
   }
   if (is_lenient) return sure.surprise > 0 ? std::numeric_limits<double>::max() : 0;
-  double promise = sure.surprise > 0 ? model.promise(sure) : 0;
+  double promise = sure.surprise > 0 ? std::max(0.0, model.promise(sure)) : 0;
   for (const auto& [gate, share] : openings) {
     // A link whose own flows are all well is not the one in a thousand.
     const bool is_cleared = share < kWideShare && sure.weight > 0 && sure.surprise == 0;
@@ -76,12 +87,15 @@ std::vector<Lead> screen(const Incidence& incidence, const Model& model, const H
     return {};
   const GateSums sums = sum_by_gate(incidence, model);
   const LinkId links = incidence.table().fabric->link_count();
+  const Fans& fans = incidence.table().router->fans();
   const double link_prior = incidence.log_prior(0);
 
   std::vector<Lead> leads;
   std::map<std::pair<bool, std::vector<Incidence::Opening>>, std::vector<SuspectId>> untraced;
   std::vector<Incidence::Opening> openings;
   for (SuspectId suspect = 0; suspect < incidence.suspect_count(); ++suspect) {
+    if (suspect < links && sums.signals[suspect].surprise == 0 && fans.holding(suspect).empty())
+      continue;
     incidence.find_openings(suspect, openings);
     std::erase_if(openings,
                   [&](const auto& opening) { return sums.signals[opening.gate].weight == 0; });

@@ -95,14 +95,12 @@ class Search {
     hypothesis_.assign({});
     best_without_.clear();
     model_.start(start);
-    hypothesis_.refresh();
+    hypothesis_.find_leads();
     settle();
     const double greedy = hypothesis_.score();
     start_over();
     improve();
-    if (hypothesis_.score() > greedy + kWorthwhile && model_.calibrate(hypothesis_.effects())) {
-      hypothesis_.refresh();
-      best_without_.clear();
+    if (hypothesis_.score() > greedy + kWorthwhile && recalibrate() != Model::Change::none) {
       settle();
       improve();
     }
@@ -113,11 +111,20 @@ class Search {
     for (int round = 0; round < kMaxRounds; ++round) {
       grow(hypothesis_.leads());
       if (round > 0 && hypothesis_.faults().size() == kMaxFaults) return;
-      const bool changed = model_.calibrate(hypothesis_.effects());
-      if (changed) hypothesis_.refresh();
-      refit([](SuspectId) { return true; });
-      if (!changed) return;
+      const Model::Change change = recalibrate();
+      if (change != Model::Change::none || hypothesis_.faults().size() > 1)
+        refit([](SuspectId) { return true; });
+      if (change == Model::Change::slight) grow(hypothesis_.leads());
+      if (change != Model::Change::large) return;
     }
+  }
+
+  Model::Change recalibrate() {
+    const Model::Change change = model_.calibrate(hypothesis_.effects());
+    if (change == Model::Change::slight) hypothesis_.rescore();
+    if (change == Model::Change::large) hypothesis_.find_leads();
+    if (change != Model::Change::none) best_without_.clear();
+    return change;
   }
 
   // The faults on these suspects that would gain more than `least`, the best first.

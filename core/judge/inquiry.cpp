@@ -22,6 +22,7 @@ using inference::LossAnalysis;
 using inference::LossModel;
 
 constexpr size_t kFlowsWorthAThread = 20'000;
+constexpr Inquiry::Slot kWhole = SIZE_MAX;
 constexpr int kFirstSweeps = 6;
 constexpr int kLearningRounds = 2;
 constexpr double kLeastNotedDoubt = 0.3;  // which also leaves its link unobserved
@@ -55,22 +56,24 @@ void mark_links(const Finding& finding, std::vector<bool>& links) {
 
 }  // namespace
 
-Inquiry::Inquiry(const Evidence& evidence, const inference::Incidence& incidence,
-                 inference::Cables& cables)
-    : evidence_(evidence),
-      incidence_(incidence),
-      table_(incidence.table()),
-      cables_(cables),
-      ports_(evidence, table_) {
-  summary_.fabric = table_.fabric;
-  summary_.notes = evidence.notes();
-  summary_.notes.insert(summary_.notes.end(), table_.notes.begin(), table_.notes.end());
-  clues::add_physical(ports_, clues_);
-  clues::add_rates(ports_, clues_);
-  clues::add_queues(ports_, clues_);
-  clues::add_transport(ports_, clues_, summary_.notes);
-  loss_hints_ = hints_from(clues_, Family::lossy, incidence);
-  delay_hints_ = hints_from(clues_, Family::slow, incidence);
+Inquiry::Inquiry(const Evidence& evidence, const FlowTable& table, float longest_cable_us)
+    : evidence_(evidence), table_(table), cables_(table, longest_cable_us) {}
+
+void Inquiry::prepare() {
+  if (std::exchange(revision_, table_.revision) != table_.revision || !incidence_) {
+    incidence_ = std::make_unique<inference::Incidence>(table_);
+  }
+  healthy_us_.resize(table_.flows.size());
+  notes_ = evidence_.notes();
+  notes_.insert(notes_.end(), table_.notes.begin(), table_.notes.end());
+  ports_ = std::make_unique<Ports>(evidence_, table_);
+  clues_.clear();
+  clues::add_physical(*ports_, clues_);
+  clues::add_rates(*ports_, clues_);
+  clues::add_queues(*ports_, clues_);
+  clues::add_transport(*ports_, clues_, notes_);
+  loss_hints_ = hints_from(clues_, Family::lossy, *incidence_);
+  delay_hints_ = hints_from(clues_, Family::slow, *incidence_);
 }
 
 void Inquiry::learn_cables(const Window& whole) {
@@ -78,105 +81,106 @@ void Inquiry::learn_cables(const Window& whole) {
     DelayModel model(whole, DelayModel::Measure::low, cables_.by_flow());
     model.start(DelayModel::Start::best_are_healthy);
     if (!inference::Cables::matter_beside(model.floor())) return;
-    if (!cables_.learn(incidence_, DelayAnalysis(std::move(model), incidence_, delay_hints_),
+    if (!cables_.learn(*incidence_, DelayAnalysis(std::move(model), *incidence_, delay_hints_),
                        kFirstSweeps))
       return;
   }
 }
 
-void Inquiry::file(std::vector<Case> cases) {
-  ++analyses_;
-  for (Case& c : cases) {
-    c.analysis = analyses_;
-    cases_.push_back(std::move(c));
-  }
+void Inquiry::file(Slot slot, Search search, std::vector<Case> cases) {
+  cases_[{slot, search}] = std::move(cases);
 }
 
-Inquiry::Both Inquiry::search_both(const Window& window) {
+Inquiry::Both Inquiry::search_both(Slot slot, const Window& window) {
   auto loss = beside(table_, [&] {
-    LossAnalysis analysis(LossModel(window, LossModel::Events::lost), incidence_, loss_hints_);
-    std::vector<Case> cases = loss_cases(window, incidence_, analysis);
+    LossAnalysis analysis(LossModel(window, LossModel::Events::lost), *incidence_, loss_hints_);
+    std::vector<Case> cases = loss_cases(window, *incidence_, analysis);
     return std::pair(std::move(analysis), std::move(cases));
   });
-  DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), incidence_,
+  DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), *incidence_,
                       delay_hints_);
-  file(delay_cases(window, incidence_, delay));
+  file(slot, Search::delay, delay_cases(window, *incidence_, delay));
   auto [analysis, cases] = loss.get();
-  file(std::move(cases));
+  file(slot, Search::loss, std::move(cases));
   return {std::move(analysis), std::move(delay)};
 }
 
-void Inquiry::examine(const Window& window) {
-  search_both(window);
+void Inquiry::examine(Slot slot, const Window& window) {
+  search_both(slot, window);
 }
 
-void Inquiry::examine_load(const Window& window) {
+void Inquiry::examine_load(Slot slot, const Window& window) {
   auto queues = beside(table_, [&] {
     return queue_cases(
-        window, incidence_,
-        DelayAnalysis(DelayModel(window, DelayModel::Measure::waiting), incidence_, delay_hints_));
+        window, *incidence_,
+        DelayAnalysis(DelayModel(window, DelayModel::Measure::waiting), *incidence_, delay_hints_));
   });
-  file(slow_hosts(window));
+  file(slot, Search::hosts, slow_hosts(window));
   if (table_.router->fans().size() > table_.fabric->link_count()) {
-    file(sprayed_delay_cases(
-        window, incidence_,
-        LossAnalysis(LossModel(window, LossModel::Events::late), incidence_, delay_hints_)));
+    file(slot, Search::late,
+         sprayed_delay_cases(
+             window, *incidence_,
+             LossAnalysis(LossModel(window, LossModel::Events::late), *incidence_, delay_hints_)));
   }
-  file(queues.get());
+  file(slot, Search::queues, queues.get());
 }
 
-void Inquiry::note_silence(const Window& latest) {
-  file(silent_hosts(latest));
-}
-
-std::vector<Case> Inquiry::conclude(const Window& whole, std::span<const AbsenceRecord> absences,
-                                    bool refits_cables) {
-  const Both found = search_both(whole);
+void Inquiry::examine_whole(const Window& whole, bool refits_cables) {
+  const Both found = search_both(kWhole, whole);
+  auto lesson =
+      beside(table_, [&] { return refits_cables && cables_.learn(*incidence_, found.delay, 1); });
   summarise(whole, found);
-  if (refits_cables) cables_.learn(incidence_, found.delay, 1);
+  lesson.get();
+  note_long_cables();
+}
 
-  std::vector<Case> missing;
-  for (const NodeId nic : table_.isolated) missing.push_back(isolated_nic(*table_.fabric, nic));
-  for (const AbsenceRecord& absence : absences) missing.push_back(absent_host(absence));
-  std::erase_if(cases_, [&](const Case& c) {
-    const auto is_it = [&](const AbsenceRecord& absence) {
+std::vector<Case> Inquiry::conclude(const Window& latest, std::span<const AbsenceRecord> absences) {
+  std::vector<Case> cases = silent_hosts(latest);
+  std::erase_if(cases, [&](const Case& c) {
+    return std::ranges::any_of(absences, [&](const AbsenceRecord& absence) {
       return name_key(absence.name) == name_key(c.finding.suspect.name);
-    };
-    return c.finding.symptom == Symptom::absent && std::ranges::any_of(absences, is_it);
+    });
   });
-  file(std::move(missing));
+  for (const NodeId nic : table_.isolated) cases.push_back(isolated_nic(*table_.fabric, nic));
+  for (const AbsenceRecord& absence : absences) cases.push_back(absent_host(absence));
+  std::vector<Case> missing = std::exchange(cases, {});
+  for (size_t analysis = 0; const auto& [key, filed] : cases_) {
+    ++analysis;
+    for (const Case& c : filed) cases.emplace_back(c).analysis = analysis;
+  }
 
-  drop_repeats(cases_);
-  drop_illusions(cases_, table_, cables_);
-  find_causes(cases_, std::move(clues_), ports_, incidence_, whole);
-  drop_consequences(cases_, ports_);
+  drop_repeats(cases);
+  drop_illusions(cases, table_, cables_);
+  find_causes(cases, clues_, *ports_, *incidence_, latest);
+  drop_consequences(cases, *ports_);
   // Probes that only one agent failed to answer tell of a restart or a stall, and of no link.
-  std::erase_if(cases_, [&](const Case& c) {
-    if (c.is_faint) return true;
-    if (!c.of_agent || c.finding.symptom != Symptom::loss) return false;
+  std::erase_if(cases, [&](const Case& c) {
+    if (!c.of_agent || c.finding.symptom != Symptom::loss) return c.is_faint;
     if (c.convicts()) {
-      summary_.notes.push_back(
+      notes_.push_back(
           fmt::format("The agent on {} left probes unanswered while its own got through, so they "
                       "are not counted as loss.",
                       c.finding.suspect.name));
     }
     return true;
   });
-  for (Case& c : cases_) c.finding.next_steps = next_steps(*table_.fabric, c.finding);
-  std::ranges::stable_sort(cases_, std::greater(), [](const Case& c) {
+  std::ranges::move(missing, std::back_inserter(cases));
+  for (Case& c : cases) c.finding.next_steps = next_steps(*table_.fabric, c.finding);
+  std::ranges::stable_sort(cases, std::greater(), [](const Case& c) {
     return std::tuple(c.convicts(), family_of(c.finding.symptom) != Family::missing,
                       c.finding.cause != Cause::congestion, c.finding.confidence);
   });
-  return std::move(cases_);
+  return cases;
 }
 
 void Inquiry::summarise(const Window& whole, const Both& found) {
   const auto& [loss, delay] = found;
+  summary_ = {.fabric = table_.fabric};
   std::vector<bool> is_odd(table_.flows.size());
   mark_odd_flows(loss, is_odd);
   mark_odd_flows(delay, is_odd);
   is_observed_ = loss.model.loses_everywhere() ? std::vector<bool>(table_.fabric->link_count())
-                                               : observed_links(whole, is_odd, ports_);
+                                               : observed_links(whole, is_odd, *ports_);
 
   healthy_us_.assign(table_.flows.size(), {});
   for (size_t id = 0; id < delay.model.trials().size(); ++id) {
@@ -201,7 +205,6 @@ void Inquiry::summarise(const Window& whole, const Both& found) {
 
   std::vector<std::string>& notes = summary_.notes;
   note_odd_flows(is_odd);
-  note_long_cables();
   if (loss.found.is_cut_short || delay.found.is_cut_short) {
     notes.push_back(fmt::format("The search stops at {} faults, and there may be more.",
                                 inference::kMaxFaults));
@@ -257,6 +260,7 @@ void Inquiry::note_long_cables() {
 
 Verdict Inquiry::verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const {
   Verdict verdict = summary_;
+  verdict.notes.insert(verdict.notes.begin(), notes_.begin(), notes_.end());
   std::vector<bool> is_accused(is_observed_.size());
   std::vector<bool> is_doubted(is_observed_.size());
   for (const Finding& finding : findings) mark_links(finding, is_accused);
