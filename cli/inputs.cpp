@@ -128,10 +128,10 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
     InputFile file(path);
     if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {
       captures.push_back(xdp::read_capture(file));
-    } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
-      add_topology(file, host, topologies);
     } else if (counters::looks_like_dump(file.peek(InputFile::kBufferBytes))) {
       dumps.push_back(read_dump_file(file, host));
+    } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
+      add_topology(file, host, topologies);
     } else {
       read_record_file(file, [&](const Record& record) { evidence.add(record); });
     }

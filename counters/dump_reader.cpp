@@ -16,6 +16,11 @@ bool starts_json(std::string_view line) {
   return line.starts_with('[') && (line.size() == 1 || trim(line.substr(1)).starts_with('{'));
 }
 
+// Many a file has a line like "max_nodes: 4".
+bool is_unmistakable(const Dump& dump) {
+  return dump.titled || !dump.reading.layout || !dump.reading.layout->terms.empty();
+}
+
 class DumpParser {
  public:
   explicit DumpParser(LineReader& lines) : lines_(lines), file_{.name = lines.name()} {}
@@ -121,9 +126,9 @@ bool looks_like_dump(std::string_view start) {
       if (line->starts_with('{')) return false;
       parser.take(*line);
     }
-    return !parser.finish().dumps.empty();
+    return std::ranges::any_of(parser.finish().dumps, is_unmistakable);
   } catch (const Error&) {
-    return true;  // read_dumps() will say what is wrong
+    return false;
   }
 }
 

@@ -13,6 +13,7 @@ struct Dump {
   uint32_t port = 1;
   std::string interface;
   std::optional<double> t;  // from the output of `date`, in no known zone
+  bool titled = false;      // by the tool's own heading
   Reading reading;
 };
 

@@ -62,11 +62,13 @@ QpSet qp_set_in(Words words) {
 
 }  // namespace
 
-DumpSections::Section& DumpSections::open(Source source, bool headed) {
+DumpSections::Section& DumpSections::open(Source source, bool titled) {
   close();
-  return section_.emplace(Section{
-      .dump = {.host = host_, .interface = interface_, .t = t_, .reading = {.source = source}},
-      .headed = headed});
+  return section_.emplace(Section{.dump = {.host = host_,
+                                           .interface = interface_,
+                                           .t = t_,
+                                           .titled = titled,
+                                           .reading = {.source = source}}});
 }
 
 DumpSections::Section& DumpSections::open_rdma(Source source, std::string_view device,
@@ -289,7 +291,7 @@ bool DumpSections::take_statistic(std::string_view name, std::string_view value)
     return false;
   }
   // A dump may repeat a name, but excerpts that follow each other have nothing else between them.
-  const bool begins_again = section != nullptr && (!section->headed || section->interrupted) &&
+  const bool begins_again = section != nullptr && (!section->dump.titled || section->interrupted) &&
                             !section->names.empty() && section->names.front() == name;
   add(section == nullptr || begins_again ? open(Source::ethtool, false) : *section, name, value);
   return true;

@@ -25,7 +25,6 @@ class DumpSections {
   // The dump that is being read.
   struct Section {
     Dump dump;
-    bool headed = false;       // by the tool's own title
     bool interrupted = false;  // by a line that is none of its own
     std::vector<std::string> names;
     std::string wrapped_name;  // whose value is on the next line
@@ -33,7 +32,7 @@ class DumpSections {
     ModuleText module;
   };
 
-  Section& open(Source source, bool headed);
+  Section& open(Source source, bool titled);
   Section& open_rdma(Source source, std::string_view device, uint32_t port);
   Section* current(Source source);
   void add(Section& section, std::string_view name, std::string_view value);
