@@ -8,3 +8,7 @@ add_executable(accuracy
   accuracy/main.cpp accuracy/rows.cpp accuracy/scale.cpp accuracy/tables.cpp accuracy/trial.cpp)
 target_link_libraries(accuracy PRIVATE graylink_sim Threads::Threads)
 set_target_properties(accuracy PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
+
+add_executable(sweep_cost sweep_cost.cpp)
+target_link_libraries(sweep_cost PRIVATE graylink_counters)
+set_target_properties(sweep_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)

@@ -60,6 +60,15 @@ QpSet qp_set_in(Words words) {
   return set;
 }
 
+// As text, so that add() can say what is wrong with one that is no count.
+std::string count_in(const JsonValue& value) {
+  try {
+    return std::to_string(value.whole(UINT64_MAX));
+  } catch (const Error&) {
+    return std::string(value.text());
+  }
+}
+
 }  // namespace
 
 DumpSections::Section& DumpSections::open(Source source, bool titled) {
@@ -178,13 +187,14 @@ bool DumpSections::take_link(std::string_view line) {
 // Names and values in turn. A name may be several words, and a mail may wrap the line anywhere.
 bool DumpSections::take_rdma_words(Words words) {
   Section* section = current(Source::hw_counters);
-  if (section == nullptr || section->interrupted || words.empty()) return false;
+  if (section == nullptr || words.empty()) return false;
   // Prose may follow. The names of irdma and hfi1 read like it, but never end a line.
   const bool may_be_plain = section->names.empty() || !section->wrapped_name.empty() ||
                             !looks_like_counter(section->names.front());
   const bool counts = std::ranges::any_of(words, looks_like_counter) &&
                       (words.size() == 1 || whole_number(words[0]) || whole_number(words[1]));
-  if (!counts && !(may_be_plain && whole_number(words.back()))) return false;
+  if (!counts && (section->interrupted || !may_be_plain || !whole_number(words.back())))
+    return false;
   std::string& name = section->wrapped_name;
   for (const std::string_view word : words) {
     // No name has both an underscore and a space, so what follows one is its value.
@@ -285,7 +295,9 @@ bool DumpSections::take_fec_field(std::string_view key, std::string_view value) 
 bool DumpSections::take_statistic(std::string_view name, std::string_view value) {
   Section* section = current(Source::ethtool);
   const bool number = whole_number(value).has_value();
-  if (section == nullptr || section->interrupted) {
+  // After prose or a cut, a name must look like the driver's, unless its names never do.
+  if (section == nullptr ||
+      (section->interrupted && (section->names.empty() || looks_like_counter(section->names[0])))) {
     if (!looks_like_counter(name) || !number) return false;
   } else if (!number && !looks_like_counter(name)) {
     return false;
@@ -323,7 +335,8 @@ void DumpSections::take_json(std::string_view text) {
       Section& section = open_rdma(Source::hw_counters, name, *port);
       for (const auto& [key, value] : item.fields()) {
         if (matches("ifname", key) || matches("ifindex", key) || matches("port", key)) continue;
-        add(section, key, std::to_string(value.whole(UINT64_MAX)));
+        const std::string count = count_in(value);
+        if (whole_number(count) || looks_like_counter(key)) add(section, key, count);
       }
     }
   }

@@ -29,12 +29,56 @@ std::optional<std::string_view> read_start(const Fd& file, Buffer& buffer) {
   return trim({buffer.data(), static_cast<size_t>(size)});
 }
 
-// Files stay open, which saves two calls in three, but leave half of the descriptors free.
-int descriptors_to_hold() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur / 2, 4096));
-}
+// A file that stays open between reads, which saves two calls in three.
+class HeldFile {
+ public:
+  explicit HeldFile(std::string path) : path_(std::move(path)) {}
+
+  std::optional<std::string_view> read(Buffer& buffer) {
+    if (fd_) return read_start(fd_, buffer);
+    Fd opened = open_file(path_);
+    const auto text = read_start(opened, buffer);
+    if (!text || !may_hold(opened)) return text;
+    fd_ = std::move(opened);
+    fcntl(fd_.get(), F_SETFL, O_NONBLOCK | O_NOATIME);  // refused unless we own it
+    return text;
+  }
+
+  void close() { fd_ = Fd(); }
+
+ private:
+  // Half of the process's descriptors are left to others.
+  static bool may_hold(const Fd& fd) {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return static_cast<rlim_t>(fd.get()) < std::min<rlim_t>(limit.rlim_cur / 2, 4096);
+  }
+
+  std::string path_;
+  Fd fd_;
+};
+
+// Tells when the files of a directory must be opened again, as in a copy of sysfs they can be
+// replaced. A change within the clock's tick of the last leaves no trace, so it is presumed.
+class DirectoryStamp {
+ public:
+  bool update(const struct stat& status) {
+    constexpr auto kTick = std::chrono::milliseconds(20);
+    const std::chrono::nanoseconds changed = std::chrono::seconds(status.st_ctim.tv_sec) +
+                                             std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+    if (status.st_ino == inode_ && changed == changed_ && settled_) return false;
+    inode_ = status.st_ino;
+    changed_ = changed;
+    settled_ =
+        std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - changed) > kTick;
+    return true;
+  }
+
+ private:
+  ino_t inode_ = 0;
+  std::chrono::nanoseconds changed_{};
+  bool settled_ = false;
+};
 
 class DirectoryReader final : public Reader {
  public:
@@ -43,12 +87,11 @@ class DirectoryReader final : public Reader {
   bool read(Reading& reading) override {
     struct stat status{};
     if (stat(path_.c_str(), &status) != 0) {
-      const int code = errno;
+      if (errno != ENOENT && errno != ENOTDIR) refuse(errno);
       files_.clear();
-      if (code == ENOENT || code == ENOTDIR) return false;
-      throw OsError(code, "read " + path_, "check its permissions");
+      return false;
     }
-    if (files_.empty() || may_have_changed(status)) list(status);
+    if (stamp_.update(status) || files_.empty()) list();
     if (files_.empty()) return false;
 
     reading.layout = layout_;
@@ -63,68 +106,49 @@ class DirectoryReader final : public Reader {
  private:
   struct File {
     std::string name;
-    Fd fd;
+    HeldFile held;
     Backoff backoff;
     std::string problem;
   };
 
-  // In a copy of sysfs, files can be replaced. A change within the clock's tick of the last one
-  // leaves no trace, so a listing that was made that soon is made again.
-  bool may_have_changed(const struct stat& status) const {
-    constexpr auto kTick = std::chrono::milliseconds(20);
-    return status.st_ino != inode_ || changed_at(status) != changed_ ||
-           std::chrono::abs(listed_ - changed_) < kTick;
+  [[noreturn]] void refuse(int code) const {
+    throw OsError(code, "read " + path_, "check its permissions");
   }
 
-  static std::chrono::nanoseconds changed_at(const struct stat& status) {
-    return std::chrono::seconds(status.st_ctim.tv_sec) +
-           std::chrono::nanoseconds(status.st_ctim.tv_nsec);
-  }
-
-  void list(const struct stat& status) {
-    inode_ = status.st_ino;
-    changed_ = changed_at(status);
-    listed_ = std::chrono::system_clock::now().time_since_epoch();
-    hold_below_ = descriptors_to_hold();
-    if (access(path_.c_str(), R_OK | X_OK) != 0) {
-      const int code = errno;
-      throw OsError(code, "read " + path_, "check its permissions");
-    }
+  void list() {
     std::vector<File> old = std::exchange(files_, {});
+    if (access(path_.c_str(), R_OK | X_OK) != 0) refuse(errno);
     std::vector<std::string> names;
     for (const auto& [name, inode] : list_directory(path_)) {
       if (is_setting(name)) continue;
       const auto known = std::ranges::find(old, name, &File::name);
-      files_.push_back(known == old.end() ? File{name}
-                                          : File{name, {}, known->backoff, known->problem});
+      files_.push_back(known == old.end() ? File{name, HeldFile(path_ + '/' + name)}
+                                          : std::move(*known));
+      files_.back().held.close();
       names.push_back(name);
     }
     layout_ = Layout::of(source_, names);
   }
 
-  std::optional<uint64_t> value_of(File& file) const {
-    if (!file.fd) file.fd = open_file(path_ + '/' + file.name);
+  static std::optional<uint64_t> value_of(File& file) {
     Buffer buffer;
-    const auto text = read_start(file.fd, buffer);
+    const auto text = file.held.read(buffer);
     const auto value = text ? whole_number(*text) : std::nullopt;
     if (value) {
       file.backoff.succeeded();
     } else {
       file.problem = text ? "it holds " + quote(*text) : std::generic_category().message(errno);
       file.backoff.failed();
+      file.held.close();
     }
-    if (!value || file.fd.get() >= hold_below_) file.fd = Fd();
     return value;
   }
 
   Source source_;
   std::string path_;
+  DirectoryStamp stamp_;
   std::vector<File> files_;
   std::shared_ptr<const Layout> layout_;
-  ino_t inode_ = 0;
-  std::chrono::nanoseconds changed_{};
-  std::chrono::nanoseconds listed_{};
-  int hold_below_ = 0;
 };
 
 // `which` is "current" or "max". A link that is not trained, or not PCIe, reads "Unknown".
@@ -139,13 +163,24 @@ std::optional<PcieLink> pcie_link(const std::string& directory, const char* whic
 
 class StateReader final : public Reader {
  public:
-  StateReader(std::string port, std::string pci) : port_(std::move(port)), pci_(std::move(pci)) {}
+  StateReader(std::string port, std::string pci) : port_(std::move(port)), pci_(std::move(pci)) {
+    for (const char* name : {"state", "phys_state", "rate"}) {
+      files_.emplace_back(name, HeldFile(port_ + '/' + name));
+    }
+  }
 
   bool read(Reading& reading) override {
-    for (const char* file : {"state", "phys_state", "rate"}) {
-      take_port_attribute(file, read_attribute(port_ + '/' + file), reading.state);
+    struct stat status{};
+    const bool reopen = stat(port_.c_str(), &status) != 0 || stamp_.update(status);
+    Buffer buffer;
+    for (auto& [name, file] : files_) {
+      if (reopen) file.close();
+      take_port_attribute(name, file.read(buffer).value_or(""), reading.state);
     }
-    if (!pci_.empty()) reading.state.pcie = pcie_link(pci_, "current");
+    if (!pci_.empty() && pcie_backoff_.take_turn()) {
+      reading.state.pcie = pcie_link(pci_, "current");
+      reading.state.pcie ? pcie_backoff_.succeeded() : pcie_backoff_.failed();
+    }
     if (reading.state.pcie && !max_pcie_) {
       max_pcie_ = pcie_link(pci_, "max");
       slot_pcie_ = pcie_link(pci_ + "/..", "max");
@@ -158,6 +193,9 @@ class StateReader final : public Reader {
  private:
   std::string port_;
   std::string pci_;
+  DirectoryStamp stamp_;
+  std::vector<std::pair<std::string_view, HeldFile>> files_;
+  Backoff pcie_backoff_;
   std::optional<PcieLink> max_pcie_;
   std::optional<PcieLink> slot_pcie_;
 };
