@@ -15,6 +15,7 @@ add_library(fake_verbs OBJECT support/fake_verbs.cpp)
 
 graylink_test(core graylink_core)
 graylink_test(sim graylink_sim)
+graylink_test(counters graylink_counters graylink_netlink PkgConfig::mnl)
 graylink_test(verbs graylink_verbs fake_verbs)
 graylink_test(service graylink_service fake_verbs)
 graylink_test(page graylink_page)
