@@ -123,23 +123,28 @@ def test_snmpds_own_tables_are_read(tmp_path):
 
 def test_wraps_flaps_and_restarts_become_the_right_increments(switch):
     steps = [({"fcs": 2**32 - 5, "in_errors": 2**32 - 5}, 1000),
-             ({"fcs": 9995, "in_errors": 9995, "in_packets": 10**6, "changed": 1500}, 2000),
-             ({"fcs": 70000, "in_errors": 70000, "in_packets": 2 * 10**6, "changed": 5}, 10)]
+             ({"fcs": 9995, "in_errors": 9995, "in_packets": 10**6}, 2000),
+             ({"fcs": 70000, "in_errors": 70000, "in_packets": 2 * 10**6}, 10)]
     recording = switch.folder / "run.jsonl"
-    switch.show({1: {"name": "swp1"} | steps[0][0]}, steps[0][1])
+
+    def show(port, uptime):
+        switch.show({1: {"name": "swp1"} | port, 2: {"name": "swp2", "changed": uptime}}, uptime)
+
+    show(*steps[0])
     with subprocess.Popen([PROGRAM, "counters", *switch.flags(PRIVATE), "--watch", "--json",
                            "--interval", "1s", "--record", recording],
                           stdout=subprocess.PIPE) as watcher:
         try:
             for port, uptime in steps:
-                switch.show({1: {"name": "swp1"} | port}, uptime)
+                show(port, uptime)
                 assert any(f'"dot3StatsFCSErrors":{port["fcs"]}'.encode() in line
                            for _, line in zip(range(30), watcher.stdout))
         finally:
             watcher.send_signal(signal.SIGTERM)
             watcher.communicate()
     records = [json.loads(line) for line in recording.read_text().splitlines()[1:]]
-    assert {(record["switch"], record["port"]) for record in records} == {("leaf1", "swp1")}
+    assert {(record["switch"], record["port"]) for record in records} == {
+        ("leaf1", "swp1"), ("leaf1", "swp2")}
     assert [sum(record.get("counts", {}).get(name, 0) for record in records)
             for name in ("crc_errors", "rx_errors", "link_downs")] == [10000, 0, 1]
 
