@@ -17,7 +17,7 @@ import { agentsView, cablesView, unobservedView } from "./tables.js";
 
 const STALE_SECONDS = 5;
 const TICK_MS = 200;
-const CARD_PADDING = 36;
+const CARD_PADDING = 37; // both sides, and a pixel since clientWidth may round up
 const live = !recorded;
 
 /** @param {string} id */
