@@ -24,6 +24,7 @@ struct Console {
   std::mutex mutex;
   spdlog::logger logger{"graylink", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   bool terminal = isatty(STDERR_FILENO) != 0;
+  Format format = Format::text;
   bool progress_drawn = false;
   std::chrono::steady_clock::time_point next_progress_line;
 };
@@ -62,7 +63,27 @@ std::string without_controls(std::string_view message) {
   return text;
 }
 
+std::string escaped(std::string_view text) {
+  std::string out;
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    out += c;
+  }
+  return out;
+}
+
 }  // namespace
+
+void set_format(Format format) {
+  Console& out = console();
+  const std::scoped_lock lock(out.mutex);
+  out.format = format;
+  if (format == Format::text) return;
+  out.logger.set_pattern(format == Format::json
+                             ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","msg":"%v"})"
+                             : R"(time=%Y-%m-%dT%T.%eZ level=%l msg="%v")",
+                         spdlog::pattern_time_type::utc);
+}
 
 void set_level(Level level) {
   console().logger.set_level(to_spdlog(level));
@@ -73,6 +94,10 @@ void write(Level level, std::string_view message) {
   if (!out.logger.should_log(to_spdlog(level))) return;
   const std::scoped_lock lock(out.mutex);
   out.erase_progress();
+  if (out.format != Format::text) {
+    out.logger.log(to_spdlog(level), escaped(without_controls(message)));
+    return;
+  }
   out.logger.log(to_spdlog(level),
                  (level == Level::warn ? "warning: " : "") + without_controls(message));
 }

@@ -10,7 +10,10 @@ namespace graylink::log {
 
 enum class Level { debug, info, warn, error };
 
+enum class Format { text, logfmt, json };
+
 void set_level(Level level);
+void set_format(Format format);
 void write(Level level, std::string_view message);
 
 // Shows how far long work has come: one line redrawn in place on a terminal, and a line every few

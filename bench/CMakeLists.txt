@@ -4,6 +4,15 @@ graylink_embed_bpf(xdp_cost xdp_cost)
 target_link_libraries(xdp_cost PRIVATE graylink_xdp)
 set_target_properties(xdp_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
 
+add_executable(hub_load hub_load.cpp)
+target_link_libraries(hub_load PRIVATE graylink_service graylink_sim)
+
+# Preloaded by bench/agent_cost.py, and by the tests of the agent.
+add_library(fake_nics MODULE ../tests/support/fake_verbs.cpp ../tests/support/fake_nics.cpp)
+set_target_properties(fake_nics PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(hub_load fake_nics PROPERTIES
+  EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
+
 add_executable(accuracy
   accuracy/main.cpp accuracy/rows.cpp accuracy/scale.cpp accuracy/tables.cpp accuracy/trial.cpp)
 target_link_libraries(accuracy PRIVATE graylink_sim Threads::Threads)

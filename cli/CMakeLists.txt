@@ -1,6 +1,8 @@
 add_library(graylink_cli STATIC
+  agent.cpp
   capture_places.cpp
   check.cpp
+  config_file.cpp
   counter_dumps.cpp
   counters.cpp
   counters_anomalies.cpp
@@ -15,13 +17,17 @@ add_library(graylink_cli STATIC
   flows_live.cpp
   flows_report.cpp
   html_file.cpp
+  hub.cpp
   inputs.cpp
   parser.cpp
   report.cpp
+  service_options.cpp
+  silence.cpp
   simulate.cpp
+  status.cpp
   terminal.cpp
   topology.cpp)
-target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11)
+target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11 yaml-cpp)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

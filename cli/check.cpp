@@ -1,34 +1,17 @@
 #include "service/check.hpp"
 
-#include <array>
-
-#include <unistd.h>
-
 #include "base/environment.hpp"
 #include "base/signals.hpp"
 #include "cli/command.hpp"
 #include "cli/html_file.hpp"
 #include "cli/inputs.hpp"
 #include "cli/report.hpp"
+#include "cli/service_options.hpp"
 #include "core/error.hpp"
-#include "core/text.hpp"
 #include "service/access.hpp"
 
 namespace graylink::cli {
 namespace {
-
-std::string host_name() {
-  std::array<char, kMaxNameBytes + 1> name{};
-  return gethostname(name.data(), kMaxNameBytes) == 0 && name[0] != '\0' ? name.data()
-                                                                         : "localhost";
-}
-
-// The flag's value, else the one that NCCL is told to use, so that probes share the job's queues.
-uint8_t flag_or_nccl(std::optional<int64_t> flag, const char* variable, uint8_t most) {
-  if (flag) return static_cast<uint8_t>(*flag);
-  const long value = std::strtol(environment(variable).c_str(), nullptr, 0);
-  return value >= 0 && value <= most ? static_cast<uint8_t>(value) : 0;
-}
 
 class Check final : public Command {
  public:
@@ -66,6 +49,9 @@ class Check final : public Command {
                 {"--ipv6", "", "Probe over IPv6 where there is also IPv4", &settings_.ports.ipv6},
                 {"--gid-index", "N", "Use this RoCE v2 GID (default: found automatically)",
                  Bounded{&gid_index_, 0, 255}},
+                {"--[no-]collector.counters", "",
+                 "Read the ports' counters before and after (default: on)", &settings_.counters},
+                {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
             },
         .footer =
             R"(Alone, it probes between this host's devices. Under srun, mpirun or torchrun it finds its rank
@@ -82,10 +68,7 @@ Examples:
   }
 
   int run() override {
-    if (settings_.host.empty()) settings_.host = host_name();
-    if (settings_.host.size() > kMaxNameBytes) {
-      throw Error("--name is longer than {} bytes; shorten it", kMaxNameBytes);
-    }
+    settings_.host = name_or_hostname(settings_.host);
     if (settings_.record_path == "-") {
       throw Error("--record cannot share standard output with the verdict; name a file");
     }
@@ -96,8 +79,7 @@ Examples:
       settings_.hub.topology = read_topologies(topologies_, &notes);
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
-    settings_.hub.service = {flag_or_nccl(tclass_, "NCCL_IB_TC", 255),
-                             flag_or_nccl(sl_, "NCCL_IB_SL", 15)};
+    settings_.hub.service = service_class(tclass_, sl_);
     if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
 

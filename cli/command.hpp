@@ -25,7 +25,7 @@ struct Bounded {
 
 // One row of a command's option table, which drives both parsing and help.
 struct Option {
-  std::string name;        // "--flag", or "FILE" for positional arguments
+  std::string name;        // "--flag", "--[no-]switch", or "FILE" for positional arguments
   std::string value_name;  // as help shows it; empty for switches and positional arguments
   std::string help;
   std::variant<bool*, std::string*, std::vector<std::string>*, std::chrono::milliseconds*, Bounded>
@@ -38,6 +38,8 @@ struct Usage {
   std::string summary;
   std::vector<Option> options;
   std::string footer;  // working examples
+  // A service also takes --log.format, and its options from the YAML file of --config.file.
+  bool is_service = false;
 };
 
 // A subcommand. The parser fills in the targets that usage() names, and then run() is called.
@@ -49,13 +51,17 @@ class Command {
   virtual int run() = 0;
 };
 
+std::unique_ptr<Command> make_agent();
 std::unique_ptr<Command> make_check();
 std::unique_ptr<Command> make_counters();
 std::unique_ptr<Command> make_diagnose();
 std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drops();
 std::unique_ptr<Command> make_flows();
+std::unique_ptr<Command> make_hub();
+std::unique_ptr<Command> make_silence();
 std::unique_ptr<Command> make_simulate();
+std::unique_ptr<Command> make_status();
 std::unique_ptr<Command> make_topology();
 
 }  // namespace graylink::cli

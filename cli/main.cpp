@@ -9,13 +9,17 @@ int main(int argc, char** argv) {
   using namespace graylink;
   try {
     std::vector<std::unique_ptr<cli::Command>> commands;
+    commands.push_back(cli::make_agent());
     commands.push_back(cli::make_check());
     commands.push_back(cli::make_counters());
     commands.push_back(cli::make_diagnose());
     commands.push_back(cli::make_doctor());
     commands.push_back(cli::make_drops());
     commands.push_back(cli::make_flows());
+    commands.push_back(cli::make_hub());
+    commands.push_back(cli::make_silence());
     commands.push_back(cli::make_simulate());
+    commands.push_back(cli::make_status());
     commands.push_back(cli::make_topology());
     const int status = cli::dispatch(commands, argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

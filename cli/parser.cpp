@@ -7,6 +7,7 @@
 #include <absl/time/time.h>
 
 #include "base/log.hpp"
+#include "cli/config_file.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -15,8 +16,12 @@ namespace {
 
 std::chrono::milliseconds parse_duration(const std::string& flag, const std::string& text) {
   absl::Duration duration;
-  if (!absl::ParseDuration(text, &duration) || duration < absl::Milliseconds(1) ||
-      duration > absl::Hours(24 * 365)) {
+  const bool in_days =
+      text.ends_with('d') && text.find_first_not_of("0123456789.") == text.size() - 1;
+  const bool parsed =
+      absl::ParseDuration(in_days ? text.substr(0, text.size() - 1) + "h" : text, &duration);
+  if (in_days) duration *= 24;
+  if (!parsed || duration < absl::Milliseconds(1) || duration > absl::Hours(24 * 365)) {
     throw Error("{} cannot be {}; give a time with its unit, from 1ms to a year, such as 10s", flag,
                 quote(text));
   }
@@ -35,13 +40,21 @@ int64_t parse_bounded(const std::string& flag, const std::string& text, const Bo
   return value;
 }
 
+constexpr std::string_view kNegatable = "--[no-]";
+
+std::string key_of(const Option& option) {
+  return option.name.substr(option.name.starts_with(kNegatable) ? kNegatable.size() : 2);
+}
+
 // Adds one row of an option table to CLI11, by the type of its target.
 struct OptionAdder {
   CLI::App& app;
   const Option& option;
 
   CLI::Option* operator()(bool* target) const {
-    return app.add_flag(option.name, *target, option.help);
+    if (!option.name.starts_with(kNegatable))
+      return app.add_flag(option.name, *target, option.help);
+    return app.add_flag(fmt::format("--{0},!--no-{0}", key_of(option)), *target, option.help);
   }
   CLI::Option* operator()(std::string* target) const {
     return app.add_option(option.name, *target, option.help);
@@ -66,6 +79,39 @@ struct OptionAdder {
   }
 };
 
+// Gives the options that the command line left alone their values from a file.
+void configure(CLI::App& app, const std::vector<Option>& options, const std::string& path) {
+  for (const Setting& setting : read_config_file(path)) {
+    const auto option = std::ranges::find(options, setting.key, key_of);
+    if (option == options.end() || setting.key.starts_with("config.")) {
+      throw Error("{}:{}: there is no setting {}; see `graylink {} --help`", path, setting.line,
+                  quote(setting.key), app.get_name());
+    }
+    CLI::Option* flag = app.get_option("--" + setting.key);
+    if (flag->count() > 0 || setting.values.empty()) continue;
+    if (setting.values.size() > 1 &&
+        !std::holds_alternative<std::vector<std::string>*>(option->target)) {
+      throw Error("{}:{}: {} is a list; give it one value", path, setting.line, setting.key);
+    }
+    try {
+      for (const std::string& value : setting.values) flag->add_result(value);
+      flag->run_callback();
+    } catch (const CLI::Error&) {
+      throw Error("{}:{}: {} cannot be {}; give true or false", path, setting.line, setting.key,
+                  quote(setting.values.front()));
+    } catch (const Error& error) {
+      throw Error("{}:{}: {}", path, setting.line, error.what());
+    }
+  }
+}
+
+void set_log_format(const std::string& name) {
+  if (name != "text" && name != "logfmt" && name != "json") {
+    throw Error("--log.format cannot be {}; give text, logfmt or json", quote(name));
+  }
+  if (name != "text") log::set_format(name == "json" ? log::Format::json : log::Format::logfmt);
+}
+
 void set_log_level(const std::string& name) {
   using enum log::Level;
   for (const auto& [spelling, level] :
@@ -89,14 +135,24 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
   Command* chosen = nullptr;
   std::string help_command = "graylink --help";
   std::string log_level = "info";
+  std::string log_format = "text";
+  std::string config_file;
+  std::vector<Option> chosen_options;
   for (const auto& command : commands) {
     Usage usage = command->usage();
+    if (usage.is_service) {
+      usage.options.push_back({"--config.file", "FILE",
+                               "Read these options from YAML; flags win over it", &config_file});
+      usage.options.push_back(
+          {"--log.format", "FORMAT", "text (the default), logfmt or json", &log_format});
+    }
     usage.options.push_back(
         {"--log.level", "LEVEL", "debug, info (the default), warn or error", &log_level});
     CLI::App* sub = app.add_subcommand(usage.name, usage.summary)->footer(usage.footer);
-    sub->preparse_callback([&, target = command.get(), name = usage.name](size_t) {
+    sub->preparse_callback([&, target = command.get(), usage](size_t) {
       chosen = target;
-      help_command = fmt::format("graylink {} --help", name);
+      chosen_options = usage.options;
+      help_command = fmt::format("graylink {} --help", usage.name);
     });
     for (const Option& option : usage.options) {
       std::visit(OptionAdder{*sub, option}, option.target)
@@ -116,6 +172,8 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
     fmt::print(stderr, "{}", app.help());
     return kExitBadInput;
   }
+  if (!config_file.empty()) configure(*app.get_subcommands().front(), chosen_options, config_file);
+  set_log_format(log_format);
   set_log_level(log_level);
   return chosen->run();
 }

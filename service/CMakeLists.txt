@@ -9,13 +9,49 @@ target_link_libraries(graylink_http
   PRIVATE absl::strings Boost::headers OpenSSL::SSL Threads::Threads)
 
 add_library(graylink_service STATIC
-  agent.cpp
+  agent/agent.cpp
+  agent/backlog.cpp
+  agent/desk.cpp
+  agent/kernel_sensors.cpp
+  agent/lldp_sensor.cpp
+  agent/privileges.cpp
+  agent/probers.cpp
+  agent/sensors.cpp
+  agent/serve.cpp
+  agent/spool.cpp
+  agent/uplink.cpp
   check.cpp
-  hub.cpp
+  check_hub.cpp
+  check_rank.cpp
+  daemon.cpp
+  gzip.cpp
+  hub/batch.cpp
+  hub/dispatcher.cpp
+  hub/documents.cpp
+  hub/engine.cpp
+  hub/fleet.cpp
+  hub/history.cpp
+  hub/hub.cpp
+  hub/ledger.cpp
+  hub/link_log.cpp
+  hub/prolog.cpp
+  hub/saved.cpp
+  hub/serve.cpp
+  hub/silences.cpp
+  hub/webhook.cpp
+  hub/writer.cpp
   launcher.cpp
+  plan_draft.cpp
   probe_plan.cpp
-  protocol.cpp)
-target_link_libraries(graylink_service PUBLIC graylink_http graylink_verbs)
+  protocol.cpp
+  store/clickhouse_store.cpp
+  store/sqlite.cpp
+  store/sqlite_store.cpp)
+target_link_libraries(graylink_service
+  PUBLIC graylink_counters graylink_http graylink_verbs
+  PRIVATE absl::strings graylink_xdp SQLite::SQLite3 ZLIB::ZLIB)
+set_source_files_properties(agent/agent.cpp PROPERTIES
+  COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(export)
 add_subdirectory(page)

@@ -10,7 +10,7 @@
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "service/access.hpp"
-#include "service/agent.hpp"
+#include "service/check_rank.hpp"
 
 namespace graylink::service {
 namespace {
@@ -89,7 +89,7 @@ class Leader {
     }
   }
 
-  int run(Agent& agent, const Announce& announce, const std::stop_token& stop) {
+  int run(CheckRank& agent, const Announce& announce, const std::stop_token& stop) {
     const std::jthread own_agent([&](const std::stop_token& leave) {
       try {
         agent.run([this](const AgentReport& report) { return sync(report); }, patience_, leave);
@@ -147,11 +147,11 @@ class Leader {
   Evidence evidence_;
   Recorder recorder_;
   std::mutex mutex_;  // guards the hub
-  Hub hub_;
+  CheckHub hub_;
   std::optional<HttpServer> server_;
 };
 
-std::optional<int> follow(Agent& agent, const CheckSettings& settings, const HostPort& leader,
+std::optional<int> follow(CheckRank& agent, const CheckSettings& settings, const HostPort& leader,
                           const std::stop_token& stop) {
   HttpClient client({.server = leader}, {.token = settings.token});
   const auto sync = [&](const AgentReport& report) {
@@ -177,11 +177,11 @@ std::optional<int> run_check(CheckSettings settings, const Announce& announce,
   const Membership& membership = settings.membership;
   settings.hub.ranks = membership.ranks;
   if (membership.rank != 0 && membership.rendezvous) {
-    Agent agent(settings.host, membership, settings.ports);
+    CheckRank agent(settings);
     return follow(agent, settings, *membership.rendezvous, stop);
   }
   Leader leader(settings);
-  Agent agent(settings.host, membership, settings.ports);
+  CheckRank agent(settings);
   return leader.run(agent, announce, stop);
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/verdict.hpp"
-#include "service/hub.hpp"
+#include "service/check_hub.hpp"
 #include "service/launcher.hpp"
 
 // A check: every rank runs an agent, and rank 0 also runs a hub until there is a verdict.
@@ -15,9 +15,11 @@ namespace graylink::service {
 struct CheckSettings {
   std::string host;
   verbs::PortChoice ports;
+  bool counters = true;
+  std::string sysfs = "/sys";
   Membership membership;
   std::string token;
-  HubSettings hub;          // rank 0's are used
+  CheckRules hub;           // rank 0's are used
   std::string record_path;  // likewise; none if empty
 };
 

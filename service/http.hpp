@@ -79,6 +79,9 @@ struct TlsFiles {
   std::string authority;
 };
 
+// Throws unless the files that are named can be used.
+void check_tls(const TlsFiles& files);
+
 // Serves on one thread of its own.
 class HttpServer {
  public:
@@ -134,8 +137,15 @@ class HttpClient {
   ~HttpClient();
 
   // Each throws ConnectionError, or returns whatever the server answered.
-  HttpResponse get(std::string_view target, const HttpFields& headers = {});
-  HttpResponse post(std::string_view target, std::string_view body, const HttpFields& headers = {});
+  HttpResponse send(std::string_view method, std::string_view target, std::string_view body,
+                    const HttpFields& headers = {});
+  HttpResponse get(std::string_view target, const HttpFields& headers = {}) {
+    return send("GET", target, {}, headers);
+  }
+  HttpResponse post(std::string_view target, std::string_view body,
+                    const HttpFields& headers = {}) {
+    return send("POST", target, body, headers);
+  }
 
   // Makes the exchange in progress, and every later one, fail at once. For any thread.
   void cancel();

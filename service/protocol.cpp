@@ -1,168 +1,183 @@
 #include "service/protocol.hpp"
 
-#include "core/json_reader.hpp"
-#include "core/json_writer.hpp"
+#include <algorithm>
+#include <array>
+
 #include "core/record_json.hpp"
+#include "core/text.hpp"
+#include "service/wire.hpp"
 
 namespace graylink::service {
+namespace wire {
 namespace {
 
 constexpr uint32_t kMaxQpn = 0xFFFFFF;
 constexpr uint32_t kMaxMtu = 4096;
 constexpr size_t kMaxLanes = 1024;
+constexpr size_t kMaxTextBytes = 1024;
+constexpr size_t kMaxNeighbourBytes = size_t{256} << 10;
+constexpr float kMaxProbes = 1e9;
 
-template <class T>
-T whole(const JsonValue& json, std::string_view key,
-        uint64_t most = std::numeric_limits<T>::max()) {
-  return static_cast<T>(json.at(key).whole(most));
+// What is written is trusted, and what is read is checked.
+template <class Io>
+void expect(Io& /*io*/, bool holds, std::string_view what) {
+  if constexpr (Io::kReads) Reader::require(holds, what);
 }
 
-template <class Enum>
-Enum enumerator(const JsonValue& json, std::string_view key, Enum last) {
-  return static_cast<Enum>(json.at(key).whole(static_cast<uint64_t>(last)));
-}
-
-template <class Read>
-auto list(const JsonValue& json, std::string_view key, size_t most, Read read) {
-  const JsonValue items = json.at(key);
-  std::vector<decltype(read(json))> values;
-  for (const JsonValue& item : items.items()) {
-    if (values.size() == most) items.refuse(fmt::format("give at most {}", most));
-    values.push_back(read(item));
-  }
-  return values;
-}
-
-Json peer_json(const verbs::Peer& peer) {
-  return {{"ip", peer.ip}, {"lid", peer.lid}, {"qpn", peer.qpn}, {"key", peer.key}};
-}
-
-verbs::Peer read_peer(const JsonValue& json) {
-  return {.ip = json.name_at("ip"),
-          .lid = whole<uint16_t>(json, "lid"),
-          .qpn = whole<uint32_t>(json, "qpn", kMaxQpn),
-          .key = whole<uint64_t>(json, "key")};
-}
-
-Json endpoint_json(const verbs::Endpoint& nic) {
-  return {{"device", nic.device},   {"guid", nic.guid},
-          {"network", nic.network}, {"address", peer_json(nic.address)},
-          {"mtu", nic.mtu},         {"lanes", nic.lanes}};
-}
-
-verbs::Endpoint read_endpoint(const JsonValue& json) {
-  verbs::Endpoint nic{.device = json.at("device").name(),
-                      .guid = json.name_at("guid"),
-                      .network = enumerator(json, "network", verbs::Network::ipv6),
-                      .address = read_peer(json.at("address")),
-                      .mtu = whole<uint32_t>(json, "mtu", kMaxMtu),
-                      .lanes = list(json, "lanes", kMaxLanes, [](const JsonValue& sport) {
-                        return static_cast<uint16_t>(sport.whole(UINT16_MAX));
-                      })};
-  if (nic.lanes.empty()) json.at("lanes").refuse("give at least one");
-  return nic;
-}
-
-Json assignment_json(const Assignment& assignment) {
-  const verbs::ProbeTask& task = assignment.task;
-  Json json = {{"nic", assignment.nic},
-               {"src", task.src},
-               {"dst", task.dst},
-               {"peer", peer_json(task.peer)},
-               {"tclass", task.service.tclass},
-               {"sl", task.service.sl},
-               {"lane", task.lane},
-               {"return_lane", task.return_lane},
-               {"large_size", task.large_size}};
-  set_known(json, "return_sport", task.return_sport);
-  return json;
-}
-
-Assignment read_assignment(const JsonValue& json) {
-  return {.nic = whole<uint32_t>(json, "nic", kMaxNicsPerAgent),
-          .task = {.src = json.at("src").name(),
-                   .dst = json.at("dst").name(),
-                   .peer = read_peer(json.at("peer")),
-                   .service = {whole<uint8_t>(json, "tclass"), whole<uint8_t>(json, "sl", 15)},
-                   .lane = whole<uint16_t>(json, "lane"),
-                   .return_lane = whole<uint16_t>(json, "return_lane"),
-                   .return_sport = json.whole_at<uint16_t>("return_sport"),
-                   .large_size = whole<uint32_t>(json, "large_size", kMaxMtu)}};
-}
-
-Observation read_observation(const JsonValue& json) {
-  Record record = read_record(json);
-  if (!std::holds_alternative<Observation>(record)) json.refuse("send only observations");
-  return std::get<Observation>(std::move(record));
-}
-
-template <class T, class Write>
-Json array_of(const std::vector<T>& values, Write write) {
-  Json array = Json::array();
-  for (const T& value : values) array.push_back(write(value));
-  return array;
-}
-
-void check_version(const JsonValue& json) {
-  const JsonValue version = json.at("version");
-  if (version.whole(UINT32_MAX) != kProtocolVersion) {
-    version.refuse("run the same release of graylink on every host");
-  }
+bool fit(const auto&... names) {
+  return ((names.size() <= kMaxNameBytes) && ...);
 }
 
 }  // namespace
 
-std::string encode(const AgentReport& report) {
-  return dump(
-      {{"version", kProtocolVersion},
-       {"rank", report.rank},
-       {"ranks", report.ranks},
-       {"host", report.host},
-       {"instance", report.instance},
-       {"sequence", report.sequence},
-       {"nics", array_of(report.nics, endpoint_json)},
-       {"problem", report.problem},
-       {"tasks_received", report.tasks_received},
-       {"observations", array_of(report.observations, [](const Record& r) { return to_json(r); })},
-       {"disturbed", report.disturbed},
-       {"finished", report.finished}});
+// clang-format off
+constexpr auto last_of(Tag /*tag*/, verbs::Network /*any*/) { return verbs::Network::ipv6; }
+constexpr auto last_of(Tag /*tag*/, Observation::Kind /*any*/) { return Observation::Kind::probe; }
+constexpr auto last_of(Tag /*tag*/, Observation::Clock /*any*/) { return Observation::Clock::hardware; }
+constexpr auto last_of(Tag /*tag*/, HubOrders::Phase /*any*/) { return HubOrders::Phase::leave; }
+// A later release may count more kinds, which are dropped once read.
+constexpr auto last_of(Tag /*tag*/, Count /*any*/) { return UINT8_MAX; }
+// clang-format on
+
+void fields(auto& io, Is<verbs::Peer> auto& peer) {
+  io(peer.ip, peer.lid, peer.qpn, peer.key);
+  expect(io, fit(peer.ip) && peer.qpn <= kMaxQpn, "an address is out of range");
 }
 
-AgentReport decode_report(std::string_view text) {
-  JsonParser parser;
-  const JsonValue json = parser.parse(text);
-  check_version(json);
-  return {.rank = whole<uint32_t>(json, "rank", kMaxRanks - 1),
-          .ranks = whole<uint32_t>(json, "ranks", kMaxRanks),
-          .host = json.at("host").name(),
-          .instance = whole<uint64_t>(json, "instance"),
-          .sequence = whole<uint64_t>(json, "sequence"),
-          .nics = list(json, "nics", kMaxNicsPerAgent, read_endpoint),
-          .problem = std::string(json.at("problem").text().substr(0, 1024)),
-          .tasks_received = whole<uint32_t>(json, "tasks_received"),
-          .observations = list(json, "observations", SIZE_MAX, read_observation),
-          .disturbed = json.at("disturbed").boolean(),
-          .finished = json.at("finished").boolean()};
+void fields(auto& io, Is<verbs::Endpoint> auto& nic) {
+  io(nic.device, nic.guid, nic.network, nic.address, nic.mtu, nic.lanes);
+  expect(io,
+         !nic.device.empty() && fit(nic.device, nic.guid) && nic.mtu <= kMaxMtu &&
+             !nic.lanes.empty() && nic.lanes.size() <= kMaxLanes,
+         "a NIC is out of range");
+}
+
+void fields(auto& io, Is<NicIdentity> auto& nic) {
+  io(nic.host, nic.device, nic.ip, nic.guid);
+  expect(io, fit(nic.host, nic.device, nic.ip, nic.guid), "a name is too long");
+}
+
+void fields(auto& io, Is<Introduction> auto& it) {
+  io(it.release, it.nics, it.counted, it.neighbours, it.problems);
+  const auto is_short = [](const std::string& text) { return text.size() <= kMaxTextBytes; };
+  expect(io,
+         fit(it.release) && std::max(it.nics.size(), it.counted.size()) <= kMaxNicsPerAgent &&
+             it.neighbours.size() <= kMaxNeighbourBytes &&
+             it.problems.size() <= 2 * kMaxNicsPerAgent &&
+             std::ranges::all_of(it.problems, is_short),
+         "an agent has more than 256 ports, or says too much of them");
+}
+
+// Most of a tally is usually zero, so a mask says which of its numbers follow.
+template <class Io>
+void fields(Io& io, Is<TaskTally> auto& it) {
+  auto& t = it.tally;
+  const std::array numbers{&t.timed,        &t.low_us,      &t.spread_us,      &t.responder_us,
+                           &t.prober_us,    &t.late,        &t.late_us,        &t.lost,
+                           &t.lost_forward, &t.lost_return, &t.lost_in_outages};
+  auto sent = static_cast<uint32_t>(t.sent);
+  uint32_t mask = (it.large ? 1 : 0) | (t.knows_direction ? 2 : 0) | (t.software_clock ? 4 : 0);
+  for (size_t i = 0; i < numbers.size(); ++i) mask |= *numbers[i] != 0 ? 8U << i : 0;
+  io(it.task, sent, mask);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if ((mask & 8U << i) == 0) continue;
+    io(*numbers[i]);
+    const float least = numbers[i] == &t.low_us ? -kMaxProbes : 0;
+    expect(io, *numbers[i] >= least && *numbers[i] <= kMaxProbes, "a tally is out of range");
+  }
+  if constexpr (Io::kReads) {
+    t.sent = sent;
+    it.large = (mask & 1) != 0;
+    t.knows_direction = (mask & 2) != 0;
+    t.software_clock = (mask & 4) != 0;
+  }
+  expect(io, t.lost <= t.sent && t.lost_forward + t.lost_return <= t.lost && t.late <= t.timed,
+         "a tally does not add up");
+}
+
+void fields(auto& io, Is<Hop> auto& hop) {
+  io(hop.name, hop.port);
+  expect(io, fit(hop.name, hop.port), "a name is too long");
+}
+
+void fields(auto& io, Is<Observation> auto& o) {
+  io(o.kind, o.t, o.interval_s, o.src, o.dst, o.sport, o.return_sport, o.flow_label, o.size,
+     o.tclass, o.sent, o.lost, o.lost_forward, o.lost_return, o.rtt_us, o.responder_us, o.prober_us,
+     o.clock, o.path, o.return_path);
+  const auto is_short = [](const auto& path) { return !path || path->size() <= kMaxPathHops; };
+  expect(io,
+         fit(o.src, o.dst) && o.lost <= o.sent && is_short(o.path) && is_short(o.return_path) &&
+             o.lost_forward.value_or(0) + o.lost_return.value_or(0) <= o.lost,
+         "an observation is out of range");
+}
+
+void fields(auto& io, Is<PcieLink> auto& link) {
+  io(link.gts, link.width);
+}
+
+void fields(auto& io, Is<Light> auto& light) {
+  io(light.dbm, light.low_dbm, light.high_dbm);
+}
+
+// An agent's ports are all NICs.
+template <class Io>
+void fields(Io& io, Is<PortRecord> auto& port) {
+  io(port.t, port.interval_s, port.node, port.model, port.counts, port.others, port.up,
+     port.rate_gbps, port.pcie, port.max_pcie, port.rx_light, port.tx_light);
+  expect(io, fit(port.model), "a name is too long");
+  if constexpr (Io::kReads) {
+    port.counts.erase(port.counts.lower_bound(static_cast<Count>(kCountKinds)), port.counts.end());
+  }
+}
+
+void fields(auto& io, Is<AgentReport> auto& r) {
+  io(r.rank, r.ranks, r.host, r.scope, r.instance, r.sequence, r.tasks_version, r.introduction,
+     r.interval_s, r.tallies, r.observations, r.ports, r.disturbed, r.finished,
+     r.footprint.cpu_ratio, r.footprint.resident_bytes, r.footprint.spooled_bytes);
+  expect(io, !r.host.empty() && fit(r.host, r.scope) && r.ranks <= kMaxRanks && r.interval_s >= 0,
+         "a report is out of range");
+}
+
+void fields(auto& io, Is<Assignment> auto& it) {
+  auto& task = it.task;
+  io(it.prober, task.id, task.src, task.dst, task.peer, task.service.tclass, task.service.sl,
+     task.lane, task.return_lane, task.return_sport, task.large_size, task.extra_rate);
+  expect(io,
+         task.id <= INT32_MAX && task.service.sl <= 15 && task.large_size <= kMaxMtu &&
+             (task.extra_rate == 0 || (task.extra_rate >= 0.01 && task.extra_rate <= 1e4)),
+         "a task is out of range");
+}
+
+void fields(auto& io, Is<HubOrders> auto& o) {
+  io(o.phase, o.report_after_ms, o.introduce, o.tasks_version, o.assignments, o.packets_per_second,
+     o.exit_status);
+  expect(io,
+         o.report_after_ms <= 60'000 && o.packets_per_second >= 1 && o.packets_per_second <= 1e5,
+         "the orders are out of range");
+}
+
+}  // namespace wire
+
+constexpr std::string_view kRemedy = "run the same release of graylink on every host";
+
+std::string encode(const Introduction& introduction) {
+  return wire::encode(kProtocolVersion, introduction);
+}
+
+std::string encode(const AgentReport& report) {
+  return wire::encode(kProtocolVersion, report);
 }
 
 std::string encode(const HubOrders& orders) {
-  return dump({{"version", kProtocolVersion},
-               {"phase", orders.phase},
-               {"report_after_ms", orders.report_after.count()},
-               {"assignments", array_of(orders.assignments, assignment_json)},
-               {"packets_per_second", orders.packets_per_second},
-               {"exit_status", orders.exit_status}});
+  return wire::encode(kProtocolVersion, orders);
 }
 
-HubOrders decode_orders(std::string_view text) {
-  JsonParser parser;
-  const JsonValue json = parser.parse(text);
-  check_version(json);
-  return {.phase = enumerator(json, "phase", HubOrders::Phase::leave),
-          .report_after = std::chrono::milliseconds(json.at("report_after_ms").whole(60'000)),
-          .assignments = list(json, "assignments", SIZE_MAX, read_assignment),
-          .packets_per_second = json.at("packets_per_second").number(1, 1e5),
-          .exit_status = whole<int>(json, "exit_status", 255)};
+AgentReport decode_report(std::string_view bytes) {
+  return wire::decode<AgentReport>(kProtocolVersion, bytes, kRemedy);
+}
+
+HubOrders decode_orders(std::string_view bytes) {
+  return wire::decode<HubOrders>(kProtocolVersion, bytes, kRemedy);
 }
 
 }  // namespace graylink::service

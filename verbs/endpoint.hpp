@@ -37,10 +37,13 @@ struct Endpoint {
   uint32_t mtu = 0;
   // Each lane's UDP source port, or 0 where it is unknown. Lanes take different paths.
   std::vector<uint16_t> lanes;
+
+  bool operator==(const Endpoint&) const = default;
 };
 
 // One flow of probes to send.
 struct ProbeTask {
+  uint32_t id = 0;  // below 2^31, and never used again for another flow of the same prober
   std::string src;  // the names to put in its observations
   std::string dst;
   Peer peer;
@@ -49,6 +52,7 @@ struct ProbeTask {
   uint16_t return_lane = 0;
   std::optional<uint16_t> return_sport;
   uint32_t large_size = 0;
+  float extra_rate = 0;  // probes a second on top of its share, for Prober::kLongestHurry at most
 };
 
 }  // namespace graylink::verbs

@@ -18,7 +18,7 @@ void PathTracer::resize(Trace& trace, uint8_t hops, Time now) {
 
 void PathTracer::watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now) {
   const std::pair key(flow.dst, flow.sport);
-  if (traces_.size() == kMaxFlows && !traces_.contains(key)) return;
+  if (!open_socket_ || (traces_.size() == kMaxFlows && !traces_.contains(key))) return;
   Trace& trace = traces_[key];
   trace.flow = flow;
   trace.last_used = now;
@@ -114,6 +114,16 @@ std::vector<int> PathTracer::descriptors() const {
 void PathTracer::take(std::vector<Observation>& out) {
   std::ranges::move(changed_, std::back_inserter(out));
   changed_.clear();
+}
+
+std::vector<Observation> PathTracer::known() const {
+  std::vector<Observation> paths;
+  for (const auto& [key, trace] : traces_) {
+    if (!trace.reported) continue;
+    paths.push_back(
+        {.src = trace.flow.src, .dst = key.first, .sport = key.second, .path = trace.reported});
+  }
+  return paths;
 }
 
 }  // namespace graylink::verbs

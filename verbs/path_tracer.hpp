@@ -28,6 +28,7 @@ class PathTracer {
   static constexpr size_t kMaxOpenSockets = 16;
   static constexpr uint8_t kMaxHops = 16;
 
+  // With no way to open a socket it traces nothing.
   explicit PathTracer(OpenSocket open_socket = open_trace_socket)
       : open_socket_(std::move(open_socket)) {}
 
@@ -41,6 +42,9 @@ class PathTracer {
 
   // Moves out the paths that are new or have changed, as observations without counts.
   void take(std::vector<Observation>& out);
+
+  // The latest of them for each flow that is in use.
+  std::vector<Observation> known() const;
 
  private:
   struct Trace {

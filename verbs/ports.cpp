@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <set>
 #include <span>
 
 #include <arpa/inet.h>
 #include <endian.h>
+#include <fnmatch.h>
 #include <net/if.h>
+#include <poll.h>
 
 #include "base/os_error.hpp"
 #include "core/error.hpp"
@@ -36,6 +40,10 @@ std::string ip_of(const ibv_gid& gid) {
   return name_key(inet_ntop(AF_INET6, gid.raw, text.data(), text.size()));
 }
 
+bool is_link_local(const std::string& ip) {
+  return ip.starts_with("fe80:") || ip.starts_with("169.254.");
+}
+
 // How good a GID is to probe from; 0 if it cannot be used.
 int merit(const ibv_gid_entry& entry, const PortChoice& choice) {
   if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return 0;
@@ -43,7 +51,7 @@ int merit(const ibv_gid_entry& entry, const PortChoice& choice) {
   const std::string ip = ip_of(entry.gid);
   const bool ipv4 = ip.find(':') == std::string::npos;
   if (ipv4 && choice.ipv6) return 0;
-  if (ip.starts_with("fe80:") || ip.starts_with("169.254.")) return 1;  // crosses no router
+  if (is_link_local(ip)) return 1;  // crosses no router
   return ipv4 ? 3 : 2;
 }
 
@@ -103,6 +111,51 @@ void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice&
   }
 }
 
+// The kernel takes this file away first when it removes a device.
+bool is_in_sysfs(ibv_device* device) {
+  std::string name;
+  std::ifstream(std::string(device->dev_path) + "/ibdev") >> name;
+  return name == ibv_get_device_name(device);
+}
+
+enum class News { none, some, fatal };
+
+News read_events(ibv_context* context) {
+  News news = News::none;
+  for (pollfd events{.fd = context->async_fd, .events = POLLIN}; poll(&events, 1, 0) > 0;) {
+    ibv_async_event event{};
+    if (ibv_get_async_event(context, &event) != 0) return News::fatal;
+    const ibv_event_type type = event.event_type;
+    ibv_ack_async_event(&event);
+    if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) return News::fatal;
+    news = News::some;
+  }
+  return news;
+}
+
+std::string change_in(const PortInfo& port, News news) {
+  ibv_context* context = port.context.get();
+  if (port.in_sysfs && !is_in_sysfs(context->device)) return "the device is being removed";
+  if (news == News::fatal) return "the device has failed or was reset";
+  // Asking for a port's state can be a firmware command, so that waits for an event.
+  if (ibv_port_attr now{}; news == News::some) {
+    if (ibv_query_port(context, port.number, &now) != 0 || now.state != IBV_PORT_ACTIVE) {
+      return "the port is down";
+    }
+    if (128U << now.active_mtu != port.mtu) return "its MTU has changed";
+    if (port.network == Network::infiniband && now.lid != port.lid) return "its LID has changed";
+  }
+  if (ibv_gid_entry entry{};
+      port.network != Network::infiniband &&
+      (ibv_query_gid_ex(context, port.number, port.gid_index, &entry, 0) != 0 ||
+       entry.gid_type != IBV_GID_TYPE_ROCE_V2 || ip_of(entry.gid) != port.ip)) {
+    return "its address has changed";
+  }
+  // With no other address, a port settles for one that crosses no router.
+  if (news == News::some && is_link_local(port.ip)) return "it may have a better address now";
+  return "";
+}
+
 // Adds the ports of a device that `choice` names, and removes those names from `unmatched`.
 void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::string>& unmatched,
                std::vector<PortInfo>& ports) {
@@ -111,6 +164,10 @@ void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::strin
     return wanted.substr(0, wanted.find(':')) == name;
   };
   if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_device)) return;
+  if (choice.excludes(name)) {
+    std::erase_if(unmatched, names_device);
+    return;
+  }
 
   const std::shared_ptr<ibv_context> context = Owned<ibv_context>(ibv_open_device(device));
   ibv_device_attr_ex attributes{};
@@ -129,14 +186,33 @@ void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::strin
     };
     if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_port)) continue;
     std::erase_if(unmatched, names_port);
+    if (choice.excludes(full_name)) continue;
     ports.push_back({.context = context,
                      .name = count > 1 ? full_name : name,
-                     .number = static_cast<uint8_t>(number)});
+                     .number = static_cast<uint8_t>(number),
+                     .in_sysfs = is_in_sysfs(device)});
     inspect(ports.back(), attributes, choice);
   }
 }
 
 }  // namespace
+
+bool PortChoice::excludes(const std::string& name) const {
+  return std::ranges::any_of(excluded, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
+std::vector<std::string> look_for_changes(std::span<const PortInfo* const> ports) {
+  std::map<ibv_context*, News> news;  // the ports of a device share its events
+  std::vector<std::string> changes;
+  for (const PortInfo* port : ports) {
+    const auto [entry, is_new] = news.try_emplace(port->context.get());
+    if (is_new) entry->second = read_events(entry->first);
+    changes.push_back(change_in(*port, entry->second));
+  }
+  return changes;
+}
 
 std::vector<PortInfo> find_ports(const PortChoice& choice) {
   int count = 0;

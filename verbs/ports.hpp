@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,16 +40,25 @@ struct PortInfo {
   uint32_t gid_index = 0;  // RoCE only, like the rest
   std::string ip;
   std::string interface;
+  bool in_sysfs = false;
 };
 
 struct PortChoice {
   std::vector<std::string> devices;  // "DEVICE" or "DEVICE:PORT"; all if empty
   bool ipv6 = false;                 // otherwise IPv4 is preferred
   std::optional<uint32_t> gid_index;
+  std::vector<std::string> excluded;  // shell patterns for the names of devices or ports
+
+  bool excludes(const std::string& name) const;
 };
 
 // The chosen ports, usable or not. Throws if one that was named does not exist.
 std::vector<PortInfo> find_ports(const PortChoice& choice);
+
+// Looks at ports that are in use, cheaply enough to do each second. For each it gives the reason
+// that it must be closed, or an empty string. Some drivers cannot finish removing a device until
+// every process has closed it.
+std::vector<std::string> look_for_changes(std::span<const PortInfo* const> ports);
 
 // Why this host has no RDMA device, and the remedy.
 std::string explain_no_devices();

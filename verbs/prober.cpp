@@ -1,7 +1,6 @@
 #include "verbs/prober.hpp"
 
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <thread>
 
@@ -21,6 +20,7 @@ constexpr auto kSweep = 100ms;  // between looks for probes that have timed out
 constexpr auto kStall = ProbeLedger::kLongestWait * 3 / 4;
 constexpr size_t kLargestBurst = 32;  // of probes, to catch up after waking late
 constexpr auto kResolveAgain = 3s;
+constexpr auto kLongestSend = 500ms;
 
 // Whether the next hop did not answer, which is loss, or the host has no way to send, which is not.
 bool is_silence(const OsError& error) {
@@ -46,16 +46,32 @@ class Prober::Impl {
 
   const DatagramPort& port() const { return port_; }
 
-  void add(std::vector<ProbeTask> tasks, double packets_per_second) {
+  const TracingThread& tracing() const { return tracing_; }
+
+  void assign(std::vector<ProbeTask> tasks, double packets_per_second) {
+    std::ranges::sort(tasks, {}, &ProbeTask::id);
     const std::scoped_lock lock(mutex_);
+    const Time now = Clock::now();
     const double packets_per_probe = port_.clock() ? 3 : 2;
     period_ = std::chrono::duration<double>(packets_per_probe / packets_per_second);
+    Flows flows;
+    hurried_.clear();
     for (ProbeTask& task : tasks) {
-      task.lane %= static_cast<uint16_t>(port_.endpoint().lanes.size());
-      ProbeLedger ledger(blank_observation(task), task.large_size, port_.clock());
-      flows_.push_back({std::move(task), std::move(ledger)});
+      std::shared_ptr<Flow> flow = find(task.id);
+      if (!flow) {
+        task.lane %= static_cast<uint16_t>(port_.endpoint().lanes.size());
+        flow = std::make_shared<Flow>(
+            Flow{task, ProbeLedger(blank_observation(task), task.large_size, port_.clock())});
+      }
+      flow->task.extra_rate = task.extra_rate;
+      flow->next_extra = now;
+      if (task.extra_rate > 0) hurried_.push_back(flow);
+      flows.push_back(std::move(flow));
     }
-    flows_added_.notify_one();
+    // An address handle must outlive the sends that use it.
+    std::ranges::move(std::exchange(flows_, std::move(flows)), std::back_inserter(retired_));
+    assigned_ = now;
+    flows_changed_.notify_one();
   }
 
   void finish() {
@@ -65,24 +81,37 @@ class Prober::Impl {
 
   bool finished() const {
     const std::scoped_lock lock(mutex_);
-    const auto idle = [](const Flow& flow) { return flow.ledger.idle(); };
-    return finishing_ && (failed_ || std::ranges::all_of(flows_, idle));
+    const auto idle = [](const auto& flow) { return flow->ledger.idle(); };
+    return finishing_ && (!failure_.empty() || std::ranges::all_of(flows_, idle));
+  }
+
+  std::string failure() const {
+    const std::scoped_lock lock(mutex_);
+    return failure_;
   }
 
   Results take() {
     Results results;
-    tracing_.take(results.observations);
+    tracing_.take(results.paths);
+    Flows retired;  // destroyed after the lock is given up
     const std::scoped_lock lock(mutex_);
-    for (Flow& flow : flows_) flow.ledger.take(results.observations);
+    results.probes.reserve(2 * flows_.size());
+    for (const auto& flow : flows_) {
+      flow->ledger.take(results.probes);
+      results.tasks.resize(results.probes.size(), flow->task.id);
+    }
     const Time now = Clock::now();
     const double interval =
         static_cast<double>((now - std::exchange(last_taken_, now)) / 1ms) / 1000;
-    for (Observation& observation : results.observations) {
-      observation.t = unix_seconds();
-      if (observation.has_counts()) observation.interval_s = interval;
+    const double t = unix_seconds();
+    for (Observation& path : results.paths) path.t = t;
+    for (Observation& probes : results.probes) {
+      probes.t = t;
+      probes.interval_s = interval;
     }
-    results.disturbed =
-        std::exchange(disturbed_, false) || failed_ || now - last_awake_ > kSweep + kStall;
+    results.disturbed = std::exchange(disturbed_, false) || !failure_.empty() ||
+                        now - last_awake_ > kSweep + kStall;
+    if (now - assigned_ > kLongestSend) retired.swap(retired_);
     return results;
   }
 
@@ -95,7 +124,15 @@ class Prober::Impl {
     uint8_t hops = ProbeMessage::kUnknownHops;
     uint8_t return_hops = ProbeMessage::kUnknownHops;
     TraceReminder reminder;
+    Time next_extra;
   };
+  using Flows = std::vector<std::shared_ptr<Flow>>;
+
+  std::shared_ptr<Flow> find(uint32_t id) const {
+    const auto flow =
+        std::ranges::lower_bound(flows_, id, {}, [](const auto& f) { return f->task.id; });
+    return flow != flows_.end() && (*flow)->task.id == id ? *flow : nullptr;
+  }
 
   Observation blank_observation(const ProbeTask& task) const {
     Observation flow{.src = task.src, .dst = task.dst, .return_sport = task.return_sport};
@@ -115,10 +152,10 @@ class Prober::Impl {
     bool warned = false;
     while (!stop.stop_requested()) {
       std::map<Peer, bool> unresolved;  // and whether by silence
-      size_t next = 0;
-      for (; next < flows_.size() && !stop.stop_requested(); ++next) {
-        Flow& flow = flows_[next];  // a deque keeps its elements in place
-        if (flow.destination) continue;
+      const Time assigned = assigned_;
+      for (const auto& held : Flows(flows_)) {
+        Flow& flow = *held;
+        if (flow.destination || stop.stop_requested()) continue;
         if (!unresolved.contains(flow.task.peer)) {
           lock.unlock();
           try {
@@ -134,7 +171,7 @@ class Prober::Impl {
         }
         flow.next_hop_is_silent = unresolved[flow.task.peer];
       }
-      flows_added_.wait_for(lock, stop, kResolveAgain, [&] { return flows_.size() > next; });
+      flows_changed_.wait_for(lock, stop, kResolveAgain, [&] { return assigned_ != assigned; });
     }
   }
 
@@ -149,7 +186,7 @@ class Prober::Impl {
     } catch (const std::exception& error) {
       log::warn("{} no longer probes: {}", port_.info().name, error.what());
       const std::scoped_lock lock(mutex_);
-      failed_ = true;
+      failure_ = error.what();
     }
   }
 
@@ -165,23 +202,39 @@ class Prober::Impl {
     const Time now = Clock::now();
     if (now - std::exchange(last_awake_, now) > kSweep + kStall) disturbed_ = true;
     if (now >= next_sweep_) {
-      for (Flow& flow : flows_) flow.ledger.settle(now, finishing_);
+      for (const auto& flow : flows_) flow->ledger.settle(now, finishing_);
       responder_.forget_idle_flows(now);
       next_sweep_ = now + kSweep;
     }
     if (finishing_ || flows_.empty()) return next_probe_ = next_sweep_;
     for (size_t burst = 0; now >= next_probe_; ++burst) {
       if (burst == kLargestBurst) next_probe_ = now;
-      send_probe(turn_++ % flows_.size(), now - next_probe_);
-      // Irregular gaps keep the probes from falling into step with anything periodic.
-      next_probe_ +=
-          std::chrono::duration_cast<Clock::duration>(period_ * (0.5 + random_.fraction()));
+      send_probe(*flows_[turn_++ % flows_.size()], now - next_probe_);
+      next_probe_ += about(period_);
     }
-    return std::min(next_probe_, next_sweep_);
+    return std::min({next_probe_, next_sweep_, hurry(now)});
   }
 
-  void send_probe(size_t index, Clock::duration lateness) {
-    Flow& flow = flows_[index];
+  // Irregular gaps keep the probes from falling into step with anything periodic.
+  Clock::duration about(std::chrono::duration<double> gap) {
+    return std::chrono::duration_cast<Clock::duration>(gap * (0.5 + random_.fraction()));
+  }
+
+  // Sends the extra probes that are due, and returns when the next one is.
+  Time hurry(Time now) {
+    if (now - assigned_ > kLongestHurry) hurried_.clear();
+    Time next = Time::max();
+    for (const auto& flow : hurried_) {
+      if (now >= flow->next_extra) {
+        send_probe(*flow, now - flow->next_extra);
+        flow->next_extra = now + about(std::chrono::duration<double>(1 / flow->task.extra_rate));
+      }
+      next = std::min(next, flow->next_extra);
+    }
+    return next;
+  }
+
+  void send_probe(Flow& flow, Clock::duration lateness) {
     const ProbeTask& task = flow.task;
     if (!flow.destination) {
       if (flow.next_hop_is_silent) flow.ledger.posted(Clock::now(), lateness);
@@ -189,7 +242,7 @@ class Prober::Impl {
     }
     const Peer& self = port_.endpoint().address;
     const ProbeMessage probe{.key = task.peer.key,
-                             .flow = static_cast<uint32_t>(index),
+                             .flow = task.id,
                              .sequence = flow.ledger.next_sequence(),
                              .hops = flow.return_hops,
                              .reply_key = self.key,
@@ -199,7 +252,7 @@ class Prober::Impl {
                              .sl = task.service.sl};
     const Time posted = Clock::now();
     if (port_.send(*flow.destination, probe, flow.ledger.next_size(),
-                   index << 32 | probe.sequence)) {
+                   uint64_t{task.id} << 32 | probe.sequence)) {
       flow.ledger.posted(posted, lateness);
     }
     if (flow.reminder.is_due(flow.hops, posted))
@@ -223,20 +276,18 @@ class Prober::Impl {
     const ProbeMessage& message = arrival.message;
     if (message.type == ProbeMessage::Type::probe) {
       if (!responder_.answer(arrival)) disturbed_ = true;
-    } else if (message.flow < flows_.size()) {
-      Flow& flow = flows_[message.flow];
-      flow.ledger.answered(message, arrival.time, arrival.ticks);
-      flow.hops = message.hops;
-      flow.return_hops = arrival.hops;
+    } else if (const auto flow = find(message.flow)) {
+      flow->ledger.answered(message, arrival.time, arrival.ticks);
+      flow->hops = message.hops;
+      flow->return_hops = arrival.hops;
     }
   }
 
   void on_departure(const DatagramPort::Departure& departure) {
     if ((departure.tag & Responder::kTagBit) != 0) {
       responder_.departed(departure);
-    } else {
-      flows_.at(departure.tag >> 32)
-          .ledger.departed(static_cast<uint32_t>(departure.tag), departure.ticks);
+    } else if (const auto flow = find(static_cast<uint32_t>(departure.tag >> 32))) {
+      flow->ledger.departed(static_cast<uint32_t>(departure.tag), departure.ticks);
     }
   }
 
@@ -246,8 +297,11 @@ class Prober::Impl {
   Random random_;
 
   mutable std::mutex mutex_;  // guards the rest
-  std::condition_variable_any flows_added_;
-  std::deque<Flow> flows_;
+  std::condition_variable_any flows_changed_;
+  Flows flows_;  // in the order of their ids
+  Flows hurried_;
+  Flows retired_;
+  Time assigned_;
   std::chrono::duration<double> period_{1};
   size_t turn_ = 0;
   Time next_probe_ = Clock::now();
@@ -256,7 +310,7 @@ class Prober::Impl {
   Time last_taken_ = Clock::now();
   bool finishing_ = false;
   bool disturbed_ = false;
-  bool failed_ = false;
+  std::string failure_;
 
   Doorbell doorbell_;
   std::jthread resolver_;
@@ -272,8 +326,20 @@ const Endpoint& Prober::endpoint() const {
   return impl_->port().endpoint();
 }
 
-void Prober::add(std::vector<ProbeTask> tasks, double packets_per_second) {
-  impl_->add(std::move(tasks), packets_per_second);
+const PortInfo& Prober::port() const {
+  return impl_->port().info();
+}
+
+void Prober::assign(std::vector<ProbeTask> tasks, double packets_per_second) {
+  impl_->assign(std::move(tasks), packets_per_second);
+}
+
+std::vector<Observation> Prober::paths() const {
+  return impl_->tracing().known();
+}
+
+std::string Prober::failure() const {
+  return impl_->failure();
 }
 
 void Prober::finish() {

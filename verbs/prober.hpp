@@ -13,8 +13,13 @@ namespace graylink::verbs {
 // between packets. Its methods may be called from any one other thread.
 class Prober {
  public:
+  // So that a hub that goes away does not leave flows running fast.
+  static constexpr std::chrono::seconds kLongestHurry{10};
+
   struct Results {
-    std::vector<Observation> observations;  // probes by the tasks' names, and paths by address
+    std::vector<Observation> probes;  // by the tasks' names
+    std::vector<uint32_t> tasks;      // the id of each
+    std::vector<Observation> paths;   // those that are new or have changed, by address
     // This host was too slow or too broken to answer for a while. What was lost to or from it then
     // says nothing about the fabric.
     bool disturbed = false;
@@ -23,11 +28,12 @@ class Prober {
   explicit Prober(PortInfo port, PathTracer tracer = PathTracer());
   ~Prober();
 
+  const PortInfo& port() const;
   const Endpoint& endpoint() const;
 
-  // Adds flows. The port sends about `packets_per_second` in all, replies included, if it answers
-  // as many flows as it starts.
-  void add(std::vector<ProbeTask> tasks, double packets_per_second);
+  // Replaces the flows; those that it has already, by their ids, go on undisturbed. The port sends
+  // about `packets_per_second` in all, replies included, if it answers as many flows as it starts.
+  void assign(std::vector<ProbeTask> tasks, double packets_per_second);
 
   // Stops starting probes; those of others are still answered.
   void finish();
@@ -37,6 +43,12 @@ class Prober {
 
   // What has been measured since the last call.
   Results take();
+
+  // Every path that is known, changed or not.
+  std::vector<Observation> paths() const;
+
+  // Why it has stopped probing and answering for good; empty if it has not.
+  std::string failure() const;
 
  private:
   class Impl;

@@ -37,12 +37,18 @@ void TracingThread::take(std::vector<Observation>& out) {
   outbox_.clear();
 }
 
+std::vector<Observation> TracingThread::known() const {
+  const std::scoped_lock lock(tracer_mutex_);
+  return tracer_.known();
+}
+
 void TracingThread::run(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
   while (doorbell_.silence(), !stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     const auto flows = std::exchange(inbox_, {});
     lock.unlock();
+    std::unique_lock tracing(tracer_mutex_);
     for (const auto& [flow, hops] : flows) tracer_.watch(flow, hops, Clock::now());
     const Time next = tracer_.step(Clock::now());
     lock.lock();
@@ -51,6 +57,7 @@ void TracingThread::run(const std::stop_token& stop) {
 
     std::vector<pollfd> fds{doorbell_.watch()};
     for (const int fd : tracer_.descriptors()) fds.push_back({.fd = fd});
+    tracing.unlock();
     poll_until(fds, next);
   }
 }

@@ -19,13 +19,15 @@ class TracingThread {
   void watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops);
 
   void take(std::vector<Observation>& out);
+  std::vector<Observation> known() const;
 
  private:
   void run(const std::stop_token& stop);
 
   const DatagramPort& port_;
+  mutable std::mutex tracer_mutex_;
   PathTracer tracer_;
-  std::mutex mutex_;
+  std::mutex mutex_;  // guards the boxes, and is never held over a system call that can wait
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
   Doorbell doorbell_;

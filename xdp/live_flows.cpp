@@ -53,6 +53,15 @@ bpf::Mapping map_array(const bpf_map* map) {
   return {bpf_map__fd(map), size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map)};
 }
 
+// A count can fall, when a loss proves not to have been one.
+FlowCounts since(const FlowCounts& before, const FlowCounts& now) {
+  using Words = std::array<uint64_t, sizeof(FlowCounts) / sizeof(uint64_t)>;
+  auto rise = std::bit_cast<Words>(now);
+  std::ranges::transform(rise, std::bit_cast<Words>(before), rise.begin(),
+                         [](uint64_t a, uint64_t b) { return a - std::min(a, b); });
+  return std::bit_cast<FlowCounts>(rise);
+}
+
 double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
@@ -95,7 +104,39 @@ class LiveFlows::Maps {
     return traffic;
   }
 
+  Traffic take(std::string source) {
+    const Clock::time_point now = Clock::now();
+    collect(now);
+    Traffic traffic{
+        .source = std::move(source),
+        .start = std::exchange(start_, unix_seconds()),
+        .duration_s = std::chrono::duration<double>(now - std::exchange(started_at_, now)).count()};
+    retired_.clear();  // they were idle for longer than there is between two calls
+    taken_.resize(readers_.size());
+    for (uint32_t id = 1; id <= readers_.size(); ++id) {
+      if (!is_linked(id) || packets_of(id) == taken_[id - 1].counts.packets) continue;
+      FlowSummary flow = summary_of(id);
+      readers_[id - 1].timing = {};
+      const Taken before =
+          std::exchange(taken_[id - 1], {flow.counts, flow.peer.value_or(PeerSummary{})});
+      flow.counts = since(before.counts, flow.counts);
+      if (flow.peer) {
+        for (const auto count :
+             {&PeerSummary::acks, &PeerSummary::responses, &PeerSummary::response_bytes}) {
+          (*flow.peer).*count -= std::min((*flow.peer).*count, before.peer.*count);
+        }
+      }
+      traffic.flows.push_back(std::move(flow));
+    }
+    return traffic;
+  }
+
  private:
+  struct Taken {
+    FlowCounts counts{};
+    PeerSummary peer;
+  };
+
   // What user space keeps about each place in the table.
   struct Reader {
     Timing timing;
@@ -206,6 +247,7 @@ class LiveFlows::Maps {
       packets_of_recycled_lanes_ += std::exchange(lanes_[id - 1], {}).packets;
       rings_[id - 1] = {};
       readers_[id - 1] = {};
+      if (id <= taken_.size()) taken_[id - 1] = {};
       if (bpf_map_update_elem(bpf_map__fd(program_->maps.free_ids), nullptr, &id, BPF_ANY) != 0) {
         bpf::fail(errno, "free a place in the flow table", kPrivileges);
       }
@@ -226,6 +268,7 @@ class LiveFlows::Maps {
   double start_ = unix_seconds();
   Clock::time_point started_at_ = Clock::now();
   std::vector<Reader> readers_;  // by id, less one
+  std::vector<Taken> taken_;     // likewise
   std::vector<uint32_t> unlinked_;
   std::vector<FlowSummary> retired_;
   uint64_t packets_of_recycled_lanes_ = 0;
@@ -245,6 +288,10 @@ void LiveFlows::poll() {
 
 Traffic LiveFlows::traffic(std::string source) {
   return maps_->traffic(std::move(source));
+}
+
+Traffic LiveFlows::take(std::string source) {
+  return maps_->take(std::move(source));
 }
 
 }  // namespace graylink::xdp

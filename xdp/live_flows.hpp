@@ -38,6 +38,10 @@ class LiveFlows {
   // Everything since the start, including flows that have given up their places.
   Traffic traffic(std::string source);
 
+  // The flows that have sent since the last call, with only what they have done since then. Use
+  // this or traffic(), not both.
+  Traffic take(std::string source);
+
  private:
   class Maps;
   std::unique_ptr<Maps> maps_;

@@ -177,13 +177,9 @@ HttpClient::HttpClient(const Url& url, Options options)
 
 HttpClient::~HttpClient() = default;
 
-HttpResponse HttpClient::get(std::string_view target, const HttpFields& headers) {
-  return impl_->exchange("GET", target, {}, headers);
-}
-
-HttpResponse HttpClient::post(std::string_view target, std::string_view body,
-                              const HttpFields& headers) {
-  return impl_->exchange("POST", target, body, headers);
+HttpResponse HttpClient::send(std::string_view method, std::string_view target,
+                              std::string_view body, const HttpFields& headers) {
+  return impl_->exchange(method, target, body, headers);
 }
 
 void HttpClient::cancel() {

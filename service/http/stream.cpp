@@ -117,3 +117,8 @@ void finish_head(std::string& head, const HttpFields& headers) {
 }
 
 }  // namespace graylink::service::http
+
+void graylink::service::check_tls(const TlsFiles& files) {
+  http::server_tls(files);
+  if (!files.authority.empty()) http::client_tls(files);
+}

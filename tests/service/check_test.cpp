@@ -76,7 +76,7 @@ TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
         {leaf});
   }
   const fake::Hardware hardware(devices, [](const fake::Packet& p) {
-    return p.to == "ib2" && p.from != p.to ? 900ns : 400ns;
+    return p.to == "ib2" && p.from != p.to ? 8400ns : 400ns;  // more than a long cable would add
   });
   const uint16_t port = HttpServer({.address = {"127.0.0.1", 0}}, {}).port();
 
@@ -103,7 +103,7 @@ TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
   const Finding& finding = verdict->findings[0];
   EXPECT_EQ(finding.suspect.label(), "nic2 → leaf");
   EXPECT_FALSE(finding.direction_is_known());
-  EXPECT_NEAR(*finding.added_delay_us, 0.5, 0.02);
+  EXPECT_NEAR(*finding.added_delay_us, 8, 0.2);
 }
 
 }  // namespace

@@ -293,6 +293,13 @@ void Hardware::fail_next_send(const std::string& device) {
   for (Nic& nic : world.nics) nic.fail_next_send = nic.spec.name == device;
 }
 
+void Hardware::readdress(const Device& device) {
+  const std::scoped_lock lock(world.mutex);
+  for (Nic& nic : world.nics) {
+    if (nic.spec.name == device.name) nic.spec.gids = device.gids;
+  }
+}
+
 int Hardware::live_objects() {
   return world.live;
 }
@@ -327,6 +334,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   verbs->create_cq_ex = create_cq_ex;
   ibv_context& context = verbs->context;
   context.device = device;
+  context.async_fd = -1;
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(*-no-int-to-ptr)
   context.ops.post_send = post_send;
   context.ops.post_recv = post_recv;

@@ -56,6 +56,9 @@ class Hardware {
   // Makes the device's next send fail, and its QP stay in the error state until it is reset.
   static void fail_next_send(const std::string& device);
 
+  // Gives the device of this name these GIDs.
+  static void readdress(const Device& device);
+
   static int live_objects();
 };
 

@@ -34,14 +34,13 @@ Observation probe(uint64_t count, const PortChoice& choice = {}, ProbeTask task 
   task.peer = {b.endpoint().address.ip, b.endpoint().address.lid, b.endpoint().address.qpn,
                b.endpoint().address.key + task.peer.key};
   task.large_size = std::min(a.endpoint().mtu, b.endpoint().mtu);
-  a.add({task}, 3000);
+  a.assign({task}, 3000);
 
   Observation sum{.lost_forward = 0, .lost_return = 0};
   for (bool last = false; !last;) {
     std::this_thread::sleep_for(20ms);
     last = a.finished();
-    for (const Observation& o : a.take().observations) {
-      if (!o.has_counts()) continue;
+    for (const Observation& o : a.take().probes) {
       sum.sport = o.sport;
       sum.sent += o.sent;
       sum.lost += o.lost;

@@ -11,7 +11,7 @@
 
 namespace graylink::service {
 
-struct HubSettings {
+struct CheckRules {
   Topology topology;
   uint32_t ranks = 1;
   std::chrono::milliseconds wait{20'000};  // for the ranks to arrive
@@ -22,7 +22,7 @@ struct HubSettings {
 
 // Gathers the agents of a check, hands out their probes and turns their reports into a stream of
 // records. It owns no socket, thread or clock.
-class Hub {
+class CheckHub {
  public:
   using Sink = std::function<void(const Record&)>;
   using Phase = HubOrders::Phase;
@@ -32,7 +32,7 @@ class Hub {
   static constexpr std::chrono::seconds kHold{3};
   static constexpr std::chrono::seconds kFinishTimeout{5};
 
-  Hub(HubSettings settings, Sink sink, Time now);
+  CheckHub(CheckRules settings, Sink sink, Time now);
 
   // Throws Error to refuse a report.
   HubOrders sync(const AgentReport& report, Time now);
@@ -55,9 +55,8 @@ class Hub {
     std::string host;
     uint64_t instance = 0;
     uint64_t sequence = 0;
-    std::vector<verbs::Endpoint> nics;
-    std::string problem;
-    std::vector<Assignment> assignments;
+    Introduction introduction;
+    uint64_t tasks_version = 0;
     Time last_heard;
     std::optional<Time> last_disturbed;
     bool finished = false;
@@ -79,7 +78,7 @@ class Hub {
   void name_absentees();
   std::vector<std::string> missing_ranks() const;
 
-  HubSettings settings_;
+  CheckRules settings_;
   Sink sink_;
   ProbePlan plan_;
   std::vector<Agent> agents_;
@@ -89,6 +88,7 @@ class Hub {
   Time started_;
   std::deque<Time> replans_;
   std::deque<Held> held_;
+  std::set<std::string> counted_ports_;
   uint64_t probes_ = 0;
   bool complete_ = false;
   int exit_status_ = 0;

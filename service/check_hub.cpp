@@ -1,6 +1,7 @@
-#include "service/hub.hpp"
+#include "service/check_hub.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.hpp"
 #include "core/error.hpp"
@@ -12,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kReportPeriod = 1000ms;
 constexpr auto kQuickReportPeriod = 200ms;  // while waiting for the next phase
 
 // A probe is reported lost up to this long after it was sent.
@@ -27,14 +27,15 @@ std::string seconds(Clock::duration time) {
 
 }  // namespace
 
-Hub::Hub(HubSettings settings, Sink sink, Time now)
+CheckHub::CheckHub(CheckRules settings, Sink sink, Time now)
     : settings_(std::move(settings)),
       sink_(std::move(sink)),
       plan_(settings_.topology, settings_.service),
       agents_(settings_.ranks),
       phase_end_(now + settings_.wait) {}
 
-Hub::Agent& Hub::admit(const AgentReport& report, Time now) {
+CheckHub::Agent& CheckHub::admit(const AgentReport& report, Time now) {
+  if (report.ranks == 0) throw Error("this is a check, not a hub; give --hub a hub's address");
   if (report.ranks != settings_.ranks || report.rank >= settings_.ranks) {
     throw Error("rank 0 expects {}, not {}; give every process the same --ranks",
                 count_of(settings_.ranks, "rank"), report.ranks);
@@ -52,31 +53,31 @@ Hub::Agent& Hub::admit(const AgentReport& report, Time now) {
   return agent = {.joined = true,
                   .host = report.host,
                   .instance = report.instance,
-                  .nics = report.nics,
-                  .problem = report.problem,
+                  .introduction = report.introduction.value_or(Introduction{}),
                   .last_heard = now};
 }
 
-HubOrders Hub::sync(const AgentReport& report, Time now) {
+HubOrders CheckHub::sync(const AgentReport& report, Time now) {
   Agent& agent = admit(report, now);
   if (report.sequence > agent.sequence && !complete_) take_in(agent, report, now);
   agent.dismissed = phase_ == Phase::leave;
 
   HubOrders orders{.phase = phase_,
-                   .report_after = kQuickReportPeriod,
+                   .report_after_ms = kQuickReportPeriod.count(),
+                   .tasks_version = agent.tasks_version,
                    .packets_per_second = settings_.packets_per_second,
-                   .exit_status = exit_status_};
+                   .exit_status = static_cast<uint8_t>(exit_status_)};
   if (phase_ == Phase::probe) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(phase_end_ - now);
-    orders.report_after = std::clamp(left, 20ms, kReportPeriod);
-    const size_t received = std::min<size_t>(report.tasks_received, agent.assignments.size());
-    orders.assignments.assign(agent.assignments.begin() + static_cast<ptrdiff_t>(received),
-                              agent.assignments.end());
+    orders.report_after_ms = static_cast<uint32_t>(std::clamp(left, 20ms, kReportPeriod).count());
+    if (report.tasks_version != agent.tasks_version) {
+      orders.assignments = plan_.assignments(report.rank);
+    }
   }
   return orders;
 }
 
-void Hub::take_in(Agent& agent, const AgentReport& report, Time now) {
+void CheckHub::take_in(Agent& agent, const AgentReport& report, Time now) {
   agent.sequence = report.sequence;
   agent.last_heard = now;
   if (report.disturbed && phase_ != Phase::gather) agent.last_disturbed = now;
@@ -84,15 +85,19 @@ void Hub::take_in(Agent& agent, const AgentReport& report, Time now) {
     agent.left_early = phase_ == Phase::gather || (phase_ == Phase::probe && now < phase_end_);
   }
   for (Observation observation : report.observations) {
-    const ProbePlan::Nic* src = plan_.find(observation.src);
-    if (src == nullptr || src->rank != report.rank) continue;
+    const PlanNic* src = plan_.find(observation.src);
+    if (src == nullptr || src->agent != report.rank) continue;
     probes_ += observation.sent;
-    if (!observation.has_counts()) plan_.learn(observation);
+    if (!observation.has_counts() && !plan_.learn(report.rank, observation)) continue;
     held_.push_back({now, std::move(observation)});
+  }
+  // Ranks that share a host read the same counters.
+  for (PortRecord port : report.ports) {
+    if (plan_.rename(report.rank, port) && counted_ports_.insert(port.node).second) sink_(port);
   }
 }
 
-bool Hub::tick(Time now) {
+bool CheckHub::tick(Time now) {
   if (phase_ == Phase::gather && (joined_ == settings_.ranks || now >= phase_end_)) {
     start_probing(now);
   }
@@ -112,28 +117,25 @@ bool Hub::tick(Time now) {
   return complete_;
 }
 
-void Hub::start_probing(Time now) {
+void CheckHub::start_probing(Time now) {
   if (const std::vector<std::string> missing = missing_ranks(); !missing.empty()) {
     log::warn("{} never arrived; going on with the other {}", list_some(missing, 8), joined_);
   }
   sink_(RecordingHeader{});
   if (!settings_.topology.nodes().empty()) sink_(TopologyRecord{settings_.topology});
   for (uint32_t rank = 0; rank < agents_.size(); ++rank) {
-    Agent& agent = agents_[rank];
-    for (uint32_t index = 0; index < agent.nics.size(); ++index) {
-      const auto nic =
-          plan_.add_nic(agent.host, {.rank = rank, .index = index, .endpoint = agent.nics[index]});
-      if (nic) sink_(*nic);
-    }
+    const Agent& agent = agents_[rank];
+    for (const NicRecord& nic : plan_.introduce(rank, agent.host, agent.introduction)) sink_(nic);
   }
+  plan_.settle();
 
   phase_ = Phase::probe;
   started_ = phase_end_ = now;
-  if (plan_.nic_count() < 2) {
+  if (plan_.nics().size() < 2) {
     log::warn(
         "probes need two NICs and there {}; run one process on each host, with --rendezvous "
         "or under srun, mpirun or torchrun",
-        plan_.nic_count() == 1 ? "is one" : "are none");
+        plan_.nics().size() == 1 ? "is one" : "are none");
     return;
   }
   phase_end_ += settings_.duration;
@@ -143,13 +145,12 @@ void Hub::start_probing(Time now) {
   plan();
 }
 
-void Hub::plan() {
-  for (auto& [rank, assignment] : plan_.extend()) {
-    agents_[rank].assignments.push_back(std::move(assignment));
-  }
+void CheckHub::plan() {
+  plan_.adopt(plan_.draft(ProbePlan::Flows::planned).missing_flows());
+  for (const AgentId rank : plan_.take_changed()) ++agents_[rank].tasks_version;
 }
 
-void Hub::interrupt(Time now) {
+void CheckHub::interrupt(Time now) {
   if (phase_ == Phase::gather) start_probing(now);
   if (phase_ != Phase::probe) return;
   phase_ = Phase::finish;
@@ -157,15 +158,15 @@ void Hub::interrupt(Time now) {
 }
 
 // Whether a NIC's agent was answering probes throughout the time that a report at `when` covers.
-bool Hub::was_running(const std::string& nic, Time when) const {
-  const ProbePlan::Nic* known = plan_.find(nic);
+bool CheckHub::was_running(const std::string& nic, Time when) const {
+  const PlanNic* known = plan_.find(nic);
   if (known == nullptr) return false;
-  const Agent& agent = agents_[known->rank];
+  const Agent& agent = agents_[known->agent];
   const bool heard_since = agent.last_heard >= when || (agent.finished && !agent.left_early);
   return heard_since && !(agent.last_disturbed && *agent.last_disturbed >= when - kReportingLag);
 }
 
-void Hub::release(Time until) {
+void CheckHub::release(Time until) {
   for (; !held_.empty() && held_.front().arrived <= until; held_.pop_front()) {
     auto& [arrived, observation] = held_.front();
     if (observation.has_counts()) {
@@ -178,7 +179,7 @@ void Hub::release(Time until) {
   }
 }
 
-void Hub::name_absentees() {
+void CheckHub::name_absentees() {
   const std::vector<std::string> unseen = plan_.hosts_not_seen();
   const std::string hint =
       unseen.empty()
@@ -189,9 +190,10 @@ void Hub::name_absentees() {
     if (!agent.joined) {
       sink_(AbsenceRecord{fmt::format("rank {}", rank),
                           fmt::format("rank {} never arrived{}", rank, hint)});
-    } else if (agent.nics.empty()) {
-      sink_(AbsenceRecord{
-          agent.host, fmt::format("rank {} has no port to probe from: {}", rank, agent.problem)});
+    } else if (agent.introduction.nics.empty()) {
+      const std::vector<std::string>& problems = agent.introduction.problems;
+      sink_(AbsenceRecord{agent.host, fmt::format("rank {} has no port to probe from: {}", rank,
+                                                  problems.empty() ? "" : problems.front())});
     } else if (!agent.finished || agent.left_early) {
       const auto lasted = std::max(agent.last_heard - started_, Clock::duration::zero());
       sink_(
@@ -205,7 +207,7 @@ void Hub::name_absentees() {
   }
 }
 
-std::vector<std::string> Hub::missing_ranks() const {
+std::vector<std::string> CheckHub::missing_ranks() const {
   std::vector<std::string> missing;
   for (uint32_t rank = 0; rank < agents_.size(); ++rank) {
     if (!agents_[rank].joined) missing.push_back(fmt::format("rank {}", rank));
@@ -213,24 +215,24 @@ std::vector<std::string> Hub::missing_ranks() const {
   return missing;
 }
 
-void Hub::dismiss(int exit_status) {
+void CheckHub::dismiss(int exit_status) {
   phase_ = Phase::leave;
   exit_status_ = exit_status;
 }
 
-bool Hub::all_dismissed() const {
+bool CheckHub::all_dismissed() const {
   return std::ranges::all_of(agents_, [](const Agent& agent) {
     return agent.dismissed || !agent.finished || agent.left_early;
   });
 }
 
-std::string Hub::progress(Time now) const {
+std::string CheckHub::progress(Time now) const {
   if (phase_ == Phase::gather) {
     return fmt::format("{} of {} ranks have joined; waiting for {}", joined_, settings_.ranks,
                        list_some(missing_ranks(), 4));
   }
   if (phase_ != Phase::probe) return "waiting for the last replies";
-  return fmt::format("probing between {}: {} s of {}, {}", count_of(plan_.nic_count(), "NIC"),
+  return fmt::format("probing between {}: {} s of {}, {}", count_of(plan_.nics().size(), "NIC"),
                      (now - started_) / 1s, seconds(settings_.duration),
                      count_of(probes_, "probe"));
 }

@@ -1,4 +1,4 @@
-#include "service/hub.hpp"
+#include "service/check_hub.hpp"
 
 #include <gmock/gmock.h>
 
@@ -12,15 +12,16 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Phase = HubOrders::Phase;
 
-// Three ranks with one NIC each, whose reports the tests write. Every one goes through its JSON.
-class HubTest : public testing::Test {
+// Three ranks with one NIC each, whose reports the tests write. Every one goes through its
+// encoding.
+class CheckHubTest : public testing::Test {
  protected:
   HubOrders report(uint32_t rank, AgentReport content = {}) {
     content.rank = rank;
-    if (content.ranks == 1) content.ranks = 3;
+    if (content.ranks == 0) content.ranks = 3;
     if (content.host.empty()) content.host = "h" + std::to_string(rank);
     if (content.sequence == 0) content.sequence = ++sequence;
-    if (content.problem.empty() && content.nics.empty()) content.nics = {nic(rank)};
+    if (!content.introduction) content.introduction = {.nics = {nic(rank)}};
     return decode_orders(encode(hub.sync(decode_report(encode(content)), now)));
   }
 
@@ -66,11 +67,11 @@ class HubTest : public testing::Test {
   Time now{1h};
   uint64_t sequence = 0;
   std::vector<Record> records;
-  Hub hub{
+  CheckHub hub{
       {.ranks = 3, .service = {106, 3}}, [this](const Record& r) { records.push_back(r); }, now};
 };
 
-TEST_F(HubTest, HandsOutEachProbeOnceWhenAllHaveJoined) {
+TEST_F(CheckHubTest, HandsOutEachProbeOnceWhenAllHaveJoined) {
   join({0, 1});
   EXPECT_EQ(report(0).phase, Phase::gather);
   EXPECT_THAT(hub.progress(now), HasSubstr("waiting for rank 2"));
@@ -78,18 +79,17 @@ TEST_F(HubTest, HandsOutEachProbeOnceWhenAllHaveJoined) {
 
   const HubOrders orders = report(0);
   std::set<std::tuple<std::string, uint64_t, uint32_t>> peers;
-  for (const auto& [index, task] : orders.assignments) {
+  for (const auto& [prober, task] : orders.assignments.value()) {
     EXPECT_EQ(task.service, (verbs::ServiceClass{106, 3}));
     peers.insert({task.dst, task.peer.key, task.large_size});
   }
   EXPECT_THAT(peers, ElementsAre(std::tuple("h0/d", UINT64_MAX, 4096),
                                  std::tuple("h1/d", UINT64_MAX - 1, 4096),
                                  std::tuple("h2/d", UINT64_MAX - 2, 1024)));
-  const auto received = static_cast<uint32_t>(orders.assignments.size());
-  EXPECT_TRUE(report(0, {.tasks_received = received}).assignments.empty());
+  EXPECT_FALSE(report(0, {.tasks_version = orders.tasks_version}).assignments);
 }
 
-TEST_F(HubTest, NamesARankThatNeverArrivesAndGoesOn) {
+TEST_F(CheckHubTest, NamesARankThatNeverArrivesAndGoesOn) {
   join({0, 2});
   run_out({0, 2});
   EXPECT_EQ(kept<NicRecord>().size(), 2);
@@ -98,29 +98,29 @@ TEST_F(HubTest, NamesARankThatNeverArrivesAndGoesOn) {
   EXPECT_THAT(error_of([&] { report(1); }), HasSubstr("began without rank 1"));
 }
 
-TEST_F(HubTest, NamesARankWithNoPort) {
-  report(1, {.problem = "the port is down"});
+TEST_F(CheckHubTest, NamesARankWithNoPort) {
+  report(1, {.introduction = {{.problems = {"the port is down"}}}});
   join({0, 2});
   run_out({0, 1, 2});
   EXPECT_THAT(kept<AbsenceRecord>().at(0).reason, HasSubstr("the port is down"));
 }
 
-TEST_F(HubTest, RefusesWhatDoesNotAddUp) {
+TEST_F(CheckHubTest, RefusesWhatDoesNotAddUp) {
   join({0});
   EXPECT_THAT(error_of([&] { report(0, {.instance = 5}); }),
               HasSubstr("has joined already, from h0"));
   EXPECT_THAT(error_of([&] { report(1, {.ranks = 4}); }), HasSubstr("expects 3 ranks, not 4"));
-  EXPECT_THAT(error_of([] { decode_report(R"({"version": 2})"); }), HasSubstr("same release"));
+  EXPECT_THAT(error_of([] { decode_report("\x02"); }), HasSubstr("same release"));
 }
 
-TEST_F(HubTest, ProbesANicOnceThoughSeveralRanksShareIt) {
-  report(1, {.host = "h0", .nics = {nic(0)}});
+TEST_F(CheckHubTest, ProbesANicOnceThoughSeveralRanksShareIt) {
+  report(1, {.host = "h0", .introduction = {{.nics = {nic(0)}}}});
   join({0, 2});
   EXPECT_EQ(kept<NicRecord>().size(), 2);
-  EXPECT_TRUE(report(1).assignments.empty());
+  EXPECT_FALSE(report(1).assignments);
 }
 
-TEST_F(HubTest, CountsARepeatedReportOnceAndNoneAboutAnothersNic) {
+TEST_F(CheckHubTest, CountsARepeatedReportOnceAndNoneAboutAnothersNic) {
   join({0, 1, 2});
   const AgentReport twice{.sequence = ++sequence, .observations = {probes("h1/d", 1)}};
   report(0, twice);
@@ -131,7 +131,7 @@ TEST_F(HubTest, CountsARepeatedReportOnceAndNoneAboutAnothersNic) {
   EXPECT_TRUE(kept<AbsenceRecord>().empty());
 }
 
-TEST_F(HubTest, AddsPathsThatAreTracedAfterTheProbes) {
+TEST_F(CheckHubTest, AddsPathsThatAreTracedAfterTheProbes) {
   join({0, 1, 2});
   report(0, {.observations = {probes("h1/d", 0)}});
   hub.tick(now += 1s);
@@ -145,7 +145,14 @@ TEST_F(HubTest, AddsPathsThatAreTracedAfterTheProbes) {
   EXPECT_EQ(kept<Observation>().at(0).return_path, Path{{"back"}});
 }
 
-TEST_F(HubTest, ADeadAgentIsNotLoss) {
+TEST_F(CheckHubTest, KeepsEachPortsCountersOnceAndNoneOfASparePort) {
+  join({0, 1, 2});
+  const PortRecord counted{.node = "h0/d", .counts = {{Count::crc_errors, 7}}, .up = true};
+  report(0, {.ports = {counted, counted, {.node = "h0/spare", .up = false}}});
+  EXPECT_THAT(kept<PortRecord>(), ElementsAre(counted));
+}
+
+TEST_F(CheckHubTest, ADeadAgentIsNotLoss) {
   join({0, 1, 2});
   hub.tick(now += 2s);
   report(0, {.observations = {probes("h1/d", 10), probes("h2/d", 10)}});
@@ -155,7 +162,7 @@ TEST_F(HubTest, ADeadAgentIsNotLoss) {
   EXPECT_EQ(kept<AbsenceRecord>().at(0).name, "h1");
 }
 
-TEST_F(HubTest, AStalledAgentIsNotLoss) {
+TEST_F(CheckHubTest, AStalledAgentIsNotLoss) {
   join({0, 1, 2});
   report(0, {.observations = {probes("h1/d", 10)}});
   hub.tick(now += 2s);

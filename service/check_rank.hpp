@@ -1,22 +1,24 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <optional>
 #include <stop_token>
-#include <vector>
 
-#include "service/launcher.hpp"
-#include "service/protocol.hpp"
-#include "verbs/prober.hpp"
+#include "counters/collector.hpp"
+#include "service/agent/agent.hpp"
+#include "service/check.hpp"
 
 namespace graylink::service {
 
-// Runs this host's probers on a hub's orders.
-class Agent {
+// Carries one exchange. It throws if the hub refuses the report or cannot be reached.
+using HubLink = std::function<HubOrders(const AgentReport&)>;
+
+// An agent for the length of a check, which reads its ports' counters before and after.
+class CheckRank {
  public:
   // Opens the chosen ports. One that cannot be used is passed over with a warning; only a choice
   // that names no port at all is an error.
-  Agent(std::string host, const Membership& membership, const verbs::PortChoice& choice);
+  explicit CheckRank(const CheckSettings& settings);
 
   // Reports until the hub sends it home, and returns the exit status that the hub gave. When
   // stopped it hands in what it has, and returns nothing. An unreachable hub is tried for
@@ -25,11 +27,12 @@ class Agent {
                          const std::stop_token& stop);
 
  private:
-  void prepare_report();
-  void obey(HubOrders& orders);
+  AgentReport next_report();
 
-  std::vector<std::unique_ptr<verbs::Prober>> probers_;
-  AgentReport report_;
+  std::string host_;
+  Agent agent_;
+  std::optional<counters::Collector> collector_;
+  counters::Sweep before_;
   bool finishing_ = false;
 };
 

@@ -1,0 +1,72 @@
+#include "cli/config_file.hpp"
+
+#include <algorithm>
+
+#include <yaml-cpp/yaml.h>
+
+#include "base/input_file.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace graylink::cli {
+namespace {
+
+constexpr size_t kMaxBytes = size_t{1} << 20;
+constexpr int kMaxDepth = 4;
+constexpr size_t kMaxSettings = 256;
+
+std::string read_text(const std::string& path) {
+  InputFile file(path);
+  std::string text(kMaxBytes + 1, '\0');
+  text.resize(file.sgetn(text.data(), static_cast<std::streamsize>(text.size())));
+  if (text.size() > kMaxBytes)
+    throw Error("{}: it is larger than 1 MiB; name a file of settings", path);
+  return text;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it stops at kMaxDepth
+void add_settings(const YAML::Node& map, const std::string& prefix, int depth,
+                  const std::string& path, std::vector<Setting>& settings) {
+  for (const auto& entry : map) {
+    Setting setting{prefix + name_key(entry.first.Scalar()), {}, entry.first.Mark().line + 1};
+    std::ranges::replace(setting.key, '_', '-');
+    const YAML::Node& value = entry.second;
+    if (value.IsMap() && value.size() > 0 && depth < kMaxDepth) {
+      add_settings(value, setting.key + ".", depth + 1, path, settings);
+      continue;
+    }
+    if (value.IsScalar()) setting.values.push_back(value.Scalar());
+    for (const auto& item : value) {
+      if (!value.IsSequence() || !item.IsScalar()) {
+        throw Error("{}:{}: {} is nested too deeply; give a value, or a list of them", path,
+                    setting.line, quote(setting.key));
+      }
+      setting.values.push_back(item.Scalar());
+    }
+    if (std::ranges::count(settings, setting.key, &Setting::key) > 0) {
+      throw Error("{}:{}: {} is set twice; keep one", path, setting.line, quote(setting.key));
+    }
+    if (settings.size() == kMaxSettings)
+      throw Error("{}: it has too many settings; remove some", path);
+    settings.push_back(std::move(setting));
+  }
+}
+
+}  // namespace
+
+std::vector<Setting> read_config_file(const std::string& path) {
+  std::vector<Setting> settings;
+  try {
+    const YAML::Node document = YAML::Load(read_text(path));
+    if (!document.IsMap() && !document.IsNull()) {
+      throw Error("{}: this is not a file of settings; write one `name: value` on each line", path);
+    }
+    add_settings(document, "", 1, path, settings);
+  } catch (const YAML::Exception& error) {
+    throw Error("{}:{}:{}: {}; correct the YAML", path, error.mark.line + 1, error.mark.column + 1,
+                printable(error.msg));
+  }
+  return settings;
+}
+
+}  // namespace graylink::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace graylink::cli {
+
+// One option in a service's YAML file. `web: {listen-address: X}` and `web.listen_address: X` both
+// have the key "web.listen-address".
+struct Setting {
+  std::string key;
+  std::vector<std::string> values;
+  int line = 0;
+};
+
+std::vector<Setting> read_config_file(const std::string& path);
+
+}  // namespace graylink::cli

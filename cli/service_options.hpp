@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "service/http.hpp"
+#include "verbs/endpoint.hpp"
+
+// Options that check, agent, hub, status and silence share.
+namespace graylink::cli {
+
+std::string name_or_hostname(const std::string& name);
+
+// The flags' values, else those that NCCL is told to use, so that probes share the job's queues.
+verbs::ServiceClass service_class(std::optional<int64_t> tclass, std::optional<int64_t> sl);
+
+// How a service listens, and whom it trusts.
+struct WebOptions {
+  std::string address;
+  std::string metrics_path = "/metrics";
+  std::string token_file;
+  service::TlsFiles tls;
+  bool only_check = false;
+
+  void add_to(std::vector<Option>& options, std::string_view default_address);
+  void check() const;
+};
+
+// How a command reaches a hub.
+struct HubLinkOptions {
+  std::string url;
+  std::string token_file;
+  std::string authority;
+
+  void add_to(std::vector<Option>& options);
+
+  // The body of the hub's answer. Throws unless that is a 200.
+  std::string ask(std::string_view method, const std::string& target, std::string_view body,
+                  std::chrono::milliseconds timeout) const;
+};
+
+std::string local_time(double unix_seconds);
+
+}  // namespace graylink::cli

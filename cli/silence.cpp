@@ -1,0 +1,95 @@
+#include "cli/service_options.hpp"
+#include "cli/terminal.hpp"
+#include "core/error.hpp"
+#include "core/json_writer.hpp"
+#include "core/text.hpp"
+
+namespace graylink::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTimeout = 30s;
+constexpr const char* kPath = "/api/v1/silences";
+
+void write_silences(const Json& silences, Page& page) {
+  if (silences.empty()) {
+    page.line("Nothing is silenced.");
+    return;
+  }
+  std::vector<Row> rows(1);
+  for (const char* title : {"Target", "Until", "Findings", "Reason"}) {
+    rows[0].push_back({{title, Tone::strong}});
+  }
+  for (const Json& silence : silences) {
+    rows.push_back({{{silence.value("target", "")}},
+                    {{local_time(silence.at("until"))}},
+                    {{format_count(silence.at("findings").size())}},
+                    {{silence.value("reason", "")}}});
+  }
+  page.table(rows);
+}
+
+class Silence final : public Command {
+ public:
+  Usage usage() override {
+    std::vector<Option> options{
+        {"TARGET", "", "A finding's id, a host, a NIC, a switch, SWITCH:PORT, or A,B for a cable",
+         &targets_},
+        {"--duration", "TIME", "For how long (default: 2h)", &duration_},
+        {"--reason", "TEXT", "Why, for whoever sees the finding", &reason_},
+        {"--remove", "", "End the silence", &remove_},
+        {"--json", "", "Print the silences as JSON", &json_},
+    };
+    hub_.add_to(options);
+    return {.name = "silence",
+            .summary = "Keep findings from the webhook and from prologs during planned work",
+            .options = std::move(options),
+            .footer = R"(It prints the silences in force. Changing them takes the agents' token.
+
+Examples:
+  graylink silence leaf3:swp7 --duration 30m --reason 'new optic'
+  graylink silence leaf3:swp7 --remove)"};
+  }
+
+  int run() override {
+    if (remove_ && targets_.empty())
+      throw Error("--remove needs a target; name the silence to end");
+    for (const std::string& target : targets_) {
+      if (remove_) {
+        hub_.ask("DELETE", fmt::format("{}?target={}", kPath, service::url_escaped(target)), "",
+                 kTimeout);
+      } else {
+        const double seconds = std::chrono::duration<double>(duration_).count();
+        hub_.ask("POST", kPath,
+                 dump({{"target", target}, {"reason", reason_}, {"duration_s", seconds}}),
+                 kTimeout);
+      }
+    }
+    try {
+      const Json answer = Json::parse(hub_.ask("GET", kPath, "", kTimeout));
+      Page page = Page::for_stdout();
+      write_silences(answer.at("silences"), page);
+      fmt::print("{}", json_ ? dump(answer, 2) + "\n" : page.text());
+    } catch (const Json::exception&) {
+      throw Error("the answer is not a list of silences; check that --hub names a graylink hub");
+    }
+    return kExitOk;
+  }
+
+ private:
+  HubLinkOptions hub_;
+  std::vector<std::string> targets_;
+  std::chrono::milliseconds duration_ = 2h;
+  std::string reason_;
+  bool remove_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_silence() {
+  return std::make_unique<Silence>();
+}
+
+}  // namespace graylink::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "service/http.hpp"
+#include "verbs/ports.hpp"
+
+namespace graylink::service {
+
+struct AgentSettings {
+  std::string host;
+  std::optional<Url> hub;
+  std::string token;
+  TlsFiles tls;  // the certificate is for serving, and the authority for trusting the hub
+
+  verbs::PortChoice ports;
+  std::string sysfs = "/sys";
+  bool probes = true;
+  bool traces = true;
+  bool counters = true;
+  bool lldp = true;
+  bool drops = false;
+  std::vector<std::string> mirrors;  // interfaces
+
+  std::string spool_path;  // if empty, a file that goes with the process
+  uint64_t spool_bytes = uint64_t{32} << 20;
+
+  HostPort address{"127.0.0.1", 9478};
+  bool needs_address = false;  // otherwise it goes on without one that is taken
+  std::string metrics_path = "/metrics";
+};
+
+}  // namespace graylink::service

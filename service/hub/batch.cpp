@@ -1,0 +1,62 @@
+#include "service/hub/batch.hpp"
+
+#include <cmath>
+#include <sstream>
+
+#include "core/json_reader.hpp"
+#include "core/record_json.hpp"
+#include "service/gzip.hpp"
+#include "service/hub/refusal.hpp"
+
+namespace graylink::service {
+namespace {
+
+constexpr size_t kMaxRecords = 500'000;
+
+}  // namespace
+
+std::vector<Record> read_batch(std::string_view body) {
+  std::optional<std::string> text =
+      is_gzip(body) ? gunzip(body, kMaxBatchBytes) : std::string(body);
+  if (!text) {
+    throw Refusal(413, "the body gunzips to more than {} MiB; send less at a time",
+                  kMaxBatchBytes >> 20);
+  }
+  std::stringbuf input(std::move(*text), std::ios::in);
+  LineReader lines(input, "the body");
+  JsonParser parser;
+  std::vector<Record> records;
+  while (const auto line = lines.next()) {
+    if (line->empty() || line->starts_with('#')) continue;
+    if (records.size() == kMaxRecords) {
+      throw Refusal(413, "the body has more than 500,000 lines; send fewer at a time");
+    }
+    try {
+      records.push_back(read_record(parser.parse(*line)));
+    } catch (const JsonSyntaxError& error) {
+      throw Refusal(400, "line {}, column {}: {}; write one whole JSON object on each line",
+                    lines.line_number(), error.column, error.what());
+    } catch (const Error& error) {
+      throw Refusal(400, "line {}: {}", lines.line_number(), error.what());
+    }
+  }
+  return records;
+}
+
+bool lasts(const Record& record) {
+  return std::holds_alternative<TopologyRecord>(record) ||
+         std::holds_alternative<NicRecord>(record);
+}
+
+void read_stored(std::span<const Batch> batches, const std::function<void(Record)>& visit) {
+  for (const Batch& batch : batches) {
+    const double arrived = std::round(batch.at.t * 1000) / 1000;
+    for (Record& record : read_batch(batch.gzipped)) {
+      if (auto* it = std::get_if<Observation>(&record)) it->t = it->t.value_or(arrived);
+      if (auto* it = std::get_if<PortRecord>(&record)) it->t = it->t.value_or(arrived);
+      visit(std::move(record));
+    }
+  }
+}
+
+}  // namespace graylink::service

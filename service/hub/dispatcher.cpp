@@ -1,0 +1,233 @@
+#include "service/hub/dispatcher.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/entropy.hpp"
+#include "base/log.hpp"
+#include "core/text.hpp"
+#include "core/topology/files.hpp"
+#include "service/hub/batch.hpp"
+
+namespace graylink::service {
+namespace {
+
+// Pauses before planning, in seconds.
+constexpr double kAfterArrival = 0.9;
+constexpr double kLongestPutOff = 5;
+constexpr double kForTraces = 4;
+constexpr double kAfterDeparture = 10;  // most are restarts, whose flows are worth keeping
+constexpr double kAfterRerouting = 60;
+
+constexpr double kLeastJobGap = 1.5;
+constexpr double kRestPerWork = 3;  // so that planning takes a quarter of a core at most
+constexpr double kCleaningPeriod = 120;
+
+// Counts of one size each. A flow's first probes wait for its paths, as they say little without.
+constexpr uint8_t kUntracedReports = 12;
+
+bool wants_follow_ups(const Verdict& verdict) {
+  return !verdict.doubts.empty() || std::ranges::any_of(verdict.findings, [](const Finding& it) {
+    return !it.alternatives.empty();
+  });
+}
+
+// A host that stalls loses probes that the fabric delivered, but its slowness is real.
+Tally times_of(Tally tally) {
+  tally.sent = tally.lost = tally.lost_forward = tally.lost_return = tally.lost_in_outages = 0;
+  return tally;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Topology declared, verbs::ServiceClass service, double packets_per_second,
+                       Fleet& fleet, Monitor& monitor)
+    : fleet_(fleet),
+      monitor_(monitor),
+      plan_(std::move(declared), service, static_cast<uint32_t>(entropy() >> 35)),
+      packets_per_second_(packets_per_second) {}
+
+void Dispatcher::declare(const Topology& more, double now) {
+  Topology merged = plan_.declared();
+  merged.merge(more);
+  plan_.declare(std::move(merged));
+  plan_after(kAfterArrival, now);
+}
+
+void Dispatcher::plan_after(double pause, double now) {
+  if (!due_ || now + pause < *due_) {
+    overdue_ = now + kLongestPutOff;
+    due_ = now + pause;
+  } else if (pause == kAfterArrival) {
+    due_ = std::min(now + pause, overdue_);
+  }
+}
+
+void Dispatcher::introduce(const Fleet::Arrival& arrival, double now) {
+  const AgentReport& report = arrival.report;
+  if (!report.introduction) return;
+  has_new_neighbours_ = has_new_neighbours_ || !report.introduction->neighbours.empty();
+  const size_t had = plan_.names_of_nics(arrival.agent).size();
+  const std::vector<NicRecord> records =
+      plan_.introduce(arrival.agent, report.host, *report.introduction);
+  for (const NicRecord& record : records) monitor_.add(record, now);
+  arrivals_ += records.size();
+  if (!records.empty()) plan_after(kAfterArrival, now);
+  if (report.introduction->nics.size() < had) plan_after(kAfterDeparture, now);
+}
+
+void Dispatcher::feed(double now) {
+  Fleet::Round round = fleet_.take(now);
+  std::vector<std::string> gone;
+  double since = now;
+  for (const auto& [agent, last_heard] : round.departures) {
+    std::ranges::move(plan_.names_of_nics(agent), std::back_inserter(gone));
+    since = std::min(since, last_heard);
+    plan_.withdraw(agent);
+    plan_after(kAfterDeparture, now);
+  }
+  if (!gone.empty()) monitor_.excuse(gone, since);
+  for (const Fleet::Arrival& arrival : round.arrivals) introduce(arrival, now);
+  plan_.settle();
+
+  for (auto& [agent, at, report] : round.arrivals) {
+    for (Observation& observation : report.observations) {
+      if (observation.has_counts()) {
+        monitor_.add(std::move(observation), now);
+      } else if (plan_.learn(agent, observation)) {
+        plan_after(kAfterRerouting, now);
+      }
+    }
+    for (PortRecord& port : report.ports) {
+      if (plan_.rename(agent, port)) monitor_.add(std::move(port), now);
+    }
+  }
+  for (const Fleet::Arrival& arrival : round.arrivals) count(arrival, round.standings, now);
+}
+
+void Dispatcher::count(const Fleet::Arrival& arrival, std::span<const Fleet::Standing> standings,
+                       double now) {
+  const bool was_running = standings[arrival.agent].was_running_for(arrival);
+  for (const auto& [task, large, tally] : arrival.report.tallies) {
+    ProbePlan::Flow* flow = plan_.flow(arrival.agent, task);
+    if (flow == nullptr) continue;
+    // Clean counts go too: keeping only those would make a lossy link look better.
+    if (was_running && standings[plan_.nics()[flow->ends.dst].agent].was_running_for(arrival)) {
+      count(*flow, large, tally, now);
+    } else if (tally.timed > 0) {
+      count(*flow, large, times_of(tally), now);
+    }
+  }
+}
+
+void Dispatcher::count(ProbePlan::Flow& flow, bool large, const Tally& tally, double now) {
+  if (const uint32_t epoch = plan_.epoch(flow); std::exchange(flow.epoch, epoch) != epoch) {
+    flow.ids = {};
+  }
+  std::optional<Monitor::FlowId>& id = flow.ids.at(large ? 1 : 0);
+  if (id && monitor_.add(*id, tally, now)) return;
+
+  const Observation like = plan_.describe(flow, large);
+  const bool is_untraced = (like.sport && !like.path) || (like.return_sport && !like.return_path);
+  if (is_untraced && like.src != like.dst && flow.untraced_reports < kUntracedReports) {
+    // An agent tells each path once, and may have done so before this hub knew the other end.
+    if (++flow.untraced_reports == kUntracedReports / 4) {
+      fleet_.ask_for_paths(plan_.nics()[like.path ? flow.ends.dst : flow.ends.src].agent);
+      if (!like.return_path) fleet_.ask_for_paths(plan_.nics()[flow.ends.dst].agent);
+    }
+    return;
+  }
+  id = monitor_.flow(like, now);
+  std::ignore = monitor_.add(*id, tally, now);
+}
+
+bool Dispatcher::Job::is_idle(double now) {
+  if (result.valid() && result.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    not_before = now + std::max(kLeastJobGap - (now - started), kRestPerWork * (now - started - 1));
+    try {
+      result.get()(now);
+    } catch (const std::exception& error) {
+      log::warn("cannot plan probes: {}", error.what());
+    }
+  }
+  return !result.valid() && now >= not_before;
+}
+
+// A plan that only ever grew would lean on the NICs that came first. Starting again whenever a
+// quarter more have come spreads it evenly, at a constant cost for each NIC.
+void Dispatcher::start_planning(double now) {
+  due_.reset();
+  const bool afresh = 4 * arrivals_ > planned_nics_;
+  if (afresh) {
+    planned_nics_ = std::ranges::count(plan_.nics(), true, &PlanNic::active);
+    arrivals_ = 0;
+  }
+  planning_.started = now;
+  planning_.result = std::async(
+      std::launch::async,
+      [this, afresh,
+       draft = plan_.draft(afresh ? ProbePlan::Flows::none : ProbePlan::Flows::planned)]() mutable {
+        auto flows = PlanDraft(std::move(draft)).missing_flows();
+        return std::function([this, afresh, flows = std::move(flows)](double then) {
+          plan_.adopt(flows, afresh);
+          if (!flows.empty()) plan_after(kForTraces, then);
+          log::debug("planned {}, which makes {}", count_of(flows.size(), "flow"),
+                     format_count(plan_.flow_count()));
+        });
+      });
+}
+
+void Dispatcher::start_follow_ups(const std::shared_ptr<const Verdict>& verdict, double now) {
+  following_.started = now;
+  following_.result = std::async(
+      std::launch::async, [this, verdict, draft = plan_.draft(ProbePlan::Flows::all)]() mutable {
+        auto wanted = PlanDraft(std::move(draft)).follow_ups(*verdict, packets_per_second_);
+        return std::function([this, wanted = std::move(wanted)](double /*then*/) {
+          if (std::exchange(hurrying_, !wanted.empty()) || hurrying_) plan_.hurry(wanted);
+        });
+      });
+}
+
+void Dispatcher::start_comparing(double now) {
+  has_new_neighbours_ = false;
+  comparing_.started = now;
+  comparing_.result = std::async(
+      std::launch::async, [this, declared = plan_.declared(), lines = fleet_.neighbours()] {
+        std::vector<Topology> seen;
+        for (const std::string& line : lines) {
+          for (Record& record : read_batch(line)) {
+            if (auto* it = std::get_if<TopologyRecord>(&record))
+              seen.push_back(std::move(it->topology));
+          }
+        }
+        return std::function([this, notes = as_notes(merge_seen(declared, seen).differences)](
+                                 double /*then*/) { notes_ = notes; });
+      });
+}
+
+void Dispatcher::wait_for_planning() const {
+  for (const Job* job : {&comparing_, &planning_, &following_}) {
+    if (job->result.valid()) job->result.wait();
+  }
+}
+
+void Dispatcher::plan(const std::shared_ptr<const Verdict>& verdict, double now) {
+  if (planning_.is_idle(now) && due_ && now >= *due_) start_planning(now);
+  if (comparing_.is_idle(now) && has_new_neighbours_ && plan_.declared().link_count() > 0) {
+    start_comparing(now);
+  }
+  if (following_.is_idle(now) && !plan_.nics().empty()) {
+    if (wants_follow_ups(*verdict)) {
+      start_follow_ups(verdict, now);
+    } else if (std::exchange(hurrying_, false)) {
+      plan_.hurry({});
+    }
+  }
+  if (now >= next_cleaning_) {
+    plan_.forget_idle_paths();
+    next_cleaning_ = now + kCleaningPeriod;
+  }
+  for (const AgentId agent : plan_.take_changed()) fleet_.assign(agent, plan_.assignments(agent));
+}
+
+}  // namespace graylink::service

@@ -1,0 +1,229 @@
+#include "service/hub/documents.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/headline.hpp"
+#include "core/json_reader.hpp"
+#include "core/json_writer.hpp"
+#include "core/text.hpp"
+#include "service/hub/ledger.hpp"
+
+namespace graylink::service {
+namespace {
+
+constexpr size_t kUnobservedStored = 100;
+constexpr double kLongestSilenceSeconds = 365 * 86'400;
+
+double to_the_millisecond(double t) {
+  return std::round(t * 1000) / 1000;
+}
+
+Json silence_json(const SilenceView& silence) {
+  return {{"target", silence.target},
+          {"reason", silence.reason},
+          {"until", to_the_millisecond(silence.until)}};
+}
+
+void add_what_the_hub_knows(Json& json, const Finding& finding, const HubView& view) {
+  json["id"] = finding.id;
+  json["headline"] = headline_of(finding);
+  if (finding.began) json["began"] = to_the_millisecond(*finding.began);
+  if (finding.ended) json["ended"] = to_the_millisecond(*finding.ended);
+  std::set<std::string> hosts;
+  const auto add_hosts = [&](const Suspect& suspect) {
+    for (std::string& host : hosts_of(suspect, *view.verdict->fabric))
+      hosts.insert(std::move(host));
+  };
+  add_hosts(finding.suspect);
+  std::ranges::for_each(finding.alternatives, add_hosts);
+  json["hosts"] = hosts;
+  for (const SilenceView& silence : view.silences) {
+    if (std::ranges::count(silence.findings, finding.id) > 0)
+      json["silenced"] = silence_json(silence);
+  }
+}
+
+Json finding_of(const Finding& finding, const HubView& view) {
+  Json json = Json::parse(to_json_text({.findings = {finding}}))["findings"][0];
+  add_what_the_hub_knows(json, finding, view);
+  return json;
+}
+
+// The NIC at either end of a link, if there is one.
+const Node* nic_on(const Topology& fabric, LinkId link) {
+  for (const Port* end : {&fabric.from(link), &fabric.to(link)}) {
+    if (fabric.node(end->node).is_nic()) return &fabric.node(end->node);
+  }
+  return nullptr;
+}
+
+// The hosts none of whose links has enough evidence, and those that have no link.
+std::set<std::string> unobserved_hosts(const Verdict& verdict) {
+  const Topology& fabric = *verdict.fabric;
+  std::vector<bool> unobserved(fabric.link_count());
+  for (const LinkId link : verdict.unobserved) unobserved[link] = true;
+  const auto is_observed = [&](LinkId link) {
+    return !unobserved[link] || !unobserved[reverse(link)];
+  };
+  std::set<std::string> hosts;
+  for (const bool observed : {false, true}) {
+    for (NodeId id = 0; id < fabric.nodes().size() && (!observed || !hosts.empty()); ++id) {
+      const Node& node = fabric.node(id);
+      if (!node.is_nic() || std::ranges::any_of(fabric.links_from(id), is_observed) != observed) {
+        continue;
+      }
+      if (observed) {
+        hosts.erase(host_of(node));
+      } else {
+        hosts.insert(host_of(node));
+      }
+    }
+  }
+  return hosts;
+}
+
+Json document(const HubView& view, std::vector<LinkId> unobserved) {
+  const Verdict& whole = *view.verdict;
+  Json json = Json::parse(to_json_text({.status = whole.status,
+                                        .findings = whole.findings,
+                                        .unobserved = std::move(unobserved),
+                                        .notes = whole.notes,
+                                        .fabric = whole.fabric,
+                                        .flows = whole.flows,
+                                        .packets = whole.packets,
+                                        .typical_rtt_us = whole.typical_rtt_us,
+                                        .least_delay_us = whole.least_delay_us}));
+  for (size_t i = 0; i < whole.findings.size(); ++i) {
+    add_what_the_hub_knows(json["findings"][i], whole.findings[i], view);
+  }
+  json["t"] = to_the_millisecond(view.now);
+  Json& summary = json["summary"];
+  summary["unobserved_links"] = whole.unobserved.size();
+  summary["agents"] = view.agents.size();
+  summary["silent_agents"] =
+      std::ranges::count(view.agents, AgentHealth::State::silent, &AgentHealth::state);
+  return json;
+}
+
+template <class Names>
+bool has_host(const Names& names, const std::string& host) {
+  return std::any_of(names.begin(), names.end(),
+                     [&](const auto& name) { return same_host(std::string(name), host); });
+}
+
+void narrow(Json& json, const std::string& host, const Topology& fabric, bool is_unobserved) {
+  const auto is_own = [&](const Node& node) {
+    return node.is_nic() && same_host(host_of(node), host);
+  };
+  const auto keep = [&](const char* key, const auto& wanted) {
+    std::erase_if(json[key].get_ref<Json::array_t&>(), std::not_fn(wanted));
+  };
+  keep("findings", [&](const Json& finding) { return has_host(finding.at("hosts"), host); });
+  keep("unobserved", [&](const Json& link) {
+    return std::ranges::any_of(std::array{"from", "to"}, [&](const char* end) {
+      const auto node = fabric.find(link.value(end, ""));
+      return node && is_own(fabric.node(*node));
+    });
+  });
+  const bool is_known = std::ranges::any_of(fabric.nodes(), is_own);
+  if (!json["findings"].empty()) {
+    json["status"] = name_of(Status::degraded);
+  } else if (json["status"] != name_of(Status::unknown)) {
+    json["status"] = name_of(is_known && !is_unobserved ? Status::healthy : Status::unknown);
+  }
+  if (!is_known && json["findings"].empty()) {
+    json["notes"].push_back(fmt::format("The hub knows no host called {}.", quote(host)));
+  }
+  json["host"] = host;
+}
+
+}  // namespace
+
+std::string verdict_json(const HubView& view, const std::optional<std::string>& host) {
+  const Verdict& verdict = *view.verdict;
+  std::vector<LinkId> unobserved = verdict.unobserved;
+  if (!host) return dump(document(view, std::move(unobserved)));
+  std::erase_if(unobserved, [&](LinkId link) { return nic_on(*verdict.fabric, link) == nullptr; });
+  Json json = document(view, std::move(unobserved));
+  narrow(json, *host, *verdict.fabric, has_host(unobserved_hosts(verdict), *host));
+  return dump(json);
+}
+
+std::string verdict_to_store(const HubView& view) {
+  const std::vector<LinkId>& all = view.verdict->unobserved;
+  const auto kept = static_cast<ptrdiff_t>(std::min(all.size(), kUnobservedStored));
+  Json json = document(view, {all.begin(), all.begin() + kept});
+  if (all.size() > kUnobservedStored) {
+    json["notes"].push_back(fmt::format("Only {} of the {} were kept.", kUnobservedStored,
+                                        count_of(all.size(), "unobserved link")));
+  }
+  json["unobserved_hosts"] = unobserved_hosts(*view.verdict);
+  return dump(json);
+}
+
+std::string past_verdict_json(std::string_view stored, const std::optional<std::string>& host,
+                              const Topology& fabric) {
+  Json json = Json::parse(stored);
+  if (host) narrow(json, *host, fabric, has_host(json.at("unobserved_hosts"), *host));
+  json.erase("unobserved_hosts");
+  return dump(json);
+}
+
+std::string finding_json(const Finding& finding, const HubView& view) {
+  return dump(finding_of(finding, view));
+}
+
+std::string webhook_json(std::string_view event, const Finding& finding, const HubView& view) {
+  // Chat services show `text`, and give angle brackets a meaning.
+  std::string text = (event == "closed" ? "Cleared: " : "") + printable(headline_of(finding));
+  std::ranges::replace(text, '<', '(');
+  std::ranges::replace(text, '>', ')');
+  return dump({{"version", 1},
+               {"event", event},
+               {"t", to_the_millisecond(view.now)},
+               {"text", text},
+               {"finding", finding_of(finding, view)}});
+}
+
+std::string agents_json(const HubView& view) {
+  constexpr std::array kStates{"reporting", "troubled", "silent"};
+  Json agents = Json::array();
+  for (const AgentHealth& agent : view.agents) {
+    Json& json = agents.emplace_back(Json{{"host", agent.host},
+                                          {"state", kStates.at(static_cast<size_t>(agent.state))},
+                                          {"last_heard", to_the_millisecond(agent.last_heard)},
+                                          {"nics", agent.nics},
+                                          {"problems", agent.problems}});
+    set_known(json, "version", agent.version);
+    set_known(json, "cpu_ratio", agent.cpu_ratio);
+    set_known(json, "resident_bytes", agent.resident_bytes);
+    set_known(json, "spooled_bytes", agent.spooled_bytes);
+  }
+  return dump({{"agents", std::move(agents)}});
+}
+
+std::string prolog_json(const std::string& host, const Culprit* culprit) {
+  Json json = {{"host", host}, {"condemned", culprit != nullptr && culprit->condemned}};
+  if (culprit != nullptr) json["reason"] = culprit->reason;
+  return dump(json);
+}
+
+std::string silences_json(std::span<const SilenceView> silences) {
+  Json list = Json::array();
+  for (const SilenceView& silence : silences) {
+    list.emplace_back(silence_json(silence))["findings"] = silence.findings;
+  }
+  return dump({{"silences", std::move(list)}});
+}
+
+Silence read_silence(std::string_view body, double now) {
+  JsonParser parser;
+  const JsonValue json = parser.parse(body);
+  return {.target = json.at("target").name(),
+          .reason = json.name_at("reason"),
+          .until = now + json.at("duration_s").number(0.001, kLongestSilenceSeconds)};
+}
+
+}  // namespace graylink::service

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "service/export/views.hpp"
+#include "service/hub/prolog.hpp"
+#include "service/hub/silences.hpp"
+
+// The JSON of the hub's API, which docs/hub.md describes.
+namespace graylink::service {
+
+// The verdict as `diagnose --json` has it, with what only a hub knows. `host` narrows it.
+std::string verdict_json(const HubView& view, const std::optional<std::string>& host);
+
+// A shorter form to store, from which past_verdict_json() makes the same.
+std::string verdict_to_store(const HubView& view);
+std::string past_verdict_json(std::string_view stored, const std::optional<std::string>& host,
+                              const Topology& fabric);
+
+std::string finding_json(const Finding& finding, const HubView& view);
+std::string webhook_json(std::string_view event, const Finding& finding, const HubView& view);
+std::string agents_json(const HubView& view);
+std::string prolog_json(const std::string& host, const Culprit* culprit);
+
+std::string silences_json(std::span<const SilenceView> silences);
+Silence read_silence(std::string_view body, double now);
+
+}  // namespace graylink::service

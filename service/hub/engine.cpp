@@ -1,0 +1,276 @@
+#include "service/hub/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.hpp"
+#include "base/sleep.hpp"
+#include "core/headline.hpp"
+#include "core/text.hpp"
+#include "counters/increments.hpp"
+#include "service/hub/batch.hpp"
+#include "service/hub/documents.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPeriod = 1s;
+constexpr auto kLeastPause = 100ms;
+constexpr double kSwitchPollSeconds = 10;
+constexpr double kCableSaveSeconds = 600;
+constexpr size_t kMaxWaiters = 10'000;
+
+bool is_silenced(const Finding& finding, const HubView& view) {
+  return std::ranges::any_of(view.silences, [&](const SilenceView& silence) {
+    return std::ranges::count(silence.findings, finding.id) > 0;
+  });
+}
+
+FindingRow row_of(std::string event, const Finding& finding, const HubView& view, const Stamp& at) {
+  return {at,
+          finding.id,
+          std::move(event),
+          finding.suspect.label(),
+          std::string(name_of(finding.symptom)),
+          std::string(name_of(finding.cause)),
+          finding_json(finding, view)};
+}
+
+}  // namespace
+
+Engine::Engine(Parts parts, Saved saved)
+    : parts_(std::move(parts)),
+      monitor_(parts_.settings.topology),
+      dispatcher_(parts_.settings.topology, parts_.settings.service,
+                  parts_.settings.packets_per_second, parts_.fleet, monitor_),
+      ledger_(std::move(saved.hub.ledger), saved.uptime),
+      condemned_(std::move(saved.hub.condemned)),
+      next_cable_save_(saved.uptime + kCableSaveSeconds),
+      silences_(std::move(saved.silences)) {
+  monitor_.restore(saved.cables);
+  if (parts_.webhook != nullptr) {
+    for (std::string& body : saved.hub.unsent) parts_.webhook->send(std::move(body));
+  }
+  replay(saved);
+  turn(false);
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+// A record that the core cannot take must not stop the hub, least of all on every restart.
+void Engine::add(const Record& record, double now) {
+  try {
+    if (const auto* more = std::get_if<TopologyRecord>(&record)) {
+      dispatcher_.declare(more->topology, now);
+    }
+    monitor_.add(record, now);
+  } catch (const Error& error) {
+    log::warn("leaving out a posted record: {}", error.what());
+  }
+}
+
+void Engine::replay(const Saved& saved) {
+  double time = saved.current.empty() ? saved.uptime : saved.current.front().at.uptime;
+  try {
+    read_stored(saved.lasting, [&](const Record& record) {
+      if (lasts(record)) add(record, time);
+    });
+    for (const Batch& batch : saved.current) {
+      if (batch.at.uptime > time + 1) monitor_.update(std::exchange(time, batch.at.uptime) + 1);
+      for (const Record& record : read_batch(batch.gzipped)) add(record, batch.at.uptime);
+    }
+  } catch (const Error& error) {
+    log::warn("going on without some stored batches: {}", error.what());
+  }
+}
+
+std::shared_ptr<const Snapshot> Engine::snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  return snapshot_;
+}
+
+void Engine::when_current(Waiter waiter) {
+  const uint64_t batches = parts_.writer.batches_accepted();
+  std::unique_lock lock(mutex_);
+  const bool is_behind = snapshot_->batches < batches || touches_shown_ < touches_;
+  if (is_behind && waiters_.size() < kMaxWaiters) {
+    waiters_.push_back(std::move(waiter));
+    awaited_.notify_one();
+    return;
+  }
+  const auto snapshot = snapshot_;
+  lock.unlock();
+  waiter(snapshot);
+}
+
+void Engine::touch() {
+  const std::scoped_lock lock(mutex_);
+  ++touches_;
+}
+
+void Engine::change_silences(const std::function<void(std::vector<Silence>&)>& change,
+                             std::function<void(bool)> done) {
+  const std::scoped_lock lock(mutex_);
+  change(silences_);
+  ++touches_;
+  Changes changes;
+  save(silences_, changes);
+  parts_.writer.write(std::move(changes), std::move(done));
+}
+
+// A reader that waits brings the next turn forward, but never so far that turns take over the hub.
+void Engine::run(const std::stop_token& stop) {
+  Time began = Clock::now();
+  for (bool last = false; !last;) {
+    const Clock::duration work = Clock::now() - began;
+    const Time due = began + kPeriod;
+    sleep_for(std::min<Clock::duration>(kLeastPause + 3 * work, due - Clock::now()), stop);
+    std::unique_lock lock(mutex_);
+    awaited_.wait_until(lock, stop, due, [&] { return !waiters_.empty(); });
+    lock.unlock();
+    began = Clock::now();
+    last = stop.stop_requested();
+    try {
+      turn(last);
+    } catch (const std::exception& error) {
+      log::warn("the verdict was not updated: {}", error.what());
+    }
+  }
+}
+
+void Engine::poll_switches(double now) {
+  if (parts_.switches == nullptr || now < next_switch_poll_) return;
+  next_switch_poll_ = now + kSwitchPollSeconds;
+  counters::Sweep sweep = parts_.switches->collect();
+  parts_.switches->start();
+  for (PortRecord& port : counters::port_records(switch_sweep_, sweep, "")) {
+    add(std::move(port), now);
+  }
+  switch_sweep_ = std::move(sweep);
+}
+
+std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
+  // Findings keep Unix times, so that a step of the clock does not move them.
+  for (Period& period : verdict.periods) {
+    period.begin += now.t - now.uptime;
+    period.end += now.t - now.uptime;
+  }
+  std::ranges::copy(dispatcher_.notes(), std::back_inserter(verdict.notes));
+  if (parts_.switches != nullptr) {
+    std::vector<std::string> mute;
+    for (const counters::SwitchStatus& status : parts_.switches->statuses()) {
+      if (!status.problem.empty()) mute.push_back(status.name);
+    }
+    if (!mute.empty()) verdict.notes.push_back("No counters from " + list_some(mute, 6) + ".");
+  }
+  auto view = std::make_shared<HubView>(
+      HubView{.now = now.t,
+              .started = started_,
+              .verdict = std::make_shared<const Verdict>(std::move(verdict)),
+              .closed = ledger_.state().closed,
+              .agents = parts_.fleet.health(now),
+              .counts = parts_.counts.read()});
+
+  std::unique_lock lock(mutex_);
+  std::erase_if(silences_, [&](const Silence& silence) { return silence.until <= now.t; });
+  const std::vector<Silence> silences = silences_;
+  lock.unlock();
+  for (const Silence& silence : silences) {
+    SilenceView& shown = view->silences.emplace_back(silence.target, silence.reason, silence.until);
+    for (const Ledger::Entry& entry : ledger_.open()) {
+      if (silence.covers(entry.finding, *view->verdict->fabric)) {
+        shown.findings.push_back(entry.finding.id);
+      }
+    }
+  }
+  return view;
+}
+
+// A finding that opens under a silence is announced if it outlasts it.
+void Engine::announce(const Ledger::News& news, const HubView& view) {
+  for (const Finding& finding : news.opened) {
+    log::info("finding {} opened: {}", finding.id, headline_of(finding));
+  }
+  for (const Ledger::Entry& entry : news.closed) {
+    log::info("finding {} closed: {}", entry.finding.id, entry.finding.suspect.label());
+  }
+  if (parts_.webhook == nullptr) return;
+  for (Ledger::Entry& entry : ledger_.open()) {
+    if (entry.announced || is_silenced(entry.finding, view)) continue;
+    parts_.webhook->send(webhook_json("opened", entry.finding, view));
+    entry.announced = true;
+  }
+  for (const Ledger::Entry& entry : news.closed) {
+    if (entry.announced) parts_.webhook->send(webhook_json("closed", entry.finding, view));
+  }
+}
+
+void Engine::record(const Ledger::News& news, const Snapshot& snapshot, const Stamp& now,
+                    bool last) {
+  const HubView& view = *snapshot.view;
+  Changes changes;
+  for (const Finding& it : news.opened) changes.findings.push_back(row_of("opened", it, view, now));
+  for (const Ledger::Entry& it : news.closed) {
+    changes.findings.push_back(row_of("closed", it.finding, view, now));
+  }
+  if (auto rows = link_log_.add(*view.verdict, now.uptime, last); !rows.empty()) {
+    changes.periods.push_back({now, std::move(rows)});
+  }
+
+  std::vector<std::string> unsent;
+  if (parts_.webhook != nullptr) unsent = parts_.webhook->unsent();
+  const std::string digest =
+      fmt::format("{} {} {} {} {} {}", name_of(view.verdict->status), view.verdict->findings.size(),
+                  view.silences.size(), view.agents.size(), condemned_.size(), unsent.size());
+  const bool changed = std::exchange(saved_digest_, digest) != digest || !changes.findings.empty();
+  if (changed || last || now.uptime >= next_save_) {
+    next_save_ = now.uptime + kVerdictHoldsSeconds / 2 - 1;
+    changes.verdicts.push_back({now, verdict_to_store(view)});
+    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), condemned_, std::move(unsent)},
+         changes);
+  }
+  if (last || now.uptime >= next_cable_save_) {
+    next_cable_save_ = now.uptime + kCableSaveSeconds;
+    save(monitor_.history(), changes);
+  }
+  if (!changes.empty()) parts_.writer.write(std::move(changes));
+}
+
+void Engine::turn(bool last) {
+  std::unique_lock lock(mutex_);
+  const std::vector<Waiter> waiters = std::exchange(waiters_, {});
+  const uint64_t touches = touches_;
+  lock.unlock();
+
+  const Stamp now = parts_.clock.now();
+  const Writer::Accepted accepted = parts_.writer.take();
+  for (const Record& record : accepted.records) add(record, now.uptime);
+  dispatcher_.feed(now.uptime);
+  poll_switches(now.uptime);
+  monitor_.set_absent(parts_.fleet.absent(now.uptime));
+  Verdict verdict = monitor_.update(now.uptime).verdict;
+  const Ledger::News news = ledger_.update(verdict, now);
+  const std::shared_ptr<HubView> view = view_of(std::move(verdict), now);
+  view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
+
+  const auto snapshot = std::make_shared<const Snapshot>(
+      Snapshot{view, find_culprits(*view, condemned_, parts_.settings.most_condemned), now.uptime,
+               accepted.batches});
+  condemned_.clear();
+  for (const Culprit& culprit : snapshot->culprits) {
+    if (culprit.condemned) condemned_.push_back(culprit.host);
+  }
+  announce(news, *view);
+  record(news, *snapshot, now, last);
+  parts_.listener(view);
+
+  lock.lock();
+  const auto old = std::exchange(snapshot_, snapshot);
+  touches_shown_ = touches;
+  lock.unlock();
+  for (const Waiter& waiter : waiters) waiter(snapshot);
+  if (!last) dispatcher_.plan(view->verdict, now.uptime);
+}
+
+}  // namespace graylink::service

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "core/monitor.hpp"
+#include "counters/switch_poller.hpp"
+#include "service/hub/dispatcher.hpp"
+#include "service/hub/link_log.hpp"
+#include "service/hub/prolog.hpp"
+#include "service/hub/saved.hpp"
+#include "service/hub/settings.hpp"
+#include "service/hub/webhook.hpp"
+#include "service/hub/writer.hpp"
+
+namespace graylink::service {
+
+// All that requests are answered from. It never changes once it is published.
+struct Snapshot {
+  std::shared_ptr<const HubView> view;
+  std::vector<Culprit> culprits;
+  double uptime = 0;
+  uint64_t batches = 0;  // the posted batches that it takes into account
+};
+
+// The thread that runs the core: each second it takes in what has arrived, publishes a snapshot,
+// and passes on what has changed to the store and the webhook.
+class Engine {
+ public:
+  using Listener = std::function<void(const std::shared_ptr<const HubView>&)>;
+  using Waiter = std::function<void(const std::shared_ptr<const Snapshot>&)>;
+
+  // A stored verdict holds for this long at most, as one is stored twice as often.
+  static constexpr double kVerdictHoldsSeconds = 20;
+
+  struct Parts {
+    const HubSettings& settings;
+    const HubClock& clock;
+    Counts& counts;
+    Fleet& fleet;
+    Writer& writer;
+    Webhook* webhook;                  // or null
+    counters::SwitchPoller* switches;  // likewise
+    Listener listener;
+  };
+
+  // There is a snapshot by the time that this returns.
+  Engine(Parts parts, Saved saved);
+
+  std::shared_ptr<const Snapshot> snapshot() const;
+
+  // Calls `waiter`, on this thread or its own, with a snapshot that has every batch acknowledged
+  // and every change made so far.
+  void when_current(Waiter waiter);
+
+  // Says that a request has changed something that the next snapshot should show.
+  void touch();
+
+  // Changes the silences, and tells `done` whether they were stored. `change` may throw.
+  void change_silences(const std::function<void(std::vector<Silence>&)>& change,
+                       std::function<void(bool)> done);
+
+ private:
+  void replay(const Saved& saved);
+  void add(const Record& record, double now);
+  void run(const std::stop_token& stop);
+  void turn(bool last);
+  void poll_switches(double now);
+  std::shared_ptr<HubView> view_of(Verdict verdict, const Stamp& now);
+  void announce(const Ledger::News& news, const HubView& view);
+  void record(const Ledger::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
+
+  Parts parts_;
+  Monitor monitor_;
+  Dispatcher dispatcher_;
+  Ledger ledger_;
+  LinkLog link_log_;
+  counters::Sweep switch_sweep_;
+  std::vector<std::string> condemned_;
+  double started_ = HubClock::unix_seconds();
+  double next_switch_poll_ = 0;
+  double next_save_ = 0;
+  double next_cable_save_ = 0;
+  std::string saved_digest_;
+
+  mutable std::mutex mutex_;  // guards the rest
+  std::condition_variable_any awaited_;
+  std::vector<Silence> silences_;
+  uint64_t touches_ = 0;
+  uint64_t touches_shown_ = 0;
+  std::vector<Waiter> waiters_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::jthread thread_;
+};
+
+}  // namespace graylink::service

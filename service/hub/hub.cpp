@@ -1,0 +1,283 @@
+#include "service/hub/hub.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/environment.hpp"
+#include "core/text.hpp"
+#include "service/daemon.hpp"
+#include "service/gzip.hpp"
+#include "service/hub/documents.hpp"
+#include "service/hub/history.hpp"
+
+namespace graylink::service {
+namespace {
+
+using Reply = HttpServer::Reply;
+
+constexpr std::string_view kVerdictPath = "/api/v1/verdict";
+constexpr std::string_view kPrologPath = "/api/v1/prolog";
+constexpr std::string_view kAgentsPath = "/api/v1/agents";
+constexpr std::string_view kNeighboursPath = "/api/v1/neighbours";
+constexpr std::string_view kSilencesPath = "/api/v1/silences";
+constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
+
+constexpr size_t kMaxKeyBytes = 255;
+constexpr size_t kMaxSilences = 1000;
+constexpr size_t kLeastGzippedBytes = 8192;
+constexpr double kStaleSeconds = 15;
+
+std::optional<double> number_in(const HttpRequest& request, std::string_view name) {
+  const std::optional<std::string> text = request.parameter(name);
+  if (!text) return std::nullopt;
+  double value = 0;
+  const char* end = text->data() + text->size();
+  const auto result = std::from_chars(text->data(), end, value);
+  if (result.ec != std::errc() || result.ptr != end || !(std::abs(value) < 1e12)) {
+    throw Refusal(400, "`{}` cannot be {}; give a number of seconds", name, quote(*text));
+  }
+  return value;
+}
+
+// Unix seconds, or if negative, seconds before now.
+std::optional<double> time_in(const HttpRequest& request, std::string_view name) {
+  const std::optional<double> t = number_in(request, name);
+  return t && *t < 0 ? HubClock::unix_seconds() + *t : t;
+}
+
+std::string required(const HttpRequest& request, std::string_view name) {
+  std::string value = request.parameter(name).value_or("");
+  if (value.empty()) throw Refusal(400, "`{0}` is missing; add ?{0}=NAME", name);
+  return value;
+}
+
+Refusal no_such_route(const HttpRequest& request) {
+  const std::array known{kSyncPath,   kObservationsPath, kVerdictPath,   kPrologPath,
+                         kAgentsPath, kSilencesPath,     kNeighboursPath};
+  if (std::ranges::count(known, request.path) == 0) {
+    return {404, "there is nothing at this path; see /api/v1/verdict"};
+  }
+  return {405, "{} does not take {}; see the hub's manual", request.path, quote(request.method)};
+}
+
+}  // namespace
+
+Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* switches)
+    : settings_(settings),
+      counts_(counts),
+      store_(open_store(settings.store)),
+      reader_(store_->reader()),
+      saved_(Saved::load(*store_)),
+      clock_(saved_.uptime),
+      fleet_(settings.packets_per_second, settings.agent_timeout_s, saved_.hub.agents,
+             saved_.uptime),
+      writer_(*store_, clock_, counts, settings.store.retention_s, settings.max_flows),
+      webhook_(settings.webhook
+                   ? std::make_unique<Webhook>(*settings.webhook, settings.tls.authority, counts)
+                   : nullptr),
+      metrics_(settings.metrics_max_links.value_or(HubMetrics::kDefaultMaxLinks)),
+      site_([this](const Topology& fabric, LinkId link, double since) {
+        try {
+          return link_history(*reader_, fabric, link, since);
+        } catch (const StorageDown& error) {
+          throw Error("{}", error.what());
+        }
+      }),
+      otlp_(
+          "graylink-hub", host_name(), [this] { return metrics_.collect(); }, otlp_over_http(),
+          environment),
+      engine_({settings, clock_, counts, fleet_, writer_, webhook_.get(), switches,
+               [this](const std::shared_ptr<const HubView>& view) {
+                 metrics_.update(view);
+                 site_.update(view);
+                 otlp_.update(*view);
+               }},
+              std::move(saved_)) {}
+
+void Hub::handle(HttpRequest request, const Reply& reply) {
+  const auto is = [&](std::string_view method, std::string_view path) {
+    return request.method == method && request.path == path;
+  };
+  if (is("POST", kSyncPath)) {
+    sync(request, reply);
+  } else if (is("POST", kObservationsPath)) {
+    post_observations(std::move(request), reply);
+  } else if (is("POST", kSilencesPath)) {
+    add_silence(request, reply);
+  } else if (is("DELETE", kSilencesPath)) {
+    remove_silence(request, reply);
+  } else if (is("DELETE", kAgentsPath)) {
+    fleet_.forget(required(request, "host"), clock_.uptime());
+    engine_.touch();
+    reply(json_response("{}"));
+  } else if (request.method == "GET") {
+    get(request, reply);
+  } else {
+    throw no_such_route(request);
+  }
+}
+
+void Hub::get(const HttpRequest& request, const Reply& reply) {
+  if (request.path == kVerdictPath) {
+    get_verdict(request, reply);
+  } else if (request.path == kPrologPath) {
+    reply(prolog(request));
+  } else if (request.path == kAgentsPath) {
+    from_view(request, reply, [](const auto& view) { return json_response(agents_json(*view)); });
+  } else if (request.path == kNeighboursPath) {
+    defer(view_worker_, request, reply, [this] {
+      HttpResponse response{.content_type = "application/x-ndjson"};
+      for (const std::string& line : fleet_.neighbours()) response.body += line;
+      return response;
+    });
+  } else if (request.path == kSilencesPath) {
+    from_view(request, reply,
+              [](const auto& view) { return json_response(silences_json(view->silences)); });
+  } else if (request.path == kObservationsPath) {
+    const double since = time_in(request, "since").value_or(-BatchQuery::kAny);
+    const double until = time_in(request, "until").value_or(BatchQuery::kAny);
+    defer(store_worker_, request, reply, [this, since, until] {
+      return HttpResponse{200, observations_between(*reader_, since, until),
+                          "application/x-ndjson"};
+    });
+  } else if (request.path == settings_.metrics_path) {
+    defer(export_worker_, request, reply, [this] {
+      Families families = metrics_.collect();
+      otlp_.append_metrics(families);
+      return HttpResponse{200, prometheus_text(families), std::string(kPrometheusContentType)};
+    });
+  } else {
+    get_page(request, reply);
+  }
+}
+
+void Hub::defer(Worker& worker, const HttpRequest& request, const Reply& reply, Answer answer) {
+  const bool takes_gzip = request.header("Accept-Encoding").find("gzip") != std::string_view::npos;
+  const bool posted = worker.post([this, takes_gzip, reply, answer = std::move(answer)] {
+    try {
+      HttpResponse response = answer();
+      if (takes_gzip && response.body.size() >= kLeastGzippedBytes) {
+        response.body = gzip(response.body);
+        response.headers.emplace_back("Content-Encoding", "gzip");
+        response.headers.emplace_back("Vary", "Accept-Encoding");
+      }
+      reply(std::move(response));
+    } catch (const Refusal& refusal) {
+      reply(counts_.refuse(refusal));
+    } catch (const std::exception& error) {
+      reply(counts_.refuse(Refusal(503, "{}", error.what())));
+    }
+  });
+  if (!posted) reply(counts_.refuse(Refusal(503, "too many readers are waiting; ask again later")));
+}
+
+void Hub::from_view(const HttpRequest& request, const Reply& reply,
+                    std::function<HttpResponse(const std::shared_ptr<const HubView>&)> answer) {
+  engine_.when_current([=, this, answer = std::move(answer)](const auto& snapshot) {
+    defer(view_worker_, request, reply, [answer, view = snapshot->view] { return answer(view); });
+  });
+}
+
+void Hub::sync(const HttpRequest& request, const Reply& reply) {
+  const HubOrders orders = fleet_.sync(decode_report(request.body), clock_.uptime());
+  counts_.change([&](HubCounts& counts) {
+    ++counts.batches;
+    counts.received_bytes += request.body.size();
+  });
+  reply({200, encode(orders), "application/octet-stream"});
+}
+
+void Hub::post_observations(HttpRequest request, const Reply& reply) {
+  std::string key(request.header("Idempotency-Key"));
+  if (key.size() > kMaxKeyBytes) {
+    throw Refusal(400, "the Idempotency-Key is longer than {} bytes; shorten it", kMaxKeyBytes);
+  }
+  const std::optional<double> age = number_in(request, "age");
+  if (age && *age < 0)
+    throw Refusal(400, "`age` is negative; give the seconds since the batch ended");
+  writer_.submit({std::move(request.body), std::move(key), age, reply});
+}
+
+void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
+  const std::optional<std::string> host = request.parameter("host");
+  if (const std::optional<double> at = time_in(request, "at")) {
+    defer(store_worker_, request, reply, [this, host, t = *at, view = engine_.snapshot()->view] {
+      return json_response(
+          verdict_at(*reader_, t, host, settings_.topology, *view->verdict->fabric));
+    });
+    return;
+  }
+  from_view(request, reply, [this, host](const std::shared_ptr<const HubView>& view) {
+    if (host) return json_response(verdict_json(*view, host));
+    if (last_verdict_.first != view) last_verdict_ = {view, verdict_json(*view, host)};
+    return json_response(last_verdict_.second);
+  });
+}
+
+void Hub::get_page(const HttpRequest& request, const Reply& reply) {
+  defer(request.path == kPageLinkPath ? store_worker_ : export_worker_, request, reply, [=, this] {
+    std::optional<PageAnswer> page = site_.answer(request.target);
+    if (!page) throw no_such_route(request);
+    HttpResponse response{page->status, std::move(page->body),
+                          std::string(header_in(page->headers, "Content-Type"))};
+    std::ranges::copy_if(page->headers, std::back_inserter(response.headers), [](const auto& it) {
+      return !equal_ignoring_case(it.first, "Content-Type");
+    });
+    return response;
+  });
+}
+
+// It answers at once from what is known, since every node of a job asks at the same moment.
+HttpResponse Hub::prolog(const HttpRequest& request) const {
+  const std::string host = required(request, "host");
+  const std::shared_ptr<const Snapshot> snapshot = engine_.snapshot();
+  if (clock_.uptime() - snapshot->uptime > kStaleSeconds) {
+    throw Refusal(503, "the hub's verdict is out of date; read its log");
+  }
+  const auto culprit = std::ranges::find_if(
+      snapshot->culprits, [&](const Culprit& it) { return same_host(it.host, host); });
+  return json_response(
+      prolog_json(host, culprit == snapshot->culprits.end() ? nullptr : &*culprit));
+}
+
+void Hub::save_silences(const std::function<void(std::vector<Silence>&)>& change,
+                        const Reply& reply) {
+  engine_.change_silences(change, [&counts = counts_, reply](bool stored) {
+    reply(stored ? json_response("{}")
+                 : counts.refuse(Refusal(
+                       503, "the change holds, but is not stored yet; mend the hub's store")));
+  });
+}
+
+void Hub::add_silence(const HttpRequest& request, const Reply& reply) {
+  const Silence silence = read_silence(request.body, HubClock::unix_seconds());
+  if (!silence.names_something_in(*engine_.snapshot()->view->verdict)) {
+    throw Refusal(404,
+                  "the hub knows nothing called {}; give a finding's id, a host, a NIC, a switch, "
+                  "SWITCH:PORT, or A,B for the cables between two",
+                  quote(silence.target));
+  }
+  save_silences(
+      [&](std::vector<Silence>& silences) {
+        std::erase_if(silences, [&](const Silence& it) { return it.target == silence.target; });
+        if (silences.size() == kMaxSilences) {
+          throw Refusal(429, "there are {} silences already; remove some", kMaxSilences);
+        }
+        silences.push_back(silence);
+      },
+      reply);
+}
+
+void Hub::remove_silence(const HttpRequest& request, const Reply& reply) {
+  const std::string target = required(request, "target");
+  save_silences(
+      [&](std::vector<Silence>& silences) {
+        if (std::erase_if(silences, [&](const Silence& it) { return it.target == target; }) == 0) {
+          throw Refusal(404, "{} is not silenced; see {}", quote(target), kSilencesPath);
+        }
+      },
+      reply);
+}
+
+}  // namespace graylink::service

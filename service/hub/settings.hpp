@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "core/topology.hpp"
+#include "service/http.hpp"
+#include "service/store/store.hpp"
+#include "verbs/endpoint.hpp"
+
+namespace graylink::service {
+
+struct HubSettings {
+  Topology topology;
+  StoreSettings store;
+  std::string switches;  // the file of switches to poll, or empty
+
+  HostPort address{"127.0.0.1", 9477};
+  std::string metrics_path = "/metrics";
+  TlsFiles tls;
+  std::string token;       // for agents, and for whoever may change something
+  std::string read_token;  // for people
+
+  verbs::ServiceClass service;
+  double packets_per_second = 150;
+  double agent_timeout_s = 10;
+
+  std::optional<size_t> most_condemned;  // by default, a share of the hosts
+  std::optional<Url> webhook;
+  std::optional<size_t> metrics_max_links;
+  double requests_per_second = 2000;  // from one address, apart from agents' reports
+  size_t max_flows = 1'000'000;       // that posted batches may name in a minute
+};
+
+}  // namespace graylink::service

@@ -1,0 +1,81 @@
+"""A hub, an agent on each host of the Soft-RoCE fabric, and an OTLP receiver."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from testbed.fabric import Fabric, Fault
+from testbed.services import Service, receiver, until
+
+
+@dataclass
+class Sighting:
+    """The verdict during a fault, and the seconds until each place showed it and it cleared."""
+
+    verdict: dict[str, Any]
+    seconds: dict[str, float]
+
+
+@dataclass
+class Cluster:
+    fabric: Fabric
+    hub: Service
+    agents: dict[str, Service]
+    exported: list[tuple[float, str, bytes]]
+
+    def wait_until_healthy(self) -> None:
+        def is_healthy() -> bool:
+            verdict = self.hub.verdict()
+            return bool(verdict["status"] == "healthy" and not verdict["unobserved"]
+                        and verdict["summary"]["agents"] == len(self.agents)
+                        and verdict["summary"]["silent_agents"] == 0)
+        until(is_healthy, 90, 0.5)
+
+    def opened(self) -> list[str]:
+        """The headline of each finding that the hub has ever opened."""
+        return re.findall(r"finding \d+ opened: (.*)", self.hub.log)
+
+    def sight(self, fault: Fault) -> Sighting:
+        """Injects a fault until it shows everywhere, and then waits for it to clear."""
+        source, target = fault.link
+        self.exported.clear()
+        places: dict[str, Callable[[], object]] = {
+            "page": lambda: self.hub.get("/api/v1/page/overview")["status"] == "degraded",
+            "metrics": lambda: any(f'"{source}"' in line and f'"{target}"' in line for line in
+                                   self.hub.request("/metrics")[1].splitlines()
+                                   if line.startswith("graylink_finding_info")),
+            "OTLP": lambda: any(path == "/v1/logs" and b"opened" in body and source.encode() in body
+                                for _, path, body in self.exported)}
+        seconds: dict[str, float] = {}
+        with self.fabric.impaired([fault]):
+            began = time.monotonic()
+
+            def all_show_it() -> bool:
+                for place, shows in places.items():
+                    if place not in seconds and shows():
+                        seconds[place] = time.monotonic() - began
+                return len(seconds) == len(places)
+            until(all_show_it, 60, 0.25)
+            verdict = self.hub.verdict()
+        began = time.monotonic()
+        until(lambda: not self.hub.verdict()["findings"], 90, 0.5)
+        return Sighting(verdict, seconds | {"cleared": time.monotonic() - began})
+
+
+@contextmanager
+def running_cluster(fabric: Fabric, db: Path | str) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        collector, exported = stack.enter_context(receiver())
+        hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file, "--db", db,
+                                          environment={"OTEL_EXPORTER_OTLP_ENDPOINT": collector}))
+        hub.wait()
+        agents = {host: stack.enter_context(Service("agent", "--hub", hub.url, "--name", host,
+                                                    "--device", f"rxe{number}"))
+                  for number, host in enumerate(fabric.hosts, 1)}
+        cluster = Cluster(fabric, hub, agents, exported)
+        cluster.wait_until_healthy()
+        yield cluster
