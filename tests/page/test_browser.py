@@ -1,0 +1,227 @@
+"""The page in Chromium: as a file, and live from a real hub."""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+
+import pytest
+from page_support import HOSTILE, RECORDING, Hub, probes
+from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.chrome.service import Service
+
+from testbed.fabric import PROGRAM
+from testbed.services import until
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, url, width=1400, scheme="light"):
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False})
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        self.driver.get("about:blank")
+        self.errors()
+        self.driver.get(url)
+
+    def each(self, selector, expression="e.textContent"):
+        script = f"return [...document.querySelectorAll(arguments[0])].map((e) => {expression})"
+        return self.driver.execute_script(script, selector)
+
+    def labels(self, selector):
+        return self.each(selector, "e.getAttribute('aria-label')")
+
+    def wait(self, selector, text=""):
+        """Until an element that is on show holds the text."""
+        shown = "e.checkVisibility() && ` ${e.textContent}`"
+        until(lambda: any(held and text in held for held in self.each(selector, shown)))
+
+    def click(self, selector):
+        self.wait(selector)
+        self.driver.find_element("css selector", selector).click()
+
+    def press(self, *keys):
+        ActionChains(self.driver).send_keys(*keys).perform()
+
+    def errors(self):
+        log = self.driver.get_log("browser")
+        return [entry["message"] for entry in log if entry["level"] == "SEVERE"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update", "no-proxy-server",
+                 *(["no-sandbox"] if os.geteuid() == 0 else [])):
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield Page(driver)
+
+
+@pytest.fixture
+def page(browser):
+    """Any error in the console fails the test, a breach of the content security policy included."""
+    yield browser
+    assert browser.errors() == []
+
+
+def diagnose(*args, stdin=b""):
+    return subprocess.run([PROGRAM, "diagnose", *args], input=stdin, capture_output=True,
+                          timeout=120)
+
+
+def written(folder, *args, stdin=b""):
+    result = diagnose("--html", folder / "page.html", *args, stdin=stdin)
+    assert result.returncode in (0, 1, 3), result.stderr
+    return (folder / "page.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    return written(tmp_path_factory.mktemp("recorded"), RECORDING)
+
+
+MIDDLE = "(({x, y, width, height}) => [x + width / 2, y + height / 2])(e.getBoundingClientRect())"
+
+
+def test_a_file_shows_the_finding_and_an_arrow_the_right_way(page, recorded):
+    page.open(recorded)
+    page.wait("#summary h1", "Link leaf2 (port to-spine1) → spine1 (port to-leaf2) adds")
+    page.wait(".finding.open ol", "Drain the link")
+    page.wait(".mark")
+    boxes = dict(zip(page.labels(".box"), page.each(".box", MIDDLE)))
+    [head] = page.each(".mark .head", MIDDLE)
+    assert min(boxes, key=lambda name: math.dist(boxes[name], head)) == "spine1"
+    assert len(page.each(".bundle")) == 12
+    page.wait("#history .moment")
+    page.wait("#heat .cell")
+    hot = page.labels("#heat .cell:has(.level2, .level3, .level4)")
+    assert hot and all("leaf2" in label for label in hot)
+    assert page.driver.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_the_keyboard_alone_reaches_a_switch_and_a_cable(page, recorded):
+    page.open(recorded)
+    page.wait(".scene")
+    for _ in range(12):
+        if not page.each(".scene:focus"):
+            page.press(Keys.TAB)
+    page.press(Keys.DOWN, Keys.DOWN, Keys.END)
+    page.wait("#tip", "leaf3")
+    page.press(Keys.ENTER)
+    page.wait("#cables h2", "Cables of leaf3")
+    page.press("/", "GPU1/", Keys.ENTER)
+    page.wait("#fabric .trail", "gpu1/")
+    page.driver.back()
+    page.wait("#cables h2", "leaf3")
+    page.driver.find_element("css selector", "#cables a").send_keys(Keys.ENTER)
+    page.wait("#history h2", "leaf3")
+
+
+def test_it_follows_the_systems_theme_and_fits_a_phone(page, recorded):
+    def brightness():
+        [colour] = page.each("body", "getComputedStyle(e).backgroundColor.match(/\\d+/)[0]")
+        return int(colour)
+
+    page.open(recorded, width=375, scheme="dark")
+    page.wait("#heat .cell")
+    assert brightness() < 40
+    assert page.each("html", "e.scrollWidth <= e.clientWidth") == [True]
+    page.click("#theme")
+    assert brightness() > 200
+    page.click("#theme")
+
+
+def test_names_stay_text(page, tmp_path):
+    page.open(written(tmp_path, "-", stdin=probes(slow=True, leaf=HOSTILE + "\u202e")))
+    name = HOSTILE + r"\xe2\x80\xae2"
+    page.wait("#summary h1", f"Link {name} → spine1")
+    page.click(".finding .button")
+    page.wait("#cables h2", f"Cables of {name}")
+    assert page.each("img") == [] and page.driver.title == "Degraded · graylink"
+
+    # Were a name ever to become markup, the policy would still stop it.
+    page.each("body", "e.append(Object.assign(document.createElement('script'), "
+                      "{text: 'document.body.id = 1'}))")
+    assert page.each("body", "e.id") == [""] and "Content Security Policy" in page.errors()[0]
+
+
+def test_no_evidence_is_unknown_and_not_healthy(page, tmp_path):
+    topology = tmp_path / "topology.json"
+    topology.write_text(json.dumps({
+        "hosts": [{"name": f"h{n}", "nics": [{"name": f"h{n}/nic0"}]} for n in range(8)],
+        "switches": [{"name": "leaf1"}],
+        "links": [{"a": f"h{n}/nic0", "b": "leaf1"} for n in range(8)]}))
+    page.open(written(tmp_path, "--topology", topology, "-"))
+    page.wait(".status", "Unknown")
+    page.wait("#unobserved", "1 to 10 of 16")
+    assert len(page.each(".bundle.unobserved")) == 8
+    page.click("#unobserved .button[href]")
+    page.wait("#unobserved", "11 to 16 of 16")
+
+
+def test_a_large_fabric_is_grouped_and_opens_down_to_a_switch(page, tmp_path):
+    subprocess.run([PROGRAM, "simulate", "--output", tmp_path, "--fabric", "leaf-spine:40x2",
+                    "--totals", "--duration", "10s", "--fault", "delay:50us"],
+                   check=True, timeout=120)
+    page.open(written(tmp_path, "--topology", tmp_path / "topology.json",
+                      tmp_path / "observations.jsonl"))
+    page.wait(".mark")
+    assert len(page.each(".box")) < 70
+    page.click(".box:has(.behind)")
+    page.wait("#fabric .trail", "…")
+    page.click(".box:not(.nic):not(:has(.behind))")
+    page.wait("#cables h2", "Cables of")
+    page.click("#heat a.cell:has(.level4)")
+    page.wait("#heat .trail", "One block")
+
+
+def test_html_never_overwrites_an_input_and_fails_before_the_work(tmp_path):
+    records = tmp_path / "run.jsonl"
+    records.write_bytes(probes())
+    (tmp_path / "alias").symlink_to(records)
+    for target, message in ((tmp_path / "alias", b"would overwrite"), ("-", b"name a file"),
+                            (tmp_path / "no" / "page.html", b"name a file in a folder")):
+        result = diagnose("--html", target, records)
+        assert (result.returncode, result.stdout) == (2, b"") and message in result.stderr
+    assert records.read_bytes() == probes()
+
+
+def test_live_it_asks_for_the_token_follows_a_fault_and_says_when_it_is_stale(page, tmp_path):
+    (tmp_path / "write").write_text("the-token-of-the-agents")
+    (tmp_path / "read").write_text("the-token-of-the-people")
+    hub = Hub(tmp_path, "--token-file", tmp_path / "write", "--read-token-file", tmp_path / "read",
+              token="the-token-of-the-agents", leaf=HOSTILE)
+    with hub:
+        page.open(hub.url)
+        page.wait("#token:focus")
+        page.press("wrong", Keys.ENTER)
+        page.wait("#token-problem", "did not accept")
+        page.press("the-token-of-the-people", Keys.ENTER)
+        page.wait(".status", "Healthy")
+        assert all("401" in error for error in page.errors())
+
+        page.click("#agents-filter")
+        hub.faults["slow"] = True
+        page.wait("#summary h1", f"Link {HOSTILE}2 → spine1 adds")
+        page.wait(".tag", "µs")
+        page.wait("#history h2", "At fault")
+        page.wait("#history .moment")
+        assert page.each("#agents-filter:focus") and page.errors() == []
+
+        hub.kill()
+        page.wait("#warning", "The hub does not answer. This is how things stood at")
+        assert page.driver.title.startswith("Stale") and page.each(".mark")
+        hub.restart()
+        page.wait("#pulse", "Live")
+        assert page.each("#warning") == [""]
+        page.driver.get("about:blank")
+    assert all("Failed to load resource" in error for error in page.errors())
