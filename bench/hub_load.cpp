@@ -1,6 +1,6 @@
 // Plays the agents of a simulated fabric against a real hub on loopback, for bench/hub_scale.py.
 //
-//   hub_load SHAPE        prints the topology
+//   hub_load SHAPE        prints the topology, as a record
 //   hub_load SHAPE PORT   reports as every host does, and prints a line of JSON each second
 //
 // Each agent has a connection of its own and speaks the real protocol, at the rate that the hub

@@ -52,7 +52,7 @@ def measure(hub: Service, load: "subprocess.Popen[str]", duration: int) -> dict[
 
     load.send_signal(signal.SIGUSR1)
     began = time.monotonic()
-    findings = until(lambda: hub.verdict()["findings"], 60, 0.2)
+    findings = until(lambda: list(hub.verdict()["findings"]), 60, 0.2)
     named = [[it.get("from"), it.get("to")] for it in findings]
     return {
         "agents": steady[-1]["agents"],
@@ -60,7 +60,7 @@ def measure(hub: Service, load: "subprocess.Popen[str]", duration: int) -> dict[
         "unobserved links": len(verdict["unobserved"]),
         "flows": steady[-1]["flows"],
         "plan settled after, s": settled,
-        "reports answered a second": round(sum(it["answered"] for it in steady) / elapsed),
+        "reports answered a second": round(statistics.mean(it["answered"] for it in steady)),
         "reports refused or late": sum(it["failed"] for it in steady),
         "slowest answer, s": max(it["slowest_s"] for it in steady),
         "tallies a second": round(statistics.mean(it["tallies"] for it in steady)),
@@ -85,7 +85,9 @@ def main() -> None:
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        (folder / "fabric.json").write_bytes(subprocess.check_output([LOAD, args.shape]))
+        topology = json.loads(subprocess.check_output([LOAD, args.shape]))
+        del topology["kind"]
+        (folder / "fabric.json").write_text(json.dumps(topology))
         db = str(folder / "hub.db")
         if args.clickhouse:
             db = stack.enter_context(ClickHouse(folder)).url("bench")
