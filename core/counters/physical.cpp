@@ -15,6 +15,7 @@ using Side = Ports::Side;
 constexpr double kLeastErrors = 5;
 // Ethernet and InfiniBand allow one bit error in 1e12, which damages 3 in 1e8 frames of 4 KB.
 constexpr double kLeastErrorRatio = 1e-7;
+constexpr double kErrorsInAFlap = 200;  // a link that goes down garbles what is on it
 constexpr size_t kLeastEchoes = 3;
 
 // RS(544,514) fails from 2.4e-4, and healthy links stay below 1e-6 or so.
@@ -50,7 +51,7 @@ bool is_an_echo(const Ports& ports, const PortView& port) {
 
 std::optional<Finding> damage_at(const Ports& ports, const PortView& port) {
   const double errors = port.damage();
-  if (errors == 0 || port.whole[Count::link_downs] > 0 || is_an_echo(ports, port))
+  if (errors <= kErrorsInAFlap * port.whole[Count::link_downs] || is_an_echo(ports, port))
     return std::nullopt;
   std::vector<std::string> parts;
   for (const auto& [count, noun] : {std::pair{Count::crc_errors, "CRC error"},

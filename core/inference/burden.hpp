@@ -15,8 +15,8 @@ class Burden {
   // Forgets every fault, and what was known of the model.
   void clear();
 
-  void add(const Fault& fault, std::span<const Touch> touches);
-  void remove(SuspectId suspect, std::span<const Touch> touches);
+  void add(const Fault& fault, std::span<const Touch> all);
+  void remove(SuspectId suspect, std::span<const Touch> all);
 
   // In log-likelihood: of all the faults, and of one more on the one trial that these touch.
   double gain() const { return gain_; }

@@ -75,7 +75,11 @@ void take_up(Case& c, const Finding& clue) {
   // Marks on a slow link's packets are its effect, if the delay grows with size.
   const bool is_effect =
       clue.cause == Cause::congestion && finding.symptom == Symptom::delay && finding.large_packets;
-  if (rank_of(clue.cause) > rank_of(finding.cause) && !is_effect) finding.cause = clue.cause;
+  // A hint does not overrule counters that are sure.
+  const bool may_decide =
+      is_sure(clue) || finding.cause == Cause::undetermined || finding.cause == Cause::congestion;
+  if (may_decide && rank_of(clue.cause) > rank_of(finding.cause) && !is_effect)
+    finding.cause = clue.cause;
 }
 
 class Causes {

@@ -104,8 +104,9 @@ void Fabric::measure(Observation& o, const std::vector<Link>& out, const std::ve
 }
 
 std::vector<Observation> Fabric::probe() {
+  if (plan_.empty()) plan_ = plan();
   std::vector<Observation> observations;
-  for (const PlannedFlow& flow : plan()) {
+  for (const PlannedFlow& flow : plan_) {
     const std::vector<Link> out = links_on(flow.src, flow.dst, flow.lane);
     const std::vector<Link> back = links_on(flow.dst, flow.src, flow.return_lane);
     for (const uint32_t size : {64, 4096}) {
@@ -125,9 +126,11 @@ std::vector<Observation> Fabric::probe() {
   return observations;
 }
 
-Verdict Fabric::diagnose(const std::vector<Observation>& observations) const {
+Verdict Fabric::diagnose(const std::vector<Observation>& observations,
+                         const std::vector<PortRecord>& ports) const {
   Evidence evidence;
   for (const Observation& observation : observations) evidence.add(observation);
+  for (const PortRecord& port : ports) evidence.add(port);
   return graylink::diagnose(evidence, topology);
 }
 

@@ -35,7 +35,8 @@ class Fabric {
   // Runs the plan, and gives one observation for each flow and size.
   std::vector<Observation> probe();
 
-  Verdict diagnose(const std::vector<Observation>& observations) const;
+  Verdict diagnose(const std::vector<Observation>& observations,
+                   const std::vector<PortRecord>& ports = {}) const;
   Verdict check() { return diagnose(probe()); }
 
   Topology topology;
@@ -50,6 +51,7 @@ class Fabric {
   std::optional<double> cross(const std::vector<Link>& links, bool large);
   void measure(Observation& o, const std::vector<Link>& out, const std::vector<Link>& back);
 
+  std::vector<PlannedFlow> plan_;
   int spines_;
   int hosts_per_leaf_;
   uint64_t seed_;

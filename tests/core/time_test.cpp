@@ -1,0 +1,186 @@
+// Evidence over time: series, clocks, faults that come and go, and the monitor.
+#include <gtest/gtest.h>
+
+#include "core/monitor.hpp"
+#include "tests/core/synthetic.hpp"
+
+namespace graylink::synthetic {
+namespace {
+
+TEST(Series, KeepsEveryCountInOrderWithinItsBoundForAnySeed) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    const Retention retention{2 + random() % 10, seed % 2 == 0};
+    Series<Tally> series;
+    for (int i = 0; i < 200; ++i)
+      series.add(static_cast<Tick>(random() % 3000), {.sent = 1}, retention);
+    double sent = 0;
+    Tick before = -1;
+    for (const Slice<Tally>& slice : series.slices()) {
+      EXPECT_GT(slice.first, std::exchange(before, slice.last)) << "seed " << seed;
+      sent += slice.sum.sent;
+    }
+    EXPECT_EQ(sent, 200);
+    EXPECT_LE(series.slices().size(), retention.most_slices);
+  }
+}
+
+TEST(Clocks, LiveRecordsStayInOrderThroughStepsEitherWay) {
+  for (const double step : {-3600.0, 3600.0}) {
+    Clocks clocks;
+    Tick tick = 0;
+    for (int second = 0; second < 20; ++second)
+      tick = clocks.stamp(0, 1e9 + second + (second > 9 ? step : 0), 10 * second);
+    EXPECT_EQ(tick + clocks.shift(0), 190);
+  }
+}
+
+class OverTime : public testing::Test {
+ protected:
+  OverTime() { fabric.probes = 5; }
+
+  // One second of probes. Each host's clock is an hour from the next one's.
+  std::vector<Observation> second() {
+    ++now;
+    std::vector<Observation> observations = fabric.probe();
+    std::erase_if(observations, [&](const Observation& o) { return o.src == dead; });
+    for (Observation& o : observations) {
+      o.t = now + 3600 * o.src[3];
+      if (o.dst != dead) continue;
+      o.lost = o.sent;
+      o.lost_forward = o.lost_return = 0;
+      o.rtt_us.clear();
+    }
+    return observations;
+  }
+
+  void record(int seconds) {
+    while (seconds-- > 0) std::ranges::move(second(), std::back_inserter(recording));
+  }
+
+  void watch(int seconds) {
+    while (seconds-- > 0) {
+      for (const Observation& o : second()) monitor.add(o, now);
+      latest = monitor.update(now);
+      opened.insert(opened.end(), latest.opened.begin(), latest.opened.end());
+      closed.insert(closed.end(), latest.closed.begin(), latest.closed.end());
+    }
+  }
+
+  Finding only_finding() const {
+    const Verdict verdict = fabric.diagnose(recording);
+    EXPECT_EQ(verdict.findings.size(), 1);
+    return verdict.findings.at(0);
+  }
+
+  Fabric fabric{4, 2, 2};
+  const Link up{"leaf1", "spine2"};
+  const Link down{"spine2", "leaf1"};
+  std::string dead;
+  double now = 0;
+  std::vector<Observation> recording;
+  Monitor monitor{fabric.topology};
+  Monitor::Update latest;
+  std::vector<Finding> opened;
+  std::vector<Finding> closed;
+};
+
+TEST_F(OverTime, ADelayThatCameAndWentIsFoundWithItsTimes) {
+  record(7);
+  fabric.faults[up].delay_us = 3;
+  record(6);
+  fabric.faults.clear();
+  record(5);
+  const Finding finding = only_finding();
+  EXPECT_EQ(suspects_of(finding), std::set{label(up)});
+  EXPECT_NEAR(*finding.ended - *finding.began, 5, 1.1);
+}
+
+TEST_F(OverTime, LossInOutagesIsOneFlappingCable) {
+  for (int cycle = 0; cycle < 3; ++cycle) {
+    fabric.faults = {{up, {.loss = 1}}, {down, {.loss = 1}}};
+    record(1);
+    fabric.faults.clear();
+    record(3);
+  }
+  const Finding finding = only_finding();
+  EXPECT_EQ(suspects_of(finding), (std::set{label(up), label(down)}));
+  EXPECT_EQ(finding.cause, Cause::flap);
+}
+
+TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
+  record(5);
+  dead = "gpu3/nic0";
+  record(4);
+  EXPECT_EQ(only_finding().suspect.label(), "host gpu3");
+  dead.clear();
+  record(5);
+  EXPECT_TRUE(fabric.diagnose(recording).findings.empty());
+}
+
+TEST_F(OverTime, ALongCableIsNormalAndAChangeOnItIsNot) {
+  fabric.faults = {{up, {.delay_us = 6}}, {down, {.delay_us = 6}}};
+  record(6);
+  EXPECT_EQ(fabric.diagnose(recording).status, Status::healthy);
+  fabric.faults[up].delay_us += 2.5;
+  record(6);
+  const Finding finding = only_finding();
+  EXPECT_EQ(suspects_of(finding), std::set{label(up)});
+  EXPECT_NEAR(*finding.added_delay_us, 2.5, 0.5);
+}
+
+TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
+  for (const Impairment fault : {Impairment{.delay_us = 3}, Impairment{.loss = 0.1}}) {
+    opened = closed = {};
+    watch(4);
+    EXPECT_EQ(latest.verdict.status, Status::healthy);
+    fabric.faults[up] = fault;
+    watch(5);
+    ASSERT_EQ(opened.size(), 1);
+    watch(5);
+    ASSERT_EQ(latest.verdict.findings.size(), 1);
+    EXPECT_EQ(latest.verdict.findings[0].id, opened[0].id);
+    EXPECT_EQ(suspects_of(latest.verdict.findings[0]), std::set{label(up)});
+    fabric.faults.clear();
+    watch(10);
+    EXPECT_EQ(opened.size(), 1);
+    EXPECT_EQ(closed.size(), 1);
+    EXPECT_TRUE(latest.verdict.findings.empty());
+  }
+}
+
+TEST_F(OverTime, HistoryShowsARestartedMonitorThatACableHasChanged) {
+  watch(14);
+  const std::vector<CableHistory> history = monitor.history();
+  ASSERT_EQ(history.size(), fabric.topology.link_count() / 2);
+  fabric.faults = {{up, {.delay_us = 6}}, {down, {.delay_us = 6}}};
+  monitor = Monitor(fabric.topology);
+  watch(4);
+  EXPECT_TRUE(opened.empty()) << "without it, this is a long cable";
+  monitor = Monitor(fabric.topology);
+  monitor.restore(history);
+  watch(4);
+  EXPECT_EQ(opened.size(), 2);
+}
+
+TEST_F(OverTime, PeriodsCountEachPacketOnceAndSpareTheLinksBesideAFault) {
+  fabric.faults[up].loss = 0.3;
+  watch(4);
+  const LinkId bad = latest.verdict.findings.at(0).suspect.id;
+  const std::vector<LinkReading> links = latest.verdict.periods.at(0).links;
+  for (LinkId link = 0; link < links.size(); ++link) EXPECT_EQ(links[link].lost > 0, link == bad);
+  EXPECT_EQ(monitor.update(now + 0.1).verdict.periods.at(0).links[bad].packets, 0);
+}
+
+TEST_F(OverTime, IdleFlowsAreForgottenAndTheirIdsRefused) {
+  const Observation like = second().back();
+  const Monitor::FlowId id = monitor.flow(like, now);
+  EXPECT_TRUE(monitor.add(id, Tally::of(like), now));
+  EXPECT_EQ(monitor.update(now += 400).verdict.status, Status::unknown);
+  EXPECT_FALSE(monitor.add(id, Tally::of(like), now));
+  watch(4);
+  EXPECT_EQ(latest.verdict.status, Status::healthy);
+}
+
+}  // namespace
+}  // namespace graylink::synthetic
