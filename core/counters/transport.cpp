@@ -26,7 +26,7 @@ constexpr size_t kMostNics = 24;  // on each side, that are weighed
 constexpr double kSwitchOverLinkPrior = 0.2;
 constexpr double kMissedAnyway = 0.01;
 constexpr double kOtherExplanation = 1e-3;  // several faults, or reordering
-constexpr double kDecisiveOdds = 100;
+constexpr double kDecisiveOdds = 30;
 
 // One NIC as a sender or as a receiver.
 struct End {

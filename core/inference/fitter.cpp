@@ -16,6 +16,8 @@ constexpr double kLeastFitted = 0.5;
 // A fault that only some 5-tuples feel is a black hole. Milder ones are not told from odd flows.
 constexpr double kLeastSelectiveEffect = 0.1;
 constexpr size_t kLeastSelectiveTrials = 2;
+constexpr double kNearlyAllLost = 1.5;
+constexpr double kLogPriorOfLeakyHole = -8;  // it lets packets through only if it began or ended
 
 constexpr double kDrowningFloors = 20;
 constexpr size_t kFewTrials = 40;
@@ -98,6 +100,7 @@ class Fitter {
                   .log_prior = lead.log_prior + shape.log_prior};
       for (const double guess : magnitudes_to_try(fault)) {
         fault.magnitude = guess;
+        if (shape.reach < 1 && guess < kNearlyAllLost) fault.log_prior += kLogPriorOfLeakyHole;
         fault.gain = gain_of(fault, best.gain - fault.log_prior) + fault.log_prior;
         if (fault.gain > best.gain) best = fault;
       }

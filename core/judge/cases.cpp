@@ -22,6 +22,7 @@ constexpr size_t kLeastWitnesses = 2;  // one odd flow convicts nothing
 
 constexpr double kQueueVariation = 0.2;  // of the delay, from its low quantile to its median
 constexpr Tick kLongestSingleFlap = 5 * kTicksPerSecond;
+constexpr double kPlainQueueFloors = 4;
 constexpr double kLeastLateRate = 0.5;
 
 Suspect suspect_of(const Incidence& incidence, SuspectId id, double probability) {
@@ -58,6 +59,11 @@ Case open_case(const Window& window, const Incidence& incidence, const Accusatio
               .of_agent = incidence.kind_of(fault.suspect) == SuspectKind::agent};
   Finding& finding = opened.finding;
   for (const inference::Rival& rival : accusation.alternatives) {
+    // Loss that came and went may be a restart, until the host's own probes rule that out.
+    if (symptom == Symptom::loss && seen.course.began &&
+        incidence.kind_of(rival.suspect) == SuspectKind::agent) {
+      finding.confidence = std::min(finding.confidence, kLeastConfidence / 2);
+    }
     Suspect other = suspect_of(incidence, rival.suspect, rival.probability);
     if (is_same(other, finding.suspect)) {  // a host and its agent
       finding.suspect.probability += other.probability;
@@ -222,7 +228,12 @@ std::vector<Case> queue_cases(const Window& window, const Incidence& incidence,
         c.is_queue = true;
         const double median_us = typical(window, c.flows, &Tally::spread_us, &Tally::timed) -
                                  waiting.model.calm_spread_us();
-        c.is_faint = median_us < std::max(2 * waiting.model.floor(), fault.magnitude / 2);
+        // At a NIC's cable, late packets may also be the work of its host.
+        const bool is_plain = c.finding.suspect.kind == Suspect::Kind::link &&
+                              window.table().router->joins_switches(c.finding.suspect.id) &&
+                              fault.magnitude > kPlainQueueFloors * waiting.model.floor();
+        c.is_faint =
+            !is_plain && median_us < std::max(2 * waiting.model.floor(), fault.magnitude / 2);
         c.finding.added_delay_us = fault.magnitude;
         describe_delay(c, seen, clear, waiting.model.typical_us().value_or(0));
       });

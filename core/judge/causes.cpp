@@ -19,7 +19,7 @@ constexpr double kWeakHint = 3;
 // the packets on the link, and the flows only some.
 constexpr double kExplainingShare = 0.3;
 constexpr double kFull = 0.8;  // of a link's rate
-constexpr double kOftenFull = 0.5;
+constexpr double kOftenFull = 0.45;
 constexpr double kHeavyOverUsual = 5;
 
 bool is_sure(const Finding& clue) {
@@ -154,11 +154,13 @@ class Causes {
     for (const LinkId link : links_into(*table_.fabric, finding)) {
       const PortView* sender = ports_.at_tail(link);
       if (sender == nullptr) continue;
-      const double capacity =
-          sender->state().rate_gbps.value_or(0) * 1e9 / 8 * sender->recent.seconds;
-      const double load = capacity > 0 ? sender->recent[Count::tx_bytes] / capacity : 0;
+      double load = 0;  // in its busiest interval
+      for (const Slice<Counts>& slice : sender->raw->series.slices()) {
+        const double capacity = sender->state().rate_gbps.value_or(0) * 1e9 / 8 * slice.sum.seconds;
+        if (capacity > 0) load = std::max(load, slice.sum[Count::tx_bytes] / capacity);
+      }
       if (load >= least_load) {
-        finding.evidence.push_back(fmt::format("{} sends at {} of its rate",
+        finding.evidence.push_back(fmt::format("{} sends at up to {} of its rate",
                                                ports_.name_of(*sender),
                                                format_percent(std::min(load, 1.0))));
         return true;

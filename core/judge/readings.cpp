@@ -140,8 +140,13 @@ std::vector<float> Readings::delays(const Window& window) const {
       sample.push_back(delays[id]);
     }
   }
-  const auto typical = static_cast<float>(median(std::move(sample)));
-  for (float& delay : delays) delay -= typical;
+  const Spread noise = spread_of(std::move(sample));
+  for (size_t id = 0; id < delays.size(); ++id) {
+    delays[id] -= static_cast<float>(noise.centre);
+    // A mean over a link's flows would follow the tail of their noise.
+    if (blamed_flows_[id] == 0 && delays[id] > 2 * noise.scale)
+      delays[id] = static_cast<float>(2 * noise.scale);
+  }
   return delays;
 }
 
