@@ -1,0 +1,112 @@
+"""graylink counters on the Soft-RoCE fabric, with nothing but counters for evidence."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from testbed import fabric as harness
+from testbed.fabric import PROGRAM, TESTBED, Fault
+
+pytestmark = pytest.mark.vm
+
+# gpu3 sends to two hosts and hears from two, and each of those has another partner.
+PAIRS = [(1, 3), (5, 3), (3, 2), (3, 6), (1, 6), (5, 2)]
+
+
+@pytest.fixture(scope="module")
+def fabric():
+    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
+    with harness.running_fabric() as running:
+        yield running
+
+
+def output(*command):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60).stdout
+
+
+def write_between(pairs):
+    runs = [subprocess.Popen([TESTBED, "traffic", "bw", "--from", f"gpu{a}", "--to", f"gpu{b}",
+                              "--size=8192", "--qp=2", "--iters=100", "--tx-depth=8", "--noPeak"],
+                             stdout=subprocess.DEVNULL) for a, b in pairs]
+    for run in runs:
+        run.wait(harness.TIME_LIMIT_S)
+
+
+def record(path, action):
+    """Records every device's counters while `action` runs. NICs are told apart by address."""
+    recorder = subprocess.Popen([PROGRAM, "counters", "--record", path], stdout=subprocess.DEVNULL)
+    try:
+        deadline = time.monotonic() + 30
+        while not (path.exists() and path.stat().st_size):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        action()
+    finally:
+        recorder.send_signal(signal.SIGTERM)
+        assert recorder.wait(30) == 0
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def verdict_under(fabric, faults, path):
+    with fabric.impaired(faults):
+        records = record(path, lambda: write_between(PAIRS))
+    assert {line["kind"] for line in records} == {"recording", "nic", "counters"}
+    assert sum(line.get("counts", {}).get("rx_packets", 0) for line in records) > 5000
+    return json.loads(output(PROGRAM, "diagnose", "--json", "--topology", fabric.topology_file,
+                             path))
+
+
+def test_a_clean_run_blames_nothing(fabric, tmp_path):
+    assert verdict_under(fabric, [], tmp_path / "run.jsonl")["findings"] == []
+
+
+@pytest.mark.parametrize("link", [("leaf2", "gpu3/nic0"), ("gpu3/nic0", "leaf2")], ids="-".join)
+def test_loss_is_pinned_on_one_direction_of_a_hosts_cable(fabric, tmp_path, link):
+    verdict = verdict_under(fabric, [Fault(link, "loss", "5%")], tmp_path / "run.jsonl")
+    assert [(f.get("from"), f.get("to"), f["symptom"]) for f in verdict["findings"]] == [
+        (*link, "loss")]
+
+
+def test_values_equal_those_of_rdma_statistic(fabric, tmp_path):
+    with fabric.impaired([Fault(("leaf1", "gpu2/nic0"), "loss", "5%")]):
+        write_between([(1, 2)])
+    expected = {row.pop("ifname"): row for row in json.loads(output("rdma", "-j", "statistic"))}
+    saved = tmp_path / "saved.txt"
+    saved.write_text(output("rdma", "statistic"))
+    assert expected["rxe2"]["out_of_seq_request"] > 0 and expected["rxe1"]["sent_pkts"] > 1000
+
+    for inputs in [], [saved]:
+        ports = json.loads(output(PROGRAM, "counters", "--json", *inputs))["ports"]
+        assert [port["device"] for port in ports] == sorted(expected)
+        for port in ports:
+            counters = {name: value for name, value in expected[port["device"]].items()
+                        if name not in ("ifindex", "port")}
+            assert port["counters"].items() >= counters.items()
+            assert port["meanings"]["gaps_seen"] == counters["out_of_seq_request"]
+
+
+def test_the_interface_is_found_and_its_statistics_equal_ethtools(fabric):
+    [port] = json.loads(output(PROGRAM, "counters", "--json", "--device", "rxe3"))["ports"]
+    lines = output("ethtool", "-S", "veth-gpu3").splitlines()[1:]
+    expected = {name.strip(): int(value) for name, value in (line.split(":") for line in lines)}
+    assert (port["interface"], port["ip"], port["up"]) == ("veth-gpu3", "10.2.3.2", True)
+    assert expected["peer_ifindex"] > 0 and port["counters"].items() >= expected.items()
+    assert all(source["ok"] for source in port["sources"])
+
+
+def test_a_flap_counts_once_and_a_device_may_come_and_go(fabric, tmp_path):
+    def disturb():
+        for command in ("ip link add cnt0 up type veth peer name cnt1", "ip link set cnt1 up",
+                        "rdma link add spare type rxe netdev cnt0", "sleep 2.5",
+                        "ip link set cnt1 down", "ip link set cnt1 up", "sleep 1.5",
+                        "rdma link del spare", "ip link del cnt0", "sleep 1.5"):
+            subprocess.run(command.split(), check=True, timeout=30)
+
+    records = [line for line in record(tmp_path / "run.jsonl", disturb) if "nic" in line]
+    spare = [line for line in records if line["nic"].endswith("/spare")]
+    assert sum(line.get("counts", {}).get("link_downs", 0) for line in spare) == 1
+    assert records[0]["t"] < spare[0]["t"] and spare[-1]["t"] < records[-1]["t"]
