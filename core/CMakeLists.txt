@@ -13,6 +13,7 @@ add_library(graylink_core STATIC
   follow_up.cpp
   headline.cpp
   inference/burden.cpp
+  inference/cable_fit.cpp
   inference/cables.cpp
   inference/delay_model.cpp
   inference/fitter.cpp

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/inference/analysis.hpp"
+#include "core/inference/cable_fit.hpp"
 
 namespace graylink::inference {
 
@@ -22,6 +22,7 @@ class Cables {
     BySize<float> offset_us{};  // each way, against a typical cable of its tier
     float ceiling_us = 0;       // more than this is not its length
     uint8_t lessons = 0;        // how often it was fitted, up to when its ceiling came down
+    bool is_fitted = false;     // in the lesson that is under way
 
     bool is_settled() const { return lessons > kLessonsToSettle; }
   };
@@ -47,6 +48,8 @@ class Cables {
   void restore(size_t cable, BySize<float> offset_us, float ceiling_us);
 
  private:
+  void sweep(CableFit& fit, size_t size, std::vector<bool>& has_small);
+
   const FlowTable& table_;
   float longest_us_;
   std::vector<Cable> cables_;

@@ -383,7 +383,8 @@ void DelayModel::refresh() {
   std::ranges::sort(floors);
   for (size_t below = 0; const auto& [least, count] : floors) {  // the median over the trials
     floor_ = least;
-    if (2 * (below += count) >= members) break;
+    below += count;
+    if (2 * below >= members) break;
   }
 
   for (size_t id = 0; id < trials_.size(); ++id) {
