@@ -39,6 +39,16 @@ std::vector<LinkId> links_into(const Topology& fabric, const Finding& finding) {
   return links;
 }
 
+// Among many alternatives some will always have a clue, which may be of another fault. So a clue
+// must be about the first suspect, or its cable, unless the case is only a doubt.
+bool is_about(const Finding& clue, const Case& c) {
+  if (family_of(clue.symptom) != family_of(c.finding.symptom) || !overlap(clue, c.finding))
+    return false;
+  const auto is_first = [&](const Suspect& suspect) { return is_same(suspect, c.finding.suspect); };
+  return is_first(clue.suspect) || clue.suspect.is_reverse_of(c.finding.suspect) ||
+         std::ranges::any_of(clue.alternatives, is_first) || (is_sure(clue) && !c.convicts());
+}
+
 // A hint counts only if its counters are large enough to be the reason for the case.
 bool explains(const Finding& clue, const Case& c, const Ports& ports) {
   if (is_sure(clue) || c.finding.symptom != Symptom::loss ||
@@ -251,13 +261,7 @@ void find_causes(std::vector<Case>& cases, std::vector<Finding> clues, const Por
   for (Finding& clue : clues) {
     bool is_taken = false;
     for (Case& c : cases) {
-      // Among many alternatives some will always have a hint, so only the first suspect's counts.
-      const bool is_about = is_sure(clue) || c.finding.names_one_cable()
-                                ? overlap(clue, c.finding)
-                                : is_same(clue.suspect, c.finding.suspect);
-      if (family_of(clue.symptom) != family_of(c.finding.symptom) || !is_about ||
-          !explains(clue, c, ports))
-        continue;
+      if (!is_about(clue, c) || !explains(clue, c, ports)) continue;
       take_up(c, clue);
       is_taken = true;
     }
