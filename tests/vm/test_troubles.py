@@ -1,0 +1,26 @@
+"""One case of each trouble on the Soft-RoCE fabric. bench/confirm.py repeats them."""
+
+import os
+import random
+
+import pytest
+
+from testbed.fabric import running_fabric
+from testbed.troubles import TROUBLES
+
+pytestmark = pytest.mark.vm
+
+
+@pytest.fixture(scope="module")
+def fabric():
+    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
+    with running_fabric() as running:
+        yield running
+
+
+@pytest.mark.parametrize("name", ["reduced-rate", "large-packet-loss", "flapping-link",
+                                  "stopped-agent", "throttled-agent", "congested-link"])
+def test_the_trouble_is_told_for_what_it_is(fabric, tmp_path, name):
+    trouble = TROUBLES[name](fabric, random.Random(name))
+    outcome = trouble.check(fabric, tmp_path / "run", "--duration", "8s")
+    assert trouble.mistakes(outcome.verdict) == []
