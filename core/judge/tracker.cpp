@@ -7,6 +7,8 @@ namespace {
 
 // A monitor looks thousands of times a day, and a new fault in any one look is rare.
 constexpr double kGainToOpen = 5;
+constexpr double kGainToReopen = 40;
+constexpr double kTraceSeconds = 30;
 constexpr double kSecondsToConfirm = 0.9;  // unless two windows agree at once
 
 constexpr double kHoldSeconds = 5;
@@ -36,6 +38,12 @@ bool is_over(const Case& c) {
   if (!finding.ended || finding.cause == Cause::flap) return false;
   return finding.symptom != Symptom::loss || !finding.began ||
          *finding.ended - *finding.began >= kShortestSteadySeconds;
+}
+
+// A burst of loss may be over before it is sure.
+bool may_open(const Case& c) {
+  return c.convicts() && c.gain >= kGainToOpen &&
+         (!c.finding.ended || c.finding.symptom == Symptom::loss);
 }
 
 bool relocate(Suspect& suspect, const Topology& fabric) {
@@ -127,8 +135,12 @@ Tracker::Changes Tracker::update(std::span<const Case> cases, double now) {
     if (is_over(c)) continue;
     const std::optional<size_t> held = matches[i];
     const bool is_open = held && entries_[*held].finding.id != 0;
-    if (!is_open && !(c.convicts() && c.gain >= kGainToOpen &&
-                      (!c.finding.ended || c.finding.symptom == Symptom::loss))) {
+    // The last losses of a fault that has closed linger in the longest window.
+    const auto is_its_trace = [&](const Closed& earlier) {
+      return c.gain < kGainToReopen && now - earlier.when < kTraceSeconds &&
+             is_about(earlier.finding, c.finding) && c.finding.began < earlier.finding.ended;
+    };
+    if (!is_open && (!may_open(c) || std::ranges::any_of(closed_, is_its_trace))) {
       changes.doubts.push_back(c.finding);
       continue;
     }
