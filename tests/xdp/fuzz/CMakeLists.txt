@@ -4,7 +4,7 @@ find_program(FUZZ_CLANG NAMES clang++-19 clang++ REQUIRED)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 
 foreach(source
-    core/evidence core/text core/topology
+    core/text
     tests/xdp/frames tests/xdp/fuzz/capture_fuzzer
     xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer
     xdp/timing xdp/traffic xdp/vantage)
