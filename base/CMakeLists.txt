@@ -5,4 +5,4 @@ add_library(graylink_netlink STATIC netlink.cpp)
 target_link_libraries(graylink_netlink PUBLIC fmt::fmt PRIVATE PkgConfig::mnl)
 
 add_library(graylink_snmp STATIC snmp.cpp)
-target_link_libraries(graylink_snmp PRIVATE fmt::fmt PkgConfig::netsnmp)
+target_link_libraries(graylink_snmp PRIVATE fmt::fmt OpenSSL::Crypto PkgConfig::netsnmp)

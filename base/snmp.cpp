@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 #include <netdb.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 
 // clang-format off: net-snmp's headers need this order.
@@ -132,7 +133,10 @@ class Session {
       throw std::runtime_error("cannot open a socket; check the route and the limit on open files");
     }
   }
-  ~Session() { snmp_sess_close(handle_); }
+  ~Session() {
+    snmp_sess_close(handle_);
+    OPENSSL_thread_stop();  // the program may exit before this thread has freed its own state
+  }
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 

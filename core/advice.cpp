@@ -78,7 +78,7 @@ Steps link_steps(const Topology& fabric, const Finding& finding) {
   // Draining a full link only fills the others.
   if (can_be_drained(fabric, link.id) && finding.names_one_cable() &&
       finding.cause != Cause::congestion &&
-      !(finding.symptom == Symptom::down && finding.cause != Cause::flap)) {
+      (finding.symptom != Symptom::down || finding.cause == Cause::flap)) {
     steps.insert(steps.begin(),
                  fmt::format("Drain the link at {}, so that traffic takes the other paths.",
                              with_port(link.from, link.from_port)));

@@ -96,25 +96,25 @@ uint32_t Evidence::flow_of(const FlowKey& key) {
   return entry->second;
 }
 
-void Evidence::add(uint32_t id, const Tally& tally, std::optional<double> t) {
+void Evidence::add(uint32_t flow, const Tally& tally, std::optional<double> t) {
   if (tally.empty()) return;
-  Flow& flow = flows_[id];
+  Flow& known = flows_[flow];
   const bool timed = tally.timed > 0;
   const bool delivered = timed || tally.lost < static_cast<float>(tally.sent);
-  if (!flow.measured || (timed && !flow.timed) || (delivered && !flow.delivered)) {
-    news_.push_back(id);
-    flow.measured = true;
-    flow.timed = flow.timed || timed;
-    flow.delivered = flow.delivered || delivered;
+  if (!known.measured || (timed && !known.timed) || (delivered && !known.delivered)) {
+    news_.push_back(flow);
+    known.measured = true;
+    known.timed = known.timed || timed;
+    known.delivered = known.delivered || delivered;
   }
   if (!now_) {
-    flow.series.add(clocks_.stamp(flow.key.src, t), tally, recorded(flows_.size(), 5'000'000));
+    known.series.add(clocks_.stamp(known.key.src, t), tally, recorded(flows_.size(), 5'000'000));
     return;
   }
-  const Tick when = clocks_.stamp(flow.key.src, t, *now_);
-  flow.series.forget_before(when - kFlowWindow, [](const Tally&) {});
-  flow.series.add(when, tally, kLiveFlows);
-  flow.last_arrival = *now_;
+  const Tick when = clocks_.stamp(known.key.src, t, *now_);
+  known.series.forget_before(when - kFlowWindow, [](const Tally&) {});
+  known.series.add(when, tally, kLiveFlows);
+  known.last_arrival = *now_;
   last_arrival_ = std::max(last_arrival_, *now_);
 }
 

@@ -160,17 +160,17 @@ Router::Step Router::step_towards(NodeId target, FrontierId from, uint8_t left) 
 }
 
 std::optional<Route> Router::route(NodeId src, NodeId dst) {
-  const int length = distance(src, dst);
+  const size_t length = distance(src, dst);
   if (length == kUnreachable) return std::nullopt;
-  if (length < 2) return route(src, {}, dst);
-
   Route route;
+  if (length == 1) route.push_back(cables(src, dst).value_or(0));
+  if (length < 2) return route;
   const NodeId source = stand_in_for(src);
   const NodeId target = stand_in_for(dst);
   if (source != src) route.push_back(fabric_.links_from(src)[0]);
   FrontierId frontier = frontier_of({source});
-  while (static_cast<int>(route.size()) + 1 < length) {
-    const int left = length - static_cast<int>(route.size()) - (target == dst ? 1 : 2);
+  while (route.size() + 1 < length) {
+    const size_t left = length - route.size() - (target == dst ? 1 : 2);
     const Step step = step_towards(target, frontier, static_cast<uint8_t>(left));
     route.push_back(step.fan);
     frontier = step.next;

@@ -1,6 +1,7 @@
 #include "core/window.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace graylink {
 namespace {
@@ -41,11 +42,10 @@ Window& Window::widen(Tick begin) {
     const Evidence::Flow& raw = evidence_.flows()[id];
     const Tick shift = timeline_.shifts[raw.key.src];
     Tally& tally = tallies_[table_.places[id]][size_class(raw.key.size)];
-    const auto slices = raw.series.slices();
-    for (auto slice = slices.rbegin(); slice != slices.rend(); ++slice) {
-      const Tick middle = slice->middle() + shift;
+    for (const Slice<Tally>& slice : std::views::reverse(raw.series.slices())) {
+      const Tick middle = slice.middle() + shift;
       if (middle < begin) break;
-      if (middle < span_.begin) tally.add(slice->sum);
+      if (middle < span_.begin) tally.add(slice.sum);
     }
   }
   span_.begin = begin;

@@ -73,7 +73,7 @@ void read_slot(Slot& slot, Round& round) {
     reading->duration_s = seconds_since(began);
   }
 
-  const std::lock_guard lock(round.mutex);
+  const std::scoped_lock lock(round.mutex);
   if (reading && reading->ok()) {
     slot.backoff.succeeded();
   } else if (slot.source != Source::module) {
@@ -139,7 +139,7 @@ class Collector::Ports {
     find_devices();
     std::vector<std::function<void()>> jobs;
     {
-      const std::lock_guard lock(round_->mutex);
+      const std::scoped_lock lock(round_->mutex);
       round_->began = Clock::now();
       for (Device& device : devices_) {
         for (WatchedPort& port : device.ports) {

@@ -147,7 +147,7 @@ std::shared_ptr<const Layout> Layout::of(Source source, const std::vector<std::s
 
   std::string key(1, static_cast<char>(source));
   for (const std::string& name : names) key.append(std::to_string(name.size()) + ':' + name);
-  const std::lock_guard lock(cache.mutex);
+  const std::scoped_lock lock(cache.mutex);
   if (auto known = cache.layouts[key].lock()) return known;
   std::erase_if(cache.layouts, [](const auto& entry) { return entry.second.expired(); });
   auto layout = std::make_shared<const Layout>(work_out(source, names));

@@ -75,7 +75,8 @@ class ListReader {
 
   double number_of(const YAML::Node& value, std::string_view key, double least, double most) const {
     double number = 0;
-    if (!YAML::convert<double>::decode(value, number) || !(number >= least && number <= most)) {
+    if (!YAML::convert<double>::decode(value, number) || std::isnan(number) || number < least ||
+        number > most) {
       refuse(value,
              fmt::format("{} is out of range; give a number from {} to {}", key, least, most));
     }

@@ -220,7 +220,7 @@ void poll_switch(Switch& polled, Shared& shared) {
   const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
   for (PortTotals& port : ports) port.readings.front().duration_s = seconds;
 
-  const std::lock_guard lock(shared.mutex);
+  const std::scoped_lock lock(shared.mutex);
   if (problem.empty()) polled.ports = std::move(ports);
   polled.fresh = problem.empty();
   polled.status.problem = std::move(problem);
@@ -243,7 +243,7 @@ class SwitchPoller::Switches {
     t_ = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
     began_ = Clock::now();
     {
-      const std::lock_guard lock(shared_->mutex);
+      const std::scoped_lock lock(shared_->mutex);
       for (const auto& each : all_) {
         if (std::exchange(each->busy, true)) continue;
         each->began = began_;
@@ -276,7 +276,7 @@ class SwitchPoller::Switches {
   }
 
   std::vector<SwitchStatus> statuses() const {
-    const std::lock_guard lock(shared_->mutex);
+    const std::scoped_lock lock(shared_->mutex);
     std::vector<SwitchStatus> statuses;
     for (const auto& each : all_) {
       if (each->polled) statuses.push_back(each->status);

@@ -67,14 +67,14 @@ struct Workers::Pool : std::enable_shared_from_this<Pool> {
 Workers::Workers() : pool_(std::make_shared<Pool>()) {}
 
 Workers::~Workers() {
-  const std::lock_guard lock(pool_->mutex);
+  const std::scoped_lock lock(pool_->mutex);
   pool_->closed = true;
   pool_->jobs.clear();
   pool_->wake.notify_all();
 }
 
 void Workers::run(std::vector<std::function<void()>> jobs) {
-  const std::lock_guard lock(pool_->mutex);
+  const std::scoped_lock lock(pool_->mutex);
   std::ranges::move(jobs, std::back_inserter(pool_->jobs));
   if (!pool_->jobs.empty()) pool_->call_standby();
 }

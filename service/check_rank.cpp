@@ -16,6 +16,17 @@ constexpr auto kRetry = 200ms;
 constexpr auto kQuietWait = 3s;  // ranks never start at quite the same time
 constexpr auto kCounterPatience = 500ms;
 
+// Says that rank 0 is not answering, and throws once that has lasted too long.
+void bear_with(const ConnectionError& error, bool has_joined, Clock::duration silence,
+               Clock::duration patience) {
+  if (silence > patience) {
+    throw Error("rank 0 {}: {}; check that it is running, and that no firewall is in the way",
+                has_joined ? "stopped answering" : "never arrived", error.what());
+  }
+  if (!has_joined && silence > kQuietWait)
+    log::progress(fmt::format("waiting for rank 0: {}", error.what()));
+}
+
 }  // namespace
 
 CheckRank::CheckRank(const CheckSettings& settings)
@@ -61,13 +72,7 @@ std::optional<int> CheckRank::run(const HubLink& hub, std::chrono::milliseconds 
       orders = hub(report);
     } catch (const ConnectionError& error) {
       if (stop.stop_requested()) return std::nullopt;
-      const bool has_joined = report.sequence > 1;
-      if (Clock::now() - last_answer > patience) {
-        throw Error("rank 0 {}: {}; check that it is running, and that no firewall is in the way",
-                    has_joined ? "stopped answering" : "never arrived", error.what());
-      }
-      if (!has_joined && Clock::now() - last_answer > kQuietWait)
-        log::progress(fmt::format("waiting for rank 0: {}", error.what()));
+      bear_with(error, report.sequence > 1, Clock::now() - last_answer, patience);
       sleep_for(kRetry, stop);
       continue;
     }

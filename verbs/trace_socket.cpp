@@ -53,9 +53,11 @@ class UdpTraceSocket final : public TraceSocket {
       set(IPPROTO_IP, IP_TOS, flow.tclass);
     }
     const Address local = address(flow.src, flow.sport);
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): require() has ruled out -1
     require(bind(fd_.get(), &local.any, sizeof(local)));
     Address remote = address(flow.dst, kRocePort);
     if (ipv6_) remote.v6.sin6_flowinfo = htonl(flow.flow_label);
+    // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions)
     require(connect(fd_.get(), &remote.any, sizeof(remote)));
   }
 

@@ -137,10 +137,12 @@ class Fitter {
         if (!belongs(left) || own == 0) continue;
         if (own >= step) {
           terms_.push_back({&left});
-        } else if ((due -= own) < 0) {
-          terms_.push_back({&left, step / own});
-          due += step;
+          continue;
         }
+        due -= own;
+        if (due >= 0) continue;
+        terms_.push_back({&left, step / own});
+        due += step;
       }
     }
     for (const Remainder& left : remainders_) {

@@ -45,7 +45,7 @@ constexpr std::array kLateShapes{Shape{.sprayed = true},
 // Stirling's series without its constant, which is good to 1e-5 from 6 up.
 double log_gamma(double x) {
   double product = 1;
-  for (; x < 6; x += 1) product *= x;
+  while (x < 6) product *= std::exchange(x, x + 1);
   return (x - 0.5) * std::log(x) - x + 1 / (12 * x) - (product == 1 ? 0 : std::log(product));
 }
 

@@ -15,6 +15,7 @@ using inference::Trial;
 
 constexpr size_t kMostFollowed = 256;  // flows, through time
 constexpr double kDecisiveVotes = 6;
+constexpr double kAnyEffect = std::numeric_limits<double>::lowest();
 
 constexpr double kLeastSentInOutage = 8;
 constexpr double kOutageRate = 0.6;
@@ -142,7 +143,7 @@ Witnesses::Witnesses(const Window& window, const Incidence& incidence, const Mod
                              effect[kLarge] >= 0.75 * fault.magnitude};
     add(touch.is_sure() ? over : maybe, model, touch.trial, feels, effect);
     if (touch.is_sure())
-      add(small, model, touch.trial, {!feels[kSmall], !feels[kLarge]}, {-INFINITY, -INFINITY});
+      add(small, model, touch.trial, {!feels[kSmall], !feels[kLarge]}, {kAnyEffect, kAnyEffect});
 
     const auto total = found.effects.find(touch.trial);
     if (total == found.effects.end()) continue;

@@ -13,7 +13,7 @@ namespace {
 
 // The topology with each node replaced by any number of others, which take over its cables.
 template <class Replace, class Keep>
-Topology rebuild(const Topology& old, Replace replace, Keep keep) {
+Topology rebuild(const Topology& old, Replace replace, const Keep& keep) {
   Topology fresh;
   std::vector<std::vector<NodeId>> ids(old.nodes().size());
   for (NodeId id = 0; id < ids.size(); ++id) {

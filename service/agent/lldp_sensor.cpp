@@ -75,7 +75,7 @@ Topology rdma_cables(const Topology& seen, const counters::Sweep& sweep, const s
   Topology cables;
   for (const counters::PortTotals& port : sweep.ports) {
     for (const std::string& interface : port.id.members) {
-      const auto nic = seen.find(host + "/" + interface);
+      const auto nic = seen.find(std::string(host).append("/").append(interface));
       if (!nic) continue;
       for (const LinkId link : seen.links_from(*nic)) {
         if (cables.link_count() >= 2 * kMaxCables) return cables;

@@ -19,7 +19,7 @@ class HttpClient::Impl {
         timeout_(options.timeout),
         tls_(url.tls ? client_tls(options.tls) : nullptr) {
     if (!options.token.empty()) {
-      authorization_ = "Bearer " + options.token;
+      authorization_ = "Bearer " + std::move(options.token);
     } else if (!url.user.empty() || !url.password.empty()) {
       authorization_ = "Basic " + absl::Base64Escape(url.user + ":" + url.password);
     }

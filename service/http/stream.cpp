@@ -110,7 +110,8 @@ void Stream::close() {
 void finish_head(std::string& head, const HttpFields& headers) {
   const auto is_inline = [](char c) { return c != '\r' && c != '\n'; };
   for (const auto& [name, value] : headers) {
-    std::ranges::copy_if(name + ": " + value, std::back_inserter(head), is_inline);
+    std::ranges::copy_if(std::string(name).append(": ").append(value), std::back_inserter(head),
+                         is_inline);
     head += "\r\n";
   }
   head += "\r\n";

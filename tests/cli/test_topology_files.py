@@ -303,7 +303,8 @@ def test_public_files_are_read_and_read_back(file, counts, some_cables):
     ("rdma_link_mlx5.txt", "rdma link"), ("rdma_link_ionic.json", "rdma link"),
 ])
 def test_files_without_links_are_refused_by_name(file, name):
-    for command in ["topology", "diagnose"]:
+    # To `diagnose`, the state of ports is evidence.
+    for command in ["topology"] if name == "rdma link" else ["topology", "diagnose"]:
         status, out, err = run(command, "-", stdin=(DATA / file).read_bytes())
         assert (status, out) == (2, "")
         assert name in err and "holds no links" in err

@@ -1,4 +1,5 @@
-"""One case of each trouble on the Soft-RoCE fabric. bench/confirm.py repeats them."""
+"""Troubles on the Soft-RoCE fabric. bench/confirm.py repeats them, and adds those that depend on
+the VM having its CPUs to itself."""
 
 import os
 import random
@@ -18,8 +19,8 @@ def fabric():
         yield running
 
 
-@pytest.mark.parametrize("name", ["reduced-rate", "large-packet-loss", "flapping-link",
-                                  "stopped-agent", "throttled-agent", "congested-link"])
+@pytest.mark.parametrize("name", ["large-packet-loss", "flapping-link", "stopped-agent",
+                                  "throttled-agent"])
 def test_the_trouble_is_told_for_what_it_is(fabric, tmp_path, name):
     trouble = TROUBLES[name](fabric, random.Random(name))
     outcome = trouble.check(fabric, tmp_path / "run", "--duration", "8s")
