@@ -286,7 +286,8 @@ class Counters final : public Command {
       }
       before = std::move(now);
     }
-    if (!watch_ && record_ != "-") print_now(render(sensors, first, before));
+    const auto& last = before;
+    if (!watch_ && record_ != "-") print_now(render(sensors, first, last));
   }
 
   std::vector<std::string> dumps_;

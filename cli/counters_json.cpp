@@ -48,8 +48,8 @@ void add_counters(const PortView& view, Json& json) {
     while (!taken.insert(key).second) key = fmt::format("{}/{}", name_of(reading.source), key);
     keys[{&reading, total.counter}] = key;
     if (total.saturated()) saturated.push_back(key);
-    if (total.value) {
-      append(values, key, *total.value);
+    if (const auto value = total.value) {
+      append(values, key, *value);
     } else {
       unavailable.push_back(key);
     }

@@ -28,7 +28,7 @@ std::vector<bool> nodes_in_view(const FabricLayout& layout, std::span<const Node
       const NodeId peer = fabric.to(link).node;
       const uint32_t other = layout.tier(peer);
       const bool outward = other < own ? own <= level : other > own && own >= level;
-      if (shown[peer] || !(outward || (own == level && is_small(focus)))) continue;
+      if (shown[peer] || (!outward && (own != level || !is_small(focus)))) continue;
       shown[peer] = true;
       if (other != level) queue.push_back(peer);
     }

@@ -131,7 +131,8 @@ Json samples_json(const std::vector<LinkSample>& samples) {
       timed += weight;
       delay += weight * reading.delay_us;
       end = sample->end;
-    } while (++sample != samples.end() && sample->begin < begin + step);
+      ++sample;
+    } while (sample != samples.end() && sample->begin < begin + step);
     list.push_back({std::round(begin * 1e3) / 1e3, std::round(end * 1e3) / 1e3, figure(packets),
                     figure(lost), timed > 0 ? figure(delay / timed) : Json()});
   }
