@@ -108,8 +108,9 @@ void PortCounters::count_cable(LinkId link, Span time, PortRecord& port) {
   const double bits = in.gbps * 1e9 * time.seconds() * (1 - in.down);
   const double error_ratio = trait(hash_of({seed_, link, 3}), 1e-13, 1e-7) +
                              (in.damaged > 0 ? 1e-4 * std::pow(in.damaged, 0.1) : 0);
-  const uint64_t damaged = dice_.poisson(
-      arriving * in.damaged + kStrayErrorsPerSecond * time.seconds() + 3.0 * double(in.downs));
+  const uint64_t damaged =
+      dice_.poisson(arriving * in.damaged + kStrayErrorsPerSecond * time.seconds() +
+                    3.0 * static_cast<double>(in.downs));
   const auto whole = [](double count) { return static_cast<uint64_t>(count); };
   const double received = arriving * (1 - in.damaged);
   port.up = out.up;

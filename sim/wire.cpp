@@ -39,7 +39,7 @@ Wire::Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const F
     const Fault& fault = faults[index];
     for (const Effect& effect : fault.effects) {
       for (const LinkId link : effect.links) on_link_[link].push_back({index, &effect});
-      if (effect.loopback) on_loopback_[*effect.loopback].push_back({index, &effect});
+      if (const auto nic = effect.loopback) on_loopback_[*nic].push_back({index, &effect});
     }
     if (fault.where != Suspect::Kind::host) continue;
     for (const NodeId nic : fabric.hosts[fault.id].nics) stations_[nic].fault = &fault;
