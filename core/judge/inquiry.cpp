@@ -26,6 +26,7 @@ constexpr Inquiry::Slot kWhole = SIZE_MAX;
 constexpr int kFirstSweeps = 6;
 constexpr int kLearningRounds = 2;
 constexpr double kLeastNotedDoubt = 0.3;  // which also leaves its link unobserved
+constexpr double kLeastNotedDelay = 0.97;
 constexpr size_t kMostNotedDoubts = 8;
 
 template <class Work>
@@ -265,7 +266,9 @@ Verdict Inquiry::verdict(std::vector<Finding> findings, std::vector<Finding> dou
   std::vector<bool> is_doubted(is_observed_.size());
   for (const Finding& finding : findings) mark_links(finding, is_accused);
   for (size_t noted = 0; const Finding& doubt : doubts) {
-    if (doubt.confidence < kLeastNotedDoubt) continue;
+    // Busy CPUs make a few flows look slow in some short window or other.
+    const bool is_delay = doubt.symptom == Symptom::delay;
+    if (doubt.confidence < (is_delay ? kLeastNotedDelay : kLeastNotedDoubt)) continue;
     mark_links(doubt, is_doubted);
     if (++noted > kMostNotedDoubts) continue;
     verdict.notes.push_back(fmt::format(
