@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Who a process is: its user, its program, and the job that it works for.
+namespace graylink {
+
+// What a site adds to the ways in which jobs are recognised. Its rules are tried first, in order.
+struct JobRules {
+  // Environment variables whose value names the workflow.
+  std::vector<std::string> variables;
+  // Runs of a cgroup's path, such as "pipelines.slice/*.scope". Each * matches within one level,
+  // and what the last one matches names the workflow.
+  std::vector<std::string> cgroups;
+};
+
+// A field is empty when it is unknown. All of it is text that users chose.
+struct JobIdentity {
+  std::string slurm_id;
+  std::string slurm_name;
+  std::string pod;  // "NAMESPACE/NAME", "NAME", or the pod's uid
+  // The name under which many jobs are summed: by the site's rules, GRAYLINK_WORKFLOW, Slurm's job
+  // name, "slurm-ID", or the pod's name without what its controller appended.
+  std::string workflow;
+
+  bool operator==(const JobIdentity&) const = default;
+};
+
+struct ProcessIdentity {
+  int pid = 0;
+  uint32_t uid = 0;  // the real one
+  std::string user;
+  std::string program;
+  JobIdentity job;
+};
+
+// Every variable that job_of() may look at under these rules.
+std::vector<std::string> job_variables(const JobRules& rules);
+
+// `environment` is NAME=VALUE entries, each ended by a NUL. `cgroups` is a cgroup's path, or the
+// text of /proc/PID/cgroup.
+JobIdentity job_of(std::string_view environment, std::string_view cgroups,
+                   const JobRules& rules = {});
+
+// The login name, or the number if there is none. It may wait for a directory service.
+std::string login_name(uint32_t uid);
+
+// Nothing if the process has gone. Without the right to read its environment, its job comes from
+// its cgroups alone.
+std::optional<ProcessIdentity> identify_process(int pid, const JobRules& rules = {},
+                                                const std::string& proc_root = "/proc");
+
+}  // namespace graylink
