@@ -59,9 +59,12 @@ std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drops();
 std::unique_ptr<Command> make_flows();
 std::unique_ptr<Command> make_hub();
+std::unique_ptr<Command> make_sample();
 std::unique_ptr<Command> make_silence();
 std::unique_ptr<Command> make_simulate();
 std::unique_ptr<Command> make_status();
 std::unique_ptr<Command> make_topology();
+std::unique_ptr<Command> make_trace();
+std::vector<std::unique_ptr<Command>> make_wan_commands();
 
 }  // namespace graylink::cli

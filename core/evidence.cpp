@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/error.hpp"
+#include "core/logs.hpp"
 #include "core/text.hpp"
 
 namespace graylink {
@@ -31,6 +32,11 @@ void update(std::optional<T>& held, const std::optional<T>& told, bool is_newer)
 }
 
 }  // namespace
+
+Evidence::Evidence() : logs_(std::make_unique<Logs>()) {}
+Evidence::Evidence(Evidence&&) noexcept = default;
+Evidence& Evidence::operator=(Evidence&&) noexcept = default;
+Evidence::~Evidence() = default;
 
 void Evidence::add(const Record& record) {
   if (const auto* observation = std::get_if<Observation>(&record)) {
@@ -217,6 +223,7 @@ Evidence Evidence::without_idle(Tick since) && {
   kept.now_ = now_;
   kept.last_arrival_ = last_arrival_;
   kept.unknown_kinds_ = std::move(unknown_kinds_);
+  kept.logs_ = std::move(logs_);
   for (size_t i = 0; i < nics_.size(); ++i) {
     if (latest_nics_[nics_[i].name] == i) kept.add_nic(nics_[i]);
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@
 #include "core/tally.hpp"
 
 namespace graylink {
+
+struct Logs;
 
 // Everything that the sensors have said, summed by flow or port and by time. Names stay as the
 // records spelled them, so that records and topologies may come in any order.
@@ -73,6 +76,11 @@ class Evidence {
     double best_gbps = 0;
   };
 
+  Evidence();
+  Evidence(Evidence&&) noexcept;
+  Evidence& operator=(Evidence&&) noexcept;
+  ~Evidence();
+
   void add(const Record& record);
 
   // Something that the reader of the verdict should know about the input.
@@ -110,6 +118,7 @@ class Evidence {
   const Topology& recorded_topology() const { return recorded_topology_; }
   const std::map<std::string, uint64_t>& unknown_kinds() const { return unknown_kinds_; }
   const std::vector<std::string>& notes() const { return notes_; }
+  const Logs& logs() const { return *logs_; }
 
  private:
   void add_observation(const Observation& observation);
@@ -145,6 +154,7 @@ class Evidence {
   Topology recorded_topology_;
   std::map<std::string, uint64_t> unknown_kinds_;
   std::vector<std::string> notes_;
+  std::unique_ptr<Logs> logs_;
 };
 
 }  // namespace graylink

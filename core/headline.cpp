@@ -25,6 +25,7 @@ std::string subject_of(const Finding& finding) {
 std::string predicate_of(const Finding& finding) {
   if (finding.cause == Cause::flap) return "flaps";
   if (finding.cause == Cause::driver) return "has a failing driver";
+  if (finding.cause == Cause::small_mtu) return "has too small an MTU";
   const bool is_full = finding.cause == Cause::congestion;
   const std::string delay = format_microseconds(finding.added_delay_us.value_or(0));
   switch (finding.symptom) {
@@ -47,6 +48,10 @@ std::string predicate_of(const Finding& finding) {
       return "is the root of a pause storm";
     case Symptom::unreachable:
       return "reaches no other NIC";
+    case Symptom::straggler:
+      return "holds up its job";
+    case Symptom::bandwidth:
+      return "carries less than it should";
     default:
       return "does not report";
   }

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -92,7 +93,25 @@ struct UnknownRecord {
   std::string kind;
 };
 
+// Each of these subjects has a folder of its own in core/. Their records are large and rare, so a
+// Record holds them by a pointer, which is never null.
+struct JobRecord;      // what a job saw of its own transfers
+struct DriverRecord;   // what went wrong in an RDMA driver
+struct CircuitRecord;  // what TCP saw between two sites
+struct DriftRecord;    // how a NIC is set up, and what it can carry
+
+template <class T>
+using Boxed = std::shared_ptr<const T>;
+
 using Record = std::variant<Observation, PortRecord, NicRecord, AbsenceRecord, RecordingHeader,
-                            TopologyRecord, UnknownRecord>;
+                            TopologyRecord, UnknownRecord, Boxed<JobRecord>, Boxed<DriverRecord>,
+                            Boxed<CircuitRecord>, Boxed<DriftRecord>>;
+
+// The record of this subject, or null.
+template <class T>
+const T* unbox(const Record& record) {
+  const auto* boxed = std::get_if<Boxed<T>>(&record);
+  return boxed == nullptr ? nullptr : boxed->get();
+}
 
 }  // namespace graylink

@@ -75,6 +75,12 @@ Json json_of(const TopologyRecord& record) {
   return json;
 }
 
+template <class T>
+Json json_of(const Boxed<T>& boxed) {
+  if constexpr (requires { subject_json(*boxed); }) return subject_json(*boxed);
+  return {};
+}
+
 Json json_of(const UnknownRecord& unknown) {
   return {{"kind", unknown.kind}};
 }

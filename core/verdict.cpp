@@ -38,6 +38,16 @@ Json suspect_json(const Suspect& suspect, const Finding& finding) {
   return json;
 }
 
+Json job_json(const JobImpact& job) {
+  Json json = Json::object();
+  set_known(json, "slurm_job", job.slurm_job);
+  set_known(json, "pod", job.pod);
+  set_known(json, "user", job.user);
+  set_known(json, "program", job.program);
+  if (job.slowdown) json["slowdown"] = rounded(*job.slowdown);
+  return json;
+}
+
 Json finding_json(const Finding& finding) {
   Json json = suspect_json(finding.suspect, finding);
   set_known(json, "began", finding.began);
@@ -48,6 +58,7 @@ Json finding_json(const Finding& finding) {
   }
   json["evidence"] = finding.evidence;
   json["next_steps"] = finding.next_steps;
+  for (const JobImpact& job : finding.jobs) json["jobs"].push_back(job_json(job));
   return json;
 }
 
@@ -98,12 +109,12 @@ std::string_view name_of(Status status) {
 
 std::string_view name_of(Symptom symptom) {
   return pick(symptom, "delay", "loss", "errors", "down", "rate", "light", "pause", "unreachable",
-              "absent");
+              "absent", "straggler", "bandwidth");
 }
 
 std::string_view name_of(Cause cause) {
   return pick(cause, "corruption", "silent_drop", "reduced_rate", "added_delay", "congestion",
-              "pause_storm", "flap", "slow_host", "driver", "undetermined");
+              "pause_storm", "flap", "slow_host", "driver", "undetermined", "small_mtu");
 }
 
 std::string_view name_of(Suspect::Kind kind) {

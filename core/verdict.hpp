@@ -23,6 +23,8 @@ enum class Symptom {
   pause,
   unreachable,
   absent,
+  straggler,  // a rank is slow between its transfers, and the network is not
+  bandwidth,  // it carries less than its siblings, or than was expected
 };
 
 enum class Cause {
@@ -36,11 +38,14 @@ enum class Cause {
   slow_host,
   driver,
   undetermined,
+  small_mtu,
 };
 
 // Something that can be at fault.
 struct Suspect {
   enum class Kind { link, network_switch, nic, host };
+
+  static constexpr uint32_t kOffFabric = UINT32_MAX;  // the id of a circuit between sites
 
   Kind kind = Kind::link;
   uint32_t id = 0;   // a link or a node of the verdict's fabric; a host has none
@@ -57,6 +62,18 @@ struct Suspect {
   // "leaf1 → spine2", "switch leaf1"
   std::string label() const;
   bool is_reverse_of(const Suspect& other) const;
+  bool is_fabric_link() const { return kind == Kind::link && id != kOffFabric; }
+};
+
+// A job whose transfers cross a finding. What is unknown is empty.
+struct JobImpact {
+  std::string slurm_job;
+  std::string pod;
+  std::string user;
+  std::string program;
+  std::optional<double> slowdown;  // how many times as long those transfers take as their like
+
+  bool operator==(const JobImpact&) const = default;
 };
 
 struct Finding {
@@ -73,6 +90,7 @@ struct Finding {
   std::optional<double> ended;
   std::vector<std::string> evidence;
   std::vector<std::string> next_steps;
+  std::vector<JobImpact> jobs;
 
   // Whether the only alternative, if there is one, is the other direction of the same cable.
   bool names_one_cable() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "service/wire.hpp"
@@ -133,7 +134,8 @@ void fields(Io& io, Is<PortRecord> auto& port) {
 void fields(auto& io, Is<AgentReport> auto& r) {
   io(r.rank, r.ranks, r.host, r.scope, r.instance, r.sequence, r.tasks_version, r.introduction,
      r.interval_s, r.tallies, r.observations, r.ports, r.disturbed, r.finished,
-     r.footprint.cpu_ratio, r.footprint.resident_bytes, r.footprint.spooled_bytes);
+     r.footprint.cpu_ratio, r.footprint.resident_bytes, r.footprint.spooled_bytes, r.records);
+  expect(io, r.records.size() <= kMaxReportRecordBytes, "a report has over 1 MiB of records");
   expect(io, !r.host.empty() && fit(r.host, r.scope) && r.ranks <= kMaxRanks && r.interval_s >= 0,
          "a report is out of range");
 }
@@ -159,6 +161,20 @@ void fields(auto& io, Is<HubOrders> auto& o) {
 }  // namespace wire
 
 constexpr std::string_view kRemedy = "run the same release of graylink on every host";
+
+std::string report_lines(const std::vector<Record>& records) {
+  std::string lines;
+  for (size_t i = 0; i < records.size(); ++i) {
+    const std::string line = to_line(records[i]);
+    if (lines.size() + line.size() > kMaxReportRecordBytes) {
+      log::warn("leaving {} out of a report, which holds 1 MiB of them",
+                count_of(records.size() - i, "record"));
+      break;
+    }
+    lines += line;
+  }
+  return lines;
+}
 
 std::string encode(const Introduction& introduction) {
   return wire::encode(kProtocolVersion, introduction);

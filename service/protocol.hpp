@@ -21,6 +21,7 @@ constexpr std::string_view kSyncPath = "/api/v1/sync";
 constexpr std::string_view kObservationsPath = "/api/v1/observations";
 constexpr uint32_t kMaxRanks = 65'536;
 constexpr size_t kMaxNicsPerAgent = 256;
+constexpr size_t kMaxReportRecordBytes = size_t{1} << 20;
 constexpr std::chrono::milliseconds kReportPeriod{1000};
 
 // What rarely changes about an agent. It is sent when it does, and when the hub asks.
@@ -64,6 +65,7 @@ struct AgentReport {
   bool disturbed = false;  // as verbs::Prober::Results has it
   bool finished = false;   // nothing follows
   Footprint footprint;
+  std::string records;  // what the other sensors have to say, as JSON lines
 };
 
 struct Assignment {
@@ -82,6 +84,9 @@ struct HubOrders {
   double packets_per_second = 1;                       // for each NIC
   uint8_t exit_status = 0;                             // when leaving
 };
+
+// As many of the records as fit in a report.
+std::string report_lines(const std::vector<Record>& records);
 
 std::string encode(const Introduction& introduction);
 std::string encode(const AgentReport& report);

@@ -265,6 +265,8 @@ Family family_of(Symptom symptom) {
     case Symptom::delay:
     case Symptom::rate:
     case Symptom::pause:
+    case Symptom::straggler:
+    case Symptom::bandwidth:
       return Family::slow;
     case Symptom::unreachable:
     case Symptom::absent:

@@ -49,9 +49,9 @@ void mark_odd_flows(const Analysis& analysis, std::vector<bool>& is_odd) {
 }
 
 void mark_links(const Finding& finding, std::vector<bool>& links) {
-  if (finding.suspect.kind == Suspect::Kind::link) links[finding.suspect.id] = true;
+  if (finding.suspect.is_fabric_link()) links[finding.suspect.id] = true;
   for (const Suspect& other : finding.alternatives) {
-    if (other.kind == Suspect::Kind::link) links[other.id] = true;
+    if (other.is_fabric_link()) links[other.id] = true;
   }
 }
 

@@ -15,6 +15,7 @@ namespace graylink::service {
 struct Sensed {
   std::vector<Observation> observations;
   std::vector<PortRecord> ports;
+  std::vector<Record> records;  // of every other kind
   Introduction introduction;
 };
 

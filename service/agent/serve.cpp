@@ -143,6 +143,7 @@ class Daemon {
     AgentReport report = agent_.report(results, std::move(sensed.introduction), Clock::now());
     std::ranges::move(sensed.observations, std::back_inserter(report.observations));
     report.ports = std::move(sensed.ports);
+    report.records = report_lines(sensed.records);
     report.finished = last;
     report.footprint = gauge_.read(now);
     report.footprint.spooled_bytes = uplink_->spool().bytes();

@@ -32,6 +32,15 @@ bool wants_follow_ups(const Verdict& verdict) {
   });
 }
 
+void add_records(const AgentReport& report, Monitor& monitor, double now) {
+  if (report.records.empty()) return;
+  try {
+    for (const Record& record : read_batch(report.records)) monitor.add(record, now);
+  } catch (const std::runtime_error& error) {
+    log::warn("leaving out records from {}: {}", report.host, error.what());
+  }
+}
+
 // A host that stalls loses probes that the fabric delivered, but its slowness is real.
 Tally times_of(Tally tally) {
   tally.sent = tally.lost = tally.lost_forward = tally.lost_return = tally.lost_in_outages = 0;
@@ -101,6 +110,7 @@ void Dispatcher::feed(double now) {
     for (PortRecord& port : report.ports) {
       if (plan_.rename(agent, port)) monitor_.add(std::move(port), now);
     }
+    add_records(report, monitor_, now);
   }
   for (const Fleet::Arrival& arrival : round.arrivals) count(arrival, round.standings, now);
 }

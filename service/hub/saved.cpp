@@ -9,17 +9,21 @@ namespace wire {
 
 // clang-format off
 constexpr auto last_of(Tag /*tag*/, Suspect::Kind /*any*/) { return Suspect::Kind::host; }
-constexpr auto last_of(Tag /*tag*/, Symptom /*any*/) { return Symptom::absent; }
-constexpr auto last_of(Tag /*tag*/, Cause /*any*/) { return Cause::undetermined; }
+constexpr auto last_of(Tag /*tag*/, Symptom /*any*/) { return Symptom::bandwidth; }
+constexpr auto last_of(Tag /*tag*/, Cause /*any*/) { return Cause::small_mtu; }
 // clang-format on
 
 void fields(auto& io, Is<Suspect> auto& it) {
   io(it.kind, it.name, it.from, it.to, it.from_port, it.to_port, it.probability);
 }
 
+void fields(auto& io, Is<JobImpact> auto& it) {
+  io(it.slurm_job, it.pod, it.user, it.program, it.slowdown);
+}
+
 void fields(auto& io, Is<Finding> auto& it) {
   io(it.id, it.suspect, it.alternatives, it.symptom, it.cause, it.confidence, it.added_delay_us,
-     it.loss_rate, it.large_packets, it.began, it.ended, it.evidence, it.next_steps);
+     it.loss_rate, it.large_packets, it.began, it.ended, it.evidence, it.next_steps, it.jobs);
 }
 
 void fields(auto& io, Is<Ledger::Entry> auto& it) {
