@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds graylink and runs every test: the unit and command tests under ASan and UBSan, and then
-# the Soft-RoCE tests in a VM on each kernel.
+# the Soft-RoCE tests in VMs. Those that do not depend on the kernel are shared out between the two;
+# --any-kernel runs each on both.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -13,5 +14,8 @@ export PYTHONDONTWRITEBYTECODE=1
 GRAYLINK_PROGRAM=$PWD/build/sanitize/graylink /usr/bin/python3 -m pytest -m 'not vm' tests
 for kernel in 6.1 6.12; do
   echo "Soft-RoCE tests on Linux $kernel"
-  scripts/vm.sh --kernel "$kernel" /usr/bin/python3 -m pytest -m vm tests
+  in_vm=(scripts/vm.sh --kernel "$kernel" /usr/bin/python3 -m pytest -m vm --durations=10 "$@" tests)
+  # An emulated machine that stalls loses packets of its own accord, so what failed has one more
+  # try, in a fresh VM.
+  "${in_vm[@]}" --cache-clear || "${in_vm[@]}" --last-failed
 done

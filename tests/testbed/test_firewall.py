@@ -5,7 +5,7 @@ import shutil
 import pytest
 from testbed_support import changes_since, run_testbed, shadow, shell, snapshot
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
 # Each way of refusing by default: a policy, a last rule, and a rule reached through a jump or a
 # verdict map. A packet has to pass them all, so one `verify` covers every backend.

@@ -7,7 +7,7 @@ from testbed_support import (
     SMALL_FABRIC, changes_since, run_testbed, sabotage, shell, snapshot, topology, wait_until,
 )
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from testbed import fabric as harness
 from testbed.fabric import PROGRAM, Fault, finish
 from testbed.scoring import mistakes
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
 
 @pytest.fixture(scope="module")

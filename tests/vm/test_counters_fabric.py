@@ -5,13 +5,14 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
 from testbed import fabric as harness
 from testbed.fabric import PROGRAM, TESTBED, Fault
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
 # gpu3 sends to two hosts and hears from two, and each of those has another partner.
 PAIRS = [(1, 3), (5, 3), (3, 2), (3, 6), (1, 6), (5, 2)]
@@ -29,11 +30,17 @@ def output(*command):
 
 
 def write_between(pairs):
+    """ib_write_bw waits for ever once its connection breaks, so what is late is ended."""
     runs = [subprocess.Popen([TESTBED, "traffic", "bw", "--from", f"gpu{a}", "--to", f"gpu{b}",
                               "--size=8192", "--qp=2", "--iters=100", "--tx-depth=8", "--noPeak"],
-                             stdout=subprocess.DEVNULL) for a, b in pairs]
+                             stdout=subprocess.DEVNULL, process_group=0) for a, b in pairs]
+    deadline = time.monotonic() + 45
+    while time.monotonic() < deadline and any(run.poll() is None for run in runs):
+        time.sleep(0.2)
     for run in runs:
-        run.wait(harness.TIME_LIMIT_S)
+        with suppress(ProcessLookupError):
+            os.killpg(run.pid, signal.SIGKILL)
+        run.wait()
 
 
 def record(path, action):

@@ -14,7 +14,7 @@ from testbed.fabric import Fault
 from testbed.scoring import mistakes
 from testbed.services import Service, until
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
 
 def shell(script):

@@ -9,7 +9,7 @@ import pytest
 from testbed.fabric import running_fabric
 from testbed.troubles import TROUBLES
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
 
 @pytest.fixture(scope="module")
