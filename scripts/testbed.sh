@@ -32,12 +32,18 @@ Usage: $0 COMMAND [ARG]...
       [--leaves N]           2 to 16 (default 3)
       [--spines N]           1 to 8 (default 2)
       [--hosts-per-leaf N]   1 to 16 (default 2)
+      [--rails N]            1 to 4 such fabrics, apart, with a NIC of each host on each
+      [--parallel N]         1 to 4 cables from each leaf to each spine
+      [--unnumbered]         switches have only a loopback address
+      [--limit-replies]      switches answer a host's traces once a second
+      [--mtu N]              of every port (default 1500)
   verify                     prove that RoCE crosses the cables and is delivered
   traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
                              run ib_write_bw or ib_send_lat
   fault FROM TO delay 2ms | loss 1% | rate 8mbit | clear
                              impair one direction of one cable
   fault FROM TO large ...    the same, for frames of over $LARGE_FRAME_BYTES bytes only
+  fault FROM TO mtu 1280     change the MTU of FROM's port; TO:2 is a bundle's second cable
   topology [pair|fabric ...] print the topology as JSON
   down                       put the machine back as it was
 

@@ -134,7 +134,8 @@ void fields(Io& io, Is<PortRecord> auto& port) {
 void fields(auto& io, Is<AgentReport> auto& r) {
   io(r.rank, r.ranks, r.host, r.scope, r.instance, r.sequence, r.tasks_version, r.introduction,
      r.interval_s, r.tallies, r.observations, r.ports, r.disturbed, r.finished,
-     r.footprint.cpu_ratio, r.footprint.resident_bytes, r.footprint.spooled_bytes, r.records);
+     r.footprint.cpu_ratio, r.footprint.resident_bytes, r.footprint.spooled_bytes, r.records,
+     r.load);
   expect(io, r.records.size() <= kMaxReportRecordBytes, "a report has over 1 MiB of records");
   expect(io, !r.host.empty() && fit(r.host, r.scope) && r.ranks <= kMaxRanks && r.interval_s >= 0,
          "a report is out of range");
@@ -143,16 +144,18 @@ void fields(auto& io, Is<AgentReport> auto& r) {
 void fields(auto& io, Is<Assignment> auto& it) {
   auto& task = it.task;
   io(it.prober, task.id, task.src, task.dst, task.peer, task.service.tclass, task.service.sl,
-     task.lane, task.return_lane, task.return_sport, task.large_size, task.extra_rate);
+     task.lane, task.return_lane, task.return_sport, task.large_size, task.extra_rate,
+     task.trace_gap_s);
   expect(io,
          task.id <= INT32_MAX && task.service.sl <= 15 && task.large_size <= kMaxMtu &&
+             task.trace_gap_s >= 0 && task.trace_gap_s <= 1e6 &&
              (task.extra_rate == 0 || (task.extra_rate >= 0.01 && task.extra_rate <= 1e4)),
          "a task is out of range");
 }
 
 void fields(auto& io, Is<HubOrders> auto& o) {
   io(o.phase, o.report_after_ms, o.introduce, o.tasks_version, o.assignments, o.packets_per_second,
-     o.exit_status);
+     o.exit_status, o.load);
   expect(io,
          o.report_after_ms <= 60'000 && o.packets_per_second >= 1 && o.packets_per_second <= 1e5,
          "the orders are out of range");

@@ -66,6 +66,7 @@ struct AgentReport {
   bool finished = false;   // nothing follows
   Footprint footprint;
   std::string records;  // what the other sensors have to say, as JSON lines
+  std::string load;     // the exchange of `check --load`, which check_load.hpp describes
 };
 
 struct Assignment {
@@ -83,6 +84,7 @@ struct HubOrders {
   std::optional<std::vector<Assignment>> assignments;  // all of them, if the agent's are not these
   double packets_per_second = 1;                       // for each NIC
   uint8_t exit_status = 0;                             // when leaving
+  std::string load;
 };
 
 // As many of the records as fit in a report.

@@ -52,7 +52,8 @@ struct ProbeTask {
   uint16_t return_lane = 0;
   std::optional<uint16_t> return_sport;
   uint32_t large_size = 0;
-  float extra_rate = 0;  // probes a second on top of its share, for Prober::kLongestHurry at most
+  float extra_rate = 0;   // probes a second on top of its share, for Prober::kLongestHurry at most
+  float trace_gap_s = 0;  // the least time between two traces of one flow from this port
 };
 
 }  // namespace graylink::verbs
