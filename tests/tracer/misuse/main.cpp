@@ -1,0 +1,192 @@
+// rdma_misuse DEVICE SCENARIO: makes one mistake on Soft-RoCE. It prints what it did as a line of
+// JSON, and holds its objects until standard input ends.
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "tests/tracer/misuse/connection.hpp"
+
+namespace graylink::misuse {
+namespace {
+
+// `result` is the errno, or the status of the completion, that the application saw.
+void tell(uint32_t qpn, int result, uint32_t handle = 0, pid_t pid = getpid()) {
+  std::printf("{\"pid\": %d, \"qpn\": %u, \"handle\": %u, \"result\": %d}\n", pid, qpn, handle,
+              result);
+  std::fflush(stdout);
+}
+
+void wait_for_a_line() {
+  for (int c = 0; c != '\n' && c != EOF;) c = std::getchar();
+}
+
+pid_t in_a_child(const std::function<int()>& action, int& result) {
+  const pid_t child = fork();
+  if (child == 0) _exit(action());
+  waitpid(child, &result, 0);
+  result = WEXITSTATUS(result);
+  return child;
+}
+
+void limit_locked_memory() {
+  const rlimit limit{64 << 10, 64 << 10};
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> none{};
+  must(setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && syscall(SYS_capset, &header, none.data()) == 0,
+       "give up locking memory");
+}
+
+// Registers a page that nothing fills until a line is read.
+void hang(Connection& it) {
+  const int faults = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC));
+  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  uffdio_api api{.api = UFFD_API};
+  uffdio_register range{{reinterpret_cast<uintptr_t>(page), 4096}, UFFDIO_REGISTER_MODE_MISSING};
+  must(ioctl(faults, UFFDIO_API, &api) == 0 && ioctl(faults, UFFDIO_REGISTER, &range) == 0,
+       "hold a page back");
+  const std::jthread caller([&] {
+    if (ibv_mr* region = ibv_reg_mr(it.pd, page, 4096, Connection::kAccess)) ibv_dereg_mr(region);
+  });
+  tell(0, 0);
+  wait_for_a_line();
+  close(faults);
+}
+
+// Calls that the driver itself refuses. The last is made by another thread.
+void exceed_limits(Connection& it) {
+  ibv_qp_init_attr wanted{
+      .send_cq = it.cq, .recv_cq = it.cq, .cap = {1 << 30, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+  must(ibv_create_qp(it.pd, &wanted) == nullptr, "create too long a QP");
+  it.spare = it.new_qp();
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT, .port_num = 1};
+  attributes.cap.max_send_wr = 1 << 30;
+  must(ibv_modify_qp(it.spare, &attributes, IBV_QP_CAP) != 0, "lengthen a QP");
+  std::thread([&] {
+    tell(0, ibv_create_cq(it.context, 1 << 30, nullptr, nullptr, 0) == nullptr ? errno : 0);
+  }).join();
+}
+
+// No mistake: it asks for the one QP event that Soft-RoCE raises, and then fails the QP itself.
+void drain(Connection& it) {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1};
+  must(ibv_modify_qp(it.sender, &attributes, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY) == 0,
+       "drain");
+  ibv_async_event event{};
+  must(ibv_get_async_event(it.context, &event) == 0, "wait for the event");
+  ibv_ack_async_event(&event);
+  attributes.qp_state = IBV_QPS_ERR;
+  must(ibv_modify_qp(it.sender, &attributes, IBV_QP_STATE) == 0, "fail the QP");
+  tell(it.sender->qp_num, event.event_type);
+}
+
+void send_and_tell(Connection& it, ibv_wr_opcode opcode) {
+  it.post(opcode);
+  tell(it.sender->qp_num, it.completion());
+}
+
+void lose_the_peer(Connection& it) {
+  ibv_destroy_qp(std::exchange(it.receiver, nullptr));
+  send_and_tell(it, IBV_WR_RDMA_WRITE);
+}
+
+const std::map<std::string, void (*)(Connection&)> kScenarios{
+    {"idle", [](Connection& it) { tell(it.sender->qp_num, 0); }},
+    {"drain", drain},
+    {"hang", hang},
+    {"exceed_limits", exceed_limits},
+    {"peer_gone", lose_the_peer},
+    {"peer_gone_later",
+     [](Connection& it) {
+       tell(it.sender->qp_num, 0);
+       wait_for_a_line();
+       lose_the_peer(it);
+     }},
+    {"receiver_not_ready", [](Connection& it) { send_and_tell(it, IBV_WR_SEND); }},
+    {"stale_rkey",
+     [](Connection& it) {
+       ibv_dereg_mr(std::exchange(it.target, nullptr));
+       send_and_tell(it, IBV_WR_RDMA_WRITE);
+     }},
+    {"illegal_transition",
+     [](Connection& it) {
+       it.spare = it.new_qp();
+       tell(it.spare->qp_num, Connection::to_rts(it.spare));
+     }},
+    {"stale_gid",
+     [](Connection& it) {
+       it.spare = it.new_qp();
+       Connection::to_init(it.spare);
+       tell(it.sender->qp_num, 0);
+       wait_for_a_line();  // while its address is removed
+       tell(it.spare->qp_num, it.to_rtr(it.spare, it.receiver));
+     }},
+    {"busy_pd", [](Connection& it) { tell(0, ibv_dealloc_pd(it.pd), it.pd->handle); }},
+    {"busy_cq", [](Connection& it) { tell(0, ibv_destroy_cq(it.cq), it.cq->handle); }},
+    {"memlock",
+     [](Connection& it) {
+       std::vector<char> memory(1 << 20);
+       tell(0, ibv_reg_mr(it.pd, memory.data(), memory.size(), Connection::kAccess) == nullptr
+                   ? errno
+                   : 0);
+     }},
+    {"use_after_destroy",
+     [](Connection& it) {
+       ibv_qp* qp = it.new_qp();
+       int result = 0;
+       in_a_child([&] { return ibv_destroy_qp(qp); }, result);
+       tell(qp->qp_num, Connection::to_init(qp), qp->handle);
+     }},
+    {"leak_at_exit",
+     [](Connection& it) {
+       tell(it.sender->qp_num, 0);
+       _exit(0);
+     }},
+    {"fork",
+     [](Connection& it) {
+       int result = 0;
+       const pid_t child = in_a_child([&] { return it.post(IBV_WR_RDMA_WRITE); }, result);
+       tell(it.sender->qp_num, result, 0, child);
+     }},
+    {"cq_overrun",
+     [](Connection& it) {
+       for (int i = 0; i < 64; ++i) it.post(IBV_WR_RDMA_WRITE);
+       ibv_async_event event{};
+       must(ibv_get_async_event(it.context, &event) == 0, "wait for the event");
+       ibv_ack_async_event(&event);
+       tell(0, event.event_type, it.cq->handle);
+     }},
+    {"storm", [](Connection& it) {
+       ibv_port_attr port{};
+       for (int i = 0; i < 5000; ++i) ibv_query_port(it.context, 9, &port);
+       it.spare = it.new_qp();
+       tell(it.spare->qp_num, Connection::to_rts(it.spare));
+     }}};
+
+}  // namespace
+}  // namespace graylink::misuse
+
+int main(int argc, char** argv) {
+  using namespace graylink::misuse;
+  const auto scenario = kScenarios.find(argc == 3 ? argv[2] : "");
+  if (scenario == kScenarios.end()) {
+    std::fputs("usage: rdma_misuse DEVICE SCENARIO\n", stderr);
+    return 2;
+  }
+  alarm(300);
+  if (scenario->first == "memlock") limit_locked_memory();
+  Connection connection(argv[1], scenario->first == "cq_overrun" ? 1 : 128);
+  scenario->second(connection);
+  while (std::getchar() != EOF) continue;
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// Keeps what each process has been told about its objects. A destroyed object stays until its
+// handle is used again, and user space clears a context away once it has closed.
+#pragma once
+
+#include "verbs/tracer/bpf/decode.h"
+
+// 0 if the file is unknown.
+INLINE uint32_t context_of(uint64_t file) {
+  const uint32_t* serial = bpf_map_lookup_elem(&open_files, &file);
+  return serial != NULL ? *serial : 0;
+}
+
+INLINE void close_context(uint64_t file) {
+  const uint32_t serial = context_of(file);
+  struct Context* context = bpf_map_lookup_elem(&contexts, &serial);
+  if (context != NULL) context->closed_ns = bpf_ktime_get_ns();
+  bpf_map_delete_elem(&open_files, &file);
+}
+
+static __noinline uint32_t open_context(const struct Thread* thread) {
+  close_context(thread->file);  // an earlier file at this address, whose end was missed
+  const uint32_t serial = __sync_fetch_and_add(&totals.contexts, 1) + 1;
+  struct Context context = {.file = thread->file,
+                            .opened_ns = thread->call.began_ns,
+                            .pid = current_pid(),
+                            .parent = parent_pid(),
+                            .uid = bpf_get_current_uid_gid(),
+                            .node = thread->call.node,
+                            .seen_opening = thread->call.verb == kGetContext};
+  read_program(&context.program);
+  const bool kept =
+      insert(&contexts, &serial, &context) && insert(&open_files, &context.file, &serial);
+  return kept ? serial : 0;
+}
+
+INLINE void amend(struct Object* belief, uint32_t verb, const struct Object* told) {
+  if (destroys(verb)) {
+    belief->ended_by = current_pid();
+  } else if (verb == kReregMr || verb == kResizeCq) {
+    belief->number = told->number;
+    belief->rkey = told->rkey;
+    if (told->length != 0) belief->length = told->length;
+  } else {
+    if (told->mask & kPortBit) belief->port = told->port;
+    if (told->mask & kPeerBit) belief->peer_qpn = told->peer_qpn;
+    if (told->mask & kPathBit || told->state == kReset) {
+      belief->has_gid = told->has_gid;
+      belief->gid_index = told->gid_index;
+    }
+    if (told->state == kNoState || told->state == belief->state) return;
+    belief->state = told->state;
+  }
+  belief->changed_ns = told->changed_ns;
+}
+
+// Takes in a call that succeeded.
+VERIFIED_ONCE believe(const struct Thread* thread, struct Object* told) {
+  if (thread == NULL || told == NULL) return 0;
+  const uint32_t verb = thread->call.verb;
+  struct ObjectKey key = {verb == kGetContext ? 0 : context_of(thread->file), told->handle};
+  if (key.context == 0) key.context = open_context(thread);
+  if (key.context == 0 || verb == kGetContext) return 0;
+  told->changed_ns = thread->call.began_ns + thread->call.took_ns;
+  if (creates(verb)) {
+    told->pid = current_pid();
+    if (verb == kCreateQp) told->state = kReset;
+    const struct Object made = *told;  // Linux 6.1 takes a value only from the stack
+    insert(&objects, &key, &made);
+    return 0;
+  }
+  struct Object* belief = bpf_map_lookup_elem(&objects, &key);
+  if (belief != NULL && belief->type == told->type) amend(belief, verb, told);
+  return 0;
+}

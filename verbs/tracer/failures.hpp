@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "verbs/tracer/explanation.hpp"
+#include "verbs/tracer/shared.h"
+
+// Explains a call that failed, from what the kernel knew at that moment.
+namespace graylink::tracer {
+
+struct FailedFunction {
+  std::string module;
+  std::string name;
+  uint32_t error = 0;  // 0 for false and NULL
+};
+
+struct FailedCall {
+  Failure failure{};
+  std::vector<FailedFunction> inner;  // innermost first
+  std::string device;
+};
+
+// The first that can be why the call failed with this error, or null. The kernel tolerates some
+// failures on its way.
+const FailedFunction* culprit(std::span<const FailedFunction> inner, uint32_t error);
+
+Explanation explain(const FailedCall& call);
+
+// `others` are calls of the process's other threads.
+DriverRecord error_record(const FailedCall& call, std::vector<Call> others, Epoch epoch);
+
+// The last few of these calls that began before a time, oldest first.
+std::vector<DriverRecord::EarlierCall> calls_before(std::vector<Call> calls, uint64_t ns);
+
+}  // namespace graylink::tracer

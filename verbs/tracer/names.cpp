@@ -1,0 +1,77 @@
+#include "verbs/tracer/names.hpp"
+
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "verbs/tracer/shared.h"
+
+namespace graylink::tracer {
+namespace {
+
+// The word at `index` in a list of words, or the number where the list has none.
+std::string word(std::string_view list, uint32_t index, std::string_view otherwise) {
+  for (uint32_t i = 0; i < index && !list.empty(); ++i)
+    list.remove_prefix(std::min(list.find(' '), list.size() - 1) + 1);
+  list = list.substr(0, list.find(' '));
+  return list.empty() || list == "-" ? fmt::format("{}{}", otherwise, index) : std::string(list);
+}
+
+constexpr std::string_view kCommands =
+    "get_context query_device query_port alloc_pd dealloc_pd create_ah modify_ah query_ah "
+    "destroy_ah reg_mr reg_smr rereg_mr query_mr dereg_mr alloc_mw bind_mw dealloc_mw "
+    "create_comp_channel create_cq resize_cq destroy_cq poll_cq peek_cq req_notify_cq create_qp "
+    "query_qp modify_qp destroy_qp post_send post_recv attach_mcast detach_mcast create_srq "
+    "modify_srq query_srq destroy_srq post_srq_recv open_xrcd close_xrcd create_xsrq open_qp "
+    "- - - - - - - - - create_flow destroy_flow create_wq modify_wq destroy_wq "
+    "create_rwq_ind_table destroy_rwq_ind_table modify_cq";
+
+constexpr std::string_view kCmCommands =
+    "create_id destroy_id bind_ip resolve_ip resolve_route query_route connect listen accept "
+    "reject disconnect init_qp_attr get_cm_event get_option set_option notify join_ip_multicast "
+    "leave_multicast migrate_id query bind_addr resolve_addr join_multicast";
+
+constexpr std::string_view kMethods =
+    "info_handles query_context query_gid_table query_gid alloc_async_event advise_mr "
+    "query_mr_info "
+    "reg_dmabuf_mr reg_dm_mr alloc_dm free_dm driver_method other";
+
+}  // namespace
+
+std::string verb_name(uint32_t verb) {
+  if (verb < kFirstCmVerb) return word(kCommands, verb, "command_");
+  if (verb < kInfoHandles) return "rdma_" + word(kCmCommands, verb - kFirstCmVerb, "command_");
+  return word(kMethods, verb - kInfoHandles, "method_");
+}
+
+std::string errno_name(uint32_t error) {
+  if (error == 0) return "";
+  const char* name = strerrorname_np(static_cast<int>(error));
+  return name != nullptr ? name : fmt::format("E{}", error);
+}
+
+std::string state_name(uint32_t state) {
+  return word("RESET INIT RTR RTS SQD SQE ERR", state, "state ");
+}
+
+std::string object_name(uint32_t type) {
+  return word("- PD - CQ QP - - MR", type, "object ");
+}
+
+std::string qp_type_name(uint32_t type) {
+  return word("SMI GSI RC UC UD - - - RAW_PACKET XRC_SEND XRC_RECV", type, "");
+}
+
+std::string entry_point_name(uint32_t door) {
+  return word("ib_uverbs_ioctl ib_uverbs_write ucma_write", door, "");
+}
+
+std::string format_bytes(uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} bytes", bytes);
+  auto size = static_cast<double>(bytes) / 1024;
+  uint32_t unit = 0;
+  for (; size >= 1024; size /= 1024) ++unit;
+  return fmt::format("{:.4g} {}", size, word("KiB MiB GiB TiB PiB EiB", unit, ""));
+}
+
+}  // namespace graylink::tracer

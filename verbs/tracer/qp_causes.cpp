@@ -1,0 +1,113 @@
+#include "verbs/tracer/qp_causes.hpp"
+
+#include <fmt/core.h>
+#include <infiniband/verbs.h>
+
+#include "verbs/tracer/names.hpp"
+
+namespace graylink::tracer {
+namespace {
+
+constexpr uint32_t kAccessNak = 0x62;  // the syndrome of an AETH
+
+Explanation link_down() {
+  return {"link_down", Blame::network, "The NIC's port is down, or went down under the QP.",
+          "Check the cable and the switch port, and whether someone took the interface down. "
+          "Connect the QP again once the port is up."};
+}
+
+Explanation stale_gid(uint32_t index, const std::string& was) {
+  return {"stale_gid", Blame::configuration,
+          fmt::format("The QP sends from GID index {}{}, which has been removed.", index,
+                      was.empty() ? "" : " (" + was + ")"),
+          "Find what took the address off the interface: DHCP, NetworkManager or a CNI plugin. "
+          "Then connect again, with the index that the address has now."};
+}
+
+Explanation stale_rkey(const std::optional<Object>& region) {
+  return {"stale_rkey", Blame::application,
+          region
+              ? fmt::format("A remote access was refused. Process {} had deregistered the MR with "
+                            "rkey {:#x} ({}).",
+                            region->ended_by, region->rkey, format_bytes(region->length))
+              : "A remote access was refused: its rkey is stale or wrong, it lay outside the "
+                "MR, or the MR does not allow it.",
+          "Deregister a region only after every peer has stopped using its key, and check its "
+          "bounds and access flags."};
+}
+
+Explanation receiver_not_ready() {
+  return {"receiver_not_ready", Blame::application,
+          "The peer had posted no receive, and the sender ran out of retries.",
+          "Post receives before the peer may send, or set rnr_retry to 7, which retries for ever."};
+}
+
+Explanation peer_gone(std::optional<uint32_t> ended_by) {
+  if (ended_by) {
+    return {"peer_gone", Blame::application,
+            fmt::format("Process {} destroyed the peer's QP, or exited, so nothing answered.",
+                        *ended_by),
+            "Find out why the peer left first: this failure only follows from that."};
+  }
+  return {"peer_gone", Blame::unknown,
+          "The peer stopped answering, and the QP ran out of retries. Its process has gone, or the "
+          "path drops everything.",
+          "See whether the peer's process ended first. If it did not, run `graylink check` on the "
+          "two hosts."};
+}
+
+Explanation unexplained(std::string cause, Blame blame) {
+  return {kUnexplained, blame, std::move(cause),
+          "Read the status of the first completion that failed; the later ones are only flushes. "
+          "The QP must be reset and connected again."};
+}
+
+std::optional<Explanation> by_notice(const Notice& notice, const QpFacts& facts) {
+  if (notice.hook == kQpEventHook) {
+    if (notice.event == IBV_EVENT_QP_ACCESS_ERR) return stale_rkey(facts.deregistered);
+    if (notice.event == IBV_EVENT_QP_REQ_ERR)
+      return unexplained("The peer sent a request that this QP cannot take.", Blame::application);
+    return unexplained("The NIC reported a fatal error of this QP.", Blame::unknown);
+  }
+  if (notice.status == IBV_WC_REM_ACCESS_ERR || notice.nak == kAccessNak)
+    return stale_rkey(facts.deregistered);
+  if (notice.status == IBV_WC_RNR_RETRY_EXC_ERR) return receiver_not_ready();
+  if (notice.status == IBV_WC_RETRY_EXC_ERR) return peer_gone(facts.peer_ended_by);
+  if (notice.status == IBV_WC_SUCCESS || notice.status == IBV_WC_WR_FLUSH_ERR) return std::nullopt;
+  return unexplained(fmt::format("A request failed with status {}, {}.", notice.status,
+                                 ibv_wc_status_str(static_cast<ibv_wc_status>(notice.status))),
+                     Blame::application);
+}
+
+}  // namespace
+
+Explanation explain_cq_overrun() {
+  return {"cq_overrun", Blame::application,
+          "More completions arrived than the CQ holds, and some are lost.",
+          "Make the CQ as large as all the queues that feed it, or poll it sooner."};
+}
+
+Explanation explain_device_failure() {
+  return {"device_fatal", Blame::driver,
+          "The driver reported a fatal error of the NIC, which ends all that was open on it.",
+          kReportTheDriver};
+}
+
+// From the widest cause to the narrowest, and then from what was seen to what is inferred.
+Explanation explain(const QpFacts& facts) {
+  if (facts.device_failed) return explain_device_failure();
+  if (facts.port_is_down) return link_down();
+  if (facts.empty_gid) return stale_gid(*facts.empty_gid, facts.gid_was);
+  if (facts.cq_overran) return explain_cq_overrun();
+  if (facts.notice) {
+    if (auto told = by_notice(*facts.notice, facts)) return *told;
+  }
+  if (facts.peer_ended_by) return peer_gone(facts.peer_ended_by);
+  if (facts.peer_failed && facts.deregistered) return stale_rkey(facts.deregistered);
+  if (facts.port_was_refused && !facts.port_timed_out) return receiver_not_ready();
+  if (facts.port_timed_out && !facts.port_was_refused) return peer_gone(std::nullopt);
+  return unexplained("The kernel has given the QP up, and nothing that was seen says why.",
+                     Blame::unknown);
+}
+
+}  // namespace graylink::tracer

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "verbs/tracer/explanation.hpp"
+#include "verbs/tracer/shared.h"
+
+namespace graylink::tracer {
+
+// What is known around a QP that the kernel has given up, or that can no longer work.
+struct QpFacts {
+  std::optional<Notice> notice;  // of its failure
+  bool device_failed = false;
+  bool port_is_down = false;
+  bool cq_overran = false;
+  std::optional<uint32_t> empty_gid;  // the index that it sends from, if that is empty now
+  std::string gid_was;
+
+  // Only a peer on this host can be known.
+  std::optional<uint32_t> peer_ended_by;
+  bool peer_failed = false;
+  std::optional<Object> deregistered;  // an MR of either end's, lately
+
+  // The port's counters rose in the same sweep.
+  bool port_timed_out = false;
+  bool port_was_refused = false;
+};
+
+// The kind is kUnexplained if the facts do not say.
+Explanation explain(const QpFacts& facts);
+
+constexpr const char* kUnexplained = "qp_error";
+
+Explanation explain_cq_overrun();
+Explanation explain_device_failure();
+
+}  // namespace graylink::tracer

@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// The records that the tracer's BPF programs and their loader share. Times are CLOCK_MONOTONIC.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+namespace graylink::tracer {
+#else
+#define static_assert _Static_assert
+#endif
+
+// One number for each verb, whichever way it reaches the kernel. Those below kFirstCmVerb are the
+// commands of write(), which the ioctl's methods are mapped to where they do the same.
+enum Verb {
+  kGetContext = 0,
+  kQueryDevice = 1,
+  kQueryPort = 2,
+  kAllocPd = 3,
+  kDeallocPd = 4,
+  kCreateAh = 5,
+  kDestroyAh = 8,
+  kRegMr = 9,
+  kReregMr = 11,
+  kDeregMr = 13,
+  kDeallocMw = 16,
+  kCreateCq = 18,
+  kResizeCq = 19,
+  kDestroyCq = 20,
+  kPollCq = 21,
+  kReqNotifyCq = 23,
+  kCreateQp = 24,
+  kQueryQp = 25,
+  kModifyQp = 26,
+  kDestroyQp = 27,
+  kPostSend = 28,
+  kPostRecv = 29,
+  kCreateSrq = 32,
+  kDestroySrq = 35,
+  kPostSrqRecv = 36,
+  kCloseXrcd = 38,
+  kDestroyFlow = 51,
+  kCreateWq = 52,
+  kDestroyWq = 54,
+  kDestroyRwqTable = 56,
+
+  kFirstCmVerb = 64,
+  kCmGetEvent = kFirstCmVerb + 12,
+
+  kInfoHandles = 96,
+  kQueryContext,
+  kQueryGidTable,
+  kQueryGid,
+  kAllocAsyncEvent,
+  kAdviseMr,
+  kQueryMr,
+  kRegDmabufMr,
+  kRegDmMr,
+  kAllocDm,
+  kFreeDm,
+  kDriverMethod,  // a vendor's own, such as mlx5's DEVX
+  kOtherVerb,
+  kVerbs,
+};
+
+enum Door { kIoctlDoor, kWriteDoor, kCmDoor };
+
+// As the ioctl numbers them.
+enum ObjectType { kNoObject = 0, kPd = 1, kCq = 3, kQp = 4, kMr = 7 };
+
+enum QpState { kReset, kInit, kRtr, kRts, kSqd, kSqe, kErr, kNoState = 0xff };
+
+// The hooks whose firing is counted. The functions that are watched for failure follow them.
+enum HookId {
+  kCloseHook,
+  kRemoveHook,
+  kQpEventHook,
+  kCqEventHook,
+  kDeviceEventHook,
+  kGidHook,
+  kRxeErrorHook,
+  kFirmwareHook,
+  kFirstWatched,
+};
+
+// How a watched function says that it failed. It is the upper half of the hook's cookie.
+enum Convention { kNegativeInt, kErrorPointer, kFalse, kNegativeOrErrorPointer };
+
+enum {
+  kMaxHooks = 320,
+  kMaxThreads = 16384,
+  kMaxContexts = 16384,
+  kMaxObjects = 1 << 19,
+  kMaxErrorKinds = 1024,
+  kRecentCalls = 8,
+  kMaxInnerFailures = 4,
+  kMaxAttributes = 24,
+  kAttributeIds = 16,
+  kLatencyBuckets = 13,  // below 1, 4, 16 ... microseconds, and the rest
+};
+
+// A QP, MR, CQ or PD as a call describes it, or as all the calls so far have left it.
+struct Object {
+  uint64_t changed_ns;
+  uint64_t length;  // an MR's bytes
+  uint32_t handle;
+  uint32_t pid;       // who made it
+  uint32_t ended_by;  // who destroyed it; 0 while it lives
+  uint32_t number;    // a QP's number, an MR's lkey, or a CQ's entries
+  uint32_t rkey;
+  uint32_t pd;  // handles
+  uint32_t send_cq;
+  uint32_t recv_cq;
+  uint32_t peer_qpn;
+  uint32_t mask;  // of ibv_qp_attr_mask
+  uint8_t type;
+  uint8_t state;
+  uint8_t qp_type;
+  uint8_t port;
+  uint8_t has_gid;
+  uint8_t gid_index;
+  uint8_t has_handle;
+  uint8_t unused;
+};
+
+struct ObjectKey {
+  uint32_t context;
+  uint32_t handle;
+};
+
+// An open device. It is keyed by a serial number, which unlike its address is never used again.
+struct Context {
+  uint64_t file;  // the kernel's address for it
+  uint64_t opened_ns;
+  uint64_t closed_ns;
+  uint32_t pid;
+  uint32_t parent;
+  uint32_t uid;
+  uint32_t node;          // the character device, as the kernel's dev_t
+  uint32_t seen_opening;  // otherwise it is older than the tracer
+  uint32_t unused;
+  char program[16];
+};
+
+struct Call {
+  uint64_t began_ns;
+  uint64_t took_ns;
+  uint16_t verb;
+  uint16_t error;
+  uint32_t node;
+};
+
+struct InnerFailure {
+  uint16_t hook;
+  uint16_t error;  // 0 for false and NULL
+};
+
+// What failed below the entry point during one call, innermost first.
+struct Trail {
+  uint32_t count;
+  struct InnerFailure failures[kMaxInnerFailures];
+  uint32_t syndrome;
+  uint16_t opcode;  // of the firmware command, or 0
+  uint16_t status;
+  uint32_t unused;
+};
+
+struct Attribute {
+  uint16_t id;
+  uint16_t length;
+  uint32_t flags;
+  uint64_t data;
+};
+
+struct Thread {
+  struct Call call;  // began_ns is 0 between calls
+  uint64_t file;
+  uint64_t argument;
+  uint16_t attribute_count;
+  uint8_t door;
+  uint8_t is_method;    // of the ioctl, and not a wrapped command
+  uint8_t is_extended;  // such a command has no pointer to its response
+  uint8_t is_ignored;
+  uint16_t calls;
+  struct Trail trail;
+  struct Call recent[kRecentCalls];
+
+  // What it has reported in the present second.
+  uint64_t second;
+  uint32_t last_failure;
+  uint16_t repeats;
+  uint16_t reports;
+
+  // Room for decoding, which the stack lacks.
+  struct Attribute attributes[kMaxAttributes];
+  uint64_t values[kAttributeIds];  // by id
+};
+
+struct VerbCounts {
+  uint64_t total_ns;
+  uint64_t buckets[kLatencyBuckets];
+};
+
+struct ErrorKey {
+  uint32_t node;
+  uint16_t verb;
+  uint16_t error;
+  uint32_t is_probe;
+};
+
+// Lets so many events through in a second.
+struct Allowance {
+  uint64_t second;
+  uint64_t spent;
+};
+
+struct Totals {
+  uint64_t suppressed;  // events held back by a limit on their rate, or by a full ring
+  uint64_t unrecorded;  // calls that a recording lacks
+  uint64_t overflows;   // threads, contexts, objects and kinds of error that found no room
+  uint64_t contexts;
+  struct Allowance failures;
+  struct Allowance notices;
+  uint64_t fired[kMaxHooks];
+};
+
+enum Message { kCallMessage, kFailureMessage, kNoticeMessage };
+
+// Any call, for a recording.
+struct CallEvent {
+  uint32_t message;
+  uint32_t pid;
+  uint32_t tid;
+  uint32_t unused;
+  char program[16];
+  struct Call call;
+  struct Object request;
+  struct Trail trail;
+};
+
+struct Failure {
+  struct CallEvent event;
+  struct Object belief;  // about the request's handle; its type is kNoObject if there is none
+  struct Call recent[kRecentCalls];
+  uint64_t pinned_bytes;
+  uint64_t memlock_bytes;  // all ones if nothing limits it
+  uint32_t context;
+  uint32_t opener;  // 0 if unknown
+  uint32_t parent;
+  uint32_t uid;
+  uint32_t door;
+  uint32_t unused;
+};
+
+// Something that the kernel did of its own accord.
+struct Notice {
+  uint32_t message;
+  uint32_t hook;
+  uint64_t at_ns;
+  char device[64];
+  uint32_t event;   // an ibv_event_type
+  uint32_t number;  // a QP's, or a GID's index
+  uint32_t port;
+  uint32_t pid;  // or one of its threads
+  struct ObjectKey key;
+  struct Object belief;
+  // Soft-RoCE tells why it gives a QP up.
+  uint32_t status;  // an ibv_wc_status
+  uint32_t nak;
+  uint32_t rkey;
+  uint32_t unused;
+};
+
+static_assert(sizeof(struct Object) == 64, "");
+static_assert(sizeof(struct Context) == 64, "");
+static_assert(sizeof(struct Thread) == 800, "");
+static_assert(sizeof(struct CallEvent) == 152, "");
+static_assert(sizeof(struct Failure) == 448, "");
+static_assert(sizeof(struct Notice) == 184, "");
+
+#define VERB_BIT(verb) ((uint64_t)1 << (verb))
+
+// Whether it makes, changes or ends an object that the tracer follows, or tells its state.
+static inline bool shapes_beliefs(uint32_t verb) {
+  const uint64_t verbs = VERB_BIT(kGetContext) | VERB_BIT(kAllocPd) | VERB_BIT(kDeallocPd) |
+                         VERB_BIT(kRegMr) | VERB_BIT(kReregMr) | VERB_BIT(kDeregMr) |
+                         VERB_BIT(kCreateCq) | VERB_BIT(kResizeCq) | VERB_BIT(kDestroyCq) |
+                         VERB_BIT(kCreateQp) | VERB_BIT(kQueryQp) | VERB_BIT(kModifyQp) |
+                         VERB_BIT(kDestroyQp);
+  return verb < 64 ? (verbs >> verb & 1) != 0 : verb == kRegDmabufMr;
+}
+
+// Software drivers make a system call of what hardware does through a doorbell.
+static inline bool is_doorbell(uint32_t verb) {
+  const uint64_t verbs = VERB_BIT(kPostSend) | VERB_BIT(kPostRecv) | VERB_BIT(kPostSrqRecv) |
+                         VERB_BIT(kPollCq) | VERB_BIT(kReqNotifyCq);
+  return verb < 64 && (verbs >> verb & 1) != 0;
+}
+
+#ifdef __cplusplus
+}  // namespace graylink::tracer
+#endif
