@@ -23,6 +23,8 @@ class Child {
   std::optional<int> wait(const std::stop_token& stop,
                           std::chrono::seconds limit = std::chrono::years(100));
 
+  pid_t pid() const { return pid_; }
+
  private:
   pid_t pid_ = 0;
 };

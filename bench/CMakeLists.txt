@@ -21,3 +21,12 @@ set_target_properties(accuracy PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLI
 add_executable(sweep_cost sweep_cost.cpp)
 target_link_libraries(sweep_cost PRIVATE graylink_counters)
 set_target_properties(sweep_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
+
+add_executable(trace_cost trace_cost.cpp)
+graylink_embed_bpf(trace_cost trace_cost)
+target_link_libraries(trace_cost PRIVATE graylink_base PkgConfig::ibverbs)
+set_target_properties(trace_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
+
+# The tracer's tests run it in the VM, where a sanitized program is too slow to start.
+add_executable(rdma_misuse ../tests/tracer/misuse/main.cpp)
+target_link_libraries(rdma_misuse PRIVATE PkgConfig::ibverbs Threads::Threads)

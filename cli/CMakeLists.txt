@@ -26,7 +26,9 @@ add_library(graylink_cli STATIC
   simulate.cpp
   status.cpp
   terminal.cpp
-  topology.cpp)
+  topology.cpp
+  trace.cpp
+  trace_report.cpp)
 target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11 yaml-cpp)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

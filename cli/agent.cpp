@@ -3,6 +3,7 @@
 #include "service/access.hpp"
 #include "service/agent/serve.hpp"
 #include "service/daemon.hpp"
+#include "verbs/tracer/hook_plan.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -28,6 +29,10 @@ class Agent final : public Command {
         {"--[no-]collector.lldp", "", "Report lldpd's neighbours (default: on)", &settings_.lldp},
         {"--[no-]collector.drops", "", "Count the kernel's drops of RoCE (default: off)",
          &settings_.drops},
+        {"--[no-]collector.syscalls", "", "Trace RDMA calls that fail or hang (default: on)",
+         &settings_.syscalls},
+        {"--collector.syscalls.function", "[MODULE:]PATTERN",
+         "Also watch these functions for failure; may be repeated", &settings_.syscall_functions},
         {"--mirror", "INTERFACE", "Follow the flows on this mirror port; may be repeated",
          &settings_.mirrors},
         {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
@@ -64,6 +69,7 @@ Examples:
     if (settings_.needs_address) {
       settings_.address = service::parse_listen_address(web_.address, "--web.listen-address");
     }
+    for (const auto& it : settings_.syscall_functions) tracer::check_function_pattern(it);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
     if (spool_bytes_) settings_.spool_bytes = *spool_bytes_;
     if (settings_.spool_path.empty())

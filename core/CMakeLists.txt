@@ -8,6 +8,8 @@ add_library(graylink_core STATIC
   counters/transport.cpp
   diagnose.cpp
   discovery.cpp
+  driver/driver_log.cpp
+  driver/driver_record.cpp
   evidence.cpp
   fans.cpp
   follow_up.cpp

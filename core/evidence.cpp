@@ -45,6 +45,10 @@ void Evidence::add(const Record& record) {
     add_port(*port);
   } else if (const auto* nic = std::get_if<NicRecord>(&record)) {
     add_nic(*nic);
+  } else if (const auto* traced = unbox<DriverRecord>(record)) {
+    const auto implied = logs_->drivers.add(*traced, nics_, now_.value_or(0));
+    if (implied.nic) add_nic(*implied.nic);
+    if (implied.port) add_port(*implied.port);
   } else if (const auto* absence = std::get_if<AbsenceRecord>(&record)) {
     absences_.push_back(*absence);
   } else if (const auto* declared = std::get_if<TopologyRecord>(&record)) {

@@ -1,3 +1,4 @@
+#include "core/driver/driver_record.hpp"
 #include "core/json_reader.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -119,6 +120,8 @@ Record read_record(const JsonValue& json) {
     read_topology(json, record.topology);
     return record;
   }
+  if (auto traced = read_driver_record(json))
+    return std::make_shared<const DriverRecord>(std::move(*traced));
   return UnknownRecord{kind};
 }
 

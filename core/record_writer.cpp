@@ -1,3 +1,4 @@
+#include "core/driver/driver_record.hpp"
 #include "core/json_writer.hpp"
 #include "core/record_json.hpp"
 #include "core/topology_json.hpp"

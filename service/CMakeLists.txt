@@ -46,9 +46,10 @@ add_library(graylink_service STATIC
   protocol.cpp
   store/clickhouse_store.cpp
   store/sqlite.cpp
-  store/sqlite_store.cpp)
+  store/sqlite_store.cpp
+  tracer/sensor.cpp)
 target_link_libraries(graylink_service
-  PUBLIC graylink_counters graylink_http graylink_verbs
+  PUBLIC graylink_counters graylink_http graylink_tracer graylink_verbs
   PRIVATE absl::strings graylink_xdp SQLite::SQLite3 ZLIB::ZLIB)
 set_source_files_properties(agent/agent.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

@@ -74,7 +74,8 @@ def running_cluster(fabric: Fabric, db: Path | str) -> Iterator[Cluster]:
                                           environment={"OTEL_EXPORTER_OTLP_ENDPOINT": collector}))
         hub.wait()
         agents = {host: stack.enter_context(Service("agent", "--hub", hub.url, "--name", host,
-                                                    "--device", f"rxe{number}"))
+                                                    "--device", f"rxe{number}",
+                                                    "--no-collector.syscalls"))
                   for number, host in enumerate(fabric.hosts, 1)}
         cluster = Cluster(fabric, hub, agents, exported)
         cluster.wait_until_healthy()

@@ -12,3 +12,5 @@ add_library(graylink_verbs STATIC
   tracing_thread.cpp)
 target_link_libraries(graylink_verbs PUBLIC
   graylink_base graylink_core PkgConfig::ibverbs Threads::Threads)
+
+add_subdirectory(tracer)

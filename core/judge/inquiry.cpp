@@ -8,6 +8,7 @@
 
 #include "core/advice.hpp"
 #include "core/counters/clues.hpp"
+#include "core/driver/driver_log.hpp"
 #include "core/judge/causes.hpp"
 #include "core/judge/hosts.hpp"
 #include "core/judge/sift.hpp"
@@ -70,6 +71,7 @@ void Inquiry::prepare() {
   ports_ = std::make_unique<Ports>(evidence_, table_);
   clues_.clear();
   clues::add_physical(*ports_, clues_);
+  clues::add_traced(evidence_, *ports_, clues_, notes_);
   clues::add_rates(*ports_, clues_);
   clues::add_queues(*ports_, clues_);
   clues::add_transport(*ports_, clues_, notes_);

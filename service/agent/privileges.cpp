@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "base/os_error.hpp"
 #include "service/agent/sensors.hpp"
+#include "service/tracer/sensor.hpp"
 
 namespace graylink::service {
 namespace {
@@ -25,6 +26,9 @@ uint64_t needed_by(const AgentSettings& settings) {
   need(settings.lldp && settings.hub && !find_lldpctl().empty(), CAP_DAC_OVERRIDE);
   need(!settings.mirrors.empty(), CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_NET_RAW);
   need(settings.drops, CAP_BPF, CAP_PERFMON, CAP_SYSLOG);  // the last, to name kernel functions
+  // A module's BTF opens only to CAP_SYS_ADMIN. The last two read a process's job from /proc.
+  need(traces_syscalls(settings), CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN, CAP_NET_ADMIN,
+       CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH);
   need(settings.address.port != 0 && settings.address.port < 1024, CAP_NET_BIND_SERVICE);
   return needed;
 }

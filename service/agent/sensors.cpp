@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
+#include "service/tracer/sensor.hpp"
 
 namespace graylink::service {
 namespace {
@@ -67,6 +68,7 @@ Sensors::Sensors(const AgentSettings& settings) : settings_(settings) {
   if (settings.lldp && settings.hub && !find_lldpctl().empty())
     slots_.push_back({"lldp", make_lldp_sensor});
   if (!settings.mirrors.empty()) slots_.push_back({"mirror", make_mirror_sensor});
+  if (traces_syscalls(settings)) slots_.push_back({"syscalls", make_syscall_sensor});
   if (settings.drops) slots_.push_back({"drops", make_drop_sensor});
 }
 

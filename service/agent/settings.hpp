@@ -22,6 +22,8 @@ struct AgentSettings {
   bool counters = true;
   bool lldp = true;
   bool drops = false;
+  bool syscalls = true;
+  std::vector<std::string> syscall_functions;  // more to watch for failure
   std::vector<std::string> mirrors;  // interfaces
 
   std::string spool_path;  // if empty, a file that goes with the process

@@ -1,6 +1,7 @@
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 add_library(graylink_export STATIC
+  ../tracer/metrics.cpp
   agent_metrics.cpp
   families.cpp
   hub_metrics.cpp

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "service/export/families.hpp"
+#include "service/tracer/metrics.hpp"
 
 namespace graylink::service {
 namespace {
@@ -171,6 +172,7 @@ Families agent_metrics(const AgentView& agent) {
   }
   add_probes(out, agent.probes);
   add_drops(out, agent.drops);
+  if (agent.trace) add_trace_metrics(out, *agent.trace);
   add_port_states(out, agent.sweep.ports);
   add_meanings(out, agent.sweep.ports);
   add_driver_counters(out, agent.sweep.ports);

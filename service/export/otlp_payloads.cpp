@@ -169,6 +169,7 @@ std::vector<OtlpPayload> metrics_payloads(OtlpEncoding encoding, const Pairs& re
     metrics.clear();
   };
   for (const prometheus::MetricFamily& family : families) {
+    if (family.type == prometheus::MetricType::Histogram) continue;  // only Prometheus gets them
     for (std::span rest = family.metric; !rest.empty();) {
       const size_t taken = std::min(rest.size(), kPointsPerRequest - points);
       metrics.push_back(metric(encoding, family, rest.first(taken), started, now));

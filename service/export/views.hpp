@@ -10,6 +10,7 @@
 
 #include "core/verdict.hpp"
 #include "counters/totals.hpp"
+#include "verbs/tracer/counts.hpp"
 
 // What the hub and the agent show of themselves to the exporters and the page. Times are Unix
 // seconds, counts run from the start of the process, and whatever is unknown is absent.
@@ -97,7 +98,8 @@ struct AgentView {
   counters::Sweep sweep;                 // the latest
   std::vector<CollectorRun> collectors;  // the sensors other than the counters
   std::vector<KernelDrops> drops;
-  std::optional<bool> hub_up;  // absent when it has no hub
+  std::shared_ptr<const tracer::TraceCounts> trace;  // null unless syscalls are traced
+  std::optional<bool> hub_up;                        // absent when it has no hub
   uint64_t spooled_bytes = 0;
   uint64_t dropped_reports = 0;  // because the spool was full
 };
