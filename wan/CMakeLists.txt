@@ -1,0 +1,24 @@
+add_library(graylink_wan STATIC
+  address.cpp
+  bookkeeper.cpp
+  budget.cpp
+  kernel.cpp
+  log_follower.cpp
+  log_lines.cpp
+  meter.cpp
+  names.cpp
+  pending.cpp
+  recorder.cpp
+  rows.cpp
+  sites.cpp)
+graylink_embed_bpf(graylink_wan nfs)
+graylink_embed_bpf(graylink_wan sockets)
+target_link_libraries(graylink_wan
+  PUBLIC graylink_base graylink_core graylink_counters
+  PRIVATE absl::strings absl::time yaml-cpp)
+
+# The testbed's source of traffic.
+pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
+add_executable(wan_mover ../testbed/wan_mover.cpp)
+target_link_libraries(wan_mover PRIVATE PkgConfig::uring Threads::Threads)
+set_target_properties(wan_mover PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

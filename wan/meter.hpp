@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "base/snmp.hpp"
+#include "wan/rows.hpp"
+#include "wan/sites.hpp"
+
+namespace graylink::wan {
+
+struct PortReading {
+  double t = 0;  // Unix seconds
+  uint64_t in = 0;
+  uint64_t out = 0;
+  double bits_per_second = 0;
+  uint64_t uptime_cs = 0;
+  uint64_t discontinuity = 0;
+};
+
+// What a circuit carried between two readings of all of its ports, shared among the slots between
+// them. Nothing if any port's counters were reset, or tell of more than it can carry.
+std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortReading> before,
+                                   std::span<const PortReading> after, int64_t slot_s);
+
+// Reads the circuits' 64-bit octet counters by SNMP.
+class Meter {
+ public:
+  // Throws Error if a circuit names a switch that the list of switches lacks.
+  explicit Meter(const Sites& sites);
+
+  // Waits for the switches, and returns what is new. Trouble is logged when it begins.
+  std::vector<Octets> poll();
+
+  // Polls now, and as each slot ends, until it is stopped.
+  void run(const std::stop_token& stop, const std::function<void(std::vector<Octets>)>& sink);
+
+ private:
+  using Ports = std::map<std::string, PortReading>;  // by name, in lower case
+
+  struct Switch {
+    snmp::Target target;
+    std::string_view names_oid;
+  };
+
+  static Ports read(const Switch& device);
+  void warn_once(const std::string& subject, const std::string& problem);
+
+  const Layout& layout_;
+  std::map<std::string, Switch> switches_;
+  std::map<std::string, std::vector<PortReading>> last_;  // by circuit
+  std::map<std::string, std::string> problems_;
+};
+
+}  // namespace graylink::wan

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "wan/bookkeeper.hpp"
+#include "wan/kernel.hpp"
+#include "wan/log_follower.hpp"
+
+namespace graylink::wan {
+
+// A host's recorders: the kernel's hooks and the services' logs.
+class Recorder {
+ public:
+  using Sink = std::function<void(const Batch&)>;
+
+  // The hooks count from here on. Throws OsError if they cannot.
+  Recorder(const Sites& sites, const std::string& host, bool hooks_kernel);
+
+  // Gives the sink a batch as each slot ends, and a last one once it is stopped.
+  void run(const std::stop_token& stop, const Sink& sink);
+
+ private:
+  void read_logs(const Sink& sink, bool is_last);
+  Batch close(int64_t t, const Flows& flows);
+
+  const Sites& sites_;
+  std::string host_;
+  Bookkeeper bookkeeper_;
+  std::optional<KernelRecorder> kernel_;
+  std::list<LogFollower> logs_;
+  std::vector<Transfer> transfers_;
+};
+
+// An id for a batch that no other has.
+int64_t fresh_id();
+
+}  // namespace graylink::wan
