@@ -40,6 +40,9 @@ int64_t parse_bounded(const std::string& flag, const std::string& text, const Bo
   return value;
 }
 
+const std::map<std::string, std::string> kGroups{
+    {"wan", "Record and report whose bytes fill the links between sites"}};
+
 constexpr std::string_view kNegatable = "--[no-]";
 
 std::string key_of(const Option& option) {
@@ -105,6 +108,17 @@ void configure(CLI::App& app, const std::vector<Option>& options, const std::str
   }
 }
 
+// A name of two words, such as "wan top", is a command within a group.
+CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& summary) {
+  const size_t space = name.find(' ');
+  if (space == std::string::npos) return app.add_subcommand(name, summary);
+  const std::string group_name = name.substr(0, space);
+  const auto found = app.get_subcommands([&](CLI::App* it) { return it->check_name(group_name); });
+  CLI::App* group =
+      found.empty() ? app.add_subcommand(group_name, kGroups.at(group_name)) : found[0];
+  return group->require_subcommand(0, 1)->add_subcommand(name.substr(space + 1), summary);
+}
+
 void set_log_format(const std::string& name) {
   if (name != "text" && name != "logfmt" && name != "json") {
     throw Error("--log.format cannot be {}; give text, logfmt or json", quote(name));
@@ -148,7 +162,7 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
     }
     usage.options.push_back(
         {"--log.level", "LEVEL", "debug, info (the default), warn or error", &log_level});
-    CLI::App* sub = app.add_subcommand(usage.name, usage.summary)->footer(usage.footer);
+    CLI::App* sub = add_command(app, usage.name, usage.summary)->footer(usage.footer);
     sub->preparse_callback([&, target = command.get(), usage](size_t) {
       chosen = target;
       chosen_options = usage.options;

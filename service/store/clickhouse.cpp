@@ -1,0 +1,85 @@
+#include "service/store/clickhouse.hpp"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace graylink::service {
+namespace {
+
+std::string database_in(const Url& url) {
+  std::string name(header_in(parse_query(url.query), "database"));
+  if (name.empty() && url.path.size() > 1) name = url.path.substr(1, url.path.find('/', 1) - 1);
+  if (name.empty()) return "graylink";
+  if (!std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; })) {
+    throw Error("--db names the database {}; use letters, digits and underscores", quote(name));
+  }
+  return name;
+}
+
+}  // namespace
+
+ClickHouse::ClickHouse(const std::string& url, const std::string& authority,
+                       std::chrono::seconds timeout)
+    : url_(parse_url(url, "--db")),
+      database_(database_in(url_)),
+      client_(url_, {.tls = {.authority = authority}, .timeout = timeout}) {
+  for (const auto& [name, value] : parse_query(url_.query)) {
+    if (name != "database") target_ += url_escaped(name) + "=" + url_escaped(value) + "&";
+  }
+}
+
+// A user who may not create the database can still use one that exists.
+void ClickHouse::create_database() {
+  if (!select("name FROM system.databases WHERE name = " + literal(database_)).more()) {
+    run(fmt::format("CREATE DATABASE IF NOT EXISTS `{}`", database_));
+  }
+}
+
+std::string ClickHouse::post(const std::string& target, std::string_view body) {
+  HttpResponse response;
+  try {
+    response = client_.post(target, body);
+  } catch (const ConnectionError& error) {
+    throw StorageDown(
+        fmt::format("{}: {}; check that ClickHouse is running, and that this is "
+                    "its HTTP port",
+                    url_.origin(), error.what()));
+  }
+  if (response.status == 200) return std::move(response.body);
+  const std::string reason = fmt::format(
+      "{} answered {}: {}", url_.origin(), response.status,
+      printable(response.body.substr(0, std::min<size_t>(300, response.body.find('\n')))));
+  if (response.status == 401 || response.status == 403) {
+    throw Error("{}; give --db a user and a password that may write", reason);
+  }
+  throw StorageDown(reason + "; read the server's log");
+}
+
+// Without waiting for the end, a failure could come in the middle of an answer that began well.
+std::string ClickHouse::run(const std::string& sql) {
+  return post(target_ + "wait_end_of_query=1", sql);
+}
+
+RowReader ClickHouse::select(const std::string& rest) {
+  return RowReader(run("SELECT " + rest + " FORMAT RowBinary"));
+}
+
+void ClickHouse::insert(std::string_view name, const RowWriter& rows) {
+  post(target_ + "query=" + url_escaped("INSERT INTO " + table(name) + " FORMAT RowBinary"),
+       rows.bytes());
+}
+
+std::string ClickHouse::table(std::string_view name) const {
+  return fmt::format("`{}`.{}", database_, name);
+}
+
+std::string ClickHouse::literal(const std::string& text) {
+  return fmt::format("unhex('{}')", absl::BytesToHexString(text));
+}
+
+}  // namespace graylink::service

@@ -1,0 +1,8 @@
+target_sources(graylink_service PRIVATE
+  answers.cpp
+  circuits.cpp
+  ledger.cpp
+  office.cpp
+  sensor.cpp
+  throttle.cpp)
+target_link_libraries(graylink_service PUBLIC graylink_wan)

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "service/store/tables.hpp"
+#include "wan/load.hpp"
+#include "wan/rows.hpp"
+
+namespace graylink::wan {
+
+// The slots that begin from `since` up to `until`.
+struct Range {
+  static constexpr int64_t kNever = 200'000'000'000;
+
+  int64_t since = 0;
+  int64_t until = kNever;
+};
+
+struct Query {
+  Range range;
+  std::vector<std::string> keys;  // columns of Labels
+  std::map<std::string, std::string> filters;
+  int64_t step_s = 0;  // a multiple of the slot; 0 sums the whole range
+};
+
+struct Amount {
+  double bytes = 0;
+  double variance = 0;
+};
+
+using Group = std::vector<std::string>;                      // the value of each key
+using Totals = std::map<std::pair<int64_t, Group>, Amount>;  // by the step's start, and group
+using Loads = std::map<Link, std::map<int64_t, Load>>;       // by the step's start
+
+// The bytes between sites, each counted once. Rows are only ever added, and who yields to whom is
+// settled when they are read, so it does not matter in what order, or how late, reports come.
+// For one thread at a time. Every method may throw StorageDown or Error.
+class Ledger {
+ public:
+  // To write. The layout is kept for readers.
+  Ledger(const service::StoreSettings& store, Layout layout);
+
+  // To read.
+  explicit Ledger(const service::StoreSettings& store);
+
+  const Layout& layout() const { return layout_; }
+  const Circuit& circuit(const Link& link) const;
+
+  // Leaves out the batches and the transfers that it has already.
+  void add(std::span<const Batch> batches);
+  void add(const Action& action);
+  void prune(int64_t before);
+
+  Totals totals(const Query& query);
+  Loads loads(Range range, int64_t step_s);
+  std::vector<PathSample> paths(Range range);
+  std::vector<Action> actions(Range range);
+
+  // All that a program's own sockets moved, whichever end counts it, summed over time and hosts.
+  std::vector<Usage> peers(const std::string& program, Range range);
+
+ private:
+  std::set<int64_t> known(const std::string& table, const std::vector<int64_t>& ids);
+  void flush();
+  std::string counted(Range range) const;
+  void add_usage(const Query& query, Totals& totals);
+  void add_services(const Query& query, Totals& totals);
+
+  std::unique_ptr<service::Tables> tables_;
+  Layout layout_;
+  std::vector<std::pair<std::string, std::vector<service::Tables::Row>>> unwritten_;
+};
+
+}  // namespace graylink::wan

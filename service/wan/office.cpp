@@ -1,0 +1,235 @@
+#include "service/wan/office.hpp"
+
+#include <utility>
+
+#include "base/log.hpp"
+#include "base/sleep.hpp"
+#include "core/error.hpp"
+#include "core/json_writer.hpp"
+#include "core/text.hpp"
+#include "service/gzip.hpp"
+#include "service/wan/answers.hpp"
+#include "service/wan/circuits.hpp"
+#include "service/wan/throttle.hpp"
+#include "service/worker.hpp"
+#include "wan/meter.hpp"
+#include "wan/recorder.hpp"
+
+namespace graylink::wan {
+namespace {
+
+using namespace std::chrono_literals;
+using service::HttpResponse;
+using service::StorageDown;
+using Reply = service::HttpServer::Reply;
+
+constexpr size_t kMaxBatchBytes = size_t{64} << 20;
+constexpr size_t kRowsPerCommit = 50'000;
+constexpr auto kBetweenCommits = 200ms;
+constexpr int64_t kSlotsJudged = 3;
+
+HttpResponse refusal(unsigned status, std::string_view why) {
+  return {status, fmt::format("{}\n", why)};
+}
+
+}  // namespace
+
+std::shared_ptr<const Sites> read_hub_sites(const std::string& path) {
+  if (path.empty()) return nullptr;
+  auto sites = std::make_shared<const Sites>(read_sites(path));
+  const Meter readable(*sites);
+  if (sites->budget && !sites->budget->webhook.empty()) {
+    service::parse_url(sites->budget->webhook, path + ": the budget's webhook");
+  }
+  return sites;
+}
+
+class Office::Impl {
+ public:
+  Impl(const Sites& sites, const service::StoreSettings& store, Observer observer)
+      : sites_(sites),
+        store_(store),
+        observer_(std::move(observer)),
+        writer_(store, sites.layout),
+        reader_(store),
+        judge_(store, sites.layout),
+        meter_(sites),
+        budget_(sites.budget.value_or(BudgetRules())) {
+    for (const Action& action : judge_.actions({})) budget_.note(action);
+    writing_ = std::jthread([this](const std::stop_token& stop) { keep_writing(stop); });
+    metering_ = std::jthread([this](const std::stop_token& stop) { keep_metering(stop); });
+    judging_ = std::jthread([this](const std::stop_token& stop) { keep_judging(stop); });
+  }
+
+  void submit(std::string body, const Reply& reply) {
+    const std::scoped_lock lock(mutex_);
+    posts_.emplace_back(std::move(body), reply);
+  }
+
+  void ask(service::HttpRequest request, const Reply& reply) {
+    const bool posted = answerer_.post([this, request = std::move(request), reply] {
+      try {
+        const std::string question = request.path.substr(kRoutes.size());
+        reply({200, answer(reader_, question, request.query, unix_now()), "application/json"});
+      } catch (const StorageDown& error) {
+        reply(refusal(503, error.what()));
+      } catch (const std::exception& error) {
+        reply(refusal(400, error.what()));
+      }
+    });
+    if (!posted) reply(refusal(503, "too many readers are waiting; ask again later"));
+  }
+
+ private:
+  Batch parse(const std::string& body) const {
+    const auto text = service::is_gzip(body) ? service::gunzip(body, kMaxBatchBytes) : body;
+    if (!text) throw Error("the batch is over 64 MiB; send fewer rows at once");
+    Batch batch = read_batch(*text);
+    if (batch.slot_s != sites_.layout.slot_s) {
+      throw Error("the batch has slots of {} s and the hub of {} s; give both the same sites file",
+                  batch.slot_s, sites_.layout.slot_s);
+    }
+    return batch;
+  }
+
+  // Whatever has arrived shares a commit, and is answered once that is durable.
+  bool commit_some() {
+    std::vector<Batch> batches;
+    std::vector<Reply> replies;
+    size_t rows = 0;
+    while (rows < kRowsPerCommit) {
+      std::unique_lock lock(mutex_);
+      if (posts_.empty()) break;
+      const auto [body, reply] = std::move(posts_.front());
+      posts_.pop_front();
+      lock.unlock();
+      try {
+        batches.push_back(parse(body));
+        replies.push_back(reply);
+        Batch::each_list(batches.back(), [&](auto, const auto& list) { rows += list.size(); });
+      } catch (const Error& error) {
+        reply(refusal(400, error.what()));
+      }
+    }
+    HttpResponse response{200, "{}\n", "application/json"};
+    try {
+      writer_.add(batches);
+    } catch (const std::runtime_error& error) {
+      response = refusal(503, error.what());
+    }
+    for (const Reply& reply : replies) reply(response);
+    return rows >= kRowsPerCommit;
+  }
+
+  void keep_writing(const std::stop_token& stop) {
+    for (double next_prune = 0; !stop.stop_requested();) {
+      if (!commit_some()) sleep_for(kBetweenCommits, stop);
+      if (unix_now() < next_prune) continue;
+      next_prune = unix_now() + 10;
+      attempt("prune the WAN's ledger",
+              [&] { writer_.prune(std::llround(unix_now() - store_.retention_s)); });
+    }
+  }
+
+  void keep_metering(const std::stop_token& stop) {
+    const int64_t slot_s = sites_.layout.slot_s;
+    meter_.run(stop, [&](std::vector<Octets> octets) {
+      Batch batch{fresh_id(), slot_of(unix_now(), slot_s), slot_s};
+      batch.octets = std::move(octets);
+      submit(to_json_text(batch), [](const HttpResponse& response) {
+        if (response.status != 200)
+          log::warn("cannot store a switch's counts: {}", trimmed(response));
+      });
+    });
+  }
+
+  static std::string trimmed(const HttpResponse& response) {
+    return response.body.substr(0, response.body.find('\n'));
+  }
+
+  // Agents have half a slot, or at least a second, in which to report.
+  void keep_judging(const std::stop_token& stop) {
+    const int64_t slot_s = sites_.layout.slot_s;
+    const double grace = std::max(1.5, static_cast<double>(slot_s) / 2);
+    for (int64_t judged = 0; !stop.stop_requested(); sleep_for(250ms, stop)) {
+      const int64_t until = slot_of(unix_now() - grace, slot_s);
+      if (std::exchange(judged, until) == until) continue;
+      attempt("judge the circuits", [&] {
+        std::string lines;
+        for (const auto& record : circuit_records(judge_, {until - kSlotsJudged * slot_s, until})) {
+          lines += dump(subject_json(record)) + '\n';
+        }
+        if (!lines.empty()) observer_(lines);
+      });
+      attempt("keep the budget", [&] { keep_budget(until); });
+    }
+  }
+
+  void keep_budget(int64_t until) {
+    if (!sites_.budget) return;
+    const int64_t since =
+        slot_of(static_cast<double>(until - sites_.budget->after_s), sites_.layout.slot_s);
+    // A throttle is released in time even if the store is down, or its circuit is no longer listed.
+    std::map<Link, LinkState> states;
+    for (const Link& link : budget_.held()) states[link] = {link};
+    attempt("read the links' loads", [&] {
+      for (LinkState& state : link_states(judge_, {since, until})) states[state.link] = state;
+    });
+    for (const auto& [link, state] : states) {
+      std::optional<Action> action = budget_.decide(slot_of(unix_now(), 1), state);
+      if (!action) continue;
+      if (action->outcome.empty())
+        action->outcome = carry_out(*action, *sites_.budget, store_.authority);
+      budget_.note(*action);
+      log::info("budget for {} → {}: {} {} of {} ({}): {}", link.from_site, link.to_site,
+                action->action, quote(action->workflow), quote(action->user), action->reason,
+                action->outcome);
+      unrecorded_.push_back(*std::move(action));
+    }
+    for (; !unrecorded_.empty(); unrecorded_.pop_front()) judge_.add(unrecorded_.front());
+  }
+
+  static void attempt(std::string_view what, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      log::warn("cannot {}: {}", what, error.what());
+    }
+  }
+
+  const Sites& sites_;
+  service::StoreSettings store_;
+  Observer observer_;
+  // A connection for each thread.
+  Ledger writer_;
+  Ledger reader_;
+  Ledger judge_;
+  Meter meter_;
+  Budget budget_;
+  std::deque<Action> unrecorded_;
+
+  std::mutex mutex_;
+  std::deque<std::pair<std::string, Reply>> posts_;  // the server bounds their bytes
+
+  service::Worker answerer_;
+  std::jthread writing_;
+  std::jthread metering_;
+  std::jthread judging_;
+};
+
+Office::Office(const Sites& sites, const service::StoreSettings& store, Observer observer)
+    : impl_(std::make_unique<Impl>(sites, store, std::move(observer))) {}
+
+Office::~Office() = default;
+
+void Office::handle(service::HttpRequest request, const Reply& reply) {
+  if (request.method == "GET") {
+    impl_->ask(std::move(request), reply);
+  } else if (request.method == "POST" && request.path.substr(kRoutes.size()) == "batches") {
+    impl_->submit(std::move(request.body), reply);
+  } else {
+    reply(refusal(405, "only batches may be posted; see the WAN's manual"));
+  }
+}
+
+}  // namespace graylink::wan
