@@ -1,9 +1,10 @@
 # Each module follows those that it imports.
 set(web
-  index.html icon.svg
-  base.css frame.css verdict.css drawings.css tables.css media.css
-  dom.js format.js icons.js address.js source.js panel.js pointer.js
-  summary.js findings.js placing.js fabric.js chart.js heat.js tables.js search.js main.js)
+  index.html wan.html icon.svg
+  base.css frame.css verdict.css drawings.css tables.css wan.css media.css
+  dom.js format.js icons.js address.js source.js theme.js panel.js pointer.js
+  summary.js findings.js placing.js fabric.js chart.js heat.js tables.js search.js main.js
+  wan_views.js wan.js)
 list(TRANSFORM web PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
 add_custom_command(
   OUTPUT assets.cpp

@@ -1,6 +1,7 @@
 # Usage: cmake -DFILES=a;b -DOUTPUT=assets.cpp -P embed.cmake
 # Writes the definition of assets() in assets.hpp. The modules must come in an order in which each
-# follows those that it imports, and must not share a top-level name.
+# follows those that it imports, and must not share a top-level name. The WAN's page, which needs
+# a hub, is no part of the single file.
 
 set(entries "")
 function(add_asset name text)
@@ -18,7 +19,7 @@ foreach(path IN LISTS FILES)
   else()
     add_asset(${name} "${text}")
   endif()
-  if(name MATCHES "\\.js$")
+  if(name MATCHES "\\.js$" AND NOT name MATCHES "^wan")
     string(REGEX REPLACE "\nimport [^;]*;" "" text "\n${text}")
     string(APPEND modules "${text}")
   endif()

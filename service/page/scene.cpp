@@ -51,6 +51,7 @@ Nodes nodes_to_single_out(const PageSnapshot& snapshot) {
   const Topology& fabric = snapshot.fabric();
   Nodes nodes;
   const auto add = [&](const Suspect& suspect) {
+    if (suspect.id == Suspect::kOffFabric) return;
     if (suspect.kind == Suspect::Kind::link) {
       nodes.insert(nodes.end(), {fabric.from(suspect.id).node, fabric.to(suspect.id).node});
     } else if (suspect.kind != Suspect::Kind::host) {
@@ -121,7 +122,7 @@ Json marks_json(const PageSnapshot& snapshot, const Grouping& grouping) {
   Json marks = Json::array();
   const auto add = [&](const Suspect& suspect, size_t index) {
     const Finding& finding = findings[index];
-    if (suspect.kind != Suspect::Kind::link || marks.size() == kMostMarks ||
+    if (!suspect.is_fabric_link() || marks.size() == kMostMarks ||
         suspect.is_reverse_of(finding.suspect)) {
       return;
     }

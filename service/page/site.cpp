@@ -170,6 +170,7 @@ void Site::update(std::shared_ptr<const HubView> view) {
 std::optional<PageAnswer> Site::answer(std::string_view target) const {
   const std::string_view path = path_of(target);
   if (path == "/") return file_answer("index.html");
+  if (path == "/wan") return file_answer("wan.html");
   if (path.starts_with(kFiles)) return file_answer(path.substr(kFiles.size()));
   if (!path.starts_with(kQuestions)) return std::nullopt;
   try {
@@ -184,7 +185,7 @@ std::optional<PageAnswer> Site::answer(std::string_view target) const {
 }
 
 bool Site::is_public(std::string_view target) {
-  return path_of(target) == "/" || target.starts_with(kFiles);
+  return path_of(target) == "/" || path_of(target) == "/wan" || target.starts_with(kFiles);
 }
 
 }  // namespace graylink::service

@@ -11,9 +11,10 @@ import { emptyState, icon } from "./icons.js";
 import { Panel } from "./panel.js";
 import { refreshTip, watchPointer } from "./pointer.js";
 import { watchSearch } from "./search.js";
-import { keptValue, keyOf, recorded, token } from "./source.js";
+import { keyOf, recorded, token } from "./source.js";
 import { summaryView } from "./summary.js";
 import { agentsView, cablesView, unobservedView } from "./tables.js";
+import { watchTheme } from "./theme.js";
 
 const STALE_SECONDS = 5;
 const TICK_MS = 200;
@@ -206,21 +207,6 @@ function watchAddress() {
       byId("history").scrollIntoView({ block: "nearest" });
     }
     before = after;
-  });
-}
-
-function watchTheme() {
-  const theme = keptValue("localStorage", "graylink-theme");
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const root = document.documentElement;
-  const natural = () => (system.matches ? "dark" : "light");
-  const apply = () => root.setAttribute("data-theme", theme.get() || natural());
-  apply();
-  system.addEventListener("change", apply);
-  byId("theme").addEventListener("click", () => {
-    const next = root.getAttribute("data-theme") === "dark" ? "light" : "dark";
-    theme.set(next === natural() ? "" : next);
-    apply();
   });
 }
 
