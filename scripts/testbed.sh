@@ -21,6 +21,7 @@ PROJECT=${PROJECT%/scripts/*}
     source "$PROJECT/testbed/fault.sh"
     source "$PROJECT/testbed/traffic.sh"
     source "$PROJECT/testbed/verify.sh"
+    source "$PROJECT/testbed/wan.sh"
 }
 
 usage() {
@@ -37,6 +38,7 @@ Usage: $0 COMMAND [ARG]...
       [--unnumbered]         switches have only a loopback address
       [--limit-replies]      switches answer a host's traces once a second
       [--mtu N]              of every port (default 1500)
+  up wan                     two sites, a slow circuit, an NFS filer and a transfer service
   verify                     prove that RoCE crosses the cables and is delivered
   traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
                              run ib_write_bw or ib_send_lat

@@ -1,8 +1,12 @@
 # shellcheck shell=bash
 # `up` and `down`.
 
-# up [pair|fabric] [OPTION]...
+# up [pair|fabric|wan] [OPTION]...
 command_up() {
+    if [[ ${1-} == wan ]]; then
+        up_wan "${@:2}"
+        return
+    fi
     parse_shape "$@"
     require_soft_roce up "$@"
     require_programs ip tc rdma nft sysctl nsenter flock

@@ -23,6 +23,7 @@ testbed_is_up() {
 load_running_shape() {
     local words
     read -ra words <"$STATE/shape"
+    [[ ${words[0]} != wan ]] || die "the wan has no RDMA fabric" "Run $0 up, or $0 up fabric."
     parse_shape "${words[@]}"
 }
 
