@@ -196,6 +196,7 @@ SEC("tp_btf/rpc_task_end")
 int wan_nfs_end(uint64_t* arguments) {
   const uint64_t address = arguments[0];
   const struct rpc_task* task = (void*)address;
+  if (task == NULL) return 0;
   const struct rpc_rqst* request = BPF_CORE_READ(task, tk_rqstp);
   const uint32_t program = BPF_CORE_READ(task, tk_client, cl_prog);
   if (request == NULL || (program != kNfsProgram && program != kAclProgram)) return 0;
