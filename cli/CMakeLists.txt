@@ -28,7 +28,10 @@ add_library(graylink_cli STATIC
   terminal.cpp
   topology.cpp
   trace.cpp
-  trace_report.cpp)
+  trace_report.cpp
+  wan.cpp
+  wan_record.cpp
+  wan_report.cpp)
 target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11 yaml-cpp)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

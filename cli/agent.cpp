@@ -4,6 +4,7 @@
 #include "service/agent/serve.hpp"
 #include "service/daemon.hpp"
 #include "verbs/tracer/hook_plan.hpp"
+#include "wan/sites.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -35,6 +36,9 @@ class Agent final : public Command {
          "Also watch these functions for failure; may be repeated", &settings_.syscall_functions},
         {"--mirror", "INTERFACE", "Follow the flows on this mirror port; may be repeated",
          &settings_.mirrors},
+        {"--sites", "FILE", "Record the bytes between these sites", &settings_.sites},
+        {"--[no-]collector.wan", "", "With --sites, hook TCP, UDP and NFS (default: on)",
+         &settings_.wan_hooks},
         {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
         {"--spool.file", "FILE",
          "Where to keep what the hub misses (default: $STATE_DIRECTORY/spool.db, or a temporary "
@@ -74,6 +78,7 @@ Examples:
     if (spool_bytes_) settings_.spool_bytes = *spool_bytes_;
     if (settings_.spool_path.empty())
       settings_.spool_path = service::in_state_directory("spool.db");
+    if (!settings_.sites.empty()) wan::read_sites(settings_.sites);
     if (web_.only_check) {
       log::info("the settings are good");
       return kExitOk;

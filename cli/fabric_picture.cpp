@@ -70,7 +70,7 @@ class Picture {
 
  private:
   void mark(const Suspect& suspect, State state) {
-    if (suspect.kind == Suspect::Kind::host) return;
+    if (suspect.kind == Suspect::Kind::host || suspect.id == Suspect::kOffFabric) return;
     State& held = (suspect.kind == Suspect::Kind::link ? links_ : nodes_)[suspect.id];
     held = std::max(held, state);
   }

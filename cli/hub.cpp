@@ -28,6 +28,7 @@ class Hub final : public Command {
          &settings_.store.place},
         {"--db.retention", "TIME", "How long to keep history (default: 14d)", &retention_},
         {"--switches", "FILE", "Poll the counters of these switches by SNMP", &settings_.switches},
+        {"--sites", "FILE", "Keep a ledger of the bytes between these sites", &sites_},
         {"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
          Bounded{&tclass_, 0, 255}},
         {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
@@ -68,6 +69,7 @@ Examples:
     if (agent_timeout_ < 3s) throw Error("--agent.timeout is too short; give 3s or more");
     if (retention_ < 1s) throw Error("--db.retention is too short; give 1s or more");
     settings_.topology = read_topologies(topologies_);
+    settings_.sites = wan::read_hub_sites(sites_);
     service::StoreSettings& store = settings_.store;
     if (store.place.empty()) store.place = service::in_state_directory("hub.db");
     if (store.place.empty()) store.place = "graylink.db";
@@ -103,6 +105,7 @@ Examples:
   WebOptions web_;
   std::vector<std::string> topologies_;
   std::string read_token_file_;
+  std::string sites_;
   std::string webhook_;
   std::chrono::milliseconds retention_ = 14 * 24h;
   std::chrono::milliseconds agent_timeout_ = 10s;

@@ -22,6 +22,7 @@ int main(int argc, char** argv) {
     commands.push_back(cli::make_status());
     commands.push_back(cli::make_topology());
     commands.push_back(cli::make_trace());
+    for (auto& command : cli::make_wan_commands()) commands.push_back(std::move(command));
     const int status = cli::dispatch(commands, argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       throw OsError(errno, "write to standard output", "free some space or send it elsewhere");

@@ -1,5 +1,7 @@
 add_library(graylink_core STATIC
   advice.cpp
+  circuits/circuit_log.cpp
+  circuits/circuit_record.cpp
   clocks.cpp
   counters/physical.cpp
   counters/ports.cpp

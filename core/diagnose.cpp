@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/judge/inquiry.hpp"
+#include "core/logs.hpp"
 #include "core/placement.hpp"
 
 namespace graylink {
@@ -71,6 +72,7 @@ Verdict diagnose(const Evidence& evidence, const Topology& declared) {
     say_when(finding, timeline);
   }
   Verdict verdict = inquiry.verdict(std::move(findings), std::move(doubts));
+  evidence.logs().circuits.judge(verdict);
 
   const Readings readings = inquiry.readings(cases);
   verdict.flow_readings = readings.by_flow(whole);

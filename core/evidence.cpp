@@ -53,6 +53,8 @@ void Evidence::add(const Record& record) {
     absences_.push_back(*absence);
   } else if (const auto* declared = std::get_if<TopologyRecord>(&record)) {
     recorded_topology_.merge(declared->topology);
+  } else if (const auto* circuit = unbox<CircuitRecord>(record)) {
+    logs_->circuits.add(*circuit, static_cast<double>(now_.value_or(0)) / kTicksPerSecond);
   } else if (const auto* unknown = std::get_if<UnknownRecord>(&record)) {
     const bool room =
         unknown_kinds_.size() < kMaxUnknownKinds || unknown_kinds_.contains(unknown->kind);

@@ -51,7 +51,7 @@ std::string predicate_of(const Finding& finding) {
     case Symptom::straggler:
       return "holds up its job";
     case Symptom::bandwidth:
-      return "carries less than it should";
+      return is_full ? "is full" : "carries less than it should";
     default:
       return "does not report";
   }

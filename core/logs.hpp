@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/circuits/circuit_log.hpp"
 #include "core/driver/driver_log.hpp"
 
 namespace graylink {
@@ -7,6 +8,7 @@ namespace graylink {
 // What the evidence holds besides flows and ports. Each log sums the records of one subject.
 struct Logs {
   DriverLog drivers;
+  CircuitLog circuits;
 };
 
 }  // namespace graylink

@@ -4,6 +4,7 @@
 
 #include "core/judge/inquiry.hpp"
 #include "core/judge/tracker.hpp"
+#include "core/logs.hpp"
 #include "core/placement.hpp"
 #include "core/text.hpp"
 
@@ -80,6 +81,7 @@ class Monitor::Impl {
     Tracker::Changes changes = tracker_.update(cases, now);
     Update update{inquiry.verdict(std::move(changes.open), std::move(changes.doubts)),
                   std::move(changes.opened), std::move(changes.closed)};
+    evidence_.logs().circuits.judge(update.verdict, static_cast<double>(tick) / kTicksPerSecond);
     const Readings readings = inquiry.readings(cases);
     update.verdict.flow_readings = readings.by_flow(latest);
     update.verdict.periods = {

@@ -1,3 +1,4 @@
+#include "core/circuits/circuit_record.hpp"
 #include "core/driver/driver_record.hpp"
 #include "core/json_reader.hpp"
 #include "core/record_json.hpp"
@@ -103,6 +104,7 @@ Record read_record(const JsonValue& json) {
   if (kind.empty() || kind == "flow") return read_observation(json, Observation::Kind::flow);
   if (kind == "probe") return read_observation(json, Observation::Kind::probe);
   if (kind == "counters") return read_port_record(json);
+  if (kind == "circuit") return std::make_shared<const CircuitRecord>(read_circuit_record(json));
   if (kind == "recording") return read_header(json);
   if (kind == "absent") {
     const auto reason = json.find("reason");

@@ -1,3 +1,4 @@
+#include "core/circuits/circuit_record.hpp"
 #include "core/driver/driver_record.hpp"
 #include "core/json_writer.hpp"
 #include "core/record_json.hpp"

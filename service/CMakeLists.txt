@@ -44,9 +44,11 @@ add_library(graylink_service STATIC
   plan_draft.cpp
   probe_plan.cpp
   protocol.cpp
+  store/clickhouse.cpp
   store/clickhouse_store.cpp
   store/sqlite.cpp
   store/sqlite_store.cpp
+  store/tables.cpp
   tracer/sensor.cpp)
 target_link_libraries(graylink_service
   PUBLIC graylink_counters graylink_http graylink_tracer graylink_verbs
@@ -56,4 +58,5 @@ set_source_files_properties(agent/agent.cpp PROPERTIES
 
 add_subdirectory(export)
 add_subdirectory(page)
+add_subdirectory(wan)
 target_link_libraries(graylink_service PUBLIC graylink_export graylink_page)

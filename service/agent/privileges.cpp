@@ -29,6 +29,9 @@ uint64_t needed_by(const AgentSettings& settings) {
   // A module's BTF opens only to CAP_SYS_ADMIN. The last two read a process's job from /proc.
   need(traces_syscalls(settings), CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN, CAP_NET_ADMIN,
        CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH);
+  need(!settings.sites.empty(), CAP_DAC_READ_SEARCH);  // to read services' logs
+  // Only the last lets a program find the types of a module, such as NFS.
+  need(!settings.sites.empty() && settings.wan_hooks, CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN);
   need(settings.address.port != 0 && settings.address.port < 1024, CAP_NET_BIND_SERVICE);
   return needed;
 }

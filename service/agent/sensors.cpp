@@ -9,6 +9,7 @@
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
 #include "service/tracer/sensor.hpp"
+#include "service/wan/sensor.hpp"
 
 namespace graylink::service {
 namespace {
@@ -69,6 +70,7 @@ Sensors::Sensors(const AgentSettings& settings) : settings_(settings) {
     slots_.push_back({"lldp", make_lldp_sensor});
   if (!settings.mirrors.empty()) slots_.push_back({"mirror", make_mirror_sensor});
   if (traces_syscalls(settings)) slots_.push_back({"syscalls", make_syscall_sensor});
+  if (!settings.sites.empty()) slots_.push_back({"wan", make_wan_sensor});
   if (settings.drops) slots_.push_back({"drops", make_drop_sensor});
 }
 

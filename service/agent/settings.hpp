@@ -25,6 +25,8 @@ struct AgentSettings {
   bool syscalls = true;
   std::vector<std::string> syscall_functions;  // more to watch for failure
   std::vector<std::string> mirrors;  // interfaces
+  std::string sites;                 // the file that turns the WAN's recorders on
+  bool wan_hooks = true;
 
   std::string spool_path;  // if empty, a file that goes with the process
   uint64_t spool_bytes = uint64_t{32} << 20;

@@ -26,8 +26,12 @@ Labels finding_labels(const Topology& fabric, const Finding& finding) {
   Labels all = labels({{"kind", name_of(suspect.kind)},
                        {"symptom", name_of(finding.symptom)},
                        {"name", suspect.name}});
-  if (suspect.kind == Suspect::Kind::link) {
+  if (suspect.is_fabric_link()) {
     std::ranges::move(link_labels(fabric, suspect.id), std::back_inserter(all));
+  } else if (suspect.kind == Suspect::Kind::link) {
+    std::ranges::move(
+        labels({{"from", suspect.from}, {"to", suspect.to}, {"from_port", suspect.from_port}}),
+        std::back_inserter(all));
   }
   return all;
 }

@@ -39,7 +39,7 @@ inline std::vector<LinkState> link_states(const Verdict& verdict) {
   std::vector<LinkState> states(verdict.fabric->link_count(), LinkState::healthy);
   for (const LinkId link : verdict.unobserved) states[link] = LinkState::unobserved;
   each_suspect(verdict, [&](const Suspect& suspect, LinkState state, const Finding&) {
-    if (suspect.kind != Suspect::Kind::link) return;
+    if (!suspect.is_fabric_link()) return;
     states[suspect.id] = std::max(states[suspect.id], state);
   });
   return states;

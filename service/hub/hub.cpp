@@ -93,7 +93,12 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
                  site_.update(view);
                  otlp_.update(*view);
                }},
-              std::move(saved_)) {}
+              std::move(saved_)) {
+  if (!settings.sites) return;
+  wan_.emplace(*settings.sites, settings.store, [this](std::string lines) {
+    writer_.submit({.body = std::move(lines), .reply = [](const HttpResponse&) {}});
+  });
+}
 
 void Hub::handle(HttpRequest request, const Reply& reply) {
   const auto is = [&](std::string_view method, std::string_view path) {
@@ -111,6 +116,9 @@ void Hub::handle(HttpRequest request, const Reply& reply) {
     fleet_.forget(required(request, "host"), clock_.uptime());
     engine_.touch();
     reply(json_response("{}"));
+  } else if (request.path.starts_with(wan::kRoutes)) {
+    if (!wan_) throw Refusal(404, "this hub keeps no WAN ledger; start it with --sites");
+    wan_->handle(std::move(request), reply);
   } else if (request.method == "GET") {
     get(request, reply);
   } else {

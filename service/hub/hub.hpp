@@ -56,6 +56,7 @@ class Hub {
   Worker export_worker_;
   Worker store_worker_;
   Engine engine_;
+  std::optional<wan::Office> wan_;
 };
 
 }  // namespace graylink::service

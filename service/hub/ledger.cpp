@@ -25,7 +25,7 @@ bool is_same_fault(const Finding& a, const Finding& b) {
 
 // Gives a suspect its id in this fabric. Returns false if it is not there.
 bool relocate(Suspect& suspect, const Topology& fabric) {
-  if (suspect.kind == Suspect::Kind::host) return true;
+  if (suspect.kind == Suspect::Kind::host || suspect.id == Suspect::kOffFabric) return true;
   const bool is_link = suspect.kind == Suspect::Kind::link;
   const auto node = fabric.find(is_link ? suspect.from : suspect.name);
   if (!node) return false;

@@ -14,7 +14,7 @@ namespace {
 std::set<LinkId> suspect_links(const Verdict& verdict) {
   std::set<LinkId> links;
   const auto add = [&](const Suspect& suspect) {
-    if (suspect.kind == Suspect::Kind::link) links.insert({suspect.id, reverse(suspect.id)});
+    if (suspect.is_fabric_link()) links.insert({suspect.id, reverse(suspect.id)});
   };
   for (const Finding& finding : verdict.findings) {
     add(finding.suspect);

@@ -7,6 +7,7 @@
 #include "core/topology.hpp"
 #include "service/http.hpp"
 #include "service/store/store.hpp"
+#include "service/wan/office.hpp"
 #include "verbs/endpoint.hpp"
 
 namespace graylink::service {
@@ -14,7 +15,8 @@ namespace graylink::service {
 struct HubSettings {
   Topology topology;
   StoreSettings store;
-  std::string switches;  // the file of switches to poll, or empty
+  std::string switches;                     // the file of switches to poll, or empty
+  std::shared_ptr<const wan::Sites> sites;  // or null
 
   HostPort address{"127.0.0.1", 9477};
   std::string metrics_path = "/metrics";

@@ -35,6 +35,9 @@ class Sqlite {
       return *this;
     }
 
+    // Sets one parameter, from 1, for a statement whose number of them is not fixed.
+    void set(int index, const auto& value) { bind(index, value); }
+
     // Moves to the next row. Returns false if there is none.
     bool step();
 

@@ -60,12 +60,7 @@ class SqliteStore final : public Store {
         lock_(std::move(lock)),
         db_(path_, is_uri ? ":memory:" : path_, is_uri) {}
 
-  void set_up() {
-    db_.require_schema(kApplication, kSchemaVersion, kSchema);
-    db_.run(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
-        "PRAGMA journal_size_limit = 67108864");
-  }
+  void set_up() const { set_up_sqlite(db_); }
 
   std::unique_ptr<Store> reader() const override {
     return std::make_unique<SqliteStore>(path_, is_uri_, Fd());
@@ -211,6 +206,13 @@ class SqliteStore final : public Store {
 };
 
 }  // namespace
+
+void set_up_sqlite(const Sqlite& db) {
+  db.require_schema(kApplication, kSchemaVersion, kSchema);
+  db.run(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
+      "PRAGMA journal_size_limit = 67108864");
+}
 
 std::unique_ptr<Store> open_sqlite(const std::string& path) {
   auto store = path == ":memory:" ? std::make_unique<SqliteStore>(

@@ -118,6 +118,9 @@ struct StoreSettings {
   std::string authority;  // for https
 };
 
+// Makes an empty file a hub's, and refuses one that is something else.
+void set_up_sqlite(const Sqlite& db);
+
 std::unique_ptr<Store> open_sqlite(const std::string& path);
 std::unique_ptr<Store> open_clickhouse(const StoreSettings& settings);
 
