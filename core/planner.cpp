@@ -13,6 +13,11 @@ namespace {
 constexpr size_t kSurveyFlows = 10;  // for each NIC that has no place in the topology
 constexpr int kRounds = 32;
 
+// A black hole is placed only if two 5-tuples fall into it, so a fabric gets more flows at the same
+// packet rate, up to the size at which the analysis would take too long.
+constexpr double kMostDensity = 1.8;
+constexpr double kAffordableLinks = 100'000;
+
 // A new flow that is less likely than this to cross a link is too dear a way to top it up.
 constexpr double kLeastChance = 1.0 / 8;
 
@@ -28,6 +33,8 @@ class Planner {
         map_(fabric, endpoints, plan, traced),
         router_(map_.router()),
         random_(plan.size()),
+        density_(std::clamp(kAffordableLinks / std::max<double>(fabric.link_count(), 1), 1.0,
+                            kMostDensity)),
         flows_in_(fabric.link_count()),
         leg_over_(fabric.link_count()),
         probes_itself_(endpoints.size()),
@@ -138,7 +145,7 @@ class Planner {
       flows += coverage(other);
       ++siblings;
     }
-    return flows > kFlowsBeforeGivingUp * siblings;
+    return flows > density_ * kFlowsBeforeGivingUp * siblings;
   }
 
   // The top of the fabric goes first, since its flows cover the links below on their way. Within a
@@ -148,7 +155,7 @@ class Planner {
     const bool traced = map_.has_seen_a_trace();
     for (LinkId link = 0; link < fabric_.link_count(); ++link) {
       const double flows = coverage(link);
-      const double wanted = traced && flows >= 1 ? kLeastFlowsPerLink : kFlowsPerLink;
+      const double wanted = density_ * (traced && flows >= 1 ? kLeastFlowsPerLink : kFlowsPerLink);
       if (flows >= wanted) continue;
       const int height = router_.tier(router_.head(link)) + router_.tier(router_.tail(link));
       by_height[height].push_back({link, wanted});
@@ -169,7 +176,8 @@ class Planner {
     const auto ends = map_.ends_over(want.link);
     const std::optional<ProbeMap::Leg> known = leg_over_[want.link];
     // A leg that is known to cross the link does so again, and is given another way back.
-    if (known && want.flows < kFlowsPerLink && (!ends || chance(*ends, want.link) < kLeastChance)) {
+    if (known && want.flows < density_ * kFlowsPerLink &&
+        (!ends || chance(*ends, want.link) < kLeastChance)) {
       return keep(map_.add(known->src, known->dst, known->lane));
     }
     return ends && keep(map_.add_between(ends->first, ends->second));
@@ -189,6 +197,7 @@ class Planner {
   ProbeMap map_;
   const Router& router_;
   Random random_;
+  double density_;
   std::vector<uint32_t> flows_in_;                      // by fan
   std::vector<std::optional<ProbeMap::Leg>> leg_over_;  // by link: one that is sure to cross it
   std::vector<bool> probes_itself_;                     // by endpoint

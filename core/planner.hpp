@@ -31,7 +31,7 @@ struct PlannedFlow {
 // next call.
 using PathLookup = std::function<const Path*(uint32_t src, uint32_t dst, uint16_t lane)>;
 
-// Each link should be crossed by this many flows, with different links beside it.
+// Each link should be crossed by at least this many flows, with different links beside it.
 constexpr double kFlowsPerLink = 10;
 // Chance gives some links more and some fewer. One that traces show to have fewer than this gets
 // more.

@@ -149,7 +149,7 @@ TEST(Planner, FlowsGrowWithLinksAndNotWithPairs) {
     return static_cast<double>(flows) / fabric.topology.link_count();
   };
   const double small = flows_per_link(Fabric(4, 4, 4));
-  EXPECT_LT(small, 3);
+  EXPECT_LT(small, 5.5);
   EXPECT_LT(flows_per_link(Fabric(32, 8, 8)), 1.2 * small);
 }
 

@@ -39,7 +39,7 @@ TEST(Planner, GivesEveryWorkingLinkItsFlowsWithFewForEachNic) {
     for (LinkId link = 0; link < legs.size(); ++link) {
       EXPECT_GE(legs[link], fabric.lines[link].plugged ? 5 : 0) << spec.shape << " " << link;
     }
-    EXPECT_LT(simulation.flows().size(), (7 + 7 * spec.parallel) * fabric.nics.size());
+    EXPECT_LT(simulation.flows().size(), (12 + 12 * spec.parallel) * fabric.nics.size());
   }
 }
 
@@ -47,7 +47,7 @@ TEST(Planner, AddsNothingToAPlanThatIsComplete) {
   const Fabric fabric = build_fabric({.shape = "fat-tree:6"}, 1);
   const auto endpoints = endpoints_of(fabric);
   const auto plan = plan_probes(fabric.topology, endpoints, {}, kNothingTraced);
-  EXPECT_LT(plan.size(), 7.5 * static_cast<double>(endpoints.size()));
+  EXPECT_LT(plan.size(), 12.5 * static_cast<double>(endpoints.size()));
   EXPECT_EQ(plan_probes(fabric.topology, endpoints, plan, kNothingTraced).size(), 0);
 }
 
