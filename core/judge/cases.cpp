@@ -16,7 +16,6 @@ using inference::Incidence;
 using inference::SuspectId;
 using inference::SuspectKind;
 
-constexpr double kMostConfidence = 0.9999;  // the model itself is never beyond doubt
 constexpr double kLeastDoubt = 0.03;
 constexpr size_t kLeastWitnesses = 2;  // one odd flow convicts nothing
 
@@ -24,6 +23,9 @@ constexpr double kQueueVariation = 0.2;  // of the delay, from its low quantile 
 constexpr Tick kLongestSingleFlap = 5 * kTicksPerSecond;
 constexpr double kPlainQueueFloors = 4;
 constexpr double kLeastLateRate = 0.5;
+constexpr double kLeastWaitUs = 2;
+constexpr double kWaitOverUsual = 3;
+constexpr size_t kMostSampled = 512;
 
 Suspect suspect_of(const Incidence& incidence, SuspectId id, double probability) {
   const FlowTable& table = incidence.table();
@@ -131,6 +133,46 @@ double typical(const Window& window, std::span<const uint32_t> flows, float Tall
   return median(std::move(times));
 }
 
+// What a flow's packets wait beyond its fastest. Software stamps cannot tell that from a busy CPU.
+void add_waits(const BySize<Tally>& tallies, std::vector<double>& waits) {
+  for (const Tally& tally : tallies) {
+    if (tally.timed > 1 && !tally.software_clock)
+      waits.push_back(std::max(tally.spread_us, tally.late_us * tally.late / tally.timed));
+  }
+}
+
+bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows) {
+  std::vector<double> own;
+  for (const uint32_t flow : flows) add_waits(window[flow], own);
+  if (own.empty()) return false;
+  std::vector<double> all;
+  const size_t count = window.table().flows.size();
+  for (size_t flow = 0; flow < count; flow += 1 + count / kMostSampled)
+    add_waits(window[flow], all);
+  return median(std::move(own)) > kLeastWaitUs + kWaitOverUsual * median(std::move(all));
+}
+
+// Among few samples, one size may slip past a queue where the other does not. A slow link also
+// parts their medians.
+bool medians_part_by_size(const Window& window, const inference::DelayModel& model, const Case& c,
+                          double expected_us) {
+  std::vector<double> gaps;
+  for (const uint32_t flow : std::span(c.flows).first(std::min(c.flows.size(), kMostSampled))) {
+    const uint32_t trial = model.trial_of(flow, false);
+    const BySize<float>& weight = model.trials()[trial].weight;
+    if (weight[kSmall] == 0 || weight[kLarge] == 0) continue;
+    const auto excess = [&](size_t size) {
+      std::vector<double> medians;
+      window.for_each_slice(flow, size, [&](TimeSpan, const Tally& part) {
+        if (part.timed > 0) medians.push_back(part.low_us + part.spread_us);
+      });
+      return median(std::move(medians)) - model.healthy_us(trial, size);
+    };
+    gaps.push_back(excess(kLarge) - excess(kSmall));
+  }
+  return gaps.empty() || median(std::move(gaps)) > expected_us / 2;
+}
+
 void describe_loss(Case& c, const inference::Fault& fault, const Witnesses& seen,
                    const Group& clear) {
   Finding& finding = c.finding;
@@ -178,7 +220,7 @@ void describe_delay(Case& c, const Witnesses& seen, const Group& clear, double t
                                    share_of_flows(seen.maybe), place_of(c),
                                    format_microseconds(median(seen.maybe.excesses))));
   }
-  if (!seen.small.excesses.empty()) {
+  if (c.finding.large_packets && !seen.small.excesses.empty()) {
     evidence.push_back(
         fmt::format("small packets are only {} slower, so the delay grows with size",
                     format_microseconds(std::max(0.0, median(seen.small.excesses)))));
@@ -203,7 +245,9 @@ bool Case::convicts() const {
 
 std::vector<Case> loss_cases(const Window& window, const Incidence& incidence,
                              const inference::LossAnalysis& loss) {
-  return cases_of(window, incidence, loss, Symptom::loss, describe_loss);
+  std::vector<Case> cases = cases_of(window, incidence, loss, Symptom::loss, describe_loss);
+  for (Case& c : cases) c.is_queued = c.convicts() && wait_in_a_queue(window, c.flows);
+  return cases;
 }
 
 std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
@@ -213,8 +257,12 @@ std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
       [&](Case& c, const inference::Fault& fault, const Witnesses& seen, const Group& clear) {
         const double usual = delay.model.calm_spread_us();
         const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
-        c.is_queue = !c.finding.large_packets &&
-                     added > std::max(kQueueVariation * fault.magnitude, 3 * usual);
+        c.is_queue = added > std::max(kQueueVariation * fault.magnitude, 3 * usual);
+        if (c.finding.large_packets) {
+          c.is_queue = !medians_part_by_size(window, delay.model, c,
+                                             fault.shape.size_dependence * fault.magnitude);
+          c.finding.large_packets = !c.is_queue;
+        }
         c.finding.added_delay_us = fault.magnitude + (c.is_queue ? added : 0);
         describe_delay(c, seen, clear, delay.model.typical_us().value_or(0));
       });

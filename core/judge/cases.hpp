@@ -9,6 +9,7 @@ namespace graylink {
 
 // A fault that is less probable than this is only a doubt.
 constexpr double kLeastConfidence = 0.8;
+constexpr double kMostConfidence = 0.9999;  // the model itself is never beyond doubt
 
 // A finding in the making, with what it rests on.
 struct Case {
@@ -26,6 +27,7 @@ struct Case {
   bool spares_small = false;  // altogether
   bool is_cut = false;        // most of its loss came when next to nothing got through
   bool in_outages = false;    // and those times came and went
+  bool is_queued = false;     // the flows that lose packets also wait far longer than others
   bool of_agent = false;      // only the probes that a host should answer feel it
 
   bool convicts() const;

@@ -18,12 +18,18 @@ constexpr double kWeakHint = 3;
 // Counted errors or discards explain a loss if they come to this share of it. The port sees all
 // the packets on the link, and the flows only some.
 constexpr double kExplainingShare = 0.3;
-constexpr double kFull = 0.8;  // of a link's rate
+constexpr double kFewLosses = 12;  // may all be of large packets by chance
+constexpr double kFull = 0.8;      // of a link's rate
 constexpr double kOftenFull = 0.45;
 constexpr double kHeavyOverUsual = 5;
 
 bool is_sure(const Finding& clue) {
   return clue.confidence >= kLeastConfidence;
+}
+
+// Gaps and NAKs tell of a loss somewhere between two NICs, and ports tell where and why.
+bool is_from_transport(const Finding& clue) {
+  return clue.cause == Cause::undetermined && clue.symptom == Symptom::loss;
 }
 
 // The links that a fault on this suspect would lose packets on the way into.
@@ -57,8 +63,16 @@ bool explains(const Finding& clue, const Case& c, const Ports& ports) {
   if (clue.cause == Cause::corruption)
     return ports.at_head(clue.suspect.id)->damage() >= kExplainingShare * c.lost;
   if (clue.cause != Cause::congestion) return true;
-  return !c.spares_small &&
+  return (!c.spares_small || c.lost < kFewLosses) &&
          ports.at_tail(clue.suspect.id)->recent[Count::tx_discards] >= kExplainingShare * c.lost;
+}
+
+// Whether packets were discarded on a link just before this one, or just after it.
+bool is_beside_discards(const Suspect& suspect, std::span<const Finding> clues) {
+  return suspect.is_fabric_link() && std::ranges::any_of(clues, [&](const Finding& clue) {
+           return clue.symptom == Symptom::loss && clue.cause == Cause::congestion &&
+                  (clue.suspect.to == suspect.from || clue.suspect.from == suspect.to);
+         });
 }
 
 // Which cause prevails when clues disagree: a broken link also drops and queues.
@@ -81,6 +95,11 @@ void take_up(Case& c, const Finding& clue) {
   }
   for (const std::string& line : clue.evidence) {
     if (std::ranges::count(finding.evidence, line) == 0) finding.evidence.push_back(line);
+  }
+  if (is_sure(clue) && clue.cause == Cause::corruption && clue.alternatives.empty() &&
+      is_same(clue.suspect, finding.suspect)) {  // the port that counted the damage settles it
+    finding.alternatives.clear();
+    finding.suspect.probability = finding.confidence;
   }
   // Marks on a slow link's packets are its effect, if the delay grows with size.
   const bool is_effect =
@@ -106,7 +125,8 @@ class Causes {
       if (finding.large_packets) {
         finding.cause = Cause::reduced_rate;
       } else if (kind == Suspect::Kind::nic || kind == Suspect::Kind::host) {
-        finding.cause = Cause::slow_host;
+        const bool may_be_cpu = c.of_agent || c.is_queue || has_software_stamps(c);
+        finding.cause = may_be_cpu ? Cause::slow_host : Cause::added_delay;
       } else {
         finding.cause =
             c.is_queue || shows_congestion(finding, kFull) ? Cause::congestion : Cause::added_delay;
@@ -135,10 +155,21 @@ class Causes {
           "the error counters where the packets should arrive do not account for it");
     } else if (is_filter) {
       finding.cause = Cause::silent_drop;
+    } else if (c.is_queued && finding.suspect.kind == Suspect::Kind::link) {
+      finding.cause = Cause::congestion;
+      finding.evidence.emplace_back(
+          "the same flows wait in a queue, which drops what it cannot hold");
     }
   }
 
  private:
+  // A NIC's own stamps leave its host's time out of a round trip.
+  bool has_software_stamps(const Case& c) const {
+    return std::ranges::any_of(c.flows, [&](uint32_t flow) {
+      return std::ranges::any_of(window_[flow], &Tally::software_clock);
+    });
+  }
+
   bool has_clean_counters(const Finding& finding) const {
     const std::vector<LinkId> links = links_into(*table_.fabric, finding);
     const auto counts = [&](LinkId link) {
@@ -239,11 +270,12 @@ inference::Hints hints_from(std::span<const Finding> clues, Family family,
   inference::Hints hints;
   for (const Finding& clue : clues) {
     if (family_of(clue.symptom) != family) continue;
+    const double strength = is_sure(clue) && !is_from_transport(clue) ? kSureHint : kWeakHint;
     const auto hint = [&](const Suspect& suspect) {
       const double share = suspect.probability / clue.suspect.probability;
       double& held =
           hints[suspect.kind == Suspect::Kind::link ? suspect.id : incidence.of_node(suspect.id)];
-      held = std::max(held, (is_sure(clue) ? kSureHint : kWeakHint) + std::log(share));
+      held = std::max(held, strength + std::log(share));
     };
     hint(clue.suspect);
     std::ranges::for_each(clue.alternatives, hint);
@@ -258,21 +290,22 @@ void find_causes(std::vector<Case>& cases, std::vector<Finding> clues, const Por
   std::ranges::stable_sort(clues, std::greater(), [](const Finding& clue) {
     return std::pair(is_sure(clue), rank_of(clue.cause));
   });
-  for (Finding& clue : clues) {
-    bool is_taken = false;
-    for (Case& c : cases) {
-      if (!is_about(clue, c) || !explains(clue, c, ports)) continue;
-      take_up(c, clue);
-      is_taken = true;
-    }
+  for (const Finding& clue : clues) {
     // Gaps and NAKs only repeat a loss that flows or ports have placed better.
-    const bool is_repeat = clue.cause == Cause::undetermined && clue.symptom == Symptom::loss &&
-                           (flows_show_loss || std::ranges::any_of(cases, [](const Case& c) {
+    const bool is_repeat = is_from_transport(clue) &&
+                           (flows_show_loss || is_beside_discards(clue.suspect, clues) ||
+                            std::ranges::any_of(cases, [](const Case& c) {
                               return c.flows.empty() && c.finding.cause != Cause::undetermined &&
                                      family_of(c.finding.symptom) == Family::lossy;
                             }));
+    bool is_taken = false;
+    for (Case& c : cases) {
+      if (!is_about(clue, c) || !explains(clue, c, ports) || (is_repeat && !c.convicts())) continue;
+      take_up(c, clue);
+      is_taken = true;
+    }
     if (!is_taken && !is_repeat && clue.confidence > clues::kHint) {
-      cases.push_back({.finding = std::move(clue), .gain = INFINITY, .agreeing = 2});
+      cases.push_back({.finding = clue, .gain = INFINITY, .agreeing = 2});
     }
   }
 

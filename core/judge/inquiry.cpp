@@ -56,6 +56,16 @@ void mark_links(const Finding& finding, std::vector<bool>& links) {
   }
 }
 
+// A few losses that one short window alone finds suspicious had every window to fall in. The prior
+// is for a fault that lasts, and the short windows share half as much between them.
+void allow_for_luck(Finding& finding, size_t windows) {
+  const double doubt = std::max(0.0, 1 - finding.confidence / kMostConfidence);
+  const double factor = 1 / (1 + doubt * (2 * static_cast<double>(windows) - 1));
+  finding.confidence *= factor;
+  finding.suspect.probability *= factor;
+  for (Suspect& other : finding.alternatives) other.probability *= factor;
+}
+
 }  // namespace
 
 Inquiry::Inquiry(const Evidence& evidence, const FlowTable& table, float longest_cable_us)
@@ -147,12 +157,18 @@ std::vector<Case> Inquiry::conclude(const Window& latest, std::span<const Absenc
   for (const NodeId nic : table_.isolated) cases.push_back(isolated_nic(*table_.fabric, nic));
   for (const AbsenceRecord& absence : absences) cases.push_back(absent_host(absence));
   std::vector<Case> missing = std::exchange(cases, {});
+  std::set<size_t> of_parts;
   for (size_t analysis = 0; const auto& [key, filed] : cases_) {
     ++analysis;
+    if (key.first != kWhole && key.second == Search::loss) of_parts.insert(analysis);
     for (const Case& c : filed) cases.emplace_back(c).analysis = analysis;
   }
 
   drop_repeats(cases);
+  for (Case& c : cases) {
+    if (c.agreeing == 1 && of_parts.contains(c.analysis))
+      allow_for_luck(c.finding, of_parts.size());
+  }
   drop_illusions(cases, table_, cables_);
   find_causes(cases, clues_, *ports_, *incidence_, latest);
   drop_consequences(cases, *ports_);

@@ -1,8 +1,11 @@
 #include "core/judge/sift.hpp"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "core/counters/clues.hpp"
+#include "core/text.hpp"
 
 namespace graylink {
 namespace {
@@ -66,6 +69,28 @@ bool is_caused_by_host(const Case& c, const Case& cause, const FlowTable& table)
              : c.of_agent && is_same(c.finding.suspect, owner);
 }
 
+bool counts_pauses(const PortView* port) {
+  return port != nullptr &&
+         (port->recent.has(Count::pauses_received) || port->recent.has(Count::pause_received_us));
+}
+
+// Whether most flows of a case may have waited at a paused port, as far as the ports tell.
+bool may_wait_at_pauses(const Case& c, const Ports& ports) {
+  const FlowTable& table = ports.table();
+  const auto is_paused = [&](LinkId link) {
+    const PortView* sender = ports.at_tail(link);
+    return !counts_pauses(sender) || clues::is_paused(*sender);
+  };
+  const auto may_pause = [&](FanId fan) {
+    return std::ranges::any_of(table.router->fans().links(fan), is_paused);
+  };
+  const auto paused = std::ranges::count_if(c.flows, [&](uint32_t id) {
+    return std::ranges::any_of(table.flows[id].forward, may_pause) ||
+           std::ranges::any_of(table.flows[id].back, may_pause);
+  });
+  return static_cast<double>(paused) >= kMostlyShared * static_cast<double>(c.flows.size());
+}
+
 // Pauses spread back along the links that lead to their root.
 bool is_pause_victim(const Case& c, const Case& storm, const Ports& ports) {
   if (storm.finding.cause != Cause::pause_storm || c.flows.empty()) return false;
@@ -75,23 +100,80 @@ bool is_pause_victim(const Case& c, const Case& storm, const Ports& ports) {
   const auto is_held_up = [&](LinkId link) {
     const PortView* sender = ports.at_tail(link);
     const PortView* receiver = ports.at_head(link);
-    if (sender != nullptr && (sender->recent.has(Count::pauses_received) ||
-                              sender->recent.has(Count::pause_received_us))) {
-      return sender->recent[Count::pauses_received] + sender->recent[Count::pause_received_us] >
-                 0 &&
-             (c.is_queue || clues::is_paused(*sender));
+    if (counts_pauses(sender)) {
+      return clues::is_paused(*sender);
     }
     if (receiver != nullptr && clues::is_pausing(*receiver)) return true;
     return router.distance(router.head(link), root) < router.distance(router.tail(link), root);
   };
   const auto is_victim = [&](const Suspect& suspect) {
-    if (suspect.kind == Suspect::Kind::link) return is_held_up(suspect.id);
-    return suspect.kind == Suspect::Kind::network_switch &&
-           std::ranges::any_of(ports.table().fabric->links_from(suspect.id), is_held_up);
+    return suspect.kind == Suspect::Kind::link && is_held_up(suspect.id);
   };
-  // Where many links are slow at once, the search may settle on their neighbours.
-  return c.is_queue || is_victim(c.finding.suspect) ||
-         std::ranges::any_of(c.finding.alternatives, is_victim);
+  // Where many links are slow at once, the search may settle on their neighbours or their switch.
+  if ((c.is_queue || !is_link(c)) && may_wait_at_pauses(c, ports)) return true;
+  return is_victim(c.finding.suspect) || std::ranges::any_of(c.finding.alternatives, is_victim);
+}
+
+// A lossless fabric passes a queue back to the links that feed it, each less than the one before.
+// Without pause counters, that tree is all that shows of it.
+void fold_back_pressure(std::vector<Case>& cases, const Ports& ports) {
+  const Router& router = *ports.table().router;
+  const auto is_queue = [&](const Case& c) {
+    const Suspect& suspect = c.finding.suspect;
+    if (!c.convicts() || c.finding.cause != Cause::congestion || !c.finding.added_delay_us)
+      return false;
+    return suspect.kind == Suspect::Kind::network_switch ||
+           (is_link(c) && !counts_pauses(ports.at_tail(suspect.id)));
+  };
+  const auto feeds = [&](const Case& c, const Case& next) {
+    const Suspect& from = c.finding.suspect;
+    const Suspect& to = next.finding.suspect;
+    const NodeId end = is_link(c) ? router.head(from.id) : from.id;
+    const auto starts_there = [&](const Suspect& s) {
+      return (s.kind == Suspect::Kind::link ? router.tail(s.id) : s.id) == end;
+    };
+    return next.finding.added_delay_us > c.finding.added_delay_us && !router.is_nic(end) &&
+           !from.is_reverse_of(to) &&
+           (starts_there(to) || std::ranges::any_of(next.finding.alternatives, starts_there));
+  };
+  std::vector<size_t> queues;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (is_queue(cases[i])) queues.push_back(i);
+  }
+  std::ranges::stable_sort(queues, std::greater(),
+                           [&](size_t i) { return cases[i].finding.added_delay_us; });
+  std::map<size_t, size_t> roots;
+  std::map<size_t, std::vector<std::string>> victims;  // by root
+  for (const size_t i : queues) {
+    const auto next =
+        std::ranges::find_if(queues, [&](size_t j) { return feeds(cases[i], cases[j]); });
+    roots[i] = next == queues.end() ? i : roots[*next];
+    if (roots[i] != i) victims[roots[i]].push_back(cases[i].finding.suspect.label());
+  }
+  for (const auto& [root, labels] : victims) {
+    cases[root].finding.evidence.push_back(
+        "queues also stand on the way to it, as when pause frames spread: " + list_some(labels, 4));
+  }
+  for (auto entry = roots.rbegin(); entry != roots.rend(); ++entry) {
+    if (entry->first != entry->second)
+      cases.erase(cases.begin() + static_cast<ptrdiff_t>(entry->first));
+  }
+}
+
+// Each direction brings its own alternatives, such as the parallel links of an untraced hop.
+void join_directions(Finding& finding, const Finding& back) {
+  std::vector<Suspect> all{finding.suspect, back.suspect};
+  for (const Finding* side : {&std::as_const(finding), &back}) {
+    for (const Suspect& other : side->alternatives) {
+      const auto is_it = [&](const Suspect& held) { return is_same(held, other); };
+      if (std::ranges::none_of(all, is_it)) all.push_back(other);
+    }
+  }
+  double total = 0;
+  for (const Suspect& suspect : all) total += suspect.probability;
+  for (Suspect& suspect : all) suspect.probability *= finding.confidence / total;
+  finding.suspect = all.front();
+  finding.alternatives.assign(all.begin() + 1, all.end());
 }
 
 size_t shared_flows(const Case& a, const Case& b) {
@@ -178,8 +260,13 @@ void drop_illusions(std::vector<Case>& cases, const FlowTable& table,
       return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
              std::abs(steady_delay(other) - delay) < 0.5;
     };
-    if (cable.offset_us[kSmall] + delay <= cable.ceiling_us &&
-        std::ranges::any_of(cases, mirrors)) {
+    // Where every uplink of a leaf is long, round trips put the whole length in either direction.
+    // That is believed of a fabric that has other long cables.
+    const auto is_as_long = [&](const auto& other) { return other.offset_us[kSmall] > delay / 4; };
+    const bool is_unsplit = c.finding.names_one_cable() && !c.finding.direction_is_known() &&
+                            std::ranges::any_of(cables.all(), is_as_long);
+    const double room = cable.ceiling_us - cable.offset_us[kSmall];
+    if (is_unsplit ? delay / 2 <= room : delay <= room && std::ranges::any_of(cases, mirrors)) {
       long_cables.push_back(c.finding.suspect.id);
     }
   }
@@ -198,6 +285,8 @@ void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
            is_pause_victim(c, cause, ports);
   });
 
+  fold_back_pressure(cases, ports);
+
   // A cable goes down in both directions, and negotiates one rate for both.
   const auto is_of_cable = [](const Case& c) {
     return c.convicts() &&
@@ -212,8 +301,7 @@ void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
         });
     if (twin == cases.end()) continue;
     Finding& finding = cases[i].finding;
-    finding.alternatives = {twin->finding.suspect};
-    finding.suspect.probability = finding.alternatives[0].probability = finding.confidence / 2;
+    join_directions(finding, twin->finding);
     std::erase_if(finding.evidence,
                   [](const std::string& line) { return line.starts_with("the other way"); });
     cases[i].flows.insert(cases[i].flows.end(), twin->flows.begin(), twin->flows.end());

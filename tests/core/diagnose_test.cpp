@@ -173,11 +173,11 @@ TEST_F(Diagnose, BothDirectionsOfOneCableAreTwoFindings) {
   EXPECT_EQ(groups_of(fabric.check()), exactly({uplink, back}));
 }
 
-TEST_F(Diagnose, ASlowHostIsNotItsCable) {
+TEST_F(Diagnose, ASlowNicIsNotItsCable) {
   fabric.faults = {{host_link, {.delay_us = 5}}, {{"gpu3/nic0", "gpu3/nic0"}, {.delay_us = 5}}};
   const Verdict verdict = fabric.check();
   ASSERT_EQ(groups_of(verdict), one({"NIC gpu3/nic0"}));
-  EXPECT_EQ(verdict.findings[0].cause, Cause::slow_host);
+  EXPECT_EQ(verdict.findings[0].cause, Cause::added_delay);
 }
 
 TEST_F(Diagnose, ASlowResponderBlamesNoLink) {

@@ -1,0 +1,59 @@
+// The core's verdicts on simulated troubles that are easily taken for something else.
+#include <gmock/gmock.h>
+
+#include "core/diagnose.hpp"
+#include "sim/score.hpp"
+#include "sim/simulation.hpp"
+
+namespace graylink::sim {
+namespace {
+
+struct Outcome {
+  std::vector<Finding> findings;
+  Score scored;
+};
+
+Outcome judge(Scenario scenario, std::initializer_list<std::string_view> faults) {
+  scenario.fabric.shape = "leaf-spine:4x2";
+  scenario.seconds = 6;
+  for (const std::string_view fault : faults) scenario.faults.push_back(parse_fault(fault));
+  Simulation simulation(scenario);
+  Evidence evidence;
+  simulation.run([&](const Record& record, size_t /*flow*/) { evidence.add(record); });
+  Outcome outcome{diagnose(evidence, simulation.fabric().topology).findings};
+  outcome.scored = score(outcome.findings, simulation.truth());
+  return outcome;
+}
+
+auto has_cause(Cause cause) {
+  return testing::Field(&Finding::cause, cause);
+}
+
+TEST(Verdicts, ASlowNicIsItsHostOnlyIfTheStampsIncludeTheHost) {
+  EXPECT_THAT(judge({}, {"nic-delay:100us"}).findings,
+              testing::ElementsAre(has_cause(Cause::added_delay)));
+  EXPECT_THAT(judge({.software_clock = true}, {"nic-delay:100us"}).findings,
+              testing::ElementsAre(has_cause(Cause::slow_host)));
+}
+
+TEST(Verdicts, AnUntracedFlapKeepsItsParallelCablesAsAlternatives) {
+  for (uint64_t seed = 1; seed <= 4; ++seed) {
+    const Outcome outcome = judge({.paths = Paths::none, .seed = seed}, {"flap@1s"});
+    EXPECT_NE(outcome.scored.faults.at(0).match, Match::none) << seed;
+    EXPECT_FALSE(outcome.scored.blames_healthy()) << seed;
+  }
+}
+
+TEST(Verdicts, APauseStormWithoutCountersIsOneQueueAndNotATreeOfThem) {
+  EXPECT_THAT(judge({.seed = 2}, {"pause-storm:500us"}).findings,
+              testing::ElementsAre(has_cause(Cause::congestion)));
+}
+
+TEST(Verdicts, APauseStormDoesNotHideAnIncastElsewhere) {
+  const Outcome outcome = judge({.counters = true}, {"pause-storm:200us", "incast:200us"});
+  EXPECT_THAT(outcome.findings, testing::UnorderedElementsAre(has_cause(Cause::pause_storm),
+                                                              has_cause(Cause::congestion)));
+}
+
+}  // namespace
+}  // namespace graylink::sim
