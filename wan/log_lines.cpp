@@ -176,8 +176,11 @@ std::optional<Transfer> LogLines::transfer_of(Values values) const {
 std::optional<Transfer> LogLines::read(std::string_view line, uint64_t offset) {
   if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
   const std::string_view content = trim(line);
-  if (content.find_first_not_of(",;\t\" ") == std::string_view::npos || content.starts_with('#') ||
-      is_paste_trailer(content)) {
+  // A row of data may begin like a comment, or end like a prompt.
+  const bool may_be_row =
+      std::ranges::count(line, delimiter_) + 1 >= std::max<ptrdiff_t>(2, std::ssize(header_));
+  if (content.find_first_not_of(",;\t\" ") == std::string_view::npos ||
+      (!may_be_row && (content.starts_with('#') || is_paste_trailer(content)))) {
     return std::nullopt;
   }
   const bool is_json = content.starts_with('{');
