@@ -9,6 +9,8 @@ source "$JOB/job.sh"
 cd "$project"
 ulimit -l unlimited -n 65536 # RDMA pins the memory that it registers
 
+: >"$JOB/started"
+
 # The command gets pipes, which unlike files and ports can be reopened as /dev/stdout and so on.
 exec 3< <(exec cat /dev/vport*)
 exec 4> >(exec cat >>"$JOB/stdout")

@@ -3,6 +3,7 @@
 #
 #   job.sh            paths, environment and command, for init and guest.sh to source
 #   stdout, stderr    appended to by the guest, followed from here
+#   started           made by the guest just before it runs the command
 #   status            the command's exit status; absent if the guest never got that far
 #   console, qemu     what the kernel and QEMU printed, shown only when something goes wrong
 
@@ -20,19 +21,13 @@ run_job() {
 
     # The guest has no terminal, and must not take keystrokes from ours.
     [[ -e /dev/fd/0 && ! -t 0 ]] || exec </dev/null
-    local share=local,security_model=none,multidevs=remap
-    exec_qemu "$accelerator" "$time_limit" "$SCRATCH/console" '' \
-        -virtfs "$share,mount_tag=host,path=/,readonly=on" \
-        -virtfs "$share,mount_tag=build,path=${build//,/,,}" \
-        -virtfs "$share,mount_tag=job,path=${SCRATCH//,/,,}" \
-        -chardev stdio,id=stdin,signal=off -device virtio-serial \
-        -device virtserialport,chardev=stdin <&0 &>"$SCRATCH/qemu" &
-    local qemu=$! qemu_status=0
-
-    follow "$SCRATCH/stdout" "$qemu" &
-    follow "$SCRATCH/stderr" "$qemu" >&2 &
-    wait "$qemu" || qemu_status=$?
-    wait
+    # Emulated CPUs now and then trip over the kernel as it patches its own code.
+    local attempt qemu_status
+    for attempt in 1 2 3; do
+        boot "$accelerator" "$time_limit" "$build"
+        if [[ -e $SCRATCH/started ]] || ! grep -q 'int3: ' "$SCRATCH/console"; then break; fi
+        ((attempt == 3)) || : >"$SCRATCH/console"
+    done
 
     [[ ! -s $SCRATCH/status ]] || exit "$(<"$SCRATCH/status")"
     [[ ! -e $SCRATCH/unread ]] || exit 141 # as if by SIGPIPE
@@ -40,6 +35,26 @@ run_job() {
         FAILURE_STATUS=124 die_with_console "timed out after $time_limit (see --timeout)"
     fi
     die_with_console "the virtual machine stopped before the command finished"
+}
+
+# boot ACCELERATOR TIME_LIMIT BUILD_DIR
+# Runs the guest to its end, and sets qemu_status.
+boot() {
+    local accelerator=$1 time_limit=$2 build=$3
+    local share=local,security_model=none,multidevs=remap
+    exec_qemu "$accelerator" "$time_limit" "$SCRATCH/console" '' \
+        -virtfs "$share,mount_tag=host,path=/,readonly=on" \
+        -virtfs "$share,mount_tag=build,path=${build//,/,,}" \
+        -virtfs "$share,mount_tag=job,path=${SCRATCH//,/,,}" \
+        -chardev stdio,id=stdin,signal=off -device virtio-serial \
+        -device virtserialport,chardev=stdin <&0 &>"$SCRATCH/qemu" &
+    local qemu=$!
+    qemu_status=0
+
+    follow "$SCRATCH/stdout" "$qemu" &
+    follow "$SCRATCH/stderr" "$qemu" >&2 &
+    wait "$qemu" || qemu_status=$?
+    wait
 }
 
 # describe_job BUILD_DIR CMD...
