@@ -70,7 +70,7 @@ export function stackedView(series, width) {
         level(share * top, "rule"),
         svg(
           "text",
-          { x: LEFT - 8, y: y(share * top) + 4, "text-anchor": "end" },
+          { x: LEFT - 8, y: y(share * top) + 4, class: "rate" },
           rate(share * top),
         ),
       ]),
