@@ -1,12 +1,16 @@
 # shellcheck shell=bash
-# Runs perftest between two hosts.
+# Runs perftest between two hosts, or a workload on all of them.
 
 declare -A PERFTESTS=([bw]=ib_write_bw [lat]=ib_send_lat)
 
 # traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
 command_traffic() {
+    if [[ ${1-} == allreduce || ${1-} == kv ]]; then
+        run_workload "$@"
+        return
+    fi
     local program=${PERFTESTS[${1:-none}]-}
-    [[ $program ]] || die_usage "traffic takes bw or lat, not '${1-}'"
+    [[ $program ]] || die_usage "traffic takes bw, lat, allreduce or kv, not '${1-}'"
     require_testbed traffic "$@"
     require_programs "$program"
     shift
@@ -29,6 +33,45 @@ command_traffic() {
     ! firewall_was_opened || loopback=private
     make_scratch
     run_perftest "$loopback" 0 "$from" "$to" "$program" "${flags[@]}"
+}
+
+# run_workload allreduce|kv [OPTION VALUE]...
+# Starts a rank on each host, and ends them all if one fails.
+run_workload() {
+    local workload=$1 program=$PROJECT/build/graylink-workload
+    require_testbed traffic "$@"
+    [[ -x $program ]] || die "cannot find $program" "Run scripts/build.sh."
+    shift
+
+    local duration=10 channels=4 qps=2 size=2048 seed=1 straggler='' nap=20
+    [[ $workload == allreduce ]] || size=8192
+    while (($#)); do
+        case $workload:$1 in
+            *:--*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
+            *:--duration) duration=${2-} && duration=${duration%s} && check_count "$1" "$duration" 1 9999 ;;
+            allreduce:--channels) check_count "$1" "${2-}" 1 16 && channels=$2 ;;
+            *:--qps) check_count "$1" "${2-}" 1 8 && qps=$2 ;;
+            *:--kib) check_count "$1" "${2-}" 1 1024 && size=$(($2 * 1024)) ;;
+            *:--seed) check_count "$1" "${2-}" 1 9999 && seed=$2 ;;
+            *:--straggler) straggler=$(find_node "${2-}") ;;
+            *:--sleep) nap=${2-} && nap=${nap%ms} && check_count "$1" "$nap" 1 999 ;;
+            *) die_usage "traffic $workload has no option $1" ;;
+        esac
+        shift 2
+    done
+    [[ -z $straggler ]] || is_nic "$straggler" || die_usage "a straggler is a host, not a switch"
+
+    make_scratch
+    local rank nic
+    for rank in "${!NICS[@]}"; do
+        nic=${NICS[rank]}
+        "$program" "workload=$workload" "rank=$rank" "ranks=${#NICS[@]}" "device=${DEVICE[$nic]}" \
+            "meet=$SCRATCH" "duration=$duration" "channels=$channels" "qps=$qps" "size=$size" \
+            "seed=$seed" "nap=$([[ $nic == "$straggler" ]] && echo "$nap" || echo 0)" &
+    done
+    for nic in "${NICS[@]}"; do
+        wait -n || die "a rank of the $workload workload failed"
+    done
 }
 
 # wait_until SECONDS CMD...
