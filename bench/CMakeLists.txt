@@ -30,3 +30,5 @@ set_target_properties(trace_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAY
 # The tracer's tests run it in the VM, where a sanitized program is too slow to start.
 add_executable(rdma_misuse ../tests/tracer/misuse/main.cpp)
 target_link_libraries(rdma_misuse PRIVATE PkgConfig::ibverbs Threads::Threads)
+
+add_subdirectory(../tests/sampler/programs stand-ins)

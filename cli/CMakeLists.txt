@@ -21,6 +21,7 @@ add_library(graylink_cli STATIC
   inputs.cpp
   parser.cpp
   report.cpp
+  sample.cpp
   service_options.cpp
   silence.cpp
   simulate.cpp
@@ -38,4 +39,5 @@ set_source_files_properties(parser.cpp PROPERTIES
 
 add_executable(graylink main.cpp)
 target_link_libraries(graylink PRIVATE graylink_cli)
+add_dependencies(graylink graylink-sampler nccl-profiler-graylink)
 set_target_properties(graylink PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -15,19 +15,21 @@ class Diagnose final : public Command {
     return {
         .name = "diagnose",
         .summary = "Give a verdict on recorded observations and packet captures",
-        .options = {{"FILE", "", "Observations or captures, gzipped or not; - is standard input",
-                     &files_, true},
-                    {"--topology", "FILE", "The fabric's cabling; repeat to merge several",
-                     &topologies_},
-                    places_.option(),
-                    {"--json", "", "Print the verdict as JSON", &json_},
-                    html_.option()},
+        .options =
+            {{"FILE", "",
+              "Observations, captures, samples or NCCL's logs, gzipped or not; - is standard input",
+              &files_, true},
+             {"--topology", "FILE", "The fabric's cabling; repeat to merge several", &topologies_},
+             places_.option(),
+             {"--json", "", "Print the verdict as JSON", &json_},
+             html_.option()},
         .footer = std::string(kVerdictStatusHelp) + R"(
 
 Examples:
   graylink diagnose run.jsonl
   graylink diagnose --topology fabric.json --json gpu*.jsonl.gz
-  graylink diagnose --topology fabric.json paths.jsonl gpu*.pcap)"};
+  graylink diagnose --topology fabric.json paths.jsonl gpu*.pcap
+  graylink diagnose --topology fabric.json slurm-4211.out)"};
   }
 
   int run() override {

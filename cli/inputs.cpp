@@ -6,10 +6,12 @@
 #include "base/log.hpp"
 #include "cli/counter_dumps.hpp"
 #include "core/error.hpp"
+#include "core/jobs/nccl_log.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "core/topology/files.hpp"
 #include "core/topology/reconcile.hpp"
+#include "service/jobs/sample_file.hpp"
 #include "xdp/capture_file.hpp"
 #include "xdp/observations.hpp"
 #include "xdp/read_capture.hpp"
@@ -79,6 +81,44 @@ void add_captures(const std::vector<xdp::Traffic>& captures,
   for (const std::string& caveat : testimony.caveats) evidence.note(caveat);
 }
 
+std::vector<Record> read_samples(InputFile& file) {
+  std::string bytes(service::SampleImage::kMaxBytes, '\0');
+  bytes.resize(file.sgetn(bytes.data(), std::ssize(bytes)));
+  return service::read_sample_file(bytes, file.name());
+}
+
+void read_nccl_log(InputFile& file, NcclLogs& logs) {
+  LineReader lines(file, file.name());
+  if (logs.read(lines) == 0) log::info("{} tells of no failed completion", file.name());
+}
+
+// An InfiniBand QP names its peer by a LID, and a later file may be the one to say whose that is.
+class RecordFeed {
+ public:
+  explicit RecordFeed(Evidence& evidence) : evidence_(evidence) {}
+
+  void add(const Record& record) {
+    const auto* job = unbox<JobRecord>(record);
+    const auto* qp = job != nullptr ? std::get_if<QpReport>(&job->report) : nullptr;
+    if (qp == nullptr || !qp->lid) {
+      evidence_.add(record);
+      return;
+    }
+    JobRecord introduction{.process = job->process};
+    introduction.report = QpReport{qp->device, qp->qpn, qp->remote_qpn, qp->src, qp->dst, qp->lid};
+    evidence_.add(boxed(std::move(introduction)));
+    held_.push_back(record);
+  }
+
+  void finish() {
+    for (const Record& record : held_) evidence_.add(record);
+  }
+
+ private:
+  Evidence& evidence_;
+  std::vector<Record> held_;
+};
+
 }  // namespace
 
 Topology read_topologies(const std::vector<std::string>& paths, std::vector<std::string>* notes) {
@@ -123,19 +163,27 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   for (const std::string& path : topology_paths) add_topology(path, topologies);
   std::vector<xdp::Traffic> captures;
   std::vector<counters::DumpFile> dumps;
+  NcclLogs nccl_logs;
+  RecordFeed feed(evidence);
   for (const std::string& argument : paths) {
     const auto [host, path] = split_host(argument);
     InputFile file(path);
     if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {
       captures.push_back(xdp::read_capture(file));
+    } else if (service::looks_like_samples(file.peek(InputFile::kBufferBytes))) {
+      for (const Record& record : read_samples(file)) feed.add(record);
+    } else if (looks_like_nccl_log(file.peek(InputFile::kBufferBytes))) {
+      read_nccl_log(file, nccl_logs);
     } else if (counters::looks_like_dump(file.peek(InputFile::kBufferBytes))) {
       dumps.push_back(read_dump_file(file, host));
     } else if (looks_like_topology(file.peek(InputFile::kBufferBytes))) {
       add_topology(file, host, topologies);
     } else {
-      read_record_file(file, [&](const Record& record) { evidence.add(record); });
+      read_record_file(file, [&](const Record& record) { feed.add(record); });
     }
   }
+  feed.finish();
+  for (const Record& record : nccl_logs.records()) evidence.add(record);
   MergedTopology merged = std::move(topologies).merge(TopologyFiles::Purpose::diagnosis);
   for (const std::string& note : notes_on(merged)) evidence.note(note);
   for (const Record& record : records_of(std::move(dumps), merged.topology)) evidence.add(record);

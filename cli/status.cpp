@@ -90,6 +90,23 @@ void write_status(const Json& verdict, Page& page) {
       Tone::faint);
 }
 
+void write_job(const Json& verdict, Page& page) {
+  const Json& is_network = verdict.at("is_network");
+  const Tone known_tone = is_network == true ? Tone::bad : Tone::good;
+  page.line(verdict.value("answer", ""), is_network.is_null() ? Tone::warning : known_tone);
+  size_t shown = 0;
+  for (const Json& finding : verdict.at("findings"))
+    write_finding(finding, ++shown <= kMostDetailed, page);
+  for (const std::string note : verdict.at("notes")) page.item("", note);
+  if (!verdict.at("unseen").empty()) page.heading("What could not be seen");
+  for (const std::string gap : verdict.at("unseen")) page.item("  - ", gap);
+  if (!verdict.contains("job")) return;
+  const Json& job = verdict.at("job");
+  page.line(fmt::format("At {}: {} on {}.", local_time(verdict.at("t")),
+                        count_of(job.at("qps"), "QP"), list_some(job.at("hosts"), 6)),
+            Tone::faint);
+}
+
 class Status final : public Command {
  public:
   Usage usage() override {
@@ -97,6 +114,7 @@ class Status final : public Command {
         {"--json", "", "Print the verdict as JSON", &json_},
         {"--at", "TIME", "Ask about the past: 90m, 2025-03-01T14:30:00Z or Unix seconds", &at_},
         {"--host,--name", "HOST", "Ask about one host and its cables", &host_},
+        {"--job", "ID", "Is it the network, for this Slurm job, pod or workflow?", &job_},
         {"--prolog", "", "Fail only for a confident fault in this host or its cables", &prolog_},
     };
     hub_.add_to(options);
@@ -110,6 +128,7 @@ two seconds. The host is --host, else $SLURMD_NODENAME, else this one.
 Examples:
   graylink status --hub http://hub.example.com:9477 --token-file read-token
   graylink status --at 2h --host gpu17
+  graylink status --job 4211
   graylink status --prolog)"};
   }
 
@@ -118,6 +137,9 @@ Examples:
     std::string target = "/api/v1/verdict?";
     if (!at_.empty()) target += fmt::format("at={:.3f}&", parse_time(at_));
     if (!host_.empty()) target += "host=" + service::url_escaped(host_) + "&";
+    if (!job_.empty() && !(at_ + host_).empty())
+      throw Error("--job is about all of a job's hosts, now; leave out --at and --host");
+    if (!job_.empty()) target += "job=" + service::url_escaped(job_) + "&";
     target.pop_back();
     const std::string body = hub_.ask("GET", target, "", kTimeout);
     try {
@@ -131,7 +153,7 @@ Examples:
   int print(const Json& verdict) const {
     const std::string status = verdict.at("status");
     Page page = Page::for_stdout();
-    if (!json_) write_status(verdict, page);
+    if (!json_) (job_.empty() ? write_status : write_job)(verdict, page);
     fmt::print("{}", json_ ? dump(verdict, 2) + "\n" : page.text());
     if (status == "healthy") return kExitOk;
     return status == "degraded" ? kExitFindings : kExitUnknown;
@@ -163,6 +185,7 @@ Examples:
   HubLinkOptions hub_;
   std::string at_;
   std::string host_;
+  std::string job_;
   bool json_ = false;
   bool prolog_ = false;
 };

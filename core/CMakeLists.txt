@@ -26,6 +26,13 @@ add_library(graylink_core STATIC
   inference/loss_model.cpp
   inference/screen.cpp
   inference/search.cpp
+  jobs/job_cases.cpp
+  jobs/job_log.cpp
+  jobs/job_map.cpp
+  jobs/job_record.cpp
+  jobs/job_summary.cpp
+  jobs/nccl_log.cpp
+  jobs/stragglers.cpp
   json_reader.cpp
   judge/cases.cpp
   judge/causes.cpp

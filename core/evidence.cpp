@@ -43,6 +43,8 @@ void Evidence::add(const Record& record) {
     add_observation(*observation);
   } else if (const auto* port = std::get_if<PortRecord>(&record)) {
     add_port(*port);
+  } else if (const auto* job = unbox<JobRecord>(record)) {
+    for (const Observation& told : logs_->jobs.add(*job, now_)) add_observation(told);
   } else if (const auto* nic = std::get_if<NicRecord>(&record)) {
     add_nic(*nic);
   } else if (const auto* traced = unbox<DriverRecord>(record)) {

@@ -30,6 +30,7 @@ struct Flow {
   NodeId dst = 0;
   uint32_t tuple = 0;  // shared with the flows of the same 5-tuple at further sizes
   int32_t tclass = 0;
+  uint8_t manner = 0;  // of a job's completions, as JobLog::Cohort has it; 0 for packets
   BySize<uint32_t> bytes{};
   BySize<uint32_t> source{kNone, kNone};  // among the evidence's flows
   bool round_trip = false;

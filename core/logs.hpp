@@ -2,6 +2,7 @@
 
 #include "core/circuits/circuit_log.hpp"
 #include "core/driver/driver_log.hpp"
+#include "core/jobs/job_log.hpp"
 
 namespace graylink {
 
@@ -9,6 +10,7 @@ namespace graylink {
 struct Logs {
   DriverLog drivers;
   CircuitLog circuits;
+  JobLog jobs;
 };
 
 }  // namespace graylink

@@ -91,6 +91,10 @@ class Monitor::Impl {
     return update;
   }
 
+  std::vector<JobSummary> jobs(const Verdict& verdict) const {
+    return summarise_jobs(evidence_, view_->placement.table(), verdict);
+  }
+
   std::vector<CableHistory> history() const {
     absl::flat_hash_map<std::string, CableHistory> known = remembered_;
     const auto cables =
@@ -252,6 +256,10 @@ void Monitor::excuse(std::span<const std::string> nics, double since) {
 
 Monitor::Update Monitor::update(double now) {
   return impl_->update(now);
+}
+
+std::vector<JobSummary> Monitor::jobs(const Verdict& verdict) const {
+  return impl_->jobs(verdict);
 }
 
 std::vector<CableHistory> Monitor::history() const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/jobs/job_summary.hpp"
 #include "core/tally.hpp"
 #include "core/verdict.hpp"
 
@@ -58,6 +59,9 @@ class Monitor {
 
   // Meant to be called about once a second.
   Update update(double now);
+
+  // How each job fares under the verdict of the latest update.
+  std::vector<JobSummary> jobs(const Verdict& verdict) const;
 
   std::vector<CableHistory> history() const;
   void restore(std::span<const CableHistory> history);

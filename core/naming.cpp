@@ -31,8 +31,8 @@ bool Naming::introduce(const NicRecord& record, const Topology& fabric, Topology
         {.name = name, .host = nic.host, .guid = nic.guid, .addresses = {nic.ip}});
   }
   claimed_.insert(*id);
-  for (const std::string& key : {name_key(name), name_key(nic.ip)}) {
-    if (key.empty()) continue;
+  for (const std::string& key : {name_key(name), name_key(nic.ip), name_key(nic.default_name())}) {
+    if (key.empty() || key.ends_with('/')) continue;
     if (const auto answer = answered_.find(key);
         answer != answered_.end() && answer->second != *id) {
       return false;

@@ -6,6 +6,7 @@
 
 #include "core/discovery.hpp"
 #include "core/error.hpp"
+#include "core/jobs/job_log.hpp"
 #include "core/naming.hpp"
 #include "core/strays.hpp"
 #include "core/text.hpp"
@@ -287,15 +288,17 @@ class Placement::Impl {
     const auto tuple = tuples_.try_emplace(
         {src, dst, has_port ? key.sport : key.flow_label, has_port ? kNoPath : key.path},
         tuples_.size());
+    const auto manner = static_cast<uint8_t>(std::max(key.flow_label, 0) >> kFlowLabelBits);
     table.flows.push_back({.kind = key.kind,
                            .src = src,
                            .dst = dst,
                            .tuple = tuple.first->second,
                            .tclass = key.tclass,
+                           .manner = manner,
                            .round_trip = is_probe,
                            .forward = *forward,
                            .back = *back});
-    if (is_probe) {
+    if (is_probe && manner == 0) {
       table.hosts[table.host_of[src]].probes = true;
       table.hosts[table.host_of[dst]].answers = true;
     }

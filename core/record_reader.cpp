@@ -1,6 +1,8 @@
 #include "core/circuits/circuit_record.hpp"
 #include "core/driver/driver_record.hpp"
+#include "core/jobs/job_record.hpp"
 #include "core/json_reader.hpp"
+#include "core/path_json.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "core/topology_json.hpp"
@@ -16,18 +18,6 @@ Hop read_hop(const JsonValue& hop) {
   if (hop.is_null()) return {};
   if (!hop.is_object()) return {.name = hop.name()};
   return {.name = hop.name_at("switch"), .port = hop.name_at("port")};
-}
-
-std::optional<Path> path_at(const JsonValue& json, std::string_view key) {
-  const auto list = json.find(key);
-  if (!list) return std::nullopt;
-  Path path;
-  for (const JsonValue& hop : list->items()) {
-    if (path.size() == kMaxPathHops)
-      list->refuse(fmt::format("give at most {} hops", kMaxPathHops));
-    path.push_back(read_hop(hop));
-  }
-  return path;
 }
 
 // A list of samples, or one. They may be negative, as differences of software stamps can be.
@@ -99,9 +89,22 @@ bool mentions_a_field(std::string_view line) {
 
 }  // namespace
 
+std::optional<Path> path_at(const JsonValue& json, std::string_view key) {
+  const auto list = json.find(key);
+  if (!list) return std::nullopt;
+  Path path;
+  for (const JsonValue& hop : list->items()) {
+    if (path.size() == kMaxPathHops)
+      list->refuse(fmt::format("give at most {} hops", kMaxPathHops));
+    path.push_back(read_hop(hop));
+  }
+  return path;
+}
+
 Record read_record(const JsonValue& json) {
   const std::string kind = name_key(json.name_at("kind"));
   if (kind.empty() || kind == "flow") return read_observation(json, Observation::Kind::flow);
+  if (is_job_kind(kind)) return read_job_record(json, kind);
   if (kind == "probe") return read_observation(json, Observation::Kind::probe);
   if (kind == "counters") return read_port_record(json);
   if (kind == "circuit") return std::make_shared<const CircuitRecord>(read_circuit_record(json));

@@ -1,11 +1,12 @@
 #include "core/circuits/circuit_record.hpp"
 #include "core/driver/driver_record.hpp"
+#include "core/jobs/job_record.hpp"
 #include "core/json_writer.hpp"
+#include "core/path_json.hpp"
 #include "core/record_json.hpp"
 #include "core/topology_json.hpp"
 
 namespace graylink {
-namespace {
 
 void set_path(Json& json, const char* key, const std::optional<Path>& path) {
   if (!path) return;
@@ -20,6 +21,8 @@ void set_path(Json& json, const char* key, const std::optional<Path>& path) {
     }
   }
 }
+
+namespace {
 
 Json json_of(const Observation& o) {
   Json json;

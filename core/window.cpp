@@ -60,7 +60,7 @@ void Window::excuse_silent_agents() {
   for (size_t id = 0; id < tallies_.size(); ++id) {
     const Flow& flow = table_.flows[id];
     const auto& [small, large] = tallies_[id];
-    if (!flow.is_probe() || (small.empty() && large.empty())) continue;
+    if (!flow.is_probe() || flow.manner != 0 || (small.empty() && large.empty())) continue;
     hosts[table_.host_of[flow.src]].reported = true;
     Activity& responder = hosts[table_.host_of[flow.dst]];
     responder.asked += small.sent + large.sent;

@@ -42,6 +42,9 @@ Usage: $0 COMMAND [ARG]...
   verify                     prove that RoCE crosses the cables and is delivered
   traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
                              run ib_write_bw or ib_send_lat
+  traffic allreduce|kv [--duration 10s] [--qps N] [--kib N] [--channels N] [--seed N]
+      [--straggler HOST [--sleep 20ms]]
+                             run a ring all-reduce, or KV-cache transfers, on every host
   fault FROM TO delay 2ms | loss 1% | rate 8mbit | clear
                              impair one direction of one cable
   fault FROM TO large ...    the same, for frames of over $LARGE_FRAME_BYTES bytes only

@@ -40,6 +40,13 @@ add_library(graylink_service STATIC
   hub/silences.cpp
   hub/webhook.cpp
   hub/writer.cpp
+  jobs/host_ports.cpp
+  jobs/job_collector.cpp
+  jobs/job_document.cpp
+  jobs/job_sensor.cpp
+  jobs/job_tracer.cpp
+  jobs/kernel_qps.cpp
+  jobs/sample_file.cpp
   launcher.cpp
   plan_draft.cpp
   probe_plan.cpp
@@ -52,7 +59,7 @@ add_library(graylink_service STATIC
   tracer/sensor.cpp)
 target_link_libraries(graylink_service
   PUBLIC graylink_counters graylink_http graylink_tracer graylink_verbs
-  PRIVATE absl::strings graylink_xdp SQLite::SQLite3 ZLIB::ZLIB)
+  PRIVATE absl::strings graylink_netlink graylink_xdp SQLite::SQLite3 ZLIB::ZLIB)
 set_source_files_properties(agent/agent.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

@@ -15,6 +15,9 @@ constexpr size_t kMostSampled = 2048;
 constexpr float kLeastTimedForSpread = 8;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
+// A job's transfers wait for each other in step, so even the fastest keep some of that wait.
+constexpr double kSpreadInTheFastest = 0.25;
+
 constexpr double kUsualOddShare = 0.01;
 constexpr double kLeastOddShare = 1e-4;
 constexpr double kMostOddShare = 0.05;
@@ -74,6 +77,7 @@ uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId lin
       std::bit_cast<uint32_t>(static_cast<float>(flow.bytes[size])) >> 21;
   uint64_t key = flow.forward.size() + flow.back.size();
   key = key << 11 | quarter_octave;
+  key = key << 8 | flow.manner;
   key = key << 9 | static_cast<uint32_t>(flow.tclass + 1);
   for (const bool flag : {flow.is_probe(), software_clock, untraced})
     key = key << 1 | (flag ? 1 : 0);
@@ -134,6 +138,10 @@ void DelayModel::weigh_samples(const Window& window) {
   const std::vector<Flow>& flows = window.table().flows;
   double largest = 0;
   size_t most_members = 0;
+  const auto are_packets = [&](const Peers& peers) {
+    return peers.members >= kLeastPeers && flows[trials_[peers.sample[0]].flow].manner == 0;
+  };
+  const bool has_packets = std::ranges::any_of(peers_, are_packets);
   for (Peers& peers : peers_) {
     if (peers.members < kLeastPeers) continue;
     const auto usual = [&](float Tally::* field, double share = 0.5) {
@@ -150,6 +158,8 @@ void DelayModel::weigh_samples(const Window& window) {
     peers.usual_spread = usual(&Tally::spread_us);
     peers.usual_responder = usual(&Tally::responder_us);
     peers.usual_prober = usual(&Tally::prober_us);
+    peers.sets_scale = !has_packets || are_packets(peers);
+    if (!peers.sets_scale) continue;
     largest = std::max<double>(largest, flows[trials_[peers.sample[0]].flow].bytes[peers.size]);
     if (peers.members <= most_members) continue;
     most_members = peers.members;
@@ -170,7 +180,9 @@ void DelayModel::weigh_samples(const Window& window) {
       // A host that is slow where it can be timed may be as slow where it cannot.
       const double slow_host = std::max({0.0, tally.responder_us - 2 * peers.usual_responder,
                                          tally.prober_us - 2 * peers.usual_prober});
-      term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host);
+      const double own_traffic = flows[trial.flow].manner != 0 ? kSpreadInTheFastest * spread : 0;
+      term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host +
+                                         own_traffic * own_traffic);
       trial.weight[size] = 1;
       trial.size_weight[size] = bytes == 0
                                     ? 1
@@ -376,7 +388,7 @@ void DelayModel::refresh() {
   std::vector<std::pair<double, size_t>> floors;
   size_t members = 0;
   for (const Peers& peers : peers_) {
-    if (peers.members < kLeastPeers) continue;
+    if (peers.members < kLeastPeers || !peers.sets_scale) continue;
     floors.emplace_back(floor_of(peers), peers.members);
     members += peers.members;
   }

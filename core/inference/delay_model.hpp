@@ -47,6 +47,7 @@ class DelayModel final : public Model {
   struct Peers {
     size_t size = 0;
     bool software_clock = false;
+    bool sets_scale = true;  // a job's transfers do only where no packets are timed
     size_t members = 0;
     std::vector<uint32_t> sample;  // enough of their trials to tell what is normal
     double round_trip = 0;

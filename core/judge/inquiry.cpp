@@ -9,6 +9,7 @@
 #include "core/advice.hpp"
 #include "core/counters/clues.hpp"
 #include "core/driver/driver_log.hpp"
+#include "core/jobs/job_cases.hpp"
 #include "core/judge/causes.hpp"
 #include "core/judge/hosts.hpp"
 #include "core/judge/sift.hpp"
@@ -185,6 +186,7 @@ std::vector<Case> Inquiry::conclude(const Window& latest, std::span<const Absenc
   });
   std::ranges::move(missing, std::back_inserter(cases));
   for (Case& c : cases) c.finding.next_steps = next_steps(*table_.fabric, c.finding);
+  jobs::add_cases(evidence_, table_, cases, notes_);
   std::ranges::stable_sort(cases, std::greater(), [](const Case& c) {
     return std::tuple(c.convicts(), family_of(c.finding.symptom) != Family::missing,
                       c.finding.cause != Cause::congestion, c.finding.confidence);

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
+#include "service/jobs/job_sensor.hpp"
 #include "service/tracer/sensor.hpp"
 #include "service/wan/sensor.hpp"
 
@@ -68,6 +69,7 @@ Sensors::Sensors(const AgentSettings& settings) : settings_(settings) {
   if (settings.counters) slots_.push_back({"counters", make_counter_sensor});
   if (settings.lldp && settings.hub && !find_lldpctl().empty())
     slots_.push_back({"lldp", make_lldp_sensor});
+  if (settings.jobs && settings.hub) slots_.push_back({"jobs", make_job_sensor});
   if (!settings.mirrors.empty()) slots_.push_back({"mirror", make_mirror_sensor});
   if (traces_syscalls(settings)) slots_.push_back({"syscalls", make_syscall_sensor});
   if (!settings.sites.empty()) slots_.push_back({"wan", make_wan_sensor});

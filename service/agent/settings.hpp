@@ -6,6 +6,7 @@
 
 #include "service/http.hpp"
 #include "verbs/ports.hpp"
+#include "verbs/sampler/layout.hpp"
 
 namespace graylink::service {
 
@@ -24,6 +25,8 @@ struct AgentSettings {
   bool drops = false;
   bool syscalls = true;
   std::vector<std::string> syscall_functions;  // more to watch for failure
+  bool jobs = true;
+  std::string samples = sampler::kAgentDirectory;
   std::vector<std::string> mirrors;  // interfaces
   std::string sites;                 // the file that turns the WAN's recorders on
   bool wan_hooks = true;

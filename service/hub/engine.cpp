@@ -256,7 +256,7 @@ void Engine::turn(bool last) {
 
   const auto snapshot = std::make_shared<const Snapshot>(
       Snapshot{view, find_culprits(*view, condemned_, parts_.settings.most_condemned), now.uptime,
-               accepted.batches});
+               accepted.batches, monitor_.jobs(*view->verdict)});
   condemned_.clear();
   for (const Culprit& culprit : snapshot->culprits) {
     if (culprit.condemned) condemned_.push_back(culprit.host);

@@ -24,6 +24,7 @@ struct Snapshot {
   std::vector<Culprit> culprits;
   double uptime = 0;
   uint64_t batches = 0;  // the posted batches that it takes into account
+  std::vector<JobSummary> jobs;
 };
 
 // The thread that runs the core: each second it takes in what has arrived, publishes a snapshot,

@@ -10,6 +10,7 @@
 #include "service/gzip.hpp"
 #include "service/hub/documents.hpp"
 #include "service/hub/history.hpp"
+#include "service/jobs/job_document.hpp"
 
 namespace graylink::service {
 namespace {
@@ -208,6 +209,13 @@ void Hub::post_observations(HttpRequest request, const Reply& reply) {
 }
 
 void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
+  if (const std::optional<std::string> job = request.parameter("job")) {
+    engine_.when_current([this, request, reply, id = *job](const auto& snapshot) {
+      defer(view_worker_, request, reply,
+            [=] { return json_response(job_json(*snapshot->view, snapshot->jobs, id)); });
+    });
+    return;
+  }
   const std::optional<std::string> host = request.parameter("host");
   if (const std::optional<double> at = time_in(request, "at")) {
     defer(store_worker_, request, reply, [this, host, t = *at, view = engine_.snapshot()->view] {

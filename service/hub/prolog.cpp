@@ -13,13 +13,15 @@ namespace {
 constexpr size_t kLeastCap = 2;
 constexpr size_t kHostsPerCondemned = 50;
 
-// A host that can run a prolog is not absent, and draining one does nothing for a busy link.
+// A host that can run a prolog is not absent, and draining one does nothing for a busy link, or
+// for one job's slow rank.
 bool is_grounds(const Finding& finding, const HubView& view) {
   const auto covers = [&](const SilenceView& silence) {
     return std::ranges::count(silence.findings, finding.id) > 0;
   };
   return finding.confidence >= kPrologConfidence && finding.symptom != Symptom::absent &&
-         finding.cause != Cause::congestion && std::ranges::none_of(view.silences, covers);
+         finding.symptom != Symptom::straggler && finding.cause != Cause::congestion &&
+         std::ranges::none_of(view.silences, covers);
 }
 
 // Those that would be at fault whichever of the suspects is.
