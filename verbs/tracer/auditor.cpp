@@ -1,6 +1,7 @@
 #include "verbs/tracer/auditor.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <deque>
 #include <ranges>
 #include <utility>
@@ -20,7 +21,7 @@ constexpr uint64_t kSecond = 1'000'000'000;
 // How long one event can explain another. A QP may retry for many seconds after its peer has left.
 constexpr uint64_t kMemory = 60 * kSecond;
 // Soft-RoCE gives its QPs up before it says that the port is down.
-constexpr uint64_t kPatience = kSecond;
+constexpr uint64_t kPatience = 2 * kSecond;
 constexpr size_t kMaxWaiting = 4096;
 
 // The two sides are not read at one instant, so a difference must show in this many dumps in a
@@ -50,6 +51,15 @@ std::vector<const Object*> living(const Believed& believed) {
     if (it.ended_by == 0) objects.push_back(&it);
   }
   return objects;
+}
+
+// Peers feel the loss of a QP or an MR. A stray PD or CQ after a cleanup harms nobody, and
+// librdmacm and perftest leave those.
+bool has_leaked(const Believed& believed) {
+  const std::vector<const Object*> left = living(believed);
+  const auto is_felt = [](const Object* it) { return it->type == kQp || it->type == kMr; };
+  return std::ranges::any_of(left, is_felt) ||
+         (!left.empty() && left.size() == believed.objects.size());
 }
 
 // A difference that has been seen, or reported, for one version of one belief.
@@ -191,8 +201,9 @@ class Auditor::Sweep {
 
   void say_when(const Difference& it, const Notice* exactly, DriverRecord& record) const {
     record.parted = now_.epoch.at(exactly != nullptr ? exactly->at_ns : it.first_ns);
+    record.t = std::max(record.t, record.parted);
     if (exactly == nullptr && it.agreed_ns != 0 && it.first_ns > it.agreed_ns)
-      record.parted_within_s = static_cast<double>((it.first_ns - it.agreed_ns) / 1'000'000) / 1e3;
+      record.parted_within_s = rounded_seconds(it.first_ns - it.agreed_ns);
   }
 
   DriverRecord record_of(const Object& object, const std::string& device) const {
@@ -274,6 +285,10 @@ class Auditor::Sweep {
     return facts;
   }
 
+  bool awaits_a_cause(const Explanation& why, uint64_t since_ns) const {
+    return why.kind == kUnexplained && !now_.is_last && since_ns + kPatience > now_.at_ns;
+  }
+
   // A hook saw the kernel do it, so it needs no dump to confirm it. False if it should wait.
   bool take_notice(const Notice& notice) {
     const std::string name = text_of(notice.device);
@@ -291,7 +306,7 @@ class Auditor::Sweep {
     const Explanation why =
         is_qp ? explain(facts_of_failure(notice.key.context, object, name, &notice))
               : explain_cq_overrun();
-    if (why.kind == kUnexplained && !now_.is_last && notice.at_ns + kPatience > now_.at_ns) {
+    if (awaits_a_cause(why, notice.at_ns)) {
       held_.emplace(name, notice.number);
       return false;
     }
@@ -337,18 +352,18 @@ class Auditor::Sweep {
     if (!went_back && (!has_failed(state) || has_failed(qp.state))) return;
     if (held_.contains({device.name, qp.number})) return;
     Difference& it = memory_.contexts[place.serial].differences[{qp.handle, "state"}];
-    if (!confirms(it, qp.changed_ns, kDumpsToDiffer)) return;
+    if (it.is_reported && it.changed_ns == qp.changed_ns) return;
+    const Explanation why =
+        went_back ? Explanation{"qp_state", Blame::driver,
+                                "The driver accepted a change of state that the QP does not have.",
+                                kReportTheDriver}
+                  : explain(facts_of_failure(place.serial, qp, device.name, nullptr));
+    const bool waits = awaits_a_cause(why, it.first_ns);
+    if (!confirms(it, qp.changed_ns, waits ? INT_MAX : kDumpsToDiffer)) return;
     DriverRecord& record = out_.records.emplace_back(record_of(qp, device.name));
+    why.add_to(record);
     record.kernel = state_name(state);
     say_when(it, nullptr, record);
-    if (went_back) {
-      Explanation{"qp_state", Blame::driver,
-                  "The driver accepted a change of state that the QP does not have.",
-                  kReportTheDriver}
-          .add_to(record);
-    } else {
-      explain(facts_of_failure(place.serial, qp, device.name, nullptr)).add_to(record);
-    }
   }
 
   // A QP that the kernel still calls ready, though its port or its address has gone.
@@ -477,6 +492,7 @@ class Auditor::Sweep {
         .add_to(record);
     record.kernel = "destroyed";
     record.parted = now_.epoch.at(context.ended_ns);
+    record.t = std::max(record.t, record.parted);
     record.informational = true;
   }
 
@@ -488,7 +504,7 @@ class Auditor::Sweep {
     // A device in another network namespace cannot be seen from here.
     if (context.is_settled || !context.device || check_device(believed, context)) return;
     if (context.ended_ns != 0) {
-      if (!living(believed).empty()) report_leak(believed, context);
+      if (has_leaked(believed)) report_leak(believed, context);
       context.is_settled = true;
       return;
     }

@@ -28,6 +28,12 @@ constexpr const char* kReportTheDriver =
     "Drain this host, keep its kernel log (`dmesg -T`), and send both it and this report to the "
     "NIC's vendor. `graylink trace --function` looks deeper into the driver.";
 
+// To the millisecond.
+inline double rounded_seconds(uint64_t ns) {
+  const uint64_t milliseconds = ns / 1'000'000;
+  return static_cast<double>(milliseconds) / 1e3;
+}
+
 // Turns the kernel's monotonic time into Unix seconds.
 struct Epoch {
   double seconds = 0;

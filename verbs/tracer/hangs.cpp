@@ -89,7 +89,7 @@ std::vector<std::pair<DriverRecord, uint32_t>> HangWatch::look(std::span<const T
                         .tid = thread.tid};
     record.program = program;
     record.verb = verb_name(call.verb);
-    record.seconds = static_cast<double>((now_ns - call.began_ns) / 1'000'000) / 1e3;
+    record.seconds = rounded_seconds(now_ns - call.began_ns);
     record.stack = stack;
     if (!stack.empty()) record.function = stack.front();
     record.recent = calls_before(thread.recent, call.began_ns);

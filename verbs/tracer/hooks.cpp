@@ -10,7 +10,7 @@
 #include "base/log.hpp"
 
 // The skeleton names the shared types without their namespace.
-using graylink::tracer::Totals;
+using graylink::tracer::Totals;  // NOLINT(misc-unused-using-decls)
 
 #include <tracer.skel.h>
 

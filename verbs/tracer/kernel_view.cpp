@@ -179,13 +179,13 @@ std::optional<KernelView> read_kernel_view(const std::set<GidSlot>& slots) {
   if (!view) return view;
   Owners owners;
   for (DeviceView& device : *view) {
+    read_ports(slots, device);  // first, so that its counters are from before a QP fails
     for (const Listing& listing : kListings) {
       device.is_whole &= dump(listing.command, device.index, [&](const Attributes& reply) {
         for (const Attributes& entry : reply.nest(listing.table).nests(listing.entry))
           add_resource(entry, listing, owners, device);
       });
     }
-    read_ports(slots, device);
     device.address = address_of(device.name);
   }
   return view;

@@ -9,8 +9,8 @@ void People::note(const Sighting& seen, uint64_t now_ns, bool is_in_a_call) {
   if (!is_new && (seen.program.empty() || known.short_name == seen.program)) return;
   known.short_name = seen.program;
   const auto own = is_in_a_call ? std::nullopt : identify_process(static_cast<int>(seen.pid));
-  // A zombie has a name, but no environment.
   known.identity = own.value_or(ProcessIdentity{.uid = seen.uid, .program = seen.program});
+  if (known.identity.program.empty()) known.identity.program = seen.program;  // it was exiting
   if (!own && !seen.program.empty()) known.identity.user = login_name(seen.uid);
   if (known.identity.job != JobIdentity() || seen.parent == 0) return;
   if (const auto parent = identify_process(static_cast<int>(seen.parent)))

@@ -67,4 +67,13 @@ void require_support() {
   if (!missing.empty()) throw Error("cannot trace RDMA calls: {}", missing);
 }
 
+Readiness check_readiness() {
+  try {
+    require_support();
+    return {"syscalls", true, {"`graylink trace` can explain RDMA calls that fail or hang"}};
+  } catch (const Error& error) {
+    return {"syscalls", false, {error.what()}};
+  }
+}
+
 }  // namespace graylink::tracer

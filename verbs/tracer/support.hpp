@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/readiness.hpp"
+
 // Whether this host and this process can trace at all.
 namespace graylink::tracer {
 
@@ -8,5 +10,7 @@ bool has_rdma_support();
 
 // Throws an Error that names everything that is missing.
 void require_support();
+
+Readiness check_readiness();
 
 }  // namespace graylink::tracer

@@ -1,6 +1,7 @@
 #include "verbs/tracer/tracer.hpp"
 
 #include <cstring>
+#include <fstream>
 #include <future>
 #include <numeric>
 #include <ranges>
@@ -48,7 +49,10 @@ Epoch present_epoch() {
 }
 
 bool has_exited(uint32_t pid, uint32_t tid) {
-  return access(fmt::format("/proc/{}/task/{}", pid, tid).c_str(), F_OK) != 0;
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/task/{}/stat", pid, tid)), status, '\0');
+  const size_t name_end = status.rfind(')');
+  return name_end == std::string::npos || status.compare(name_end, 3, ") Z") == 0;
 }
 
 template <class Message>
