@@ -48,7 +48,7 @@ void limit_locked_memory() {
        "give up locking memory");
 }
 
-// Registers a page that nothing fills until a line is read.
+// Has the kernel write its answer to a page that nothing fills until a line is read.
 void hang(Connection& it) {
   const int faults = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC));
   void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -57,7 +57,13 @@ void hang(Connection& it) {
   must(ioctl(faults, UFFDIO_API, &api) == 0 && ioctl(faults, UFFDIO_REGISTER, &range) == 0,
        "hold a page back");
   const std::jthread caller([&] {
-    if (ibv_mr* region = ibv_reg_mr(it.pd, page, 4096, Connection::kAccess)) ibv_dereg_mr(region);
+    const ib_uverbs_query_port query{.response = range.range.start, .port_num = 1};
+    std::array<char, sizeof(ib_uverbs_cmd_hdr) + sizeof query> call{};
+    const ib_uverbs_cmd_hdr header{IB_USER_VERBS_CMD_QUERY_PORT, call.size() / 4,
+                                   sizeof(ib_uverbs_query_port_resp) / 4};
+    std::memcpy(call.data(), &header, sizeof header);
+    std::memcpy(&call[sizeof header], &query, sizeof query);
+    must(write(it.context->cmd_fd, call.data(), call.size()) > 0, "query the port");
   });
   tell(0, 0);
   wait_for_a_line();
@@ -69,10 +75,6 @@ void exceed_limits(Connection& it) {
   ibv_qp_init_attr wanted{
       .send_cq = it.cq, .recv_cq = it.cq, .cap = {1 << 30, 1, 1, 1}, .qp_type = IBV_QPT_RC};
   must(ibv_create_qp(it.pd, &wanted) == nullptr, "create too long a QP");
-  it.spare = it.new_qp();
-  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT, .port_num = 1};
-  attributes.cap.max_send_wr = 1 << 30;
-  must(ibv_modify_qp(it.spare, &attributes, IBV_QP_CAP) != 0, "lengthen a QP");
   std::thread([&] {
     tell(0, ibv_create_cq(it.context, 1 << 30, nullptr, nullptr, 0) == nullptr ? errno : 0);
   }).join();
@@ -83,6 +85,7 @@ void drain(Connection& it) {
   ibv_qp_attr attributes{.qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1};
   must(ibv_modify_qp(it.sender, &attributes, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY) == 0,
        "drain");
+  it.post(IBV_WR_RDMA_WRITE);  // an idle QP does not notice that it has drained
   ibv_async_event event{};
   must(ibv_get_async_event(it.context, &event) == 0, "wait for the event");
   ibv_ack_async_event(&event);
