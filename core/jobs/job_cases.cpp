@@ -44,10 +44,10 @@ std::optional<double> slowdown_of(const Job& job, std::span<const Crossing> cros
 std::string describe(const Job& job, std::span<const Crossing> crossings,
                      std::optional<double> slowdown) {
   const auto sure = std::ranges::count(crossings, Crossing::yes);
-  const std::string qps = fmt::format(
-      "{} of the {} of {} {}", sure > 0 ? sure : std::ranges::count(crossings, Crossing::maybe),
-      count_of(job.qps.size(), "QP"), job_label(job.identity()),
-      sure > 0 ? "cross it" : "may cross it");
+  std::string qps = fmt::format("{} of the {} of {} {}",
+                                sure > 0 ? sure : std::ranges::count(crossings, Crossing::maybe),
+                                count_of(job.qps.size(), "QP"), job_label(job.identity()),
+                                sure > 0 ? "cross it" : "may cross it");
   if (!slowdown) return qps;
   if (*slowdown < kLeastSlowdown) return qps + ", and are no slower than the others";
   return fmt::format("{}, and their transfers take {:.1f} times as long from post to completion",

@@ -147,6 +147,22 @@ class AllReduce {
   std::vector<Ring> rings_;
 };
 
+// Returns this rank's connections to the other half, each with its rank in the first.
+std::vector<std::pair<int, int>> join_halves(const Plan& plan, Node& node) {
+  const int prefills = plan.ranks / 2;
+  std::vector<std::pair<int, int>> connections;
+  for (int qp = 0; qp < plan.qps; ++qp) {
+    for (int from = 0; from < prefills; ++from) {
+      for (int to = prefills; to < plan.ranks; ++to) {
+        if (plan.rank != from && plan.rank != to) continue;
+        const std::string name = fmt::format("kv{}-{}-{}", from, to, qp);
+        connections.emplace_back(node.add_connection(name, plan.rank == from ? to : from), from);
+      }
+    }
+  }
+  return connections;
+}
+
 // The first half of the ranks prefill, and send each cache to a decoding rank as a burst of blocks
 // of which only the last is signalled. The receiver checks it and answers.
 void transfer_caches(const Plan& plan) {
@@ -155,16 +171,7 @@ void transfer_caches(const Plan& plan) {
   const int prefills = plan.ranks / 2;
   const bool prefills_here = plan.rank < prefills;
   Node node = plan.open(static_cast<size_t>(kBlocks) * prefills);
-  std::vector<std::pair<int, int>> connections;  // each with its prefilling rank
-  for (int qp = 0; qp < plan.qps; ++qp) {
-    for (int from = 0; from < prefills; ++from) {
-      for (int to = prefills; to < plan.ranks; ++to) {
-        if (plan.rank != from && plan.rank != to) continue;
-        const std::string name = fmt::format("kv{}-{}-{}", from, to, qp);
-        connections.emplace_back(node.add_connection(name, prefills_here ? to : from), from);
-      }
-    }
-  }
+  const auto connections = join_halves(plan, node);
   node.connect(plan.ranks);
 
   const auto send = [&](int connection, size_t cache, uint32_t value) {

@@ -23,31 +23,39 @@ enum EventState : int {
   kSendWaitsForNetwork = 9,
 };
 
-// Only the leading members of each kind are declared.
+// Only the leading members of each kind of event are declared.
+struct Collective {
+  uint64_t sequence;
+  const char* function;
+};
+
+struct PointToPoint {
+  const char* function;
+};
+
+struct ProxyOp {
+  int pid;  // under PXN another process's, whose pointers mean nothing here
+  uint8_t channel;
+  int peer;
+  int steps;
+  int chunk_bytes;
+  int is_send;
+};
+
+struct ProxyStep {
+  int step;
+};
+
 template <class Type>
 struct Event {
   Type type;
   void* parent;
   int rank;
   union {
-    struct {
-      uint64_t sequence;
-      const char* function;
-    } collective;
-    struct {
-      const char* function;
-    } point_to_point;
-    struct {
-      int pid;  // under PXN another process's, whose pointers mean nothing here
-      uint8_t channel;
-      int peer;
-      int steps;
-      int chunk_bytes;
-      int is_send;
-    } proxy_op;
-    struct {
-      int step;
-    } proxy_step;
+    Collective collective;
+    PointToPoint point_to_point;
+    ProxyOp proxy_op;
+    ProxyStep proxy_step;
   };
 };
 

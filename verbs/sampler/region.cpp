@@ -3,6 +3,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <tuple>
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -44,8 +45,8 @@ Region region;
 void leave_to_parent() {
   const KeepErrno keep;
   if (region.header != nullptr) {
-    static_cast<void>(mmap(region.header, file_bytes(kMaxSlots), PROT_READ | PROT_WRITE,
-                           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+    std::ignore = mmap(region.header, file_bytes(kMaxSlots), PROT_READ | PROT_WRITE,
+                       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   }
   region = {};
   pthread_mutex_unlock(&control);

@@ -66,7 +66,8 @@ uint64_t serials = 0;
 [[gnu::constructor]] void read_settings() {
   const KeepErrno keep;
   if (const char* every = secure_getenv(kEveryVariable))
-    Pace::fixed_stride = static_cast<uint32_t>(std::clamp(std::atol(every), 0L, 1'000'000L));
+    Pace::fixed_stride =
+        static_cast<uint32_t>(std::clamp(std::strtol(every, nullptr, 10), 0L, 1'000'000L));
 }
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes);

@@ -234,7 +234,7 @@ void reuses_descriptors() {
 // Sleeps before each answer, and then waits longer for the next request, polling.
 void dawdles() {
   ibv_qp* qp = new_qp(new_cq());
-  for (int i = 0; i < 25; ++i) {
+  for (int i = 0; i < 60; ++i) {
     Request(1, 0, kAlsoReceive).post(qp);
     spin(qp->send_cq, 40ms);
     check(poll(qp->send_cq) == 1);
