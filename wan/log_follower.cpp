@@ -1,5 +1,6 @@
 #include "wan/log_follower.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -17,6 +18,7 @@ constexpr size_t kHeadBytes = 1024;
 constexpr size_t kChunkBytes = 65'536;
 constexpr size_t kMostChunksAtOnce = 64;
 constexpr uint64_t kComplaintsInFull = 10;
+constexpr int kMostBreaksInRow = 8;
 constexpr auto kLinger = std::chrono::minutes(2);
 
 std::string read_at(const Fd& fd, uint64_t offset, size_t most) {
@@ -24,6 +26,18 @@ std::string read_at(const Fd& fd, uint64_t offset, size_t most) {
   bytes.resize(
       std::max<ssize_t>(0, pread(fd.get(), bytes.data(), most, static_cast<off_t>(offset))));
   return bytes;
+}
+
+// Whether a CSV line ends inside a quoted cell, which a name with a line break in it makes it do.
+bool goes_on(std::string_view line) {
+  if (line.find('{') == line.find_first_not_of(" \xEF\xBB\xBF")) return false;
+  bool quoted = false;
+  char before = ',';
+  for (const char c : line) {
+    if (c == '"') quoted = !quoted && std::string_view(",;\t\"").find(before) != std::string::npos;
+    before = c;
+  }
+  return quoted && std::ranges::count(line, '\n') < kMostBreaksInRow;
 }
 
 }  // namespace
@@ -79,7 +93,7 @@ bool LogFollower::read_to_end(File& file, std::vector<Transfer>& transfers, size
     if (chunk.empty()) return true;
     file.last_grew = Clock::now();
     for (const char c : chunk) {
-      if (c == '\n' || c == '\r') {
+      if ((c == '\n' || c == '\r') && (file.line.size() > kMaxLineBytes || !goes_on(file.line))) {
         end_line(file, transfers);
       } else if (file.line.size() <= kMaxLineBytes && (c != '\0' || !file.line.empty())) {
         file.line += c;  // truncation under a writer leaves a hole of NULs before the next line

@@ -64,7 +64,8 @@ std::optional<double> parse_time(std::string_view text) {
   }
   for (const char* format :
        {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S %Ez", "%Y-%m-%d%ET%H:%M:%E*S",
-        "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"}) {
+        "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d",
+        "%Y/%m/%d %H:%M:%E*S", "%d %b %Y %H:%M:%E*S"}) {
     absl::Time time;
     if (!absl::ParseTime(format, std::string(text), absl::LocalTimeZone(), &time, nullptr))
       continue;
