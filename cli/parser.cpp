@@ -40,9 +40,6 @@ int64_t parse_bounded(const std::string& flag, const std::string& text, const Bo
   return value;
 }
 
-const std::map<std::string, std::string> kGroups{
-    {"wan", "Record and report whose bytes fill the links between sites"}};
-
 constexpr std::string_view kNegatable = "--[no-]";
 
 std::string key_of(const Option& option) {
@@ -110,6 +107,8 @@ void configure(CLI::App& app, const std::vector<Option>& options, const std::str
 
 // A name of two words, such as "wan top", is a command within a group.
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& summary) {
+  static const std::map<std::string, std::string> kGroups{
+      {"wan", "Record and report whose bytes fill the links between sites"}};
   const size_t space = name.find(' ');
   if (space == std::string::npos) return app.add_subcommand(name, summary);
   const std::string group_name = name.substr(0, space);

@@ -64,7 +64,8 @@ Span coverage_span(double coverage) {
 
 Cell cell_of(const Json& row, const std::string& column) {
   const Json value = row.value(column, Json());
-  if (value.is_null() || value == "") return {{"-", Tone::faint}};
+  if (value.is_null() || (value.is_string() && value.get<std::string>().empty()))
+    return {{"-", Tone::faint}};
   if (value.is_string()) return {{value.get<std::string>()}};
   const auto number = value.get<double>();
   if (column == "t") return {{local_time(number)}};

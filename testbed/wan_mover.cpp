@@ -295,56 +295,58 @@ ssize_t send_plainly(int fd) {
   return write(fd, buffer.data(), kBytes);
 }
 
-const std::map<std::string, std::function<ssize_t()>> kWays{
-    {"serve", serve},
-    {"send", [] { return upload(send_plainly); }},
-    {"sendfile", [] { return upload(send_file); }},
-    {"splice-out", [] { return upload(splice_out); }},
-    {"zerocopy-out", [] { return upload(send_without_copy); }},
-    {"uring-out", [] { return upload([](int fd) { return by_ring(true, fd); }); }},
-    {"nonblocking", send_without_waiting},
-    {"receive", [] { return read_all(dial(kSource)); }},
-    {"peek",
-     [] {
-       const int fd = dial(kSource);
-       must(recv(fd, buffer.data(), kBytes, MSG_PEEK));
-       return read_all(fd);
-     }},
-    {"splice-in", splice_in},
-    {"zerocopy-in", receive_mapped},
-    {"uring-in", [] { return drain([fd = dial(kSource)] { return by_ring(false, fd); }); }},
-    {"udp", echo},
-    {"chatter", [] { return keep_sending(4, 7); }},
-    {"bulk", [] { return keep_sending(1, kBytes); }},
-    {"swarm",
-     [] {
-       in_processes(4, [] { upload([](int fd) { return write(fd, buffer.data(), 100); }); });
-       return 100 * count;
-     }},
-    {"read", [] { return read_all(opened(O_RDONLY)); }},
-    {"readahead", [] { return read(opened(O_RDONLY), buffer.data(), 1); }},
-    {"mmap", [] { return touch_mapped(false); }},
-    {"mmap-write", [] { return touch_mapped(true); }},
-    {"direct", [] { return read_all(opened(O_RDONLY | O_DIRECT)); }},
-    {"aio", read_by_aio},
-    {"uring-read", [] { return drain([fd = opened(O_RDONLY)] { return by_ring(false, fd); }); }},
-    {"writeback", write_back_later},
-    {"jobs",
-     [] {
-       in_processes(32, [] { read_all(opened(O_RDONLY | O_DIRECT)); });
-       return count;
-     }},
-    {"time", time_calls}};
+std::map<std::string, ssize_t (*)()> ways() {
+  return {
+      {"serve", serve},
+      {"send", [] { return upload(send_plainly); }},
+      {"sendfile", [] { return upload(send_file); }},
+      {"splice-out", [] { return upload(splice_out); }},
+      {"zerocopy-out", [] { return upload(send_without_copy); }},
+      {"uring-out", [] { return upload([](int fd) { return by_ring(true, fd); }); }},
+      {"nonblocking", send_without_waiting},
+      {"receive", [] { return read_all(dial(kSource)); }},
+      {"peek",
+       [] {
+         const int fd = dial(kSource);
+         must(recv(fd, buffer.data(), kBytes, MSG_PEEK));
+         return read_all(fd);
+       }},
+      {"splice-in", splice_in},
+      {"zerocopy-in", receive_mapped},
+      {"uring-in", [] { return drain([fd = dial(kSource)] { return by_ring(false, fd); }); }},
+      {"udp", echo},
+      {"chatter", [] { return keep_sending(4, 7); }},
+      {"bulk", [] { return keep_sending(1, kBytes); }},
+      {"swarm",
+       [] {
+         in_processes(4, [] { upload([](int fd) { return write(fd, buffer.data(), 100); }); });
+         return 100 * count;
+       }},
+      {"read", [] { return read_all(opened(O_RDONLY)); }},
+      {"readahead", [] { return read(opened(O_RDONLY), buffer.data(), 1); }},
+      {"mmap", [] { return touch_mapped(false); }},
+      {"mmap-write", [] { return touch_mapped(true); }},
+      {"direct", [] { return read_all(opened(O_RDONLY | O_DIRECT)); }},
+      {"aio", read_by_aio},
+      {"uring-read", [] { return drain([fd = opened(O_RDONLY)] { return by_ring(false, fd); }); }},
+      {"writeback", write_back_later},
+      {"jobs",
+       [] {
+         in_processes(32, [] { read_all(opened(O_RDONLY | O_DIRECT)); });
+         return count;
+       }},
+      {"time", time_calls}};
+}
 
 }  // namespace
 
 int main(int argc, char** argv) {
   std::vector<std::string> words(argv + 1, argv + argc);
   words.resize(5);
-  if (!kWays.contains(words[1])) errx(2, "usage: wan_mover UID HOW [ADDRESS|FILE] [COUNT] [FROM]");
+  if (!ways().contains(words[1])) errx(2, "usage: wan_mover UID HOW [ADDRESS|FILE] [COUNT] [FROM]");
   must(setuid(static_cast<uid_t>(std::strtoul(words[0].c_str(), nullptr, 10))));
   target = words[2];
   count = std::strtol(words[3].c_str(), nullptr, 10);
   from = words[4];
-  std::printf("%zd\n", must(kWays.at(words[1])()));
+  std::printf("%zd\n", must(ways().at(words[1])()));
 }

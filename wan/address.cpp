@@ -50,7 +50,8 @@ std::optional<Prefix> Prefix::parse(std::string_view text) {
 
 Prefix Prefix::around(Address address, unsigned bits) {
   for (unsigned byte = bits / 8; byte < address.bytes.size(); ++byte) {
-    address.bytes.at(byte) &= byte == bits / 8 ? static_cast<uint8_t>(0xFF00 >> bits % 8) : 0;
+    const unsigned mask = byte == bits / 8 ? 0xFF00U >> bits % 8 : 0;
+    address.bytes.at(byte) = static_cast<uint8_t>(address.bytes.at(byte) & mask);
   }
   return {address, bits};
 }
