@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 from page_support import HOSTILE, RECORDING, Hub, probes
@@ -225,3 +226,28 @@ def test_live_it_asks_for_the_token_follows_a_fault_and_says_when_it_is_stale(pa
         assert page.each("#warning") == [""]
         page.driver.get("about:blank")
     assert all("Failed to load resource" in error for error in page.errors())
+
+
+def test_the_wan_is_stacked_under_the_switchs_line(page, tmp_path):
+    (tmp_path / "sites.yaml").write_text("sites: {chicago: 10.1.0.0/16, nyc: 10.2.0.0/16}\n"
+                                         "circuits: {east: {between: [chicago, nyc]}}")
+    row = {"from_site": "nyc", "to_site": "chicago", "program": "cp", "peer": "10.2.0.9"}
+    batch = {"version": 1, "id": 1, "t": int(time.time()) // 60 * 60 - 120, "slot_s": 60,
+             "usage": [row | {"user": HOSTILE, "bytes": 1448e3},
+                       row | {"user": "bob", "bytes": 1448}],
+             "octets": [{"circuit": "east", "from_site": "nyc", "seconds": 60, "octets": 3e6,
+                         "bits_per_second": 1e6}]}
+    with Hub(tmp_path, "--sites", tmp_path / "sites.yaml") as hub:
+        assert hub.request("/api/v1/wan/batches", json.dumps(batch).encode())[0] == 200
+        page.open(hub.url)
+        page.click("#to-wan")
+        page.wait("#wan-top td", HOSTILE)
+        page.wait("#wan-coverage td.faulty", "51%")
+        tip, = (it for it in page.labels(".stacked rect") if "not read" not in it)
+        assert "switch: 400 kbit/s" in tip and "202 kbit/s" in tip
+        assert len(page.each(".stacked .area")) == 2
+        page.click("#wan-top td a")
+        page.wait("#wan-peers td", "10.2.0.9")
+        page.click("#wan-chart a[href*='by=program&']")
+        until(lambda: page.each(".layers span") == ["cp"])
+        page.open("about:blank")
