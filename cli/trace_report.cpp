@@ -26,6 +26,11 @@ std::string_view whose(DriverRecord::Blame blame) {
   return kWords.at(static_cast<size_t>(blame));
 }
 
+Tone tone_of(const DriverRecord& event) {
+  if (event.informational || event.event == Event::state) return Tone::plain;
+  return event.blame == DriverRecord::Blame::driver ? Tone::bad : Tone::warning;
+}
+
 std::string joined(const std::vector<std::string>& items, std::string_view between) {
   return fmt::format("{}", fmt::join(items, between));
 }
@@ -68,14 +73,11 @@ Json json_of(const tracer::Run& run) {
 }  // namespace
 
 void write_event(const DriverRecord& event, Page& page) {
-  const bool is_calm = event.informational || event.event == Event::state;
   const std::string where = event.device.empty() ? "" : " on " + event.device;
   page.line(
       fmt::format("{} {}{}: {}", time_of_day(event.t.value_or(0)),
                   event.event == Event::suppressed ? "graylink" : event.who(), where, event.what()),
-      is_calm                                      ? Tone::plain
-      : event.blame == DriverRecord::Blame::driver ? Tone::bad
-                                                   : Tone::warning);
+      tone_of(event));
   if (event.parted) {
     const std::string window =
         event.parted_within_s ? fmt::format(", or up to {:.1f} s earlier", *event.parted_within_s)
@@ -86,6 +88,7 @@ void write_event(const DriverRecord& event, Page& page) {
   if (!event.next_step.empty()) page.item("  Next:   ", event.next_step);
   if (event.stack.size() > 1) page.item("  Kernel: ", joined(event.stack, " < "), Tone::faint);
   std::vector<std::string> calls;
+  calls.reserve(event.recent.size());
   for (const DriverRecord::EarlierCall& call : event.recent)
     calls.push_back(call.error.empty() ? call.verb : call.verb + " (" + call.error + ")");
   if (!calls.empty()) page.item("  Before: ", joined(calls, ", "), Tone::faint);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include "base/log.hpp"
 #include "base/poll.hpp"
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 
 // In one report, of drivers' faults and again of the rest. The metrics count them all.
 constexpr size_t kMostEvents = 32;
+constexpr int kNiceness = 10;
 
 bool is_chosen(const verbs::PortChoice& choice, const std::string& device) {
   const auto names_it = [&](const std::string& it) { return it.substr(0, it.find(':')) == device; };
@@ -53,6 +55,8 @@ class SyscallSensor final : public Sensor {
 
  private:
   void trace(const AgentSettings& settings, const std::stop_token& stop) {
+    // Loading takes seconds of CPU time, which the probes must not wait for.
+    setpriority(PRIO_PROCESS, gettid(), kNiceness);
     tracer::TracerSettings own{.host = settings.host, .dump_period = 5s};
     own.hooks.functions = settings.syscall_functions;
     own.watches = [&](const std::string& device) { return is_chosen(settings.ports, device); };

@@ -68,9 +68,9 @@ std::string entry_point_name(uint32_t door) {
 
 std::string format_bytes(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} bytes", bytes);
-  auto size = static_cast<double>(bytes) / 1024;
   uint32_t unit = 0;
-  for (; size >= 1024; size /= 1024) ++unit;
+  while (bytes >> (10 * unit + 10) >= 1024) ++unit;
+  const double size = static_cast<double>(bytes) / static_cast<double>(uint64_t{1024} << 10 * unit);
   return fmt::format("{:.4g} {}", size, word("KiB MiB GiB TiB PiB EiB", unit, ""));
 }
 

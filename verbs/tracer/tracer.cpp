@@ -33,7 +33,8 @@ constexpr Clock::duration kAcquaintance = 2min;
 // something waits for it.
 constexpr int kRestsPerDump = 100;
 constexpr int kRestsPerUrgentDump = 4;
-constexpr int kMostAlike = 16;  // events of one kind about one process, from one dump
+constexpr int kMostAlike = 16;    // events of one kind about one process, from one dump
+constexpr int kMostStates = 256;  // the first of them counts all that the process holds
 
 uint64_t ns_of(Clock::duration time) {
   return std::chrono::nanoseconds(time).count();
@@ -176,7 +177,7 @@ class Tracer::Impl {
     poll_until(fds, until);
     if (fds[2].revents != 0) dump_done_->silence();
     drain();
-    if (dump_ && dump_->view.wait_for(0s) == std::future_status::ready) end_dump();
+    if (dump_ && dump_->view.wait_for(0s) == std::future_status::ready) end_dump(std::move(*dump_));
     return fds[0].revents != 0;
   }
 
@@ -262,7 +263,7 @@ class Tracer::Impl {
     }
     if (dump_ && Clock::now() - dump_->began > kLongestDumpPeriod + settings_.hang_after &&
         !std::exchange(dump_->is_reported, true)) {
-      report_hung_dump();
+      report_hung_dump(Clock::now() - dump_->began);
     }
     if (++ticks_ % 2 == 0) report_suppressed();
     if (ticks_ % 16 != 0) return;
@@ -272,11 +273,11 @@ class Tracer::Impl {
     people_.forget_before(now_ns() - std::min(now_ns(), ns_of(kAcquaintance)));
   }
 
-  void report_hung_dump() {
+  void report_hung_dump(Clock::duration waited) {
     DriverRecord record{.event = Event::hang, .t = epoch_.at(now_ns())};
     record.program = "graylink";
     record.verb = "a listing of the kernel's QPs";
-    record.seconds = std::chrono::duration<double>(Clock::now() - dump_->began).count();
+    record.seconds = std::chrono::duration<double>(waited).count();
     Explanation{"", Blame::unknown, "A driver is not answering, or it has very many QPs.",
                 "See whether `rdma resource show qp` returns, and read the kernel log."}
         .add_to(record);
@@ -290,7 +291,8 @@ class Tracer::Impl {
 
   void start_dump(bool is_last) {
     wants_dump_ = false;
-    Snapshot& now = dump_.emplace().snapshot;
+    Dump& dump = dump_.emplace();
+    Snapshot& now = dump.snapshot;
     now = {.at_ns = now_ns(),
            .epoch = epoch_,
            .sees_closing = hooks_.sees_closing(),
@@ -311,11 +313,11 @@ class Tracer::Impl {
         if (it.has_gid != 0 && it.ended_by == 0) slots.emplace(context.node, it.port, it.gid_index);
       }
     }
-    dump_->start(std::move(slots), dump_done_);
+    dump.start(std::move(slots), dump_done_);
   }
 
-  void end_dump() {
-    Dump dump = *std::exchange(dump_, std::nullopt);
+  void end_dump(Dump dump) {
+    dump_.reset();
     const Clock::duration took = Clock::now() - dump.began;
     earliest_dump_ = Clock::now() + std::min(kRestsPerUrgentDump * took, kLongestDumpPeriod);
     // A dump that was only kept from the CPU says little about the next.
@@ -341,9 +343,10 @@ class Tracer::Impl {
       if (!watches(record.device)) continue;
       if (record.event == Event::mismatch)
         ++counts_.mismatches[{record.device, record.kind, std::string(name_of(record.blame))}];
-      if (++alike[{record.pid, record.kind}] <= kMostAlike) {
+      const bool is_state = record.event == Event::state;
+      if (++alike[{record.pid, record.kind}] <= (is_state ? kMostStates : kMostAlike)) {
         report(std::move(record));
-      } else {
+      } else if (!is_state) {
         ++counts_.suppressed;
       }
     }
