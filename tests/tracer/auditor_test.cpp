@@ -1,0 +1,252 @@
+// What only hardware, or a broken driver, can show. The rest is in test_trace_kernel.py.
+#include "verbs/tracer/auditor.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include <gmock/gmock.h>
+#include <infiniband/verbs.h>
+#include <rapidcheck.h>
+
+#include "verbs/tracer/hangs.hpp"
+#include "verbs/tracer/names.hpp"
+
+namespace graylink::tracer {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Lines = std::vector<std::string>;
+
+constexpr uint64_t kSecond = 1'000'000'000;
+constexpr uint32_t kPid = 41;
+constexpr uint32_t kSerial = 1;
+constexpr uint32_t kQpn = 17;
+constexpr uint32_t kQpHandle = 3;
+
+// A process with a PD, a CQ, an MR and a connected QP, and a kernel that agrees.
+struct Host {
+  Host() {
+    Believed& process = now.beliefs[kSerial];
+    process.context = {.opened_ns = 1, .pid = kPid, .node = 5, .seen_opening = 1};
+    process.objects[0] = {.handle = 0, .pid = kPid, .type = kPd};
+    process.objects[1] = {.handle = 1, .pid = kPid, .number = 127, .type = kCq};
+    process.objects[2] = {.handle = 2, .pid = kPid, .number = 0x100, .rkey = 0x100, .type = kMr};
+    qp() = {.changed_ns = 2,
+            .handle = kQpHandle,
+            .pid = kPid,
+            .number = kQpn,
+            .send_cq = 1,
+            .recv_cq = 1,
+            .peer_qpn = 900,
+            .type = kQp,
+            .state = kRts,
+            .qp_type = IBV_QPT_RC,
+            .port = 1};
+    now.kernel.push_back({.index = 2, .node = 5, .name = "mlx5_0"});
+    device().ports[1] = {};
+    device().pds[8] = {.pid = kPid, .context = 4};
+    device().cqs[9] = {.pid = kPid, .context = 4};
+    device().mrs[0x100] = {.pid = kPid, .pd = 8};
+    device().qps[kQpn] = {.pid = kPid, .pd = 8, .state = kRts, .port = 1};
+  }
+
+  Object& qp() { return now.beliefs[kSerial].objects[kQpHandle]; }
+  DeviceView& device() { return now.kernel.front(); }
+
+  void notice(HookId hook, uint32_t event) {
+    Notice it{
+        .hook = hook, .at_ns = now.at_ns + 1, .device = "mlx5_0", .event = event, .number = kQpn};
+    it.key = {kSerial, kQpHandle};
+    it.belief = qp();
+    auditor.add(it);
+  }
+
+  Lines dumps(int count) {
+    Lines lines;
+    for (int i = 0; i < count; ++i) {
+      now.at_ns += kSecond;
+      for (const DriverRecord& record : auditor.audit(now).records) {
+        lines.push_back(std::string(name_of(record.blame)) + ": " + record.what());
+        last = record;
+      }
+    }
+    return lines;
+  }
+
+  Auditor auditor{true};
+  Snapshot now{.at_ns = 100 * kSecond};
+  DriverRecord last;
+};
+
+struct Audit : testing::Test, Host {  // NOLINT(misc-multiple-inheritance)
+  Audit() { EXPECT_THAT(dumps(3), IsEmpty()); }
+};
+
+TEST_F(Audit, AFailedQpNeedsTwoDumpsAndIsReportedOnce) {
+  device().qps[kQpn].state = kErr;
+  ++device().ports[1].timeouts;
+  EXPECT_THAT(dumps(1), IsEmpty());
+  EXPECT_THAT(dumps(70),
+              ElementsAre("unknown: peer_gone, QP 17: RTS to the application, ERR to the kernel"));
+  EXPECT_EQ(last.parted, 104);
+  EXPECT_EQ(last.parted_within_s, 1);
+}
+
+TEST_F(Audit, AProcessThatCatchesUpIsNotReported) {
+  device().qps[kQpn].state = kErr;
+  now.changing = {kPid};
+  EXPECT_THAT(dumps(5), IsEmpty());
+  now.changing = {};
+  qp().state = kErr;
+  EXPECT_THAT(dumps(5), IsEmpty());
+}
+
+TEST_F(Audit, AnAccessEventNamesTheRegionThatWasDeregistered) {
+  Object& region = now.beliefs[kSerial].objects[2];
+  region.ended_by = kPid;
+  region.changed_ns = now.at_ns;
+  device().qps[kQpn].state = kErr;
+  notice(kQpEventHook, IBV_EVENT_QP_ACCESS_ERR);
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("application: stale_rkey, QP 17")));
+  EXPECT_THAT(last.cause, HasSubstr("rkey 0x100"));
+}
+
+TEST_F(Audit, AFatalEventIsTheDriversEvenIfTheProcessHasLeft) {
+  notice(kDeviceEventHook, IBV_EVENT_DEVICE_FATAL);
+  now.beliefs[kSerial].context.closed_ns = now.at_ns + 2;
+  device().qps.clear();
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("driver: device_fatal, context")));
+}
+
+TEST_F(Audit, WhatTheKernelLosesIsTheDriversFault) {
+  device().mrs.clear();
+  device().cqs.clear();
+  device().qps[kQpn].state = kReset;
+  EXPECT_THAT(
+      dumps(9),
+      ElementsAre(
+          "driver: qp_state, QP 17: RTS to the application, RESET to the kernel",
+          "driver: missing_object, MR handle 2: alive to the application, absent to the kernel",
+          "driver: missing_object, CQ: 1 CQ to the application, 0 CQs to the kernel"));
+}
+
+TEST_F(Audit, WhatADumpCannotShowIsNotMissing) {
+  device().mrs.clear();
+  device().shows_keys = false;
+  device().qps.clear();
+  qp().qp_type = IBV_QPT_DRIVER;
+  EXPECT_THAT(dumps(9), IsEmpty());
+  qp().qp_type = IBV_QPT_RC;
+  device().is_whole = false;
+  EXPECT_THAT(dumps(9), IsEmpty());
+}
+
+TEST_F(Audit, AClosedContextIsKeptForItsPeersAndThenForgotten) {
+  now.beliefs[kSerial].context.closed_ns = now.at_ns;
+  device().qps.clear();
+  EXPECT_THAT(dumps(30), ElementsAre(HasSubstr("leak_at_exit")));
+  EXPECT_THAT(auditor.audit(now).finished, IsEmpty());
+  dumps(40);
+  EXPECT_THAT(auditor.audit(now).finished, ElementsAre(kSerial));
+}
+
+TEST_F(Audit, AStrayCqAfterACleanupIsNoLeak) {
+  Believed& process = now.beliefs[kSerial];
+  process.objects[2].ended_by = qp().ended_by = kPid;
+  process.context.closed_ns = now.at_ns;
+  device().qps.clear();
+  EXPECT_THAT(dumps(3), IsEmpty());
+}
+
+// The belief is read first, so a dump may be one step ahead of it.
+TEST(AuditProperty, AKernelThatOnlyDoesAsItIsToldIsNeverReported) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::pair<uint8_t, bool>>& steps) {
+    Host host;
+    for (const auto& [choice, races] : steps) {
+      const auto state = std::array{kReset, kInit, kRtr, kRts, kErr}.at(choice % 5);
+      if (state == host.qp().state) continue;
+      host.device().qps[kQpn].state = state;
+      if (races) RC_ASSERT(host.dumps(1).empty());
+      host.qp().state = state;
+      host.qp().changed_ns = ++host.now.at_ns;
+      RC_ASSERT(host.dumps(choice % 3).empty());
+    }
+  }));
+}
+
+FailedCall failed(Verb verb, int error) {
+  FailedCall call;
+  call.failure.event.call = {.verb = static_cast<uint16_t>(verb),
+                             .error = static_cast<uint16_t>(error)};
+  call.failure.memlock_bytes = UINT64_MAX;
+  return call;
+}
+
+TEST(Failures, TheFirmwaresSyndromeIsShownAndOnlyItsOwnErrorsAreTheDrivers) {
+  FailedCall call = failed(kCreateQp, EIO);
+  call.failure.event.trail = {.syndrome = 0x65b500, .opcode = 0x500, .status = 1};
+  call.inner.push_back({"mlx5_ib", "mlx5_ib_create_qp", EIO});
+  const DriverRecord record = error_record(call, {}, {});
+  EXPECT_EQ(record.what(),
+            "create_qp failed with EIO in mlx5_ib_create_qp, firmware syndrome 0x65b500");
+  EXPECT_EQ(record.blame, Blame::driver);
+  call.failure.event.trail.status = 3;
+  EXPECT_EQ(explain(call).blame, Blame::unknown);
+}
+
+TEST(Failures, ATimeoutIsTheDriversOnlyIfItAroseThere) {
+  FailedCall call = failed(kModifyQp, ETIMEDOUT);
+  call.inner.push_back({"mlx5_ib", "a_tolerated_failure", EINVAL});
+  call.inner.push_back({"ib_core", "ib_modify_qp_with_udata", ETIMEDOUT});
+  EXPECT_EQ(explain(call).blame, Blame::network);
+  call.inner.front().error = ETIMEDOUT;
+  EXPECT_EQ(explain(call).blame, Blame::driver);
+}
+
+TEST(Failures, NoMemoryIsNotTheLimitsFaultWhereThereIsRoomUnderIt) {
+  FailedCall call = failed(kRegMr, ENOMEM);
+  call.failure.event.request.length = 1 << 20;
+  call.failure.memlock_bytes = 8 << 20;
+  EXPECT_EQ(explain(call).kind, "");
+  call.failure.pinned_bytes = (8 << 20) - 4096;
+  EXPECT_EQ(explain(call).kind, "memlock");
+}
+
+TEST(Hangs, OnlyAThreadThatIsSeenInTheCallIsReportedAndOnceAMinute) {
+  const std::string root = testing::TempDir() + "hangs" + std::to_string(getpid());
+  const auto sleep_in = [&](const char* caller) {
+    std::filesystem::create_directories(root + "/41/task/42");
+    std::ofstream(root + "/41/task/42/comm") << "train\n";
+    std::ofstream(root + "/41/task/42/stack")
+        << "[<0>] wait_func+0x1c/0x40 [mlx5_core]\n[<0>] " << caller << "+0x9/0x90\n";
+  };
+  HangWatch watch(10 * kSecond, root);
+  const std::vector<ThreadState> threads{{41, 42, {.began_ns = kSecond, .verb = kDestroyQp}}};
+  const auto look = [&](uint64_t seconds) { return watch.look(threads, seconds * kSecond, {}); };
+
+  sleep_in("ib_uverbs_ioctl");
+  EXPECT_THAT(look(10), IsEmpty());
+  const auto found = look(12);
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_EQ(found[0].first.what(), "destroy_qp has waited in wait_func for 11 s");
+  EXPECT_EQ(found[0].first.blame, Blame::driver);
+  EXPECT_THAT(look(30), IsEmpty());
+  EXPECT_EQ(look(80).size(), 1);
+  sleep_in("do_nanosleep");
+  EXPECT_THAT(look(200), IsEmpty());
+  std::filesystem::remove_all(root);
+}
+
+TEST(Names, EveryVerbHasOneOfItsOwn) {
+  std::set<std::string> names;
+  for (uint32_t verb = 0; verb < kVerbs; ++verb) names.insert(verb_name(verb));
+  EXPECT_EQ(names.size(), kVerbs);
+  EXPECT_THAT((Lines{verb_name(kDestroyFlow), verb_name(kCmGetEvent), verb_name(kRegDmabufMr),
+                     verb_name(kOtherVerb)}),
+              ElementsAre("destroy_flow", "rdma_get_cm_event", "reg_dmabuf_mr", "other"));
+}
+
+}  // namespace
+}  // namespace graylink::tracer
