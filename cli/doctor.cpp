@@ -8,6 +8,7 @@
 #include "core/json_writer.hpp"
 #include "counters/readiness.hpp"
 #include "verbs/readiness.hpp"
+#include "verbs/tracer/support.hpp"
 #include "xdp/readiness.hpp"
 
 namespace graylink::cli {
@@ -17,6 +18,7 @@ std::vector<Readiness> check_sensors() {
   std::vector<Readiness> sensors = verbs::check_readiness();
   sensors.push_back(counters::check_readiness());
   std::ranges::move(xdp::check_readiness(), std::back_inserter(sensors));
+  sensors.push_back(tracer::check_readiness());
   sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
   return sensors;
 }

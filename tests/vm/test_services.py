@@ -129,7 +129,7 @@ def test_a_mirror_port_and_drops_are_watched_and_their_hooks_released(tmp_path):
     try:
         with (Service("hub", "--db", tmp_path / "hub.db") as hub,
               Service("agent", "--hub", hub.wait().url, "--mirror", "m1", "--collector.drops",
-                      "--no-collector.probes") as agent):
+                      "--no-collector.probes", "--no-collector.syscalls") as agent):
             assert agent.wait() and is_hooked()
             assert agent.request("/-/release", b"")[0] == 200 and not is_hooked()
             assert agent.request("/-/resume", b"")[0] == 200 and is_hooked()
