@@ -1,0 +1,327 @@
+// From what two hosts' kernels saw to what the ledger says, and the rules beside it.
+#include "service/wan/ledger.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include "core/circuits/circuit_log.hpp"
+#include "core/error.hpp"
+#include "wan/bookkeeper.hpp"
+#include "wan/budget.hpp"
+#include "wan/log_follower.hpp"
+#include "wan/meter.hpp"
+#include "wan/names.hpp"
+#include "wan/pending.hpp"
+#include "wan/sampling.hpp"
+
+namespace graylink::wan {
+namespace {
+
+using testing::HasSubstr;
+using Sums = std::map<std::string, double>;
+
+constexpr const char* kSites = R"(
+sites: {chicago: [10.1.0.0/16], nyc: [10.2.0.0/16, "fd00:2::/32"], lab: 10.2.9.0/24}
+circuits: {east: {between: [chicago, nyc]}}
+services: {xfer: {programs: [xferd]}}
+)";
+
+Address ip(std::string_view text) {
+  return Address::parse(text).value_or(Address());
+}
+
+class LedgerTest : public testing::Test {
+ protected:
+  ~LedgerTest() override { std::filesystem::remove_all(folder); }
+
+  static std::string fresh_folder() {
+    std::string path = testing::TempDir() + "wan-XXXXXX";
+    return mkdtemp(path.data());
+  }
+
+  // One download by alice in Chicago from a program in New York, as each end sees it.
+  Batch client(int64_t t, uint64_t bytes, const char* local = "10.1.0.5") {
+    const Flow flow{.local = ip(local), .remote = ip("10.2.0.7"), .port = 80, .user = "alice"};
+    return chicago.close(t, {{flow, {.received = bytes}}}, {ip("10.1.0.5")});
+  }
+
+  Batch server(int64_t t, uint64_t bytes, const char* program = "nginx") {
+    const Flow flow{.passive = true,
+                    .local = ip("10.2.0.7"),
+                    .remote = ip("10.1.0.5"),
+                    .port = 80,
+                    .user = "www",
+                    .program = program};
+    return nyc.close(t, {{flow, {.sent = bytes}}}, {ip("10.2.0.7")});
+  }
+
+  static Batch logged(int64_t id, double began, double ended, int64_t bytes) {
+    Batch batch{id, 0, 60};
+    const Labels labels{.user = "bob", .from_site = "nyc", .to_site = "chicago", .via = "xfer"};
+    batch.transfers.push_back({slot_of(ended, 60), 7, began, ended, labels, bytes});
+    return batch;
+  }
+
+  void add(const Batch& batch) { ledger.add(std::array{read_batch(to_json_text(batch))}); }
+
+  Sums by_user(Range range = {}) {
+    Sums sums;
+    for (const auto& [key, amount] : ledger.totals({range, {"user"}})) {
+      sums[key.second[0]] = std::round(amount.bytes);
+    }
+    return sums;
+  }
+
+  std::string folder = fresh_folder();
+  Sites sites = parse_sites(kSites, "sites.yaml");
+  Bookkeeper chicago{sites, "c1", 1};
+  Bookkeeper nyc{sites, "n1", 2};
+  Ledger ledger{{.place = folder + "/wan.db"}, sites.layout};
+};
+
+TEST_F(LedgerTest, OneEndCountsUntilTheEndThatAskedReportsHoweverLate) {
+  const Batch sent = server(600, 1000);
+  add(sent);
+  add(sent);
+  EXPECT_EQ(by_user(), (Sums{{"www", 1000}}));
+  add(client(600, 1000));
+  EXPECT_EQ(by_user(), (Sums{{"alice", 1000}}));
+}
+
+TEST_F(LedgerTest, BytesThatAreReadASlotLaterOrBehindNatCountOnce) {
+  add(chicago.close(540, {}, {}));
+  add(server(540, 1000));
+  add(client(600, 1000, "172.17.0.2"));
+  EXPECT_EQ(by_user(), (Sums{{"alice", 1000}}));
+}
+
+TEST_F(LedgerTest, SenderReceiverAndLogAreOneTransferSpreadOverItsTime) {
+  for (const auto& [t, bytes] : {std::pair{600, 900U}, {660, 100U}}) {
+    add(client(t, bytes));
+    add(server(t, bytes, "xferd"));
+  }
+  EXPECT_EQ(by_user(), (Sums{{"owner pending", 1000}}));
+  add(logged(1, 630, 690, 990));
+  add(logged(2, 630, 690, 990));  // the line is read again after a restart
+  EXPECT_EQ(by_user(), (Sums{{"bob", 990}, {"owner pending", 10}}));
+  EXPECT_EQ(by_user({600, 660}), (Sums{{"bob", 495}}));
+  EXPECT_EQ(by_user({660, 720}), (Sums{{"bob", 495}, {"owner pending", 10}}));
+}
+
+TEST_F(LedgerTest, ALogDoesNotExplainTheBytesOfAnotherTime) {
+  add(server(600, 1000, "xferd"));
+  add(logged(1, 900, 900, 400));
+  EXPECT_EQ(by_user(), (Sums{{"bob", 400}, {"owner pending", 1000}}));
+}
+
+TEST_F(LedgerTest, TheKernelsNfsSocketGivesWayAndAUsersDoesNot) {
+  const Flow user_space{
+      .local = ip("10.1.0.5"), .remote = ip("10.2.0.7"), .port = 2049, .user = "eve"};
+  Flow socket = user_space;
+  socket.user = "root";
+  socket.superseded = true;
+  Flow file = user_space;
+  file.kind = Flow::Kind::nfs;
+  file.user = "alice";
+  add(chicago.close(
+      600, {{user_space, {.received = 5}}, {socket, {.received = 70}}, {file, {.received = 70}}},
+      {}));
+  add(server(600, 75, "kernel"));
+  EXPECT_EQ(by_user(), (Sums{{"alice", 70}, {"eve", 5}}));
+}
+
+TEST_F(LedgerTest, PruningDropsOnlyThePast) {
+  add(server(600, 1));
+  add(server(660, 2));
+  ledger.prune(660);
+  EXPECT_EQ(by_user(), (Sums{{"www", 2}}));
+}
+
+TEST_F(LedgerTest, ALogIsFollowedThroughRenamingAndTruncation) {
+  const Service service{
+      .name = "xfer", .log = folder + "/log", .fixed = {{"from", "NYC"}, {"to", "10.1.0.5:22"}}};
+  LogFollower follower(sites, service);
+  const auto after = [&](const std::string& path, const char* text, std::ios::openmode mode) {
+    std::ofstream(path, mode) << text;
+    std::vector<Transfer> transfers;
+    follower.read(transfers, 100);
+    std::string seen;
+    for (const Transfer& it : transfers) seen += it.labels.user + std::to_string(it.bytes);
+    return seen;
+  };
+  EXPECT_EQ(after(service.log, "user,end,bytes\na,60,1\nb,60,2", std::ios::app), "a1");
+  std::filesystem::rename(service.log, folder + "/log.1");
+  EXPECT_EQ(after(service.log, "c,60,3\n", std::ios::app), "c3");
+  EXPECT_EQ(after(folder + "/log.1", "2\n", std::ios::app), "b22");
+  EXPECT_EQ(after(service.log, "d,60,4\nnonsense\ne,60,5\n", std::ios::trunc), "d4e5");
+  EXPECT_EQ(after(service.log, "\"f\"\"\ng\",60,6\nh\",60,7\n", std::ios::app), "f\"\ng6h\"7");
+}
+
+TEST(Sampling, SubsetsAreUnbiasedAndTheErrorBarsHold) {
+  std::vector<Usage> all(500);
+  double truth = 0;
+  for (int64_t i = 0; Usage & row : all) {
+    row = {.port = i % 3, .bytes = 1'000'000 / ++i};
+    truth += row.port == 1 ? static_cast<double>(row.bytes) : 0;
+  }
+  constexpr int kTrials = 400;
+  Random random(1);
+  double mean = 0;
+  int covered = 0;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    std::vector<Usage> rows = all;
+    sample(rows, 100, random);
+    ASSERT_EQ(rows.size(), 100);
+    Amount sum;
+    for (const Usage& row : rows) {
+      if (row.port == 1)
+        sum = {sum.bytes + static_cast<double>(row.bytes), sum.variance + row.variance};
+    }
+    mean += sum.bytes / kTrials;
+    covered += std::abs(sum.bytes - truth) <= 1.96 * std::sqrt(sum.variance) ? 1 : 0;
+  }
+  EXPECT_NEAR(mean / truth, 1, 0.01);
+  EXPECT_NEAR(covered, 0.95 * kTrials, 0.04 * kTrials);
+}
+
+RC_GTEST_PROP(Pending, TransfersAtAnyPaceExplainAllOfTheirSockets,
+              (const std::vector<std::pair<uint8_t, std::vector<uint16_t>>>& paces)) {
+  std::vector<Usage> pending;
+  std::vector<Transfer> transfers;
+  for (const auto& [first, slots] : paces) {
+    int64_t t = int64_t{first} * 60;
+    Transfer& transfer = transfers.emplace_back(Transfer{.began = static_cast<double>(t)});
+    for (const uint16_t bytes : slots) {
+      pending.push_back({.t = std::exchange(t, t + 60), .bytes = bytes});
+      transfer.bytes += bytes;
+    }
+    transfer.ended = std::max(transfer.began, static_cast<double>(t - 1));
+  }
+  explain(pending, transfers, 60);
+  RC_ASSERT(std::ranges::all_of(pending, [](const Usage& it) { return it.bytes == 0; }));
+}
+
+RC_GTEST_PROP(Parsers, RefuseOrReadAnyText, (const std::string& text)) {
+  const Sites sites = parse_sites(kSites, "sites.yaml");
+  LogLines lines(sites, sites.services[0]);
+  lines.read("from,to,end,bytes,user", 0);
+  try {
+    const auto transfer = lines.read("nyc,chicago,60,5," + text, 0);
+    RC_ASSERT(transfer && transfer->bytes == 5);
+    parse_sites(kSites + text, "sites.yaml");
+  } catch (const Error& error) {
+    RC_ASSERT(std::string_view(error.what()).find(';') != std::string_view::npos);
+  }
+}
+
+TEST(Sites, TheLongestPrefixWins) {
+  const Sites sites = parse_sites(kSites, "sites.yaml");
+  EXPECT_EQ(sites.site_of(ip("10.2.9.1")), "lab");
+  EXPECT_EQ(sites.site_of(ip("::ffff:10.2.8.1")), "nyc");
+  EXPECT_EQ(sites.site_called("[fd00:2::1]:443"), "nyc");
+  EXPECT_EQ(sites.site_of(ip("10.3.0.1")), "");
+}
+
+TEST(Names, AFileIsInTheMountOfItsOwnFolder) {
+  const char* table =
+      "30 1 0:51 / /home rw - nfs4 filer:/home rw\n"
+      "31 1 0:51 / /mnt/my\\040data rw - nfs4 filer:/data rw\n";
+  EXPECT_EQ(mount_point_in(table, 51, "filer:/data/a"), "/mnt/my data");
+  EXPECT_EQ(mount_point_in(table, 52, "filer:/data/a"), "");
+}
+
+TEST(Meter, AMissedPollIsSpreadAndAResetIsDiscarded) {
+  const PortReading before{600, 1000, 5000, 1e6, 90'000};
+  const PortReading good{720, 1600, 5200, 1e6, 102'000};
+  const auto rows = [](PortReading from, PortReading to) {
+    return octets_between({"east", "chicago", "nyc"}, {&from, 1}, {&to, 1}, 60);
+  };
+  ASSERT_EQ(rows(before, good).size(), 4);
+  EXPECT_EQ(rows(before, good)[2].octets, 100);
+  EXPECT_EQ(rows(before, good)[3].octets, 300);
+  EXPECT_EQ(rows(before, good)[3].from_site, "nyc");
+  EXPECT_TRUE(rows(before, {720, 900, 5200, 1e6, 102'000}).empty());
+  EXPECT_TRUE(rows(before, {720, 1600, 5200, 1e6, 3000}).empty());
+  EXPECT_TRUE(rows(before, {720, 1600, 5200, 1e6, 102'000, 95'000}).empty());
+  EXPECT_TRUE(rows(before, {720, 1'000'000'000, 5200, 1e6, 102'000}).empty());
+  EXPECT_EQ(rows({600, 0, 0, 1e6, UINT32_MAX - 9000}, {720, 9, 9, 1e6, 3000}).size(), 4);
+}
+
+class BudgetTest : public testing::Test {
+ protected:
+  std::string step(int64_t now, std::optional<double> utilisation, double coverage = 1) {
+    const LinkState state{{"east", "nyc", "chicago"},
+                          utilisation,
+                          coverage,
+                          {{"ops", "backup-eu", 0.4}, {"bob", "", 0.3}, {"alice", "align", 0.25}}};
+    std::optional<Action> action = budget.decide(now, state);
+    if (!action) return "";
+    if (action->outcome.empty()) action->outcome = outcome;
+    budget.note(*action);
+    return action->action + " " + action->workflow + " " + action->outcome;
+  }
+
+  Budget budget{{.acts = true, .exempt_workflows = {"backup-*"}}};
+  std::string outcome{kDone};
+};
+
+TEST_F(BudgetTest, ThrottlesPastExemptionsHoldsReleasesAndCoolsDown) {
+  EXPECT_EQ(step(0, 0.85), "");
+  EXPECT_EQ(step(60, 0.97), "throttle align done");
+  EXPECT_EQ(step(120, 0.5), "");
+  EXPECT_EQ(step(700, 0.85), "");
+  outcome = "failed: no";
+  EXPECT_EQ(step(760, 0.5, 0), "release align failed: no");
+  outcome = kDone;
+  EXPECT_EQ(step(820, 0.5, 0), "release align done");
+  EXPECT_EQ(step(2600, 1), "");
+  EXPECT_EQ(step(2620, 1), "throttle align done");
+  EXPECT_EQ(step(9000, std::nullopt), "");
+  EXPECT_EQ(step(9820, std::nullopt), "release align done");
+}
+
+TEST_F(BudgetTest, NeverThrottlesWhileCoverageIsPoorAndIsADryRunByDefault) {
+  EXPECT_EQ(step(0, 1, 0.7), "refrain  done");
+  EXPECT_EQ(step(60, 1, 1.4), "");
+  budget = Budget({});
+  EXPECT_EQ(step(120, 1), "throttle backup-eu dry run");
+  EXPECT_EQ(step(900, 0.1), "release backup-eu dry run");
+}
+
+Verdict judged(std::optional<double> utilisation, const std::vector<CircuitRecord::Path>& paths,
+               std::optional<double> now = 0) {
+  CircuitLog log;
+  log.add({.from = "nyc",
+           .to = "chicago",
+           .utilisation = utilisation,
+           .paths = paths,
+           .fillers = {{.user = "alice", .share = 0.9}}},
+          0);
+  Verdict verdict;
+  log.judge(verdict, now);
+  return verdict;
+}
+
+TEST(Circuits, TheSameResendsAreAFullCircuitOrALossyOne) {
+  const std::vector<CircuitRecord::Path> paths{{"a", "x", 5000, 100, 20'500, 20'000},
+                                               {"b", "y", 5000, 90, 20'400, 20'000}};
+  const Finding full = judged(0.98, paths).findings.at(0);
+  EXPECT_EQ(full.cause, Cause::congestion);
+  EXPECT_THAT(full.evidence.back(), HasSubstr("90% of it is alice"));
+  EXPECT_EQ(judged(0.2, paths).findings.at(0).cause, Cause::silent_drop);
+  EXPECT_TRUE(judged(0.2, paths, 1000).findings.empty());
+  EXPECT_EQ(judged(std::nullopt, paths).status, Status::unknown);
+}
+
+TEST(Circuits, OneBadHostOrAnotherCircuitIsNoReasonToBlameThisOne) {
+  const CircuitRecord::Path bad{"a", "x", 5000, 100, 20'500, 20'000};
+  EXPECT_EQ(judged(0.2, {bad, {"b", "x", 5000, 90}}).status, Status::unknown);
+  EXPECT_EQ(judged(0.2, {bad, {"b", "y", 5000, 90, 0, 0, true}}).status, Status::unknown);
+  EXPECT_EQ(judged(0.2, {bad, {"b", "y", 5000, 0}, {"c", "z", 5000, 1}}).status, Status::healthy);
+}
+
+}  // namespace
+}  // namespace graylink::wan
