@@ -68,11 +68,7 @@ export function stackedView(series, width) {
       },
       [0, 0.3, 0.6, 0.9].flatMap((share) => [
         level(share * top, "rule"),
-        svg(
-          "text",
-          { x: LEFT - 8, y: y(share * top) + 4, class: "rate" },
-          rate(share * top),
-        ),
+        svg("text", { x: LEFT - 8, y: y(share * top) + 4, class: "rate" }, rate(share * top)),
       ]),
       [0, 0.4, 0.8].map((share) =>
         svg(
