@@ -13,8 +13,8 @@
 
 namespace {
 
-constexpr int kRounds = 101;
-constexpr int kPostsPerRound = 200'000;
+constexpr int kRounds = 2001;
+constexpr int kPostsPerRound = 20'000;
 
 struct Queues {
   Queues(void* library, int qp_count) {
@@ -81,9 +81,12 @@ void compare(const char* name, int qp_count) {
   }
   std::ranges::sort(without);
   std::ranges::sort(with);
-  const double a = without[kRounds / 2];
-  const double b = with[kRounds / 2];
-  std::printf("%-44s %8.1f %8.1f %8.1f %6.2f\n", name, a, b, b - a, b / a);
+  // Whatever else shares the core slows the median round, and spares the fastest.
+  std::printf("%-44s", name);
+  for (const int rank : {0, kRounds / 2})
+    std::printf(" %12.1f %6.1f %6.2f", without[rank], with[rank] - without[rank],
+                with[rank] / without[rank]);
+  std::puts("");
 }
 
 }  // namespace
@@ -93,7 +96,7 @@ int main() {
   if (mkdtemp(directory.data()) == nullptr) return 1;
   setenv("GRAYLINK_SAMPLES", directory.data(), 1);
   ibv_open_device(nullptr);  // keeps the linker from dropping the sampler
-  std::printf("%-44s %8s %8s %8s %6s\n", "median ns", "bare", "sampled", "added", "ratio");
+  std::printf("%-44s fastest bare  added  ratio  median bare  added  ratio\n", "ns");
   compare<classic<null_verbs::kComplete>>("ibv_post_send and ibv_poll_cq, 1 QP", 1);
   compare<classic<null_verbs::kComplete>>("the same over 64 QPs", 64);
   compare<classic<null_verbs::kAlsoReceive>>("the same, 1 QP, with a receive in each poll", 1);

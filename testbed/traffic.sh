@@ -10,7 +10,7 @@ command_traffic() {
         return
     fi
     local program=${PERFTESTS[${1:-none}]-}
-    [[ $program ]] || die_usage "traffic takes bw, lat, allreduce or kv, not '${1-}'"
+    [[ $program ]] || die_usage "traffic takes bw or lat, or allreduce or kv, not '${1-}'"
     require_testbed traffic "$@"
     require_programs "$program"
     shift

@@ -31,7 +31,9 @@ std::string name_from(std::string_view text) {
   size_t length = std::min(name.size(), kMaxTextBytes);
   while (length < name.size() && (name[length] & 0xC0) == 0x80) --length;  // a whole character
   name.resize(length);
-  return name.find_first_not_of(' ') == std::string::npos ? "" : name;
+  name.erase(name.find_last_not_of(' ') + 1);
+  name.erase(0, name.find_first_not_of(' '));
+  return name;
 }
 
 uint64_t total(const sampler::Count& count) {

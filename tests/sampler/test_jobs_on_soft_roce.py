@@ -174,7 +174,7 @@ class TestWorkloads:
             with fabric.impaired([SLOWED]), started(
                     "env", f"LD_PRELOAD={SAMPLER}", "SLURM_JOB_ID=4211", TESTBED, "traffic",
                     "allreduce", "--duration=600"):
-                until(lambda: any(suspects(it) == {SLOWED.link} and "slowdown" in str(it.get("jobs"))
+                until(lambda: any(suspects(it) == {SLOWED.link} and "'slowdown'" in str(it)
                                   for it in hub.verdict("?job=4211")["findings"]), 90, 0.5)
                 code, answer = status(4211)
             assert (code, answer["is_network"]) == (1, True)

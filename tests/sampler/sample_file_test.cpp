@@ -1,0 +1,161 @@
+#include "service/jobs/sample_file.hpp"
+
+#include <cstring>
+#include <random>
+#include <sstream>
+
+#include <gtest/gtest.h>
+
+#include "core/jobs/job_log.hpp"
+#include "core/jobs/nccl_log.hpp"
+#include "core/record_json.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace sampler;
+
+template <class T>
+std::string bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+SampleImage image_of(const std::vector<Slot>& slots) {
+  std::string bytes = bytes_of(Header{kMagic, kLayoutVersion, 1, 0, kMaxSlots});
+  for (const Slot& slot : slots) bytes += bytes_of(slot);
+  return {bytes, "test"};
+}
+
+Slot busy_qp(uint32_t qpn, uint64_t bytes, uint16_t sampled) {
+  Slot slot{.serial = qpn, .sampled = sampled};
+  slot.qp = {.qpn = qpn, .is_reliable = 1, .bytes = {bytes, 0}};
+  for (uint16_t tag = 1; tag <= sampled; ++tag)
+    slot.samples.at((tag - 1) % kSamplesPerSlot) = {tag, 0, 1, tag * 1000U, 0, 0, tag};
+  return slot;
+}
+
+const QpReport& qp_in(const Record& record) {
+  return std::get<QpReport>(unbox<JobRecord>(record)->report);
+}
+
+std::vector<Record> read_back(const std::vector<Record>& records) {
+  std::stringbuf text;
+  for (const Record& record : records) std::ostream(&text) << to_line(record);
+  LineReader lines(text, "test");
+  std::vector<Record> again;
+  read_records(lines, [&](const Record& record) { again.push_back(record); });
+  return again;
+}
+
+TEST(SampleReader, TellsEachSampleOnceAndPassesOverOneThatIsTorn) {
+  SampleReader reader({});
+  std::vector<Record> records;
+  reader.read(image_of({busy_qp(17, 100, 3)}), {.now = 1}, records);
+  reader.read(image_of({busy_qp(17, 100, 3)}), {.now = 2}, records);
+  Slot later = busy_qp(17, 250, 100);
+  ++later.samples[0].last_tag;
+  reader.read(image_of({later}), {.now = 3}, records);
+  ASSERT_EQ(records.size(), 2);
+  EXPECT_EQ(qp_in(records[0]).completions.size(), 3);
+  EXPECT_EQ(qp_in(records[1]).bytes, 150);
+  EXPECT_EQ(qp_in(records[1]).completions.size(), kSamplesPerSlot - 1);
+  EXPECT_EQ(qp_in(records[1]).completions.back().us, 100);
+}
+
+TEST(SampleReader, QpsThatWaitTheirTurnLoseNoByte) {
+  SampleReader reader({});
+  std::vector<Record> records;
+  for (uint64_t round = 1; round <= 12; ++round) {
+    const uint64_t bytes = std::min<uint64_t>(round, 10);
+    reader.read(image_of({busy_qp(1, bytes, 0), busy_qp(2, bytes, 0), busy_qp(3, bytes, 0)}),
+                {.now = static_cast<double>(round), .most_slots = 1}, records);
+  }
+  std::map<uint32_t, uint64_t> sums;
+  for (const Record& record : records) sums[qp_in(record).qpn] += qp_in(record).bytes;
+  EXPECT_EQ(records.size(), 12);
+  EXPECT_EQ(sums, (std::map<uint32_t, uint64_t>{{1, 10}, {2, 10}, {3, 10}}));
+}
+
+TEST(SampleReader, SendsAreSetApartOnlyWhileThePortCountsRnrNaks) {
+  SampleReader reader({});
+  std::vector<Record> records;
+  for (uint16_t second = 1; second <= 4; ++second) {
+    Slot slot = busy_qp(17, second, second);
+    slot.qp.needs_receives = 1;
+    const auto setting_of = [&](const QpSlot&) {
+      return QpSetting{.counts_rnr = true, .last_rnr = second < 2 ? -100.0 : 2.0};
+    };
+    reader.read(image_of({slot}), {.now = 1.0 * second, .setting_of = setting_of}, records);
+  }
+  std::vector<size_t> set_apart;
+  set_apart.reserve(records.size());
+  for (const Record& record : records) set_apart.push_back(qp_in(record).rnr_us.size());
+  EXPECT_EQ(set_apart, (std::vector<size_t>{0, 1, 1, 0}));
+}
+
+// One bad line would make the hub refuse a whole report, with every other user's jobs in it.
+TEST(SampleReader, AnyBytesGiveRecordsThatReadBackAlike) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  size_t told = 0;
+  for (int file = 0; file < 60; ++file) {
+    SampleReader reader({});
+    JobLog log;
+    for (int round = 0; round < 2; ++round) {
+      std::string bytes(file_bytes(4), '\0');
+      for (char& byte : bytes) byte = static_cast<char>(random() % 4 < file % 4U ? 0 : random());
+      bytes.replace(0, 12, bytes_of(Header{kMagic, kLayoutVersion}), 0, 12);
+      SampleImage image(bytes, "test");
+      for (Slot& slot : image.slots) {
+        slot.serial = 1;
+        slot.kind = static_cast<SlotKind>(random() % 3);
+      }
+      std::vector<Record> records{boxed({.process = image.process()})};
+      reader.read(image, {.now = 1.0 + round, .t = 1e9}, records);
+      const std::vector<Record> again = read_back(records);
+      ASSERT_EQ(again.size(), records.size());
+      for (size_t i = 0; i < records.size(); ++i) {
+        EXPECT_EQ(to_line(again[i]), to_line(records[i]));
+        log.add(*unbox<JobRecord>(again[i]), round);
+      }
+      told += records.size();
+    }
+  }
+  EXPECT_GT(told, 300);
+}
+
+TEST(JobLog, ForgetsWhatIsNoLongerHeardOf) {
+  JobLog log;
+  const auto hear = [&](uint32_t pid, Tick now) {
+    JobRecord record{.process = {.pid = pid}};
+    record.report = QpReport{.qpn = pid, .remote_qpn = 3 - pid, .src = "a", .dst = "a"};
+    log.add(record, now);
+  };
+  const auto last_qp = [&] { return log.processes().rbegin()->second.qps.begin()->second; };
+  hear(1, 0);
+  hear(2, 0);
+  EXPECT_NE(log.peer_of(last_qp()), nullptr);
+  hear(2, 2 * JobLog::kKept);
+  EXPECT_EQ(log.processes().size(), 1);
+  EXPECT_EQ(log.peer_of(last_qp()), nullptr);
+}
+
+TEST(NcclLogs, AnyDamageToALineGivesRecordsThatReadBack) {
+  const std::string line =
+      "gpu1:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 10.0.0.3<1> with "
+      "status=12 opcode=0 localGid ::ffff:10.1.1.2 remoteGids::ffff:10.2.3.2 hca mlx5_0";
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::stringbuf text;
+  for (int i = 0; i < 3000; ++i) {
+    std::string damaged = line;
+    damaged.erase(random() % damaged.size(), random() % 30);
+    damaged.insert(random() % damaged.size(), 1, " :[]<(=\t0"[random() % 9]);
+    std::ostream(&text) << damaged << '\n';
+  }
+  LineReader lines(text, "test");
+  NcclLogs logs;
+  EXPECT_GT(logs.read(lines), 300);
+  EXPECT_EQ(read_back(logs.records()).size(), logs.records().size());
+}
+
+}  // namespace
+}  // namespace graylink::service
