@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kCompletion = "Got completion from peer ";
+constexpr std::string_view kHardSpace = "\xC2\xA0";
 
 // The word after a label, with or without a space between them.
 std::string_view word_after(std::string_view text, std::string_view label) {
@@ -62,6 +63,16 @@ std::optional<Origin> origin_in(std::string_view prefix) {
   return std::nullopt;
 }
 
+// A log that was pasted from a web page may have no-break spaces.
+std::string with_plain_spaces(std::string_view line) {
+  std::string plain;
+  for (size_t at = line.find(kHardSpace); at != kNowhere; at = line.find(kHardSpace)) {
+    plain.append(line.substr(0, at)).push_back(' ');
+    line.remove_prefix(at + kHardSpace.size());
+  }
+  return plain.append(line);
+}
+
 size_t level_in(std::string_view line) {
   return std::min(line.find("NCCL WARN"), line.find("NCCL INFO"));
 }
@@ -103,7 +114,8 @@ bool NcclLogs::read_line(std::string_view line) {
 size_t NcclLogs::read(LineReader& lines) {
   size_t found = 0;
   while (const auto line = lines.next()) {
-    if (read_line(*line)) ++found;
+    if (level_in(*line) == kNowhere && line->find(kHardSpace) == kNowhere) continue;
+    if (read_line(with_plain_spaces(*line))) ++found;
     if (failures_.size() > kMaxFailures) {
       throw Error("{}:{}: more than {} connections fail; give the logs of one run", lines.name(),
                   lines.line_number(), format_count(kMaxFailures));
