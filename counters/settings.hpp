@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "core/record.hpp"
+#include "counters/reader.hpp"
+
+// How a port is set up, and which pods send through it.
+namespace graylink::counters {
+
+std::unique_ptr<Reader> settings_reader(std::string sysfs, PortIdentity port);
+
+// Turns sweeps into a record for each physical port whose settings are new.
+class SettingsNews {
+ public:
+  explicit SettingsNews(std::string host) : host_(std::move(host)) {}
+
+  std::vector<Record> take(const Sweep& sweep);
+
+ private:
+  // Told again this often, for a hub that has restarted.
+  static constexpr std::chrono::seconds kRepeat{60};
+
+  std::string host_;
+  std::map<std::string, std::string> told_;  // by port
+  Clock::time_point next_repeat_;
+};
+
+}  // namespace graylink::counters

@@ -1,0 +1,28 @@
+#include "service/prometheus_client.hpp"
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "service/http.hpp"
+
+namespace graylink::service {
+
+counters::PostForm connect_prometheus(const counters::PrometheusSource& source,
+                                      std::chrono::milliseconds timeout) {
+  Url url = parse_url(source.url, "prometheus");
+  if (url.path.ends_with('/')) url.path.pop_back();
+  // A connection lasts for one query, so that thousands of switches hold no descriptors.
+  return [url, timeout, token = source.token](const std::string& path, const std::string& query) {
+    HttpClient client(url, {.token = token, .timeout = timeout});
+    try {
+      HttpResponse answer = client.post(url.path + path, "query=" + url_escaped(query),
+                                        {{"Content-Type", "application/x-www-form-urlencoded"}});
+      if (answer.status == 200) return std::move(answer.body);
+      throw Error("{} answered {}, {}; check the URL and the token", url.origin(), answer.status,
+                  quote(answer.body));
+    } catch (const ConnectionError& error) {
+      throw Error("{}: {}; check that Prometheus is running there", url.origin(), error.what());
+    }
+  };
+}
+
+}  // namespace graylink::service
