@@ -1,5 +1,11 @@
 #include "service/check.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include <absl/strings/numbers.h>
+
 #include "base/environment.hpp"
 #include "base/signals.hpp"
 #include "cli/command.hpp"
@@ -8,6 +14,7 @@
 #include "cli/report.hpp"
 #include "cli/service_options.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "service/access.hpp"
 
 namespace graylink::cli {
@@ -46,6 +53,15 @@ class Check final : public Command {
                  Bounded{&sl_, 0, 15}},
                 {"--rate", "N", "Packets a second from each NIC (default: 150)",
                  Bounded{&rate_, 10, 10'000}},
+                {"--trace-budget", "N",
+                 "Trace packets a second for each switch, from all ranks (default: 200)",
+                 Bounded{&trace_budget_, 1, 100'000}},
+                {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
+                {"--load", "",
+                 "Then fill paths between idle hosts with RDMA writes, to find what is slow",
+                 &settings_.load},
+                {"--expect-gbps", "N", "With --load, the payload rate that each path should carry",
+                 &expected_gbps_},
                 {"--ipv6", "", "Probe over IPv6 where there is also IPv4", &settings_.ports.ipv6},
                 {"--gid-index", "N", "Use this RoCE v2 GID (default: found automatically)",
                  Bounded{&gid_index_, 0, 255}},
@@ -64,7 +80,8 @@ beyond loopback, every rank needs the same secret in GRAYLINK_TOKEN.
 Examples:
   graylink check
   GRAYLINK_TOKEN=$(openssl rand -hex 16) srun --ntasks-per-node 1 graylink check
-  graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl)"};
+  graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl
+  srun --exclusive --ntasks-per-node 1 graylink check --load --baseline run.jsonl)"};
   }
 
   int run() override {
@@ -72,15 +89,23 @@ Examples:
     if (settings_.record_path == "-") {
       throw Error("--record cannot share standard output with the verdict; name a file");
     }
+    check_load_options();
     settings_.membership = service::find_membership(membership_, environment);
+    if (std::error_code ignored;
+        std::filesystem::equivalent(baseline_, settings_.record_path, ignored)) {
+      throw Error("--record would overwrite the baseline; name another file");
+    }
     settings_.token = service::read_token("");
     std::vector<std::string> notes;
     if (settings_.membership.rank == 0) {
-      settings_.hub.topology = read_topologies(topologies_, &notes);
+      settings_.hub.topology = read_topologies(topologies_, &notes, &settings_.hub.records);
+      std::ranges::move(read_baseline(baseline_, settings_.hub.topology),
+                        std::back_inserter(settings_.hub.records));
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
     settings_.hub.service = service_class(tclass_, sl_);
     if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
+    if (trace_budget_) settings_.hub.trace_budget = static_cast<double>(*trace_budget_);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
 
     const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
@@ -94,6 +119,19 @@ Examples:
   }
 
  private:
+  void check_load_options() {
+    if (settings_.load && !settings_.counters) {
+      throw Error("--load tells idle hosts by their counters; leave out --no-collector.counters");
+    }
+    if (expected_gbps_.empty()) return;
+    if (!settings_.load) throw Error("--expect-gbps needs --load; add it");
+    double gbps = 0;
+    if (!absl::SimpleAtod(expected_gbps_, &gbps) || std::isnan(gbps) || gbps <= 0 || gbps > 1e6) {
+      throw Error("--expect-gbps cannot be {}; give a number such as 370", quote(expected_gbps_));
+    }
+    settings_.expected_gbps = gbps;
+  }
+
   service::CheckSettings settings_;
   service::MembershipFlags membership_;
   std::vector<std::string> topologies_;
@@ -101,6 +139,9 @@ Examples:
   std::optional<int64_t> sl_;
   std::optional<int64_t> rate_;
   std::optional<int64_t> gid_index_;
+  std::optional<int64_t> trace_budget_;
+  std::string baseline_;
+  std::string expected_gbps_;
   HtmlFile html_;
   bool json_ = false;
 };

@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "counters/ib_dumps.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -38,7 +39,7 @@ counters::DumpFile read_dump_file(InputFile& input, const std::string& host) {
   counters::DumpFile file = counters::read_dumps(lines);
   if (input.truncated()) throw Error("{}: the gzip data is cut off; copy it again", input.name());
   for (counters::Dump& dump : file.dumps) {
-    if (!host.empty()) dump.host = host;
+    if (!host.empty() && !dump.is_remote()) dump.host = host;
   }
   return file;
 }
@@ -48,16 +49,20 @@ std::vector<Record> records_of(const counters::DumpedPort& port) {
   PortRecord record =
       counters::port_record(port.last, increments.value_or(counters::Increments()), port.host);
   if (increments) record.interval_s = port.seconds;
+  if (port.last.id.kind == Node::Kind::network_switch) return {record};
   if (!port.host.empty()) return {counters::nic_record(port.last.id, port.host), record};
   record.node = port.last.id.name;
   return {record};
 }
 
-std::vector<Record> records_of(std::vector<counters::DumpFile> files, const Topology& topology) {
+std::vector<Record> records_of(std::vector<counters::DumpFile> files,
+                               const MergedTopology& merged) {
+  const Topology& topology = merged.topology;
+  counters::name_ports(files, topology, merged.lids);
   for (counters::DumpFile& file : files) {
     const std::string host = host_in(file.name, topology);
     for (counters::Dump& dump : file.dumps) {
-      if (dump.host.empty()) dump.host = host;
+      if (dump.host.empty() && !dump.is_remote()) dump.host = host;
     }
   }
   const counters::DumpedPorts dumped = counters::gather_ports(std::move(files));
@@ -67,7 +72,8 @@ std::vector<Record> records_of(std::vector<counters::DumpFile> files, const Topo
   for (const counters::DumpedPort& port : dumped.ports) {
     std::ranges::move(records_of(port), std::back_inserter(records));
     if (port.first.readings.empty() && !port.last.totals().empty()) {
-      unpaired.push_back(port.last.id.name);
+      unpaired.push_back(port.last.id.kind == Node::Kind::nic ? port.last.id.name
+                                                              : port.last.id.device);
     }
   }
   if (!unpaired.empty()) {

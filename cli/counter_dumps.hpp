@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/input_file.hpp"
-#include "core/record.hpp"
+#include "core/topology/difference.hpp"
 #include "counters/dumped_ports.hpp"
 
 // Saved dumps as records.
@@ -15,6 +15,6 @@ std::vector<Record> records_of(const counters::DumpedPort& port);
 
 // The records of these files. A dump that does not say its host takes it from the name of its file,
 // if that holds one of the topology's.
-std::vector<Record> records_of(std::vector<counters::DumpFile> files, const Topology& topology);
+std::vector<Record> records_of(std::vector<counters::DumpFile> files, const MergedTopology& merged);
 
 }  // namespace graylink::cli

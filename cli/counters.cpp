@@ -19,7 +19,9 @@
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "counters/collector.hpp"
+#include "counters/settings.hpp"
 #include "counters/switch_poller.hpp"
+#include "service/prometheus_client.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -71,18 +73,24 @@ class Recorder {
 
   void write(const Sweep& before, const Sweep& after, const std::string& host) {
     std::vector<Record> records;
+    std::vector<PortRecord> ports = port_records(before, after, host);
     for (const PortTotals& port : after.ports) {
       const NicRecord nic = nic_record(port.id, host);
-      if (port.id.kind == Node::Kind::nic && introduced_.insert(to_line(nic)).second) {
+      if (port.id.kind == Node::Kind::nic &&
+          std::ranges::count(ports, nic.name, &PortRecord::node) > 0 &&
+          introduced_.insert(to_line(nic)).second) {
         records.emplace_back(nic);
       }
     }
-    std::ranges::move(port_records(before, after, host), std::back_inserter(records));
+    if (!settings_) settings_.emplace(host);
+    std::ranges::move(settings_->take(after), std::back_inserter(records));
+    std::ranges::move(ports, std::back_inserter(records));
     write(records);
   }
 
  private:
   std::optional<OutputFile> file_;
+  std::optional<SettingsNews> settings_;
   bool started_ = false;
   std::set<std::string> introduced_;
 };
@@ -91,7 +99,7 @@ class Recorder {
 class Sensors {
  public:
   Sensors(const CollectorOptions& options, const std::string& switches) : collector_(options) {
-    if (!switches.empty()) poller_.emplace(switches);
+    if (!switches.empty()) poller_.emplace(switches, service::connect_prometheus);
   }
 
   Sweep sweep(milliseconds most) {
@@ -121,8 +129,9 @@ std::vector<PortView> views_of(const Sweep& before, const Sweep& after) {
   for (const PortTotals& port : after.ports) {
     PortView& view = views.emplace_back(PortView{.port = &port});
     if (const PortTotals* then = earlier[{port.id.device, port.id.number}]) {
-      view.increments = increments(*then, port, seconds);
-      view.seconds = seconds;
+      view.seconds = seconds_between(*then, port, seconds);
+      if (view.seconds <= 0) view.seconds = seconds;  // it has not been scraped since
+      view.increments = increments(*then, port, view.seconds);
     }
   }
   return views;
@@ -135,12 +144,15 @@ class Counters final : public Command {
         .name = "counters",
         .summary = "Show, watch or record the counters of RDMA ports and switches, or saved dumps",
         .options =
-            {{"DUMP", "", "Saved output of ethtool or rdma; - is standard input", &dumps_},
+            {{"DUMP", "",
+              "Saved output of ethtool, rdma, perfquery or ibqueryerrors; - is standard input",
+              &dumps_},
              {"--device", "DEVICE",
               "Only this DEVICE or DEVICE:PORT; may be repeated. Also names the port of a dump "
               "that does not",
               &options_.devices},
-             {"--switches", "FILE", "Also poll the switches that FILE lists, by SNMP", &switches_},
+             {"--switches", "FILE",
+              "Also poll the switches that FILE lists, by SNMP or from Prometheus", &switches_},
              {"--watch", "", "Show rates after each interval, anomalies first", &watch_},
              {"--record", "FILE",
               "Write observations for `graylink diagnose`; - is standard output", &record_},
@@ -247,6 +259,7 @@ class Counters final : public Command {
     }
     options_.per_queue = all_ || (json_ && !continues);
     options_.qp_sets = true;
+    options_.settings = !record_.empty();
     Sensors sensors(options_, switches_);
     const std::stop_token stop = continues ? stop_on_signal() : std::stop_token();
     const Sweep first = sensors.sweep(kSwitchPatience);

@@ -20,6 +20,7 @@ class Diagnose final : public Command {
               "Observations, captures, samples or NCCL's logs, gzipped or not; - is standard input",
               &files_, true},
              {"--topology", "FILE", "The fabric's cabling; repeat to merge several", &topologies_},
+             {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
              places_.option(),
              {"--json", "", "Print the verdict as JSON", &json_},
              html_.option()},
@@ -36,6 +37,7 @@ Examples:
     html_.open({files_, topologies_});
     Evidence evidence;
     const Topology topology = read_evidence(topologies_, files_, evidence, places_);
+    for (const Record& record : read_baseline(baseline_, topology)) evidence.add(record);
     const Verdict verdict = diagnose(evidence, topology);
     const int status = print_verdict(verdict, json_);
     html_.write(verdict, "diagnosis of " + list_some(files_, 3));
@@ -45,6 +47,7 @@ Examples:
  private:
   std::vector<std::string> files_;
   std::vector<std::string> topologies_;
+  std::string baseline_;
   CapturePlaces places_;
   HtmlFile html_;
   bool json_ = false;

@@ -27,14 +27,18 @@ class Hub final : public Command {
          "An SQLite file or a ClickHouse server (default: $STATE_DIRECTORY/hub.db, or graylink.db)",
          &settings_.store.place},
         {"--db.retention", "TIME", "How long to keep history (default: 14d)", &retention_},
-        {"--switches", "FILE", "Poll the counters of these switches by SNMP", &settings_.switches},
         {"--sites", "FILE", "Keep a ledger of the bytes between these sites", &sites_},
+        {"--switches", "FILE", "Poll the counters of these switches by SNMP or from Prometheus",
+         &settings_.switches},
         {"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
          Bounded{&tclass_, 0, 255}},
         {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
          Bounded{&sl_, 0, 15}},
         {"--rate", "N", "Packets a second from each NIC (default: 150)",
          Bounded{&rate_, 10, 10'000}},
+        {"--trace-budget", "N",
+         "Trace packets a second for each switch, from all agents (default: 200)",
+         Bounded{&settings_.trace_budget, 1, 100'000}},
         {"--agent.timeout", "TIME", "Silence that makes an agent a finding (default: 10s)",
          &agent_timeout_},
         {"--prolog.max-hosts", "N",
@@ -68,8 +72,8 @@ Examples:
     web_.check();
     if (agent_timeout_ < 3s) throw Error("--agent.timeout is too short; give 3s or more");
     if (retention_ < 1s) throw Error("--db.retention is too short; give 1s or more");
-    settings_.topology = read_topologies(topologies_);
     settings_.sites = wan::read_hub_sites(sites_);
+    settings_.topology = read_topologies(topologies_, nullptr, &settings_.routes);
     service::StoreSettings& store = settings_.store;
     if (store.place.empty()) store.place = service::in_state_directory("hub.db");
     if (store.place.empty()) store.place = "graylink.db";

@@ -5,6 +5,7 @@
 #include "base/input_file.hpp"
 #include "base/log.hpp"
 #include "cli/counter_dumps.hpp"
+#include "core/drift/review.hpp"
 #include "core/error.hpp"
 #include "core/jobs/nccl_log.hpp"
 #include "core/record_json.hpp"
@@ -121,7 +122,8 @@ class RecordFeed {
 
 }  // namespace
 
-Topology read_topologies(const std::vector<std::string>& paths, std::vector<std::string>* notes) {
+Topology read_topologies(const std::vector<std::string>& paths, std::vector<std::string>* notes,
+                         std::vector<Record>* records) {
   TopologyFiles files;
   for (const std::string& path : paths) add_topology(path, files);
   MergedTopology merged = std::move(files).merge(TopologyFiles::Purpose::diagnosis);
@@ -132,7 +134,23 @@ Topology read_topologies(const std::vector<std::string>& paths, std::vector<std:
       notes->push_back(note);
     }
   }
+  if (records != nullptr) std::ranges::move(merged.routes, std::back_inserter(*records));
   return std::move(merged.topology);
+}
+
+std::vector<Record> read_baseline(const std::string& path, const Topology& declared) {
+  if (path.empty()) return {};
+  InputFile file(path);
+  Evidence evidence;
+  read_record_file(file, [&](const Record& record) { evidence.add(record); });
+  std::vector<Record> records = drift::baseline_of(evidence, declared);
+  if (records.empty()) {
+    throw Error(
+        "{}: it holds no timed probes to compare with; give a file that `graylink check --record` "
+        "wrote",
+        file.name());
+  }
+  return records;
 }
 
 MergedTopology read_cabling(const std::vector<std::string>& paths) {
@@ -186,7 +204,8 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   for (const Record& record : nccl_logs.records()) evidence.add(record);
   MergedTopology merged = std::move(topologies).merge(TopologyFiles::Purpose::diagnosis);
   for (const std::string& note : notes_on(merged)) evidence.note(note);
-  for (const Record& record : records_of(std::move(dumps), merged.topology)) evidence.add(record);
+  for (const Record& record : records_of(std::move(dumps), merged)) evidence.add(record);
+  for (const Record& record : merged.routes) evidence.add(record);
   add_captures(captures, places.locate(captures, merged.topology), evidence);
   return std::move(merged.topology);
 }

@@ -11,9 +11,13 @@
 namespace graylink::cli {
 
 // The fabric that the files describe; empty if there are none. Where they disagree is added to
-// `notes`, or else logged.
+// `notes`, or else logged. Forwarding tables among them are added to `records`.
 Topology read_topologies(const std::vector<std::string>& paths,
-                         std::vector<std::string>* notes = nullptr);
+                         std::vector<std::string>* notes = nullptr,
+                         std::vector<Record>* records = nullptr);
+
+// The records that compare later evidence with this recording; none if the path is empty.
+std::vector<Record> read_baseline(const std::string& path, const Topology& declared);
 
 // Every cable in topology files and in the paths of recordings.
 MergedTopology read_cabling(const std::vector<std::string>& paths);

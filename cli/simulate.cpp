@@ -33,10 +33,13 @@ sim::Paths paths_named(const std::string& name) {
                                         {"half", half},
                                         {"none", none},
                                         {"stale", stale},
-                                        {"sprayed", sprayed}}) {
+                                        {"sprayed", sprayed},
+                                        {"adaptive", adaptive},
+                                        {"mistraced", mistraced}}) {
     if (equal_ignoring_case(name, spelling)) return paths;
   }
-  throw Error("--paths cannot be {}; give exact, half, none, stale or sprayed", quote(name));
+  throw Error("--paths cannot be {}; give exact, half, none, stale, sprayed, adaptive or mistraced",
+              quote(name));
 }
 
 class Simulate final : public Command {
@@ -63,7 +66,8 @@ class Simulate final : public Command {
              {"--fault", "FAULT", "Add a fault, as below; repeat for more", &faults_},
              {"--random-faults", "N", "Add hardware faults of random kinds, half of them part-way",
               Bounded{&random_faults_, 0, kMaxFaults}},
-             {"--paths", "KNOWN", "exact (the default), half, none, stale or sprayed", &paths_},
+             {"--paths", "KNOWN",
+              "exact (the default), half, none, stale, sprayed, adaptive or mistraced", &paths_},
              {"--duration", "TIME", "Whole seconds to simulate; 30s by default", &duration_},
              {"--rate", "N", "Probe packets a second for each NIC; 150 by default, 0 for none",
               Bounded{&rate_, 0, 10'000}},

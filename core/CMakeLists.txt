@@ -10,6 +10,11 @@ add_library(graylink_core STATIC
   counters/transport.cpp
   diagnose.cpp
   discovery.cpp
+  drift/baseline.cpp
+  drift/load.cpp
+  drift/log.cpp
+  drift/record.cpp
+  drift/settings.cpp
   driver/driver_log.cpp
   driver/driver_record.cpp
   evidence.cpp
@@ -66,15 +71,18 @@ add_library(graylink_core STATIC
   topology/draft.cpp
   topology/fabric.cpp
   topology/files.cpp
+  topology/forwarding.cpp
   topology/iblinkinfo.cpp
   topology/ibnetdiscover.cpp
   topology/lldp.cpp
   topology/merge.cpp
   topology/names.cpp
   topology/outline.cpp
+  topology/rails.cpp
   topology/reconcile.cpp
   topology/slurm.cpp
   topology/subnet.cpp
+  topology/trace_audit.cpp
   topology/yaml.cpp
   topology_json.cpp
   verdict.cpp

@@ -38,6 +38,8 @@ Steps repairs_of_link(const Finding& finding) {
           fmt::format("Clean and reseat the connectors at {}. If the errors go on, replace the "
                       "optic at {}, then the cable.",
                       both, sender)};
+    case Cause::small_mtu:
+      return {fmt::format("Raise the MTU of {} to that of the other ports.", both)};
     case Cause::silent_drop:
       if (finding.large_packets)
         return {fmt::format("Compare the MTU of {} with their neighbours.", both)};
@@ -135,6 +137,8 @@ Steps host_steps(const Finding& finding) {
           fmt::format("Read the kernel log of the host of {}, and compare its driver and firmware "
                       "with its neighbours'.",
                       name)};
+    case Cause::small_mtu:
+      return {fmt::format("Raise the MTU of the interface of {} to its siblings'.", name)};
     case Cause::reduced_rate:
       return {
           fmt::format("Compare the PCIe link (`lspci -vv`) and the port rate of {} with its "
@@ -160,7 +164,11 @@ std::vector<std::string> next_steps(const Topology& fabric, const Finding& findi
   const Suspect::Kind kind = finding.suspect.kind;
   Steps steps = kind == Suspect::Kind::network_switch ? switch_steps(finding) : host_steps(finding);
   if (kind == Suspect::Kind::link) steps = link_steps(fabric, finding);
-  if (!finding.names_one_cable()) {
+  if (names_a_bundle(finding)) {
+    steps.insert(steps.begin(),
+                 "Traces do not tell these parallel cables apart. Give graylink the switches' port "
+                 "counters, or have the switches name ports in their ICMP replies (RFC 5837).");
+  } else if (!finding.names_one_cable()) {
     steps.insert(steps.begin(),
                  "Narrow it down first: run `graylink check` for longer or on more hosts, with a "
                  "topology that lists the switches' addresses.");

@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "core/drift/review.hpp"
 #include "core/judge/inquiry.hpp"
 #include "core/logs.hpp"
 #include "core/placement.hpp"
+#include "core/topology/trace_audit.hpp"
 
 namespace graylink {
 namespace {
@@ -33,7 +35,9 @@ void say_when(Finding& finding, const Timeline& timeline) {
 }  // namespace
 
 Verdict diagnose(const Evidence& evidence, const Topology& declared) {
-  const Placement placement(evidence, declared);
+  Placement placement(evidence, declared);
+  if (traces_mislead(evidence, placement.table(), declared))
+    placement = Placement(evidence, declared, Traces::mislead);
   const FlowTable& table = placement.table();
   const Timeline timeline = evidence.timeline();
   const TimeSpan span = timeline.span;
@@ -73,6 +77,8 @@ Verdict diagnose(const Evidence& evidence, const Topology& declared) {
   }
   Verdict verdict = inquiry.verdict(std::move(findings), std::move(doubts));
   evidence.logs().circuits.judge(verdict);
+  drift::compare_whole(evidence, whole, verdict);
+  drift::explain(evidence, timeline, verdict);
 
   const Readings readings = inquiry.readings(cases);
   verdict.flow_readings = readings.by_flow(whole);

@@ -12,6 +12,8 @@ namespace {
 
 using HopId = uint32_t;
 
+constexpr size_t kLeastHopsBefore = 2;
+
 // Groups the addresses that hops answered from into switches, by two rules:
 //  1. A NIC has one cable, so the first hop from it and the last hop to it are one switch.
 //  2. A port has one cable, so all the hops that come just before its address are one switch.
@@ -23,7 +25,12 @@ class Aliases {
     for (const Trace& trace : traces) read(trace);
     parent_.resize(hops_.size());
     std::iota(parent_.begin(), parent_.end(), 0);
-    for (const auto& [nic, hops] : beside_nic_) join_if_plausible(hops);
+    for (const auto& [nic, hops] : beside_nic_) {
+      join_if_plausible(hops);
+      for (const HopId id : hops) {
+        if (hops_[id].has_alias) hops_[id].aliases.insert(hops.begin(), hops.end());
+      }
+    }
     // A hop is only trusted to be a port once its switch has shown a second address.
     for (bool joined = true; joined;) {
       joined = false;
@@ -76,6 +83,7 @@ class Aliases {
     std::set<NodeId> nics;     // that it was the first hop from
     std::set<HopId> before;    // the hops seen just before it
     std::set<HopId> distinct;  // the hops seen on one path with it
+    std::set<HopId> aliases;   // the hops seen beside the same NIC
   };
 
   void read(const Trace& trace) {
@@ -118,16 +126,30 @@ class Aliases {
   bool is_port(HopId id) {
     const SeenHop& hop = hops_[id];
     if (!hop.has_alias || hop.is_gateway) return false;
-    // Two hops that follow one switch are two of its ECMP choices, and so not one switch.
+    if (has_separate_ports(id)) return true;
+    // Two hops that follow one switch are two of its ECMP choices, and so not one switch. After a
+    // silent hop, that cannot be ruled out.
     std::map<HopId, HopId> reached_from;
     for (const HopId previous : hop.before) {
+      if (hops_[previous].before.empty() && !hops_[previous].is_gateway) return false;
       for (const HopId earlier : hops_[previous].before) {
-        if (reached_from.try_emplace(root(earlier), previous).first->second != previous) {
-          return false;
-        }
+        const HopId first = reached_from.try_emplace(root(earlier), previous).first->second;
+        if (root(first) != root(previous)) return false;
       }
     }
     return true;
+  }
+
+  // Whether the switch has another address that only other hops come before, each seen often enough
+  // for that to be no chance. Then hops that follow one switch are its parallel cables.
+  bool has_separate_ports(HopId id) {
+    const auto is_well_seen = [&](HopId other) {
+      return !hops_[other].is_gateway && hops_[other].before.size() >= kLeastHopsBefore;
+    };
+    const auto precedes_it = [&](HopId previous) { return hops_[id].before.contains(previous); };
+    return is_well_seen(id) && std::ranges::any_of(hops_[id].aliases, [&](HopId other) {
+             return is_well_seen(other) && std::ranges::none_of(hops_[other].before, precedes_it);
+           });
   }
 
   // Makes these addresses one switch, unless a path went through two of them.

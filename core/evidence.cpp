@@ -57,6 +57,8 @@ void Evidence::add(const Record& record) {
     recorded_topology_.merge(declared->topology);
   } else if (const auto* circuit = unbox<CircuitRecord>(record)) {
     logs_->circuits.add(*circuit, static_cast<double>(now_.value_or(0)) / kTicksPerSecond);
+  } else if (const auto* drift = unbox<DriftRecord>(record)) {
+    logs_->drift.add(*drift, now_);
   } else if (const auto* unknown = std::get_if<UnknownRecord>(&record)) {
     const bool room =
         unknown_kinds_.size() < kMaxUnknownKinds || unknown_kinds_.contains(unknown->kind);

@@ -1,5 +1,6 @@
 #include "core/headline.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -16,6 +17,8 @@ std::string subject_of(const Finding& finding) {
     label.front() = static_cast<char>(std::toupper(label.front()));
     return finding.symptom == Symptom::absent ? suspect.name : label;
   }
+  if (suspect.from == "*") return "Every path";
+  if (names_a_bundle(finding)) return fmt::format("A cable of the bundle {}", suspect.label());
   const std::string from = with_port(suspect.from, suspect.from_port);
   const std::string to = with_port(suspect.to, suspect.to_port);
   return finding.direction_is_known() ? fmt::format("Link {} → {}", from, to)
@@ -68,11 +71,20 @@ std::string with_port(const std::string& node, const std::string& port) {
   return port.empty() || port == node ? node : fmt::format("{} (port {})", node, port);
 }
 
+bool names_a_bundle(const Finding& finding) {
+  const Suspect& first = finding.suspect;
+  return !finding.names_one_cable() &&
+         std::ranges::all_of(finding.alternatives, [&](const Suspect& other) {
+           return other.kind == Suspect::Kind::link && other.from == first.from &&
+                  other.to == first.to;
+         });
+}
+
 std::string headline_of(const Finding& finding) {
   const std::string statement = fmt::format("{} {}", subject_of(finding), predicate_of(finding));
   if (finding.symptom == Symptom::absent) return statement + ".";
   std::string doubt;
-  if (!finding.names_one_cable()) {
+  if (!finding.names_one_cable() && !names_a_bundle(finding)) {
     doubt = finding.alternatives.size() == 1
                 ? fmt::format(", or {} does", finding.alternatives.front().label())
                 : fmt::format(", or one of {} other suspects does", finding.alternatives.size());

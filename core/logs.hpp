@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/circuits/circuit_log.hpp"
+#include "core/drift/log.hpp"
 #include "core/driver/driver_log.hpp"
 #include "core/jobs/job_log.hpp"
 
@@ -11,6 +12,7 @@ struct Logs {
   DriverLog drivers;
   CircuitLog circuits;
   JobLog jobs;
+  DriftLog drift;
 };
 
 }  // namespace graylink

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "core/drift/review.hpp"
 #include "core/judge/inquiry.hpp"
 #include "core/judge/tracker.hpp"
 #include "core/logs.hpp"
 #include "core/placement.hpp"
 #include "core/text.hpp"
+#include "core/topology/trace_audit.hpp"
 
 namespace graylink {
 namespace {
@@ -61,6 +63,8 @@ class Monitor::Impl {
     const Tick tick = tick_of(now);
     at(now);
     forget_idle(tick);
+    if (view_ && audit_.changes_its_mind(evidence_, view_->placement.table(), declared_, tick))
+      drop_view();
     View& view = refresh(tick);
     const FlowTable& table = view.placement.table();
     Timeline timeline = evidence_.timeline();
@@ -82,6 +86,8 @@ class Monitor::Impl {
     Update update{inquiry.verdict(std::move(changes.open), std::move(changes.doubts)),
                   std::move(changes.opened), std::move(changes.closed)};
     evidence_.logs().circuits.judge(update.verdict, static_cast<double>(tick) / kTicksPerSecond);
+    audit_.has_suspects = !cases.empty();
+    drift::explain(evidence_, timeline, update.verdict);
     const Readings readings = inquiry.readings(cases);
     update.verdict.flow_readings = readings.by_flow(latest);
     update.verdict.periods = {
@@ -123,8 +129,8 @@ class Monitor::Impl {
  private:
   // All that depends on the fabric's ids.
   struct View {
-    View(const Evidence& evidence, const Topology& declared, Tick now)
-        : placement(evidence, declared),
+    View(const Evidence& evidence, const Topology& declared, Traces traces, Tick now)
+        : placement(evidence, declared, traces),
           inquiry(evidence, placement.table(), inference::Cables::kLongestWithHistoryUs),
           made(now),
           last_lesson(now) {}
@@ -184,7 +190,7 @@ class Monitor::Impl {
         drop_view();
     }
     if (!view_) {
-      view_ = std::make_unique<View>(evidence_, declared_, now);
+      view_ = std::make_unique<View>(evidence_, declared_, audit_.traces(), now);
       is_outgrown_ = false;
       recall(*view_);
       tracker_.move_to(*view_->placement.table().fabric);
@@ -218,6 +224,7 @@ class Monitor::Impl {
   bool is_outgrown_ = false;
   absl::flat_hash_map<std::string, CableHistory> remembered_;  // of cables that the view lacks
   Tracker tracker_;
+  TraceAudit audit_;
   Tick read_until_ = 0;
   Tick last_tidied_ = 0;
   size_t size_when_tidied_ = 0;

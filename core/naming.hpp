@@ -10,7 +10,10 @@
 
 namespace graylink {
 
-// Finds the node that each name in the evidence stands for.
+class DriftLog;
+
+// Finds the node that each name in the evidence stands for. The name or address of a pod's function
+// stands for its physical port.
 class Naming {
  public:
   // Takes in the names that are new since the last call. Those that the fabric lacks are added to
@@ -23,10 +26,15 @@ class Naming {
 
  private:
   bool introduce(const NicRecord& record, const Topology& fabric, Topology* growing);
-  bool resolve(const std::string& name, const Topology& fabric, Topology* growing);
+  bool resolve(const std::string& name, const DriftLog& log, const Topology& fabric,
+               Topology* growing);
   bool resolve(const Evidence::Port& port, const Topology& fabric, Topology* growing);
 
+  std::optional<NodeId> find_port(const NicIdentity& nic, const Topology& fabric) const;
+  bool pods_have_stayed(const DriftLog& log, const Topology& fabric);
+
   size_t introductions_ = 0;
+  uint64_t aliases_revision_ = 0;
   absl::flat_hash_map<std::string, NodeId> introduced_;  // by name_key
   absl::flat_hash_map<std::string, NodeId> answered_;
   absl::flat_hash_set<NodeId> claimed_;

@@ -7,9 +7,13 @@
 #include "core/discovery.hpp"
 #include "core/error.hpp"
 #include "core/jobs/job_log.hpp"
+#include "core/logs.hpp"
 #include "core/naming.hpp"
 #include "core/strays.hpp"
 #include "core/text.hpp"
+#include "core/topology/forwarding.hpp"
+#include "core/topology/ports.hpp"
+#include "core/topology/rails.hpp"
 #include "core/topology/reconcile.hpp"
 
 namespace graylink {
@@ -26,7 +30,9 @@ std::vector<NicRecord> named_nics(const Evidence& evidence, const Topology& decl
   for (const NicRecord& nic : nics)
     introduced.insert({name_key(nic.name), name_key(nic.identity.ip)});
   for (const std::string& name : evidence.names()) {
-    if (!introduced.contains(name_key(name))) nics.push_back({name});
+    const std::string key = name_key(name);
+    if (!introduced.contains(key) && !evidence.logs().drift.aliases().contains(key))
+      nics.push_back({name});
   }
   const bool lacks_one =
       std::ranges::any_of(nics, [&](const NicRecord& nic) { return !declared.find(nic.name); });
@@ -44,7 +50,10 @@ bool lists_bare_hosts(const Topology& declared) {
 
 class Placement::Impl {
  public:
-  Impl(const Evidence& evidence, const Topology& given, bool reconciles) : evidence_(evidence) {
+  Impl(const Evidence& evidence, const Topology& given, Traces traces, bool reconciles)
+      : evidence_(evidence),
+        traces_(traces),
+        tables_revision_(evidence.logs().drift.tables_revision()) {
     const Topology& declared = given.nodes().empty() ? evidence.recorded_topology() : given;
     auto fabric = std::make_shared<Topology>(with_nics(declared, named_nics(evidence, declared)));
     is_declared_ = fabric->link_count() > 0;
@@ -55,13 +64,20 @@ class Placement::Impl {
     if (!is_declared_ || reconciles) add_what_traces_show(*fabric);
     table.router = std::make_unique<Router>(*fabric);
     table.fabric = std::move(fabric);
+    forwarding_ = std::make_unique<Forwarding>(evidence.logs().drift, *table.fabric);
+    if (traces == Traces::mislead) {
+      fabric_notes_.emplace_back(
+          "The known paths do not explain the measurements, as under adaptive routing or packet "
+          "spraying, so every path is treated as unknown.");
+    }
     list_hosts();
     place_news();
     first_misfits_ = strays_.misfits();
   }
 
   bool catch_up() {
-    outgrown_ = outgrown_ || !naming_.catch_up(evidence_, *table.fabric, nullptr);
+    outgrown_ = outgrown_ || tables_revision_ != evidence_.logs().drift.tables_revision() ||
+                !naming_.catch_up(evidence_, *table.fabric, nullptr);
     if (!outgrown_) place_news();
     return !outgrown_ && strays_.misfits() <= first_misfits_ + first_misfits_ / 4;
   }
@@ -77,7 +93,12 @@ class Placement::Impl {
 
   void note_reach(const Evidence::Flow& flow) {
     const auto [src, dst] = ends_of(flow.key);
-    if (flow.delivered) strays_.reached(src, dst);
+    if (flow.delivered && strays_.reached(src, dst)) rails_.reset();
+  }
+
+  bool are_on_separate_rails(NodeId a, NodeId b) {
+    if (!rails_) rails_.emplace(*table.fabric, strays_.reachable());
+    return rails_->are_apart(a, b);
   }
 
   void add_what_traces_show(Topology& fabric) {
@@ -98,7 +119,7 @@ class Placement::Impl {
     discover(traces, fabric);
     if (fabric.link_count() > 0) return;
 
-    bool unmapped = join_untraced(strays_.reachable(), fabric);
+    bool unmapped = join_untraced({strays_.reachable().begin(), strays_.reachable().end()}, fabric);
     for (const NodeId node : naming_.port_owners()) {
       if (!fabric.node(node).is_nic() || !fabric.links_from(node).empty()) continue;
       fabric.add_cable({node}, {fabric.add_node({.kind = Node::Kind::network_switch,
@@ -171,7 +192,7 @@ class Placement::Impl {
     const bool is_only = table.router->is_nic(node) && links.size() == 1;
     table.ports.push_back(
         {node, is_only ? reverse(links[0])
-                       : table.fabric->link_into(node, evidence_.ports()[port].state.port)});
+                       : link_into(*table.fabric, node, evidence_.ports()[port].state.port)});
   }
 
   size_t silent_hops(PathId id) const {
@@ -213,7 +234,12 @@ class Placement::Impl {
 
   std::optional<Route> find_route(NodeId from, NodeId to, PathId path) {
     Router& router = *table.router;
-    if (path == kNoPath) return router.route(from, to);
+    if (traces_ == Traces::mislead) return router.route(from, to);
+    if (path == kNoPath) {
+      auto forwarded = forwarding_->route(from, to);
+      if (!forwarded && from != to && forwarding_->covers(to)) strays_.unrouted(from, to);
+      return forwarded ? forwarded : router.route(from, to);
+    }
     absl::InlinedVector<Waypoint, 8> hops;
     for (const Evidence::HopId hop : evidence_.paths()[path]) hops.push_back(waypoints_[hop]);
     if (auto traced = router.route(from, hops, to)) return traced;
@@ -272,9 +298,10 @@ class Placement::Impl {
     std::optional<Route> back(std::in_place);
     if (is_probe && forward) back = find_route(dst, src, key.return_path);
 
-    // Silence is loss only where a topology or a trace says that there is a way.
+    // Silence is loss only where a topology or a trace says that there is a way, and the NICs
+    // that do reach each other do not say otherwise.
     const bool has_a_way = forward && back && (silence_is_loss_ || key.path != kNoPath);
-    if (!has_a_way && !strays_.can_reach(src, dst)) {
+    if (!strays_.can_reach(src, dst) && (!has_a_way || are_on_separate_rails(src, dst))) {
       strays_.unreachable(src, dst);
       return kNone;
     }
@@ -306,6 +333,10 @@ class Placement::Impl {
   }
 
   const Evidence& evidence_;
+  Traces traces_;
+  uint64_t tables_revision_;
+  std::unique_ptr<Forwarding> forwarding_;
+  std::optional<Rails> rails_;  // until another pair is reached
   bool is_declared_ = false;
   bool silence_is_loss_ = false;
   bool outgrown_ = false;
@@ -321,12 +352,14 @@ class Placement::Impl {
   absl::flat_hash_map<FlowKey, uint32_t> flow_ids_;
 };
 
-Placement::Placement(const Evidence& evidence, const Topology& declared)
-    : impl_(std::make_unique<Impl>(evidence, declared, false)) {
+Placement::Placement(const Evidence& evidence, const Topology& declared, Traces traces)
+    : impl_(std::make_unique<Impl>(evidence, declared, traces, false)) {
   // Weighing every trace against the topology is slow, and only needed if some did not fit.
-  if (impl_->disagrees_with_traces()) impl_ = std::make_unique<Impl>(evidence, declared, true);
+  if (impl_->disagrees_with_traces())
+    impl_ = std::make_unique<Impl>(evidence, declared, traces, true);
 }
 
+Placement& Placement::operator=(Placement&&) noexcept = default;
 Placement::~Placement() = default;
 
 bool Placement::catch_up() {

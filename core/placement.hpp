@@ -7,11 +7,15 @@
 
 namespace graylink {
 
+// What to make of the paths of traces and forwarding tables. They reveal the cables either way.
+enum class Traces { hold, mislead };
+
 // Places the evidence on the declared topology, else on the one that it recorded, else on the one
 // that its traces reveal.
 class Placement {
  public:
-  Placement(const Evidence& evidence, const Topology& declared);
+  Placement(const Evidence& evidence, const Topology& declared, Traces traces = Traces::hold);
+  Placement& operator=(Placement&&) noexcept;
   ~Placement();
 
   // Places what the same evidence has gained. Returns false if some of it needs another fabric,

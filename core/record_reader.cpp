@@ -1,4 +1,5 @@
 #include "core/circuits/circuit_record.hpp"
+#include "core/drift/record.hpp"
 #include "core/driver/driver_record.hpp"
 #include "core/jobs/job_record.hpp"
 #include "core/json_reader.hpp"
@@ -108,6 +109,7 @@ Record read_record(const JsonValue& json) {
   if (kind == "probe") return read_observation(json, Observation::Kind::probe);
   if (kind == "counters") return read_port_record(json);
   if (kind == "circuit") return std::make_shared<const CircuitRecord>(read_circuit_record(json));
+  if (auto record = drift::read_record(kind, json)) return std::move(*record);
   if (kind == "recording") return read_header(json);
   if (kind == "absent") {
     const auto reason = json.find("reason");

@@ -1,4 +1,5 @@
 #include "core/circuits/circuit_record.hpp"
+#include "core/drift/record.hpp"
 #include "core/driver/driver_record.hpp"
 #include "core/jobs/job_record.hpp"
 #include "core/json_writer.hpp"

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/topology/ports.hpp"
+
 namespace graylink {
 namespace {
 
@@ -19,7 +21,8 @@ void sort_unique(std::vector<NodeId>& nodes) {
 Waypoint waypoint(const Topology& fabric, const Hop& hop) {
   const auto node = fabric.find(hop.name);
   if (!node || fabric.node(*node).is_nic()) return {};
-  return {node, fabric.link_into(*node, hop.port.empty() ? hop.name : hop.port)};
+  const auto by_port = link_into(fabric, *node, hop.port);
+  return {node, by_port ? by_port : fabric.link_into(*node, hop.name)};
 }
 
 std::vector<Waypoint> waypoints(const Topology& fabric, const Path& path) {

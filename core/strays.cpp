@@ -22,8 +22,10 @@ std::string some_pairs(const Topology& fabric, const std::set<NicPair>& pairs,
 
 }  // namespace
 
-void Strays::reached(NodeId a, NodeId b) {
-  if (reachable_.insert(std::minmax(a, b)).second) unreachable_.erase(std::minmax(a, b));
+bool Strays::reached(NodeId a, NodeId b) {
+  if (!reachable_.insert(std::minmax(a, b)).second) return false;
+  unreachable_.erase(std::minmax(a, b));
+  return true;
 }
 
 std::vector<NodeId> Strays::isolated_nics(const Topology& fabric) const {
@@ -53,7 +55,7 @@ void Strays::write_notes(const Topology& fabric, bool is_declared,
   if (!unreachable_.empty()) {
     notes.push_back(fmt::format(
         "{} never reached each other ({}). That is normal between separate rails or networks, "
-        "so it is not counted as loss; a topology that joins them would make it loss.",
+        "so it is not counted as loss.",
         count_of(unreachable_.size(), "NIC pair"), some_pairs(fabric, unreachable_, "↔")));
   }
   if (!unplaced_.empty()) {
@@ -61,6 +63,12 @@ void Strays::write_notes(const Topology& fabric, bool is_declared,
         "Flows of {} were left out because no known cables join them ({}); {}.",
         count_of(unplaced_.size(), "NIC pair"), some_pairs(fabric, unplaced_, "→"),
         is_declared ? "add the NICs and their links to the topology" : "give a topology"));
+  }
+  if (!unrouted_.empty()) {
+    notes.push_back(fmt::format(
+        "The forwarding tables give no path for {} ({}), treated as unknown; save the topology and "
+        "the tables of every switch again.",
+        count_of(unrouted_.size(), "NIC pair"), some_pairs(fabric, unrouted_, "→")));
   }
   if (is_declared && !unknown_hops_.empty()) {
     notes.push_back(fmt::format(

@@ -14,12 +14,14 @@ namespace graylink {
 // Which NICs reach each other, and the flows and hops that found no place on the fabric.
 class Strays {
  public:
-  void reached(NodeId a, NodeId b);
+  // Returns whether that is news.
+  bool reached(NodeId a, NodeId b);
   bool can_reach(NodeId a, NodeId b) const { return reachable_.contains(std::minmax(a, b)); }
-  std::set<NicPair> reachable() const { return {reachable_.begin(), reachable_.end()}; }
+  const absl::flat_hash_set<NicPair>& reachable() const { return reachable_; }
 
   void unreachable(NodeId a, NodeId b) { unreachable_.insert(std::minmax(a, b)); }
   void unplaced(NodeId src, NodeId dst) { unplaced_.insert({src, dst}); }
+  void unrouted(NodeId src, NodeId dst) { unrouted_.insert({src, dst}); }
   void unknown_hop(const std::string& name) { unknown_hops_.insert(name); }
   void contradicted(NodeId src, NodeId dst, uint32_t path) {
     contradicted_.insert({src, dst, path});
@@ -38,6 +40,7 @@ class Strays {
   absl::flat_hash_set<NicPair> reachable_;
   std::set<NicPair> unreachable_;
   std::set<NicPair> unplaced_;
+  std::set<NicPair> unrouted_;  // by the forwarding tables
   std::set<std::string> unknown_hops_;
   absl::flat_hash_set<std::tuple<NodeId, NodeId, uint32_t>> contradicted_;
 };

@@ -4,6 +4,7 @@ add_library(graylink_counters STATIC
   dump_sections.cpp
   dumped_ports.cpp
   ethtool.cpp
+  ib_dumps.cpp
   increments.cpp
   inventory.cpp
   layout.cpp
@@ -11,8 +12,11 @@ add_library(graylink_counters STATIC
   module.cpp
   module_text.cpp
   paste.cpp
+  pods.cpp
+  prometheus.cpp
   rdma_netlink.cpp
   readiness.cpp
+  settings.cpp
   switch_list.cpp
   switch_poller.cpp
   sysfs.cpp

@@ -11,6 +11,7 @@
 #include "counters/ethtool.hpp"
 #include "counters/inventory.hpp"
 #include "counters/rdma_netlink.hpp"
+#include "counters/settings.hpp"
 #include "counters/sysfs.hpp"
 #include "counters/workers.hpp"
 
@@ -21,6 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kInspectEvery = 30s;  // addresses and the members of bonds change
 constexpr auto kModuleEvery = 60s;   // its bus is slow, and the driver needs it too
+constexpr auto kSettingsEvery = 9s;
 constexpr double kStuckAfterS = 1;
 
 double seconds_since(Clock::time_point time) {
@@ -175,8 +177,10 @@ class Collector::Ports {
 
  private:
   bool begin(Slot& slot) const {
-    const bool rests = slot.source == Source::module && slot.began != Clock::time_point() &&
-                       round_->began - slot.began < kModuleEvery;
+    const Clock::duration since = round_->began - slot.began;
+    const bool rests = slot.began != Clock::time_point() &&
+                       ((slot.source == Source::module && since < kModuleEvery) ||
+                        (slot.source == Source::settings && since < kSettingsEvery));
     if (slot.busy || rests || !slot.backoff.take_turn()) return false;
     slot.busy = true;
     slot.began = round_->began;
@@ -237,7 +241,9 @@ class Collector::Ports {
   static void keep_slots(const WatchedPort& before, WatchedPort& port) {
     for (auto& slot : port.slots) {
       for (const auto& kept : before.slots) {
-        if (kept->source == slot->source && kept->interface == slot->interface) slot = kept;
+        if (kept->source == slot->source && kept->source != Source::settings &&
+            kept->interface == slot->interface)
+          slot = kept;
       }
     }
   }
@@ -261,6 +267,9 @@ class Collector::Ports {
     if (first_port)
       add(device_counters, directory_reader(device_counters, device + "/hw_counters"));
     if (live_ && options_.qp_sets) add(qp_sets, qp_sets_reader(id));
+    // A virtual function is a port of its own only where its parent cannot be seen.
+    if (options_.settings && list_directory(device + "/device/physfn/infiniband").empty())
+      add(settings, settings_reader(options_.sysfs, id));
     if (id.virtual_function) return slots;
 
     for (const std::string& member : id.members) {

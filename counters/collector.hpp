@@ -9,7 +9,8 @@ struct CollectorOptions {
   std::vector<std::string> devices;  // "DEVICE" or "DEVICE:PORT"; all if empty
   bool per_queue = false;            // keep ethtool's counters of single rings, often thousands
   bool qp_sets = false;
-  bool quiet = false;  // log nothing
+  bool settings = false;  // and the pods on each port
+  bool quiet = false;     // log nothing
 };
 
 // Whether `wanted` is this port's "DEVICE" or "DEVICE:PORT".

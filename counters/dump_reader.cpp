@@ -5,6 +5,7 @@
 
 #include "core/json_reader.hpp"
 #include "counters/dump_sections.hpp"
+#include "counters/ib_dumps.hpp"
 #include "counters/paste.hpp"
 #include "counters/words.hpp"
 
@@ -34,6 +35,7 @@ class DumpParser {
   }
 
   void take(std::string_view line) {
+    if (subnet_.take(line, t_)) return;
     if (starts_json(line)) {
       take_json(std::string(line));
     } else if (const auto t = time_in(line)) {
@@ -45,7 +47,10 @@ class DumpParser {
     }
   }
 
+  bool is_of_a_subnet() const { return subnet_.has_begun(); }
+
   DumpFile finish() {
+    subnet_.close();
     for (auto& [host, sections] : by_host_) sections.close();
     return std::move(file_);
   }
@@ -93,6 +98,7 @@ class DumpParser {
 
   LineReader& lines_;
   DumpFile file_;
+  IbDumps subnet_{lines_, file_};
   size_t bytes_ = 0;
   std::optional<double> t_;
   std::map<std::string, DumpSections> by_host_;
@@ -104,10 +110,10 @@ DumpFile read_dumps(LineReader& lines) {
   DumpParser parser(lines);
   while (const auto line = parser.next()) parser.take(*line);
   DumpFile file = parser.finish();
-  if (file.dumps.empty()) {
+  if (file.dumps.empty() && file.surveys.empty()) {
     throw Error(
         "{}: it holds no counters; give the output of `ethtool -S`, `ethtool -m`, "
-        "`ethtool -I --show-fec` or `rdma statistic`",
+        "`ethtool -I --show-fec`, `rdma statistic`, `perfquery` or `ibqueryerrors`",
         lines.name());
   }
   return file;
@@ -126,9 +132,10 @@ bool looks_like_dump(std::string_view start) {
       if (line->starts_with('{')) return false;
       parser.take(*line);
     }
-    return std::ranges::any_of(parser.finish().dumps, is_unmistakable);
+    const DumpFile file = parser.finish();
+    return !file.surveys.empty() || std::ranges::any_of(file.dumps, is_unmistakable);
   } catch (const Error&) {
-    return false;
+    return parser.is_of_a_subnet();  // it was cut short here, or reading it will say what is wrong
   }
 }
 

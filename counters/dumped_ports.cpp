@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "counters/ib_dumps.hpp"
 
 namespace graylink::counters {
 namespace {
@@ -80,7 +81,23 @@ class Grouper {
   std::vector<Group> groups;
 
  private:
+  // Descriptions repeat in a subnet, and GUIDs and LIDs do not.
+  Group& remote_group(const Dump& dump) {
+    const std::string node = dump.guid.empty() ? dump.device : dump.guid;
+    const auto [entry, is_new] = remote_.try_emplace({node, dump.port}, groups.size());
+    if (is_new) {
+      PortIdentity& id = groups.emplace_back().id;
+      id.kind = dump.of_switch ? Node::Kind::network_switch : Node::Kind::nic;
+      id.device = dump.device;
+      id.number = dump.port;
+      id.name = dump.of_switch ? std::to_string(dump.port) : dump.device;
+      id.guid = dump.guid;
+    }
+    return groups[entry->second];
+  }
+
   Group& named_group(const Dump& dump) {
+    if (dump.is_remote()) return remote_group(dump);
     std::pair port{dump.device.empty() ? dump.interface : dump.device, dump.port};
     for (const std::string& host : {std::string(), name_key(dump.host)}) {
       const auto known = devices_.find({host, dump.interface});
@@ -124,6 +141,7 @@ class Grouper {
 
   std::map<std::pair<std::string, std::string>, std::pair<std::string, uint32_t>> devices_;
   std::map<std::pair<std::string, uint32_t>, std::map<std::string, size_t>> by_port_;
+  std::map<std::pair<std::string, uint32_t>, size_t> remote_;
   int64_t count_ = 0;
 };
 
@@ -163,7 +181,9 @@ DumpedPort port_of(Group& group, std::vector<std::string>& warnings) {
       warnings.push_back(fmt::format(
           "{}: counters fall between its {} dumps, so those are not compared; give the earlier "
           "first, and check that both are of one port with no restart in between",
-          group.id.name, name_of(source)));
+          group.id.kind == Node::Kind::nic ? group.id.name
+                                           : group.id.device + " port " + group.id.name,
+          name_of(source)));
       continue;
     }
     port.first.readings.push_back(first.reading);
@@ -181,6 +201,7 @@ std::optional<Increments> DumpedPort::increments() const {
 
 DumpedPorts gather_ports(std::vector<DumpFile> files) {
   DumpedPorts result;
+  add_silent_ports(files);
   Grouper grouper(files);
   for (DumpFile& file : files) {
     grouper.add(file);
@@ -188,7 +209,8 @@ DumpedPorts gather_ports(std::vector<DumpFile> files) {
   }
   std::set<std::pair<std::string, std::string>> with_several_ports;
   for (const Group& group : grouper.groups) {
-    if (group.id.number > 1) with_several_ports.emplace(group.host, group.id.device);
+    if (group.id.kind == Node::Kind::nic && group.id.number > 1)
+      with_several_ports.emplace(group.host, group.id.device);
   }
   for (Group& group : grouper.groups) {
     if (with_several_ports.contains({group.host, group.id.device})) {

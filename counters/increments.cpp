@@ -92,7 +92,36 @@ std::vector<Light> lanes_in_use(const std::vector<Light>& lanes, const std::vect
   return used;
 }
 
+bool is_scraped(const PortTotals& port) {
+  return port.readings.size() == 1 && port.readings.front().source == Source::prometheus;
+}
+
+// Each function counts its own RDMA traffic, and its troubles, apart from its parent.
+void fold_functions(const Sweep& sweep, const std::string& host, std::vector<PortRecord>& records) {
+  const auto record_of = [&](const std::string& name) {
+    return std::ranges::find(records, NicIdentity{host, name}.default_name(), &PortRecord::node);
+  };
+  for (const PortTotals& port : sweep.ports) {
+    for (const Reading& reading : port.readings) {
+      for (const std::string& device : reading.state.pods.devices) {
+        const auto function = record_of(device);
+        const auto parent = record_of(port.id.name);
+        if (function == records.end() || parent == records.end() || function == parent) continue;
+        for (const auto& [count, rise] : function->counts) {
+          if (count <= Count::cnp_received) parent->counts[count] += rise;
+        }
+        records.erase(function);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+double seconds_between(const PortTotals& before, const PortTotals& after, double between_sweeps) {
+  if (!is_scraped(before) || !is_scraped(after)) return between_sweeps;
+  return seconds_between(before.readings.front().at, after.readings.front().at);
+}
 
 Increments increments(const PortTotals& before, const PortTotals& after,
                       std::optional<double> seconds) {
@@ -143,18 +172,21 @@ std::vector<PortRecord> port_records(const Sweep& before, const Sweep& after,
                                      const std::string& host) {
   std::map<std::pair<std::string_view, uint32_t>, const PortTotals*> earlier;
   for (const PortTotals& port : before.ports) earlier[{port.id.device, port.id.number}] = &port;
-  const double seconds = seconds_between(before.at, after.at);
+  const double between_sweeps = seconds_between(before.at, after.at);
 
   std::vector<PortRecord> records;
   records.reserve(after.ports.size());
   for (const PortTotals& port : after.ports) {
     const PortTotals* then = earlier[{port.id.device, port.id.number}];
+    const double seconds = then == nullptr ? 0 : seconds_between(*then, port, between_sweeps);
     const bool paired = then != nullptr && seconds > 0;
+    if (then != nullptr && !paired && is_scraped(port)) continue;
     records.push_back(
         port_record(port, paired ? increments(*then, port, seconds) : Increments(), host));
     records.back().t = after.t;
     if (paired) records.back().interval_s = seconds;
   }
+  fold_functions(after, host, records);
   return records;
 }
 

@@ -7,9 +7,14 @@
 namespace graylink::counters {
 
 // A record for each port of `after`, in its order. A NIC is named HOST/PORT, as its NicRecord is.
+// A pod's function is counted with its physical port, and a port that Prometheus has not scraped
+// again is left out.
 // A port that `before` lacks gives its state alone, so an empty `before` is a good start.
 std::vector<PortRecord> port_records(const Sweep& before, const Sweep& after,
                                      const std::string& host);
+
+// The time between two sweeps, unless the port's readings were taken by another's clock.
+double seconds_between(const PortTotals& before, const PortTotals& after, double between_sweeps);
 
 NicRecord nic_record(const PortIdentity& port, const std::string& host);
 

@@ -32,18 +32,25 @@ int merit(const std::string& ip) {
   return ip.find(':') == std::string::npos ? 2 : 1;
 }
 
-void read_gids(const std::string& directory, PortIdentity& port) {
+// Calls visit(address) for each GID until it returns false.
+template <class Visit>
+void for_each_gid(const std::string& directory, Visit visit) {
   for (int index = 0, last_used = 0; index - last_used < kLongestGidHole; ++index) {
     const std::string interface =
         read_attribute(fmt::format("{}/gid_attrs/ndevs/{}", directory, index));
     if (interface.empty()) continue;
     last_used = index;
-    if (port.interface.empty()) port.interface = interface;
-    const std::string ip =
-        canonical_ip(read_attribute(fmt::format("{}/gids/{}", directory, index))).value_or("");
-    if (merit(ip) > merit(port.ip)) port.ip = ip;
-    if (merit(port.ip) == 2) return;
+    const auto ip = canonical_ip(read_attribute(fmt::format("{}/gids/{}", directory, index)));
+    if (!visit(Address{ip.value_or(""), interface})) return;
   }
+}
+
+void read_gids(const std::string& sysfs, const std::string& directory, PortIdentity& port) {
+  for_each_gid(directory, [&](const Address& gid) {
+    if (port.interface.empty()) port.interface = gid.interface;
+    if (merit(gid.ip) > merit(port.ip) && !is_elsewhere(sysfs, gid.interface)) port.ip = gid.ip;
+    return merit(port.ip) < 2;
+  });
 }
 
 // For a port that has no GID, as one that is down or speaks iWARP.
@@ -101,7 +108,7 @@ bool members_stand_alone(const std::string& sysfs, const std::vector<std::string
 }
 
 void inspect_ethernet(const std::string& sysfs, const std::string& device, PortIdentity& port) {
-  read_gids(fmt::format("{}/ports/{}", device, port.number), port);
+  read_gids(sysfs, fmt::format("{}/ports/{}", device, port.number), port);
   const std::string own = interface_beside(device, port.number);
   if (port.interface.empty()) port.interface = own;
   if (port.interface.empty()) return;
@@ -138,6 +145,21 @@ std::vector<PortIdentity> inspect_device(const std::string& sysfs, const std::st
     ports.push_back(std::move(port));
   }
   return ports;
+}
+
+std::vector<Address> addresses_of(const std::string& port) {
+  std::vector<Address> addresses;
+  for_each_gid(port, [&](const Address& gid) {
+    if (merit(gid.ip) > 0) addresses.push_back(gid);
+    return true;
+  });
+  return addresses;
+}
+
+// A copy of sysfs may have left the interfaces out.
+bool is_elsewhere(const std::string& sysfs, const std::string& interface) {
+  const std::string net = sysfs + "/class/net/";
+  return access((net + interface).c_str(), F_OK) != 0 && access((net + "lo").c_str(), F_OK) == 0;
 }
 
 bool is_live(const std::string& sysfs) {

@@ -7,6 +7,17 @@ namespace graylink::counters {
 
 std::vector<PortIdentity> inspect_device(const std::string& sysfs, const std::string& device);
 
+struct Address {
+  std::string ip;
+  std::string interface;
+};
+
+// The routable addresses among the GIDs of the port with this folder.
+std::vector<Address> addresses_of(const std::string& port);
+
+// Whether an interface that a GID names is in another network namespace.
+bool is_elsewhere(const std::string& sysfs, const std::string& interface);
+
 // Whether `sysfs` is the running kernel's, and not a copy.
 bool is_live(const std::string& sysfs);
 

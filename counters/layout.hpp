@@ -22,6 +22,8 @@ enum class Source : uint8_t {
   fec,
   module,
   snmp,
+  prometheus,
+  settings,
 };
 
 std::string_view name_of(Source source);

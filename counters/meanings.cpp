@@ -13,6 +13,7 @@ constexpr Source kRdma = Source::hw_counters;
 constexpr Source kEthtool = Source::ethtool;
 constexpr Source kFec = Source::fec;
 constexpr Source kSnmp = Source::snmp;
+constexpr Source kProm = Source::prometheus;
 
 // Newer bnxt_re uses mlx5's names. ice and i40e are the Ethernet drivers under irdma.
 constexpr auto kRules = std::to_array<Rule>({
@@ -237,6 +238,42 @@ constexpr auto kRules = std::to_array<Rule>({
 
     {tx_wait, kIb, "port_xmit_wait"},
     {pcie_stalls, kEthtool, "outbound_pci_stalled_rd_events,outbound_pci_stalled_wr_events"},
+
+    // The 64-bit error counters of `perfquery -x`.
+    {symbol_errors, kIb64, "symbol_error"},
+    {rx_errors, kIb64, "port_rcv_errors"},
+    {remote_errors, kIb64, "port_rcv_remote_physical_errors"},
+    {link_downs, kIb64, "link_downed"},
+    {link_recoveries, kIb64, "link_error_recovery"},
+    {tx_discards, kIb64, "port_xmit_discards"},
+    {tx_wait, kIb64, "port_xmit_wait"},
+
+    // prometheus.cpp has given the metrics these names already.
+    {tx_packets, kProm, "tx_packets"},
+    {rx_packets, kProm, "rx_packets"},
+    {tx_bytes, kProm, "tx_bytes"},
+    {rx_bytes, kProm, "rx_bytes"},
+    {ecn_marks, kProm, "ecn_marks"},
+    {crc_errors, kProm, "crc_errors"},
+    {crc_errors, kProm, "fcs_errors"},
+    {symbol_errors, kProm, "symbol_errors"},
+    {rx_errors, kProm, "rx_errors,-crc_errors"},
+    {remote_errors, kProm, "remote_errors"},
+    {fec_corrected_bits, kProm, "fec_corrected_bits"},
+    {fec_corrected_blocks, kProm, "fec_corrected_blocks"},
+    {fec_uncorrected, kProm, "fec_uncorrected"},
+    {rx_bits, kProm, "rx_bits"},
+    {link_downs, kProm, "link_downs"},
+    {link_downs, kProm, "link_changes"},
+    {link_downs, kProm, "carrier_changes"},
+    {link_recoveries, kProm, "link_recoveries"},
+    {pauses_sent, kProm, "pauses_sent,pauses_sent_prio#"},
+    {pauses_received, kProm, "pauses_received,pauses_received_prio#"},
+    {pause_sent_us, kProm, "pause_sent_us,pause_sent_us_prio#"},
+    {pause_received_us, kProm, "pause_received_us,pause_received_us_prio#"},
+    {pause_storms, kProm, "pause_storms,pause_storms_prio#"},
+    {rx_discards, kProm, "rx_discards"},
+    {tx_discards, kProm, "tx_discards"},
 });
 
 bool is_time(Count count) {

@@ -1,5 +1,6 @@
 #include "counters/switch_list.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -17,6 +18,7 @@ namespace {
 
 constexpr size_t kMaxBytes = size_t{4} << 20;
 constexpr size_t kMaxSwitches = 16'384;
+constexpr size_t kMaxMetrics = 256;
 
 class ListReader {
  public:
@@ -67,6 +69,8 @@ class ListReader {
       refuse(item, "a switch needs a name of at most 255 bytes; give the topology's");
     }
     if (entry.target.address.empty()) entry.target.address = entry.name;
+    entry.prometheus.switch_value = entry.target.address;
+    if (!entry.prometheus.url.empty()) return entry;
     if (const std::string problem = snmp::problem_with(entry.target); !problem.empty()) {
       refuse(item, fmt::format("{}: {}", entry.name, problem));
     }
@@ -83,20 +87,42 @@ class ListReader {
     return number;
   }
 
+  // A switch's own patterns come before those of the defaults.
+  void take_metrics(const YAML::Node& metrics, PrometheusSource& source) const {
+    if (!metrics.IsMap() || metrics.size() > kMaxMetrics)
+      refuse(metrics,
+             "metrics must map at most 256 names to meanings; write `my_crc_total: crc_errors`");
+    auto place = source.metrics.begin();
+    for (const auto& metric : metrics) {
+      const std::string meaning = name_key(metric.second.Scalar());
+      if (metric.first.Scalar().empty() || metric.first.Scalar().size() > kMaxNameBytes ||
+          !is_prometheus_meaning(meaning))
+        refuse(metric.first, quote(meaning) +
+                                 " is no meaning that a switch's metric can have; give one that "
+                                 "docs/counters.md lists, such as pauses_received");
+      place = source.metrics.emplace(place, metric.first.Scalar(), meaning) + 1;
+    }
+  }
+
   void take_fields(const YAML::Node& fields, SwitchEntry& entry) const {
     if (fields.IsNull()) return;
     if (!fields.IsMap()) refuse(fields, "expected keys and values; write `name: leaf1`");
     snmp::Target& target = entry.target;
-    const std::map<std::string, std::string*> texts{{"name", &entry.name},
-                                                    {"address", &target.address},
-                                                    {"community", &target.community},
-                                                    {"user", &target.user},
-                                                    {"auth", &target.auth},
-                                                    {"auth_password", &target.auth_password},
-                                                    {"privacy", &target.privacy},
-                                                    {"privacy_password", &target.privacy_password},
-                                                    {"context", &target.context},
-                                                    {"port_names", &entry.port_names}};
+    const std::map<std::string, std::string*> texts{
+        {"name", &entry.name},
+        {"address", &target.address},
+        {"community", &target.community},
+        {"user", &target.user},
+        {"auth", &target.auth},
+        {"auth_password", &target.auth_password},
+        {"privacy", &target.privacy},
+        {"privacy_password", &target.privacy_password},
+        {"context", &target.context},
+        {"port_names", &entry.port_names},
+        {"prometheus", &entry.prometheus.url},
+        {"token", &entry.prometheus.token},
+        {"switch_label", &entry.prometheus.switch_label},
+        {"port_label", &entry.prometheus.port_label}};
     std::set<std::string> given;
     for (const auto& field : fields) {
       const std::string key = name_key(field.first.Scalar());
@@ -107,10 +133,13 @@ class ListReader {
             std::chrono::milliseconds(std::lround(1e3 * number_of(value, key, 0.05, 30)));
       } else if (key == "retries") {
         target.retries = static_cast<int>(number_of(value, key, 0, 5));
+      } else if (key == "metrics") {
+        take_metrics(value, entry.prometheus);
       } else if (!texts.contains(key)) {
         refuse(field.first,
                "this key is unknown; give name, address, community, user, auth, auth_password, "
-               "privacy, privacy_password, context, port_names, timeout_s or retries");
+               "privacy, privacy_password, context, port_names, prometheus, token, switch_label, "
+               "port_label, metrics, timeout_s or retries");
       } else if (value.IsScalar()) {
         *texts.at(key) = value.Scalar();
       } else {
@@ -121,6 +150,11 @@ class ListReader {
       refuse(fields, "there is both a community and a user; keep one");
     }
     if (given.contains("community")) target.user.clear();  // one v2c switch among v3 ones
+    if ((given.contains("community") || given.contains("user")) && !given.contains("prometheus"))
+      entry.prometheus.url.clear();
+    const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    if (!std::ranges::all_of(entry.prometheus.switch_label, is_plain))
+      refuse(fields, "switch_label is no label's name; give one such as source");
     if (!std::set<std::string>{"ifname", "ifdescr", "ifalias"}.contains(
             name_key(entry.port_names))) {
       refuse(fields, "port_names is unknown; give ifName, ifDescr or ifAlias");

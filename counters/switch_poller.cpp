@@ -189,11 +189,23 @@ class SwitchReader {
   uint64_t last_epoch_ = 0;
 };
 
-// Only the thread that polls it uses `reader`. The rest is guarded by Shared's mutex.
-struct Switch {
-  explicit Switch(const SwitchEntry& entry) : reader(entry), status{entry.name} {}
+using Poll = std::function<std::vector<PortTotals>()>;
 
-  SwitchReader reader;
+Poll poll_of(const SwitchEntry& entry, const ConnectPrometheus& connect) {
+  if (entry.prometheus.url.empty())
+    return [reader = std::make_shared<SwitchReader>(entry)] { return reader->read(); };
+  const auto timeout = entry.target.timeout * (entry.target.retries + 1);
+  return [reader = PrometheusReader(entry.name, entry.prometheus,
+                                    connect(entry.prometheus, timeout))]() mutable {
+    return reader.read();
+  };
+}
+
+// Only the thread that polls it uses `read`. The rest is guarded by Shared's mutex.
+struct Switch {
+  Switch(const std::string& name, Poll poll) : read(std::move(poll)), status{name} {}
+
+  Poll read;
   SwitchStatus status;
   std::vector<PortTotals> ports;  // from the last poll that was answered
   Clock::time_point began;
@@ -213,7 +225,7 @@ void poll_switch(Switch& polled, Shared& shared) {
   std::vector<PortTotals> ports;
   std::string problem;
   try {
-    ports = polled.reader.read();
+    ports = polled.read();
   } catch (const std::exception& error) {
     problem = error.what();
   }
@@ -234,8 +246,9 @@ void poll_switch(Switch& polled, Shared& shared) {
 
 class SwitchPoller::Switches {
  public:
-  explicit Switches(const std::vector<SwitchEntry>& entries) {
-    for (const SwitchEntry& entry : entries) all_.push_back(std::make_shared<Switch>(entry));
+  Switches(const std::vector<SwitchEntry>& entries, const ConnectPrometheus& connect) {
+    for (const SwitchEntry& entry : entries)
+      all_.push_back(std::make_shared<Switch>(entry.name, poll_of(entry, connect)));
   }
 
   void start() {
@@ -292,8 +305,8 @@ class SwitchPoller::Switches {
   Workers workers_;
 };
 
-SwitchPoller::SwitchPoller(const std::string& path)
-    : switches_(std::make_unique<Switches>(read_switch_list(path))) {}
+SwitchPoller::SwitchPoller(const std::string& path, const ConnectPrometheus& connect)
+    : switches_(std::make_unique<Switches>(read_switch_list(path), connect)) {}
 
 SwitchPoller::~SwitchPoller() = default;
 

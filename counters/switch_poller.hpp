@@ -1,6 +1,6 @@
 #pragma once
 
-#include "counters/totals.hpp"
+#include "counters/prometheus.hpp"
 
 namespace graylink::counters {
 
@@ -11,13 +11,13 @@ struct SwitchStatus {
   double duration_s = 0;
 };
 
-// Polls the ports of switches by SNMP, all at once and on threads of its own, so that a switch
-// that does not answer holds up nothing. It is used as a Collector is, and its sweeps go to
-// port_records() likewise.
+// Polls the ports of switches by SNMP or from Prometheus, all at once and on threads of its own, so
+// that a switch that does not answer holds up nothing. It is used as a Collector is, and its sweeps
+// go to port_records() likewise.
 class SwitchPoller {
  public:
   // Reads the file of switches that docs/counters.md describes. Throws Error if it is bad.
-  explicit SwitchPoller(const std::string& path);
+  SwitchPoller(const std::string& path, const ConnectPrometheus& connect);
   ~SwitchPoller();
 
   void start();

@@ -39,7 +39,8 @@ std::optional<Light> worst_lane(const std::vector<Light>& lanes) {
 PortState PortTotals::state() const {
   PortState whole;
   for (const Reading& reading : readings) {
-    if (reading.ok() && (reading.source == Source::state || reading.source == Source::snmp)) {
+    if (reading.ok() && (reading.source == Source::state || reading.source == Source::snmp ||
+                         reading.source == Source::prometheus)) {
       whole = reading.state;
     }
   }
@@ -47,6 +48,10 @@ PortState PortTotals::state() const {
     if (!reading.ok()) continue;
     const PortState& part = reading.state;
     if (reading.source == Source::fec) whole.fec = part.fec;
+    if (reading.source == Source::settings) {
+      whole.settings = part.settings;
+      whole.pods = part.pods;
+    }
     if (reading.source != Source::module) continue;
     whole.module = part.module;
     whole.rx_lanes.insert(whole.rx_lanes.end(), part.rx_lanes.begin(), part.rx_lanes.end());

@@ -10,6 +10,12 @@ namespace graylink::counters {
 
 using Clock = std::chrono::steady_clock;
 
+// What pods have on a physical port.
+struct Pods {
+  std::vector<std::string> devices;  // its virtual functions
+  std::vector<std::string> addresses;
+};
+
 // Empty strings are unknown.
 struct PortState {
   std::optional<bool> up;
@@ -23,6 +29,8 @@ struct PortState {
   std::string module;                 // its vendor and part number
   std::vector<Light> rx_lanes;
   std::vector<Light> tx_lanes;
+  std::map<std::string, std::string> settings;
+  Pods pods;
 };
 
 // The lane that is nearest to, or furthest past, its limits.

@@ -22,6 +22,7 @@ add_library(graylink_service STATIC
   agent/uplink.cpp
   check.cpp
   check_hub.cpp
+  check_load.cpp
   check_rank.cpp
   daemon.cpp
   gzip.cpp
@@ -50,6 +51,7 @@ add_library(graylink_service STATIC
   launcher.cpp
   plan_draft.cpp
   probe_plan.cpp
+  prometheus_client.cpp
   protocol.cpp
   store/clickhouse.cpp
   store/clickhouse_store.cpp

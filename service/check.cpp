@@ -10,6 +10,7 @@
 #include "core/record_json.hpp"
 #include "core/text.hpp"
 #include "service/access.hpp"
+#include "service/check_load.hpp"
 #include "service/check_rank.hpp"
 
 namespace graylink::service {
@@ -77,7 +78,9 @@ HttpServer::Options rendezvous_at(HostPort address, const std::string& token) {
 class Leader {
  public:
   explicit Leader(CheckSettings& settings)
-      : patience_(settings.hub.wait),
+      : settings_(settings),
+        service_(settings.hub.service),
+        patience_(settings.hub.wait),
         recorder_(settings.record_path),
         hub_(
             std::move(settings.hub), [this](const Record& record) { keep(record); }, Clock::now()) {
@@ -98,6 +101,7 @@ class Leader {
       }
     });
     while (!tick(stop)) std::this_thread::sleep_for(kTick);
+    if (settings_.load) test_load(stop);
     log::progress("weighing the evidence");
     const Verdict verdict = diagnose(evidence_, {});  // the topology is among the records
     log::end_progress();
@@ -110,7 +114,29 @@ class Leader {
  private:
   HubOrders sync(const AgentReport& report) {
     const std::scoped_lock lock(mutex_);
-    return hub_.sync(report, Clock::now());
+    HubOrders orders = hub_.sync(report, Clock::now());
+    if (load_) {
+      orders.load = load_->sync(report.rank, report.load);
+      orders.report_after_ms = kTick.count();
+    }
+    return orders;
+  }
+
+  void test_load(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    LoadTest& test = load_.emplace(evidence_, hub_.probe_plan(), service_, settings_.expected_gbps,
+                                   Clock::now());
+    while (!stop.stop_requested() && !test.tick(Clock::now())) {
+      const uint32_t round = test.round();
+      lock.unlock();
+      log::progress(fmt::format("writing at full rate: round {}", std::max(round, 1U)));
+      std::this_thread::sleep_for(kTick / 5);
+      lock.lock();
+    }
+    for (const Record& record : test.records()) keep(record);
+    for (const std::string& note : test.notes()) evidence_.note(note);
+    load_.reset();
+    recorder_.flush();
   }
 
   void keep(const Record& record) {
@@ -142,12 +168,15 @@ class Leader {
     }
   }
 
+  const CheckSettings& settings_;
+  verbs::ServiceClass service_;
   std::chrono::milliseconds patience_;
   Time quiet_until_ = Clock::now() + 500ms;
   Evidence evidence_;
   Recorder recorder_;
-  std::mutex mutex_;  // guards the hub
+  std::mutex mutex_;  // guards the hub and the load test
   CheckHub hub_;
+  std::optional<LoadTest> load_;
   std::optional<HttpServer> server_;
 };
 

@@ -21,6 +21,8 @@ struct CheckSettings {
   std::string token;
   CheckRules hub;           // rank 0's are used
   std::string record_path;  // likewise; none if empty
+  bool load = false;        // likewise
+  std::optional<double> expected_gbps;
 };
 
 // Shows a verdict and returns the exit status for it.

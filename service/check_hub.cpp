@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "service/hub/batch.hpp"
 #include "verbs/probe_ledger.hpp"
 
 namespace graylink::service {
@@ -78,6 +79,7 @@ HubOrders CheckHub::sync(const AgentReport& report, Time now) {
 }
 
 void CheckHub::take_in(Agent& agent, const AgentReport& report, Time now) {
+  const std::vector<Record> records = read_batch(report.records);
   agent.sequence = report.sequence;
   agent.last_heard = now;
   if (report.disturbed && phase_ != Phase::gather) agent.last_disturbed = now;
@@ -94,6 +96,13 @@ void CheckHub::take_in(Agent& agent, const AgentReport& report, Time now) {
   // Ranks that share a host read the same counters.
   for (PortRecord port : report.ports) {
     if (plan_.rename(report.rank, port) && counted_ports_.insert(port.node).second) sink_(port);
+  }
+  for (const Record& record : records) {
+    if (phase_ == Phase::gather) {
+      settings_.records.push_back(record);  // a recording begins with its header
+    } else {
+      sink_(record);
+    }
   }
 }
 
@@ -123,6 +132,7 @@ void CheckHub::start_probing(Time now) {
   }
   sink_(RecordingHeader{});
   if (!settings_.topology.nodes().empty()) sink_(TopologyRecord{settings_.topology});
+  for (const Record& record : settings_.records) sink_(record);
   for (uint32_t rank = 0; rank < agents_.size(); ++rank) {
     const Agent& agent = agents_[rank];
     for (const NicRecord& nic : plan_.introduce(rank, agent.host, agent.introduction)) sink_(nic);
@@ -146,7 +156,9 @@ void CheckHub::start_probing(Time now) {
 }
 
 void CheckHub::plan() {
-  plan_.adopt(plan_.draft(ProbePlan::Flows::planned).missing_flows());
+  const auto [flows, most_traces] = plan_.draft(ProbePlan::Flows::planned).extend();
+  plan_.adopt(flows);
+  plan_.pace_traces(most_traces, settings_.trace_budget);
   for (const AgentId rank : plan_.take_changed()) ++agents_[rank].tasks_version;
 }
 

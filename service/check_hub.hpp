@@ -18,6 +18,8 @@ struct CheckRules {
   std::chrono::milliseconds duration{10'000};
   double packets_per_second = 150;
   verbs::ServiceClass service;
+  double trace_budget = kDefaultTraceBudget;
+  std::vector<Record> records;  // that are known beforehand: forwarding tables and a baseline
 };
 
 // Gathers the agents of a check, hands out their probes and turns their reports into a stream of
@@ -47,6 +49,7 @@ class CheckHub {
   void dismiss(int exit_status);
   bool all_dismissed() const;
 
+  const ProbePlan& probe_plan() const { return plan_; }
   std::string progress(Time now) const;
 
  private:

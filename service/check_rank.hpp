@@ -5,8 +5,10 @@
 #include <stop_token>
 
 #include "counters/collector.hpp"
+#include "counters/settings.hpp"
 #include "service/agent/agent.hpp"
 #include "service/check.hpp"
+#include "service/check_load.hpp"
 
 namespace graylink::service {
 
@@ -28,12 +30,20 @@ class CheckRank {
 
  private:
   AgentReport next_report();
+  void obey(const LoadOrder& order);
+  void take_step(LoadStep step, const LoadOrder::End& end, LoadAnswer::End& answer);
 
   std::string host_;
   Agent agent_;
   std::optional<counters::Collector> collector_;
   counters::Sweep before_;
   bool finishing_ = false;
+  counters::SettingsNews settings_news_{host_};
+
+  double probe_rate_ = 0;
+  std::map<std::string, double> packet_rates_;  // during the probes, by port; if they are counted
+  std::map<uint64_t, std::optional<verbs::LoadConnection>> connections_;  // by prober
+  LoadAnswer load_answer_;
 };
 
 }  // namespace graylink::service

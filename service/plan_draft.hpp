@@ -40,8 +40,11 @@ struct PlanDraft {
   std::vector<PlannedFlow> flows;
   TracedPaths paths;
 
-  // The flows that are still missing, given the paths that are known.
-  std::vector<PlannedFlow> missing_flows() const;
+  struct Extension {
+    std::vector<PlannedFlow> flows;  // that are still missing, given the paths that are known
+    double most_traces = 0;          // the paths through the busiest switch, once they are added
+  };
+  Extension extend() const;
 
   std::vector<FollowUp> follow_ups(const Verdict& verdict, double packets_per_second) const;
 };

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "core/routing.hpp"
 #include "core/text.hpp"
 #include "core/topology/fabric.hpp"
 #include "verbs/probe_message.hpp"
@@ -226,6 +227,14 @@ void ProbePlan::adopt(std::span<const PlannedFlow> flows, bool instead) {
   }
 }
 
+// A change goes to every agent, so it is made with room to spare.
+void ProbePlan::pace_traces(double most_traces, double budget) {
+  const auto needed = static_cast<float>(std::min(most_traces / budget, 1e5));
+  if (needed <= trace_gap_s_ && needed >= trace_gap_s_ / 2) return;
+  trace_gap_s_ = 1.2F * needed;
+  for (AgentId agent = 0; agent < members_.size(); ++agent) changed_.insert(agent);
+}
+
 void ProbePlan::hurry(std::span<const FollowUp> follow_ups) {
   if (follow_ups.empty()) drop_flows([](const Flow& flow) { return flow.is_guess; });
   for (AgentId agent = 0; agent < members_.size(); ++agent) {
@@ -266,7 +275,8 @@ std::vector<Assignment> ProbePlan::assignments(AgentId agent) const {
                                     .return_lane = flow.ends.return_lane,
                                     .return_sport = if_known(dst.sport(flow.ends.return_lane)),
                                     .large_size = std::min(src.endpoint.mtu, dst.endpoint.mtu),
-                                    .extra_rate = flow.extra_rate}});
+                                    .extra_rate = flow.extra_rate,
+                                    .trace_gap_s = trace_gap_s_}});
   }
   return assignments;
 }
@@ -280,7 +290,7 @@ Hop ProbePlan::named(const Hop& hop) const {
   const Topology& fabric = *declared_;
   const auto node = fabric.find(hop.name);
   if (!node || fabric.node(*node).is_nic()) return hop;
-  const auto link = fabric.link_into(*node, hop.name);
+  const auto link = waypoint(fabric, hop).entered_by;
   const auto leads_here = [&](LinkId other) { return fabric.to(other).node == *node; };
   // The port says something new only of parallel cables.
   if (!link || std::ranges::count_if(fabric.links_from(fabric.from(*link).node), leads_here) == 1) {

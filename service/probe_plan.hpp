@@ -12,6 +12,8 @@
 
 namespace graylink::service {
 
+constexpr double kDefaultTraceBudget = 200;  // packets a second for each switch
+
 // A hub's knowledge of the agents' NICs, the flows between them and the paths that those take.
 class ProbePlan {
  public:
@@ -62,6 +64,10 @@ class ProbePlan {
   // Adds flows, and drops those of NICs that have gone. With `instead`, it drops all others too.
   void adopt(std::span<const PlannedFlow> flows, bool instead = false);
 
+  // Slows every NIC's traces, so that a switch which this many paths cross gets at most `budget`
+  // trace packets a second from the whole fleet.
+  void pace_traces(double most_traces, double budget);
+
   // Gives these flows their extra rates, and all others none.
   void hurry(std::span<const FollowUp> follow_ups);
 
@@ -104,6 +110,7 @@ class ProbePlan {
   std::shared_ptr<const Topology> declared_;
   verbs::ServiceClass service_;
   uint32_t next_task_;
+  float trace_gap_s_ = 0;
   std::vector<Member> members_;  // by AgentId
   std::vector<PlanNic> nics_;
   std::vector<uint32_t> epochs_;  // by NicId: rises when a path from it changes

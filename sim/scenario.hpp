@@ -7,10 +7,12 @@ namespace graylink::sim {
 // What the detector is told of each direction of each flow.
 enum class Paths : uint8_t {
   exact,
-  half,     // half of them are traced
-  none,     // each has one path, and none is traced
-  stale,    // all are traced, and one in twenty has since moved
-  sprayed,  // each packet takes its own path, and nothing is traced
+  half,       // half of them are traced
+  none,       // each has one path, and none is traced
+  stale,      // all are traced, and one in twenty has since moved
+  sprayed,    // each packet takes its own path, and nothing is traced
+  adaptive,   // likewise, but a trace tells the path that its own packets took
+  mistraced,  // each 5-tuple keeps to one path, and a trace draws its own
 };
 
 // Everything that decides a run. The same scenario always gives the same records.

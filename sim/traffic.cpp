@@ -46,7 +46,7 @@ Leg Traffic::leg(NodeId src, NodeId dst, uint16_t sport) const {
   if (paths_ == Paths::none || paths_ == Paths::sprayed || (paths_ == Paths::half && luck < 0.5)) {
     return made;
   }
-  made.told = made.taken;
+  made.told = paths_ == Paths::mistraced ? forwarding_.trail(src, dst, ~made.hash) : made.taken;
   if (paths_ == Paths::stale && luck < kStaleShare) {
     for (uint64_t salt = 1; salt < 16 && made.told == made.taken; ++salt) {
       made.told = forwarding_.trail(src, dst, made.hash + salt);

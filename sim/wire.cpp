@@ -23,7 +23,7 @@ Wire::Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const F
     : fabric_(fabric),
       forwarding_(forwarding),
       faults_(faults),
-      sprayed_(scenario.paths == Paths::sprayed),
+      sprayed_(scenario.paths == Paths::sprayed || scenario.paths == Paths::adaptive),
       software_clock_(scenario.software_clock),
       seed_(scenario.seed),
       dice_(scenario.seed, Stream::wire),

@@ -1,21 +1,35 @@
 # shellcheck shell=bash
-# Impairs one direction of one cable with netem. The qdisc is the only record of a fault.
+# Impairs one direction of one cable with netem, or changes the MTU of its port.
 
 LARGE_FRAME_BYTES=512
 
-# fault FROM TO clear | fault FROM TO [large] {delay TIME | loss PERCENT | rate RATE}...
+# fault FROM TO[:MEMBER] {clear | mtu BYTES | [large] {delay TIME | loss PERCENT | rate RATE}...}
 command_fault() {
     local impairments=("${@:3}")
     [[ ${3-} != large ]] || impairments=("${@:4}")
     ((${#impairments[@]})) || die_usage "fault needs FROM, TO and one of delay, loss, rate or clear"
-    [[ ${*:3} == clear ]] || check_impairments "${impairments[@]}"
+    if [[ $3 == mtu ]]; then
+        check_count mtu "${*:4}" 1280 9000 # below that, the port would lose its IPv6 routes
+    elif [[ ${*:3} != clear ]]; then
+        check_impairments "${impairments[@]}"
+    fi
     require_testbed fault "$@"
 
-    local from to port tc=(tc)
+    local from to port member=1 namespace=()
+    [[ $2 != *:* ]] || { member=${2##*:} && check_count 'the member' "$member" 1 "$PARALLEL"; }
     from=$(find_node "$1")
-    to=$(find_node "$2")
-    port=$(find_port "$from" "$to")
-    is_nic "$from" || tc+=(-netns "gl-$from")
+    to=$(find_node "${2%:*}")
+    port=$(find_port "$from" "$to" "$member")
+    is_nic "$from" || namespace=(-netns "gl-$from")
+
+    local resized=$STATE/resized-${port//\//-}
+    if [[ $3 == mtu ]]; then
+        : >"$resized"
+        ip "${namespace[@]}" link set "${port#*:}" mtu "$4"
+        return
+    elif [[ $3 == clear && -e $resized ]]; then
+        ip "${namespace[@]}" link set "${port#*:}" mtu "$MTU"
+    fi
 
     # Replacing a netem keeps its old rate unless given a new one. The queue is long enough
     # that a delay never turns into loss.
@@ -29,7 +43,7 @@ command_fault() {
             "qdisc add $dev parent 1:2 $netem ${impairments[*]}" \
             "filter add $dev parent 1: basic match 'meta(pkt_len gt $LARGE_FRAME_BYTES)' flowid 1:2" ;;
         *) echo "qdisc replace $dev root $netem ${impairments[*]}" ;;
-    esac | "${tc[@]}" -batch -
+    esac | tc "${namespace[@]}" -batch -
 }
 
 check_impairments() {
@@ -47,12 +61,12 @@ check_impairments() {
     done
 }
 
-# Prints FROM's port on the cable to TO.
+# find_port FROM TO MEMBER. Prints FROM's port on that one of the cables to TO.
 find_port() {
-    local from=$1 to=$2 port neighbours=()
+    local from=$1 to=$2 left=$3 port neighbours=()
     for port in ${PORTS[$from]}; do
         neighbours+=("${PEER[$port]%:*}")
-        [[ ${neighbours[-1]} != "$to" ]] || { echo "$port" && return; }
+        [[ ${neighbours[-1]} != "$to" ]] || ((--left)) || { echo "$port" && return; }
     done
     die_usage "no cable joins $from to $to" "$from is joined to ${neighbours[*]}"
 }

@@ -9,16 +9,18 @@ MAX_HOSTS=64
 
 # SHAPE is the arguments of `up` with the defaults filled in; parse_shape reads it back.
 SHAPE=
-MIRROR=false
+MIRROR=false UNNUMBERED=false LIMITED_REPLIES=false
+RAILS=1 PARALLEL=1 MTU=1500
 
 NICS=() SWITCHES=() CABLES=()
 HOST_INTERFACES=() RDMA_DEVICES=()
 declare -A PORTS DEVICE ROUTES # by node; a NIC has one port
+declare -A LOOPBACK            # by switch, if they are unnumbered: its IPv4 and IPv6 address
 declare -A PEER IPV4 IPV6 MAC  # by port
 
 # parse_shape [pair|fabric] [OPTION]...
 parse_shape() {
-    local kind=pair leaves=3 spines=2 hosts_per_leaf=2
+    local kind=pair leaves=3 spines=2 hosts_per_leaf=2 rail
     if [[ ${1--} != -* ]]; then
         kind=$1
         shift
@@ -31,6 +33,11 @@ parse_shape() {
             fabric:--leaves) check_count "$1" "${2-}" 2 16 && leaves=$2 ;;
             fabric:--spines) check_count "$1" "${2-}" 1 8 && spines=$2 ;;
             fabric:--hosts-per-leaf) check_count "$1" "${2-}" 1 16 && hosts_per_leaf=$2 ;;
+            fabric:--rails) check_count "$1" "${2-}" 1 4 && RAILS=$2 ;;
+            fabric:--parallel) check_count "$1" "${2-}" 1 4 && PARALLEL=$2 ;;
+            fabric:--mtu) check_count "$1" "${2-}" 1280 9000 && MTU=$2 ;;
+            fabric:--unnumbered) UNNUMBERED=true && shift && continue ;;
+            fabric:--limit-replies) LIMITED_REPLIES=true && shift && continue ;;
             *) die_usage "the $kind has no option $1" ;;
         esac
         shift 2
@@ -42,8 +49,17 @@ parse_shape() {
     else
         ((leaves * hosts_per_leaf <= MAX_HOSTS)) ||
             die_usage "$((leaves * hosts_per_leaf)) hosts are too many: the limit is $MAX_HOSTS"
+        ((RAILS * leaves * hosts_per_leaf <= MAX_HOSTS)) ||
+            die_usage "$((RAILS * leaves * hosts_per_leaf)) NICs are too many: the limit is $MAX_HOSTS"
         SHAPE="fabric --leaves $leaves --spines $spines --hosts-per-leaf $hosts_per_leaf"
-        lay_out_fabric "$leaves" "$spines" "$hosts_per_leaf"
+        ((RAILS == 1)) || SHAPE+=" --rails $RAILS"
+        ((PARALLEL == 1)) || SHAPE+=" --parallel $PARALLEL"
+        ((MTU == 1500)) || SHAPE+=" --mtu $MTU"
+        ! $UNNUMBERED || SHAPE+=' --unnumbered'
+        ! $LIMITED_REPLIES || SHAPE+=' --limit-replies'
+        for ((rail = 0; rail < RAILS; rail++)); do
+            lay_out_rail "$rail" "$leaves" "$spines" "$hosts_per_leaf"
+        done
     fi
     ! $MIRROR || SHAPE+=' --mirror'
 }
@@ -61,31 +77,49 @@ lay_out_pair() {
     add_cable gpu1/nic0:veth-a 10.0.1 gpu2/nic0:veth-b 10.0.2
 }
 
-# Every cable of leaf L lies in 10.L.0.0/16, so a spine needs one route for each leaf.
-lay_out_fabric() {
-    local leaves=$1 spines=$2 hosts_per_leaf=$3 l s i uplink uplinks4 uplinks6
-    for ((i = 1; i <= leaves * hosts_per_leaf; i++)); do
-        l=$(((i - 1) / hosts_per_leaf + 1))
-        add_nic "gpu$i/nic0" "rxe$i"
-        add_cable "gpu$i/nic0:veth-gpu$i" "$l.$i.2" "leaf$l:to-gpu$i" "$l.$i.1"
+# A rail has one NIC of each host, and leaves and spines of its own, numbered on from the last
+# rail's. Every cable of leaf L lies in 10.L.0.0/16, so a spine needs one route for each leaf.
+lay_out_rail() {
+    local rail=$1 leaves=$2 spines=$3 hosts_per_leaf=$4 l s i suffix='' uplinks4 uplinks6
+    local hosts=$((leaves * hosts_per_leaf))
+    ((rail == 0)) || suffix=-$rail
+    for ((i = 1; i <= hosts; i++)); do
+        l=$((rail * leaves + (i - 1) / hosts_per_leaf + 1))
+        add_nic "gpu$i/nic$rail" "rxe$((rail * hosts + i))"
+        add_cable "gpu$i/nic$rail:veth-gpu$i$suffix" "$l.$i.2" "leaf$l:to-gpu$i" "$l.$i.1"
     done
-    for ((l = 1; l <= leaves; l++)); do
-        SWITCHES+=("leaf$l")
+    for ((l = rail * leaves + 1; l <= (rail + 1) * leaves; l++)); do
+        add_switch "leaf$l" "$l"
         uplinks4='' uplinks6=''
-        for ((s = 1; s <= spines; s++)); do
-            uplink=leaf$l:to-spine$s
-            add_cable "$uplink" "$l.$((100 + s)).2" "spine$s:to-leaf$l" "$l.$((100 + s)).1"
-            uplinks4+=" nexthop via ${IPV4[${PEER[$uplink]}]}"
-            uplinks6+=" nexthop via ${IPV6[${PEER[$uplink]}]}"
-            add_routes "spine$s" "10.$l.0.0/16 via ${IPV4[$uplink]}" \
-                "$ULA_PREFIX:$l::/48 via ${IPV6[$uplink]}"
+        for ((s = rail * spines + 1; s <= (rail + 1) * spines; s++)); do
+            add_bundle "$l" "$s"
         done
         add_routes "leaf$l" "0.0.0.0/0$uplinks4" "::/0$uplinks6" \
             "unreachable 10.$l.0.0/16" "unreachable $ULA_PREFIX:$l::/48"
     done
-    for ((s = 1; s <= spines; s++)); do
-        SWITCHES+=("spine$s")
+    for ((s = rail * spines + 1; s <= (rail + 1) * spines; s++)); do
+        add_switch "spine$s" $((100 + s))
     done
+}
+
+# add_bundle LEAF SPINE. Adds their cables, and appends the leaf's next hops to the caller's.
+add_bundle() {
+    local l=$1 s=$2 member suffix='' subnet up down downlinks4='' downlinks6=''
+    for ((member = 1; member <= PARALLEL; member++)); do
+        ((member == 1)) || suffix=-$member
+        subnet=$l.$((100 + 32 * (member - 1) + s))
+        up=leaf$l:to-spine$s$suffix down=spine$s:to-leaf$l$suffix
+        add_cable "$up" "$subnet.2" "$down" "$subnet.1"
+        uplinks4+=" nexthop via ${IPV4[$down]}" uplinks6+=" nexthop via ${IPV6[$down]}"
+        downlinks4+=" nexthop via ${IPV4[$up]}" downlinks6+=" nexthop via ${IPV6[$up]}"
+    done
+    add_routes "spine$s" "10.$l.0.0/16$downlinks4" "$ULA_PREFIX:$l::/48$downlinks6"
+}
+
+# add_switch NAME NUMBER
+add_switch() {
+    SWITCHES+=("$1")
+    ! $UNNUMBERED || LOOPBACK[$1]="10.255.0.$2 $ULA_PREFIX:255::$2"
 }
 
 # add_nic NAME RDMA_DEVICE

@@ -25,13 +25,20 @@ net.ipv4.icmp_ratemask = 0
 net.ipv6.icmp.ratemask = 0
 '
 
+# Linux's defaults: six replies to a host at once, and then one a second.
+LIMITING_SYSCTLS='
+net.ipv4.icmp_ratemask = 6168
+net.ipv6.icmp.ratemask = 0-1,3-127
+'
+
 create_switches() {
     ((${#SWITCHES[@]})) || return 0
-    local switch
+    local switch sysctls=$SWITCH_SYSCTLS
+    ! $LIMITED_REPLIES || sysctls+=$LIMITING_SYSCTLS
     will_undo delete_namespaces "${SWITCHES[@]/#/gl-}"
     printf 'netns add gl-%s\n' "${SWITCHES[@]}" | ip -batch -
     for switch in "${SWITCHES[@]}"; do
-        nsenter --net="/run/netns/gl-$switch" sysctl -qp - <<<"$SWITCH_SYSCTLS"
+        nsenter --net="/run/netns/gl-$switch" sysctl -qp - <<<"$sysctls"
     done
 }
 
@@ -48,12 +55,12 @@ create_cables() {
 }
 
 veth_end() {
-    printf ' name %s address %s' "${1#*:}" "${MAC[$1]}"
+    printf ' name %s address %s mtu %s' "${1#*:}" "${MAC[$1]}" "$MTU"
     is_nic "${1%:*}" || printf ' netns gl-%s' "${1%:*}"
 }
 
 configure_ports() {
-    local interface node port
+    local interface node port address
     # All hosts share one network stack, so what they receive comes from a local address.
     for interface in "${HOST_INTERFACES[@]}"; do
         echo 1 >"/proc/sys/net/ipv4/conf/$interface/accept_local"
@@ -69,6 +76,9 @@ configure_ports() {
     for node in "${SWITCHES[@]}"; do
         {
             echo 'link set lo up'
+            for address in ${LOOPBACK[$node]-}; do
+                echo "address add $address dev lo"
+            done
             for port in ${PORTS[$node]}; do
                 port_commands "$port"
             done
@@ -80,10 +90,12 @@ configure_ports() {
 # Neighbours are static: no first packet waits for ARP, and a lossy cable cannot expire them.
 port_commands() {
     local port=$1 far=${PEER[$1]} interface=${1#*:}
-    printf '%s\n' \
-        "link set $interface up" \
-        "address add ${IPV4[$port]}/24 dev $interface" \
-        "address add ${IPV6[$port]}/64 dev $interface nodad" \
+    local subnets=("address add ${IPV4[$port]}/24 dev $interface"
+        "address add ${IPV6[$port]}/64 dev $interface nodad")
+    # An unnumbered port's number is only a key in its neighbour's table.
+    [[ ! ${LOOPBACK[${port%:*}]-} ]] || subnets=("route add ${IPV4[$port]%.*}.0/24 dev $interface"
+        "route add ${IPV6[$port]%::*}::/64 dev $interface")
+    printf '%s\n' "link set $interface up" "${subnets[@]}" \
         "neighbour replace ${IPV4[$far]} lladdr ${MAC[$far]} dev $interface" \
         "neighbour replace ${IPV6[$far]} lladdr ${MAC[$far]} dev $interface"
 }

@@ -9,9 +9,12 @@ command_verify() {
     require_programs tcpdump ib_write_bw unshare nsenter
     make_scratch
 
-    local i half=$(((${#NICS[@]} + 1) / 2))
-    for ((i = 0; i < half; i++)); do
-        verify_path "${NICS[i]}" "${NICS[(i + half) % ${#NICS[@]}]}"
+    local i first hosts=$((${#NICS[@]} / RAILS))
+    local half=$(((hosts + 1) / 2))
+    for ((first = 0; first < ${#NICS[@]}; first += hosts)); do # each rail by itself
+        for ((i = 0; i < half; i++)); do
+            verify_path "${NICS[first + i]}" "${NICS[first + (i + half) % hosts]}"
+        done
     done
 }
 

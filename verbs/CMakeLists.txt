@@ -1,6 +1,9 @@
 add_library(graylink_verbs STATIC
   completion_queue.cpp
   datagram_port.cpp
+  functions.cpp
+  icmp_extensions.cpp
+  load_connection.cpp
   path_tracer.cpp
   ports.cpp
   probe_ledger.cpp

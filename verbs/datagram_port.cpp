@@ -39,6 +39,22 @@ ibv_sge segment(T& buffer, size_t bytes, const ibv_mr& region) {
 
 }  // namespace
 
+ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass service,
+                       uint32_t flow_label) {
+  ibv_ah_attr attributes{.dlid = peer.lid, .sl = service.sl, .port_num = port.number};
+  if (port.network == Network::infiniband) return attributes;
+  attributes.is_global = 1;
+  attributes.grh = {.flow_label = flow_label,
+                    .sgid_index = static_cast<uint8_t>(port.gid_index),
+                    .hop_limit = kHopLimit,
+                    .traffic_class = service.tclass};
+  const std::string gid = port.network == Network::ipv4 ? "::ffff:" + peer.ip : peer.ip;
+  if (inet_pton(AF_INET6, gid.c_str(), attributes.grh.dgid.raw) != 1) {
+    throw OsError(EAFNOSUPPORT, "address " + peer.ip, "use one IP version on every host");
+  }
+  return attributes;
+}
+
 // Only the start of a datagram means anything, so all of them share the rest. That keeps the
 // locked memory of a port near 200 KiB.
 struct DatagramPort::Buffers {
@@ -137,18 +153,7 @@ void DatagramPort::post_receive(uint64_t slot) {
 DatagramPort::Destination DatagramPort::resolve(const Peer& peer, uint16_t lane,
                                                 ServiceClass service) const {
   lane %= kLanes;
-  ibv_ah_attr attributes{.dlid = peer.lid, .sl = service.sl, .port_num = info_.number};
-  if (info_.network != Network::infiniband) {
-    attributes.is_global = 1;
-    attributes.grh = {.flow_label = flow_label(lane),
-                      .sgid_index = static_cast<uint8_t>(info_.gid_index),
-                      .hop_limit = kHopLimit,
-                      .traffic_class = service.tclass};
-    const std::string gid = info_.network == Network::ipv4 ? "::ffff:" + peer.ip : peer.ip;
-    if (inet_pton(AF_INET6, gid.c_str(), attributes.grh.dgid.raw) != 1) {
-      throw OsError(EAFNOSUPPORT, "address " + peer.ip, "use one IP version on every host");
-    }
-  }
+  ibv_ah_attr attributes = address_of(info_, peer, service, flow_label(lane));
   Owned<ibv_ah> handle(ibv_create_ah(domain_.get(), &attributes));
   if (!handle) {
     const int code = errno;

@@ -11,6 +11,10 @@
 
 namespace graylink::verbs {
 
+// How a port addresses a peer, for datagrams and connections alike. Throws OsError.
+ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass service,
+                       uint32_t flow_label);
+
 // Sends and receives probe messages on one RDMA port, as unreliable datagrams. It receives on one
 // QP and sends on "lanes", each of which leaves from another UDP source port.
 class DatagramPort {

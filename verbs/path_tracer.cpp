@@ -4,11 +4,18 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
+#include "core/random.hpp"
 
 namespace graylink::verbs {
 
 void PathTracer::resize(Trace& trace, uint8_t hops, Time now) {
   if (trace.sized && trace.path.size() == hops) return;
+  if (!trace.sized) {
+    const FlowHeaders& flow = trace.flow;
+    trace.last_pass = now;
+    trace.next_gap =
+        Random(mix(std::hash<std::string>()(flow.src + flow.dst) + flow.sport)).fraction();
+  }
   trace.path.assign(hops, {});
   trace.sized = true;
   trace.hop = 0;
@@ -36,19 +43,26 @@ Time PathTracer::step(Time now) {
   Time next = now + kRefresh;
   for (auto& [key, trace] : traces_) {
     if (!trace.sized) continue;
-    if (!trace.socket && now >= trace.due && open_sockets_ < kMaxOpenSockets)
+    if (!trace.socket && now >= next_pass(trace) && open_sockets_ < kMaxOpenSockets)
       begin_pass(trace, now);
     if (trace.socket) continue_pass(trace, now);
     if (trace.socket) {
       next = std::min(next, trace.sent ? *trace.sent + kAnswerTimeout : next_packet_);
     } else {
-      next = std::min(next, std::max(trace.due, now + kPace));
+      next = std::min(next, std::max(next_pass(trace), now + kPace));
     }
   }
   return next;
 }
 
+Time PathTracer::next_pass(const Trace& trace) const {
+  const auto wait = std::chrono::duration_cast<Clock::duration>(gap_ * trace.next_gap);
+  return std::max(trace.due, trace.last_pass + wait);
+}
+
 void PathTracer::begin_pass(Trace& trace, Time now) {
+  trace.last_pass = now;
+  trace.next_gap = 1;
   if (now >= trace.refresh_due) {
     std::ranges::fill(trace.path, Hop{});
     trace.refresh_due = now + kRefresh;
@@ -72,7 +86,7 @@ void PathTracer::continue_pass(Trace& trace, Time now) {
   while (const auto answer = trace.socket->receive()) {
     if (!answer->ttl && !trace.sent) continue;
     const size_t hop = answer->ttl ? *answer->ttl - size_t{1} : trace.hop;
-    if (hop < trace.path.size()) trace.path[hop].name = answer->router;
+    if (hop < trace.path.size()) trace.path[hop] = {answer->router, answer->port};
   }
   if (trace.sent) {
     if (trace.path[trace.hop].name.empty() && now < *trace.sent + kAnswerTimeout) return;

@@ -36,6 +36,10 @@ class PathTracer {
   // flow is taken to be as long as another to the same NIC.
   void watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now);
 
+  // Holds each flow to one packet for each router in this time, and spreads their first ones over
+  // it. A switch that N flows of the whole fleet cross then gets N packets in that time.
+  void set_gap(Clock::duration gap) { gap_ = gap; }
+
   // Reads answers and sends what is due. Returns when to call again, if no descriptor is ready.
   Time step(Time now);
   std::vector<int> descriptors() const;
@@ -54,6 +58,8 @@ class PathTracer {
     bool sized = false;
     std::optional<Path> reported;
     Time due;
+    Time last_pass;       // or when its length became known, before the first
+    double next_gap = 1;  // the share of the gap to wait after that
     Time refresh_due;
     Clock::duration retry = kFirstRetry;
     std::unique_ptr<TraceSocket> socket;  // during a pass over the silent hops
@@ -62,6 +68,7 @@ class PathTracer {
   };
 
   static void resize(Trace& trace, uint8_t hops, Time now);
+  Time next_pass(const Trace& trace) const;
   void begin_pass(Trace& trace, Time now);
   void continue_pass(Trace& trace, Time now);
   void end_pass(Trace& trace, Time now);
@@ -71,6 +78,7 @@ class PathTracer {
   std::vector<Observation> changed_;
   size_t open_sockets_ = 0;
   Time next_packet_;
+  Clock::duration gap_{};
   bool warned_ = false;
 };
 

@@ -17,6 +17,7 @@
 #include "base/os_error.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "verbs/functions.hpp"
 #include "verbs/handles.hpp"
 
 namespace graylink::verbs {
@@ -51,8 +52,10 @@ int merit(const ibv_gid_entry& entry, const PortChoice& choice) {
   const std::string ip = ip_of(entry.gid);
   const bool ipv4 = ip.find(':') == std::string::npos;
   if (ipv4 && choice.ipv6) return 0;
-  if (is_link_local(ip)) return 1;  // crosses no router
-  return ipv4 ? 3 : 2;
+  // It crosses no router, so its probes would be lost on a healthy fabric.
+  if (is_link_local(ip)) return 0;
+  if (entry.ndev_ifindex != 0 && !is_own_address(ip)) return 0;
+  return ipv4 ? 2 : 1;
 }
 
 void choose_gid(PortInfo& port, int table_length, const PortChoice& choice) {
@@ -63,11 +66,13 @@ void choose_gid(PortInfo& port, int table_length, const PortChoice& choice) {
     if (merit(entry, choice) > merit(best, choice)) best = entry;
   }
   if (merit(best, choice) == 0) {
-    port.problem = choice.gid_index
-                       ? fmt::format("GID {} is not a RoCE v2 address; leave out --gid-index",
-                                     *choice.gid_index)
-                       : fmt::format("it has no RoCE v2 GID; give its interface an {} address",
-                                     choice.ipv6 ? "IPv6" : "IP");
+    port.problem =
+        choice.gid_index
+            ? fmt::format("GID {} is not a RoCE v2 address; leave out --gid-index",
+                          *choice.gid_index)
+            : fmt::format(
+                  "it has no RoCE v2 GID that can be routed; give its interface an {} address",
+                  choice.ipv6 ? "IPv6" : "IP");
     return;
   }
   port.gid_index = best.gid_index;
@@ -136,6 +141,8 @@ News read_events(ibv_context* context) {
 std::string change_in(const PortInfo& port, News news) {
   ibv_context* context = port.context.get();
   if (port.in_sysfs && !is_in_sysfs(context->device)) return "the device is being removed";
+  if (port.in_sysfs && is_for_a_pod(context->device->ibdev_path))
+    return "it is being given to a pod";
   if (news == News::fatal) return "the device has failed or was reset";
   // Asking for a port's state can be a firmware command, so that waits for an event.
   if (ibv_port_attr now{}; news == News::some) {
@@ -151,8 +158,6 @@ std::string change_in(const PortInfo& port, News news) {
        entry.gid_type != IBV_GID_TYPE_ROCE_V2 || ip_of(entry.gid) != port.ip)) {
     return "its address has changed";
   }
-  // With no other address, a port settles for one that crosses no router.
-  if (news == News::some && is_link_local(port.ip)) return "it may have a better address now";
   return "";
 }
 
@@ -165,6 +170,16 @@ void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::strin
   };
   if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_device)) return;
   if (choice.excludes(name)) {
+    std::erase_if(unmatched, names_device);
+    return;
+  }
+
+  if (is_for_a_pod(device->ibdev_path)) {
+    if (!choice.devices.empty()) {
+      ports.push_back({.name = name,
+                       .problem = "it is a virtual function that a pod has, or that is down; "
+                                  "choose its physical port"});
+    }
     std::erase_if(unmatched, names_device);
     return;
   }

@@ -50,6 +50,10 @@ class Prober::Impl {
 
   void assign(std::vector<ProbeTask> tasks, double packets_per_second) {
     std::ranges::sort(tasks, {}, &ProbeTask::id);
+    if (!tasks.empty()) {
+      const std::chrono::duration<float> gap(tasks.front().trace_gap_s);
+      tracing_.set_gap(std::chrono::duration_cast<Clock::duration>(gap));
+    }
     const std::scoped_lock lock(mutex_);
     const Time now = Clock::now();
     const double packets_per_probe = port_.clock() ? 3 : 2;

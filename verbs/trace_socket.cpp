@@ -1,5 +1,6 @@
 #include "verbs/trace_socket.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -13,12 +14,21 @@
 #include "base/fd.hpp"
 #include "base/os_error.hpp"
 #include "verbs/datagram_port.hpp"
+#include "verbs/icmp_extensions.hpp"
 
 namespace graylink::verbs {
 namespace {
 
 constexpr uint16_t kRocePort = 4791;
 constexpr int kIpv6FlowInfoSend = 33;  // IPV6_FLOWINFO_SEND, whose header clashes with libc's
+constexpr int kIpRecvErrRfc4884 = 26;  // likewise
+constexpr int kIpv6RecvErrRfc4884 = 31;
+
+// A reply with extensions pads its quotation of the packet to at least this.
+constexpr size_t kQuotedBytes = 128;
+constexpr size_t kIpv4AndUdpBytes = 28;
+constexpr size_t kIpv6AndUdpBytes = 48;
+constexpr size_t kLongestReply = 1280;
 
 // The transport headers of a UD send, as 32-bit words, and room for its checksum.
 using Packet = std::array<uint32_t, 6>;
@@ -52,6 +62,13 @@ class UdpTraceSocket final : public TraceSocket {
       set(IPPROTO_IP, IP_RECVERR, 1);
       set(IPPROTO_IP, IP_TOS, flow.tclass);
     }
+    // "Packet too big" replies to the flow's probes come here too, and must not shrink the host's
+    // MTU for every path to that peer.
+    ipv6_ ? set(IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_INTERFACE)
+          : set(IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_INTERFACE);
+    const int on = 1;  // kernels before 5.9 refuse it
+    std::ignore = setsockopt(fd_.get(), ipv6_ ? SOL_IPV6 : SOL_IP,
+                             ipv6_ ? kIpv6RecvErrRfc4884 : kIpRecvErrRfc4884, &on, sizeof(on));
     const Address local = address(flow.src, flow.sport);
     // NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): require() has ruled out -1
     require(bind(fd_.get(), &local.any, sizeof(local)));
@@ -75,7 +92,7 @@ class UdpTraceSocket final : public TraceSocket {
 
   std::optional<Answer> receive() override {
     while (true) {
-      Packet quoted{};
+      std::array<uint32_t, kLongestReply / sizeof(uint32_t)> quoted{};
       iovec data{quoted.data(), sizeof(quoted)};
       alignas(cmsghdr) std::array<char, 256> control{};
       msghdr message{.msg_iov = &data,
@@ -84,10 +101,15 @@ class UdpTraceSocket final : public TraceSocket {
                      .msg_controllen = control.size()};
       const ssize_t bytes = recvmsg(fd_.get(), &message, MSG_ERRQUEUE);
       if (bytes < 0) return std::nullopt;
-      const auto router = router_that_expired_it(message);
-      if (!router) continue;
-      Answer answer{.router = *router};
-      if (static_cast<size_t>(bytes) >= (kSequenceWord + 1) * sizeof(uint32_t)) {
+      const auto expiry = expiry_in(message);
+      if (!expiry) continue;
+      const std::span reply(reinterpret_cast<const uint8_t*>(quoted.data()),
+                            static_cast<size_t>(bytes));
+      Answer answer{
+          .router = expiry->router,
+          .port = incoming_port(reply.subspan(std::min(expiry->extensions, reply.size())))};
+      // A router that quotes less may pad the rest with zeros.
+      if (reply.size() >= (kSequenceWord + 1) * sizeof(uint32_t) && quoted[kSequenceWord] != 0) {
         answer.ttl = static_cast<uint8_t>(ntohl(quoted[kSequenceWord]));
       }
       return answer;
@@ -95,7 +117,12 @@ class UdpTraceSocket final : public TraceSocket {
   }
 
  private:
-  std::optional<std::string> router_that_expired_it(msghdr& message) const {
+  struct Expiry {
+    std::string router;
+    size_t extensions = 0;  // where they would begin in the quoted payload
+  };
+
+  std::optional<Expiry> expiry_in(msghdr& message) const {
     for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
          part = CMSG_NXTHDR(&message, part)) {
       if (part->cmsg_type != (ipv6_ ? IPV6_RECVERR : IP_RECVERR)) continue;
@@ -109,8 +136,11 @@ class UdpTraceSocket final : public TraceSocket {
         continue;
       }
       std::array<char, INET6_ADDRSTRLEN> text{};
-      return ipv6_ ? inet_ntop(AF_INET6, &report.offender.v6.sin6_addr, text.data(), text.size())
-                   : inet_ntop(AF_INET, &report.offender.v4.sin_addr, text.data(), text.size());
+      ipv6_ ? inet_ntop(AF_INET6, &report.offender.v6.sin6_addr, text.data(), text.size())
+            : inet_ntop(AF_INET, &report.offender.v4.sin_addr, text.data(), text.size());
+      const size_t stated = report.error.ee_rfc4884.len;
+      const size_t usual = kQuotedBytes - (ipv6_ ? kIpv6AndUdpBytes : kIpv4AndUdpBytes);
+      return Expiry{text.data(), stated != 0 ? stated : usual};
     }
     return std::nullopt;
   }

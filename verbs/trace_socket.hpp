@@ -25,6 +25,7 @@ class TraceSocket {
   struct Answer {
     std::string router;
     std::optional<uint8_t> ttl;  // of the packet that it answers, if the router quoted enough of it
+    std::string port;            // that the packet came in by, if the router says
   };
 
   virtual ~TraceSocket() = default;

@@ -31,6 +31,11 @@ void TracingThread::watch(const Peer& peer, uint16_t lane, ServiceClass service,
   doorbell_.ring();
 }
 
+void TracingThread::set_gap(Clock::duration gap) {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(gap_, gap) != gap) doorbell_.ring();
+}
+
 void TracingThread::take(std::vector<Observation>& out) {
   const std::scoped_lock lock(mutex_);
   std::ranges::move(outbox_, std::back_inserter(out));
@@ -47,8 +52,10 @@ void TracingThread::run(const std::stop_token& stop) {
   while (doorbell_.silence(), !stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     const auto flows = std::exchange(inbox_, {});
+    const Clock::duration gap = gap_;
     lock.unlock();
     std::unique_lock tracing(tracer_mutex_);
+    tracer_.set_gap(gap);
     for (const auto& [flow, hops] : flows) tracer_.watch(flow, hops, Clock::now());
     const Time next = tracer_.step(Clock::now());
     lock.lock();

@@ -18,6 +18,7 @@ class TracingThread {
   // Says that packets are being sent this way. `hops` may be ProbeMessage::kUnknownHops.
   void watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops);
 
+  void set_gap(Clock::duration gap);
   void take(std::vector<Observation>& out);
   std::vector<Observation> known() const;
 
@@ -30,6 +31,7 @@ class TracingThread {
   std::mutex mutex_;  // guards the boxes, and is never held over a system call that can wait
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
+  Clock::duration gap_{};
   Doorbell doorbell_;
   std::jthread thread_;
 };

@@ -66,6 +66,11 @@ void add_storms(const Ports& ports, std::vector<Finding>& clues) {
                            : ports.name_of(port) + " reports a pause storm of its own";
     }
     if (!is_paused(port)) continue;
+    if (has_tripped && !port.is_nic() && port.inbound) {
+      senders.try_emplace(table.router->tail(*port.inbound),
+                          fmt::format("it set off the PFC watchdog of {}", ports.name_of(port)));
+      ++paused[port.node];
+    }
     if (!port.inbound || ports.at_tail(*port.inbound) == nullptr) ++paused[port.node];
     if (!port.inbound || !table.router->is_nic(table.router->tail(*port.inbound))) continue;
     senders.try_emplace(
@@ -83,6 +88,8 @@ void add_storms(const Ports& ports, std::vector<Finding>& clues) {
 }  // namespace
 
 bool is_paused(const PortView& port) {
+  // A switch's watchdog counts the storms that it receives, and a NIC those that it sends.
+  if (!port.is_nic() && port.recent[Count::pause_storms] > 0) return true;
   return is_held_up(port, Count::pause_received_us, Count::pauses_received);
 }
 

@@ -19,7 +19,8 @@ constexpr double kWeakHint = 3;
 // the packets on the link, and the flows only some.
 constexpr double kExplainingShare = 0.3;
 constexpr double kFewLosses = 12;  // may all be of large packets by chance
-constexpr double kFull = 0.8;      // of a link's rate
+constexpr double kAllButAFew = 0.95;
+constexpr double kFull = 0.8;  // of a link's rate
 constexpr double kOftenFull = 0.45;
 constexpr double kHeavyOverUsual = 5;
 
@@ -78,8 +79,8 @@ bool is_beside_discards(const Suspect& suspect, std::span<const Finding> clues) 
 // Which cause prevails when clues disagree: a broken link also drops and queues.
 int rank_of(Cause cause) {
   constexpr std::array kOrder{Cause::undetermined, Cause::congestion, Cause::reduced_rate,
-                              Cause::corruption,   Cause::flap,       Cause::driver,
-                              Cause::pause_storm};
+                              Cause::small_mtu,    Cause::corruption, Cause::flap,
+                              Cause::driver,       Cause::pause_storm};
   return static_cast<int>(std::ranges::find(kOrder, cause) - kOrder.begin());
 }
 
@@ -145,7 +146,9 @@ class Causes {
     };
     // Corruption also hits large packets hardest, but not most of them while sparing the small.
     const bool is_filter = c.is_selective || (c.spares_small && finding.loss_rate > 0.5);
-    if (std::ranges::any_of(all, is_its_queue)) {
+    if (c.spares_small && !c.is_selective && finding.loss_rate >= kAllButAFew) {
+      finding.cause = Cause::small_mtu;
+    } else if (std::ranges::any_of(all, is_its_queue)) {
       finding.cause = Cause::congestion;
     } else if (c.in_outages && !c.is_selective && !counts_no_flap(finding)) {
       finding.cause = Cause::flap;

@@ -8,6 +8,7 @@
 
 #include "core/advice.hpp"
 #include "core/counters/clues.hpp"
+#include "core/drift/review.hpp"
 #include "core/driver/driver_log.hpp"
 #include "core/jobs/job_cases.hpp"
 #include "core/judge/causes.hpp"
@@ -85,6 +86,8 @@ void Inquiry::prepare() {
   clues::add_traced(evidence_, *ports_, clues_, notes_);
   clues::add_rates(*ports_, clues_);
   clues::add_queues(*ports_, clues_);
+  drift::add_settings(evidence_, *table_.fabric, clues_, notes_);
+  drift::add_shortfalls(evidence_, *ports_, clues_, notes_);
   clues::add_transport(*ports_, clues_, notes_);
   loss_hints_ = hints_from(clues_, Family::lossy, *incidence_);
   delay_hints_ = hints_from(clues_, Family::slow, *incidence_);

@@ -289,8 +289,8 @@ void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
 
   // A cable goes down in both directions, and negotiates one rate for both.
   const auto is_of_cable = [](const Case& c) {
-    return c.convicts() &&
-           (c.finding.cause == Cause::flap || c.is_cut || c.finding.symptom == Symptom::rate);
+    return c.convicts() && (c.finding.cause == Cause::flap || c.finding.cause == Cause::small_mtu ||
+                            c.is_cut || c.finding.symptom == Symptom::rate);
   };
   for (size_t i = 0; i < cases.size(); ++i) {
     const auto twin = std::find_if(
@@ -307,6 +307,15 @@ void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
     cases[i].flows.insert(cases[i].flows.end(), twin->flows.begin(), twin->flows.end());
     cases.erase(twin);
   }
+
+  // A host whose kernel sends its RoCE takes one "packet too big" for every path to that peer, so
+  // the other links into the same switch seem to drop large packets too, in that direction only.
+  drop_if(cases, [](const Case& c, const Case& cable) {
+    const Suspect& small = cable.finding.suspect;
+    return c.finding.cause == Cause::small_mtu && cable.finding.cause == Cause::small_mtu &&
+           is_link(c) && c.finding.direction_is_known() && !cable.finding.direction_is_known() &&
+           (c.finding.suspect.to == small.to || c.finding.suspect.to == small.from);
+  });
 }
 
 }  // namespace graylink

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -69,6 +70,7 @@ struct Cabling {
   std::vector<End> down_ports;
   std::vector<Index> blocks;  // Slurm's, which a network that the file leaves out must join
   std::vector<std::string> remarks;
+  std::map<uint16_t, std::string> lids;  // as Lids
 };
 
 }  // namespace graylink

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/topology.hpp"
+#include "core/record.hpp"
 
 namespace graylink {
 
@@ -25,10 +26,15 @@ struct Difference {
   std::string text;      // all that as a sentence, with the sources
 };
 
+// The GUID of the InfiniBand switch or adapter port that has each LID.
+using Lids = std::map<uint16_t, std::string>;
+
 struct MergedTopology {
   Topology topology;
   std::vector<Difference> differences;
   std::vector<std::string> remarks;  // about the files themselves
+  Lids lids;
+  std::vector<Record> routes;  // forwarding tables, to be added to the evidence
 };
 
 std::string_view to_string(Difference::Kind kind);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <sstream>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "core/topology/fabric.hpp"
 #include "core/topology/formats.hpp"
+#include "core/topology/forwarding.hpp"
 #include "core/topology/merge.hpp"
 #include "core/topology_json.hpp"
 
@@ -82,6 +84,7 @@ constexpr Format kSlurm{"Slurm topology", is_slurm_line, read_slurm};
 constexpr Format kSlurmYaml{"Slurm topology", is_slurm_yaml_line, read_slurm_yaml};
 constexpr Format kIbnetdiscover{"ibnetdiscover listing", is_ibnetdiscover_line, read_ibnetdiscover};
 constexpr Format kIblinkinfo{"iblinkinfo listing", is_iblinkinfo_line, read_iblinkinfo};
+constexpr Format kTables{"forwarding table", is_forwarding_line};
 constexpr Format kDot{"dot graph", is_dot_line, read_dot};
 constexpr Format kContainerlab{"containerlab topology", is_containerlab_line, read_containerlab};
 constexpr Format kNccl{"NCCL's topology XML", is_nccl_line};
@@ -100,7 +103,7 @@ const Format* recognise(const Document& document) {
     if (line.empty() || line.starts_with('#') || line.starts_with("//")) continue;
     for (const Format* format :
          {&kContainerlab, &kNative, &kRecords, &kLldp, &kSlurm, &kSlurmYaml, &kIbnetdiscover,
-          &kIblinkinfo, &kDot, &kNccl, &kShowGids, &kRdmaLink, &kGpuMatrix, &kIbstat}) {
+          &kIblinkinfo, &kTables, &kDot, &kNccl, &kShowGids, &kRdmaLink, &kGpuMatrix, &kIbstat}) {
       if (format->recognises(line) &&
           (format != &kDot || contains(rest, "{") || contains(line, "{")))
         return format;
@@ -139,6 +142,23 @@ std::vector<Topology> read_native(std::span<const Document> documents) {
   return topologies;
 }
 
+// The first table tells every LID, since a table that was dumped with -n names none.
+void add_routes(std::span<const Document> documents, MergedTopology& merged) {
+  std::vector<drift::Routes> tables;
+  for (const Document& document : documents) {
+    if (merged.topology.link_count() == 0) {
+      document.refuse(0, "forwarding tables hold no cables; also give the output of ibnetdiscover");
+    }
+    std::ranges::move(read_forwarding_tables(document), std::back_inserter(tables));
+  }
+  for (drift::Routes& table : tables) {
+    for (auto& [lid, guid] : std::exchange(table.lids, {})) merged.lids[lid] = std::move(guid);
+  }
+  std::erase_if(merged.lids, [](const auto& it) { return it.first >= drift::Routes::kMaxLids; });
+  if (!tables.empty()) tables.front().lids = merged.lids;
+  for (drift::Routes& table : tables) merged.routes.push_back(drift::record_of(std::move(table)));
+}
+
 }  // namespace
 
 void TopologyFiles::add(LineReader& lines, const std::string& host) {
@@ -151,8 +171,8 @@ void TopologyFiles::add(LineReader& lines, const std::string& host) {
     document.refuse(
         0, fmt::format("only an LLDP listing takes a host; leave out {}", quote(host + "=")));
   }
-  if (format == &kNative) {
-    native_.push_back(std::move(document));
+  if (format == &kNative || format == &kTables) {
+    (format == &kNative ? native_ : tables_).push_back(std::move(document));
     return;
   }
   if (format == &kRecords) {
@@ -173,6 +193,8 @@ void TopologyFiles::add(LineReader& lines, const std::string& host) {
 
 MergedTopology TopologyFiles::merge(Purpose purpose) && {
   std::vector<Topology> native = read_native(native_);
+  Lids lids;
+  for (Cabling& cabling : foreign_) lids.merge(cabling.lids);
   MergedTopology merged;
   if (native.size() == 1 && foreign_.empty()) {
     merged.topology = std::move(native.front());
@@ -183,6 +205,8 @@ MergedTopology TopologyFiles::merge(Purpose purpose) && {
     merged = merge_cablings(std::move(foreign_), purpose == Purpose::diagnosis);
   }
   if (purpose == Purpose::diagnosis) merged.topology = data_network(merged.topology);
+  merged.lids = std::move(lids);
+  add_routes(tables_, merged);
   return merged;
 }
 

@@ -30,6 +30,7 @@ class TopologyFiles {
  private:
   std::vector<Document> native_;  // read last, since a link may name a node of any of them
   std::vector<Cabling> foreign_;
+  std::vector<Document> tables_;  // InfiniBand's forwarding tables
 };
 
 // Whether the first bytes of a file are a topology's, or those of a file that is mistaken for one.

@@ -67,7 +67,10 @@ std::optional<Subnet::Link> parse_link(std::string_view line, const Subnet::Port
   link.remote = std::move(*remote);
   link.remote.description = description_in(scanner.rest());
   Scanner tail(line.substr(line.rfind('"') + 1));
-  if (tail.skip("lid") && tail.whole()) set_rate(link, tail.word());
+  if (const auto lid = tail.skip("lid") ? tail.whole() : std::nullopt) {
+    link.remote.lid = *lid;
+    set_rate(link, tail.word());
+  }
   return link;
 }
 

@@ -65,6 +65,12 @@ class Namer {
     std::erase_if(subnet_.links, [](const Subnet::Link& link) {
       return is_aggregation_node(link.local) || is_aggregation_node(link.remote);
     });
+    for (const Subnet::Link& link : subnet_.links) {
+      for (const auto* port : {&link.local, &link.remote}) {
+        if (port->lid > 0 && port->lid <= UINT16_MAX && !port->guid.empty())
+          builder_.cabling.lids[static_cast<uint16_t>(port->lid)] = port->guid;
+      }
+    }
     complete_far_ends();
     for (const Subnet::Link& link : subnet_.links) {
       for (const auto* port : {&link.local, &link.remote}) {

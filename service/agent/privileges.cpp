@@ -9,6 +9,7 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
+#include "counters/pods.hpp"
 #include "service/agent/sensors.hpp"
 #include "service/tracer/sensor.hpp"
 
@@ -22,6 +23,8 @@ uint64_t needed_by(const AgentSettings& settings) {
   };
   need(settings.probes && settings.hub, CAP_IPC_LOCK);
   need(settings.counters, CAP_NET_ADMIN);  // to read a transceiver's light
+  // To read the sysfs of a pod that has a virtual function.
+  need(settings.counters && counters::has_virtual_functions(settings.sysfs), CAP_SYS_PTRACE);
   // Debian lets only the group adm run lldpctl, and root is not in it.
   need(settings.lldp && settings.hub && !find_lldpctl().empty(), CAP_DAC_OVERRIDE);
   need(!settings.mirrors.empty(), CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_NET_RAW);

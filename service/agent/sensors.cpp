@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
+#include "counters/settings.hpp"
 #include "service/jobs/job_sensor.hpp"
 #include "service/tracer/sensor.hpp"
 #include "service/wan/sensor.hpp"
@@ -23,7 +24,11 @@ constexpr Clock::duration kLongestPause = 5min;
 class CounterSensor final : public Sensor {
  public:
   explicit CounterSensor(const AgentSettings& settings)
-      : settings_(settings), collector_({settings.sysfs, settings.ports.devices}) {}
+      : settings_(settings),
+        collector_({.sysfs = settings.sysfs,
+                    .devices = settings.ports.devices,
+                    .settings = settings.hub.has_value()}),
+        news_(settings.host) {}
 
   // A sweep begins on one call and is collected on the next, except for the first.
   void read(Time now, Sensed& out, AgentView& view) override {
@@ -36,6 +41,7 @@ class CounterSensor final : public Sensor {
       out.ports = counters::port_records(view.sweep, sweep, settings_.host);
       // The core makes nothing of them, and /metrics has their totals.
       for (PortRecord& port : out.ports) port.others.clear();
+      std::ranges::move(news_.take(sweep), std::back_inserter(out.records));
       view.sweep = std::move(sweep);
     } else if (now >= next_sweep_) {
       collector_.start();
@@ -54,6 +60,7 @@ class CounterSensor final : public Sensor {
 
   const AgentSettings& settings_;
   counters::Collector collector_;
+  counters::SettingsNews news_;
   bool is_first_ = true;
   bool is_sweeping_ = false;
   Time next_sweep_;

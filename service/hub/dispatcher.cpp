@@ -177,13 +177,15 @@ void Dispatcher::start_planning(double now) {
       std::launch::async,
       [this, afresh,
        draft = plan_.draft(afresh ? ProbePlan::Flows::none : ProbePlan::Flows::planned)]() mutable {
-        auto flows = PlanDraft(std::move(draft)).missing_flows();
-        return std::function([this, afresh, flows = std::move(flows)](double then) {
-          plan_.adopt(flows, afresh);
-          if (!flows.empty()) plan_after(kForTraces, then);
-          log::debug("planned {}, which makes {}", count_of(flows.size(), "flow"),
-                     format_count(plan_.flow_count()));
-        });
+        auto more = PlanDraft(std::move(draft)).extend();
+        return std::function(
+            [this, afresh, flows = std::move(more.flows), traces = more.most_traces](double then) {
+              plan_.adopt(flows, afresh);
+              plan_.pace_traces(traces, trace_budget_);
+              if (!flows.empty()) plan_after(kForTraces, then);
+              log::debug("planned {}, which makes {}", count_of(flows.size(), "flow"),
+                         format_count(plan_.flow_count()));
+            });
       });
 }
 

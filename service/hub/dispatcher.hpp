@@ -22,6 +22,8 @@ class Dispatcher {
   // Hands out the planning that has finished, and starts what is due.
   void plan(const std::shared_ptr<const Verdict>& verdict, double now);
 
+  void budget_traces(double packets_per_second) { trace_budget_ = packets_per_second; }
+
   // Adds to the topology that probes are planned on.
   void declare(const Topology& more, double now);
 
@@ -53,6 +55,7 @@ class Dispatcher {
   Monitor& monitor_;
   ProbePlan plan_;
   double packets_per_second_;
+  double trace_budget_ = kDefaultTraceBudget;
 
   std::optional<double> due_;
   double overdue_ = 0;  // agents that keep arriving put planning off no further than this

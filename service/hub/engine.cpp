@@ -50,6 +50,10 @@ Engine::Engine(Parts parts, Saved saved)
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
+  if (const auto& budget = parts_.settings.trace_budget)
+    dispatcher_.budget_traces(static_cast<double>(*budget));
+  for (const Record& table : parts_.settings.routes)
+    add(table, saved.current.empty() ? saved.uptime : saved.current.front().at.uptime);
   if (parts_.webhook != nullptr) {
     for (std::string& body : saved.hub.unsent) parts_.webhook->send(std::move(body));
   }

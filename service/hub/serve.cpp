@@ -11,6 +11,7 @@
 #include "service/access.hpp"
 #include "service/daemon.hpp"
 #include "service/hub/hub.hpp"
+#include "service/prometheus_client.hpp"
 
 namespace graylink::service {
 namespace {
@@ -89,14 +90,15 @@ void check_settings(const HubSettings& settings) {
   check_tls(settings.tls);
   if (settings.store.place.find("://") != std::string::npos)
     parse_url(settings.store.place, "--db");
-  if (!settings.switches.empty()) const counters::SwitchPoller readable(settings.switches);
+  if (!settings.switches.empty())
+    const counters::SwitchPoller readable(settings.switches, connect_prometheus);
 }
 
 void serve_hub(const HubSettings& settings, const std::stop_token& stop) {
   Counts counts;
   std::unique_ptr<counters::SwitchPoller> switches;
   if (!settings.switches.empty())
-    switches = std::make_unique<counters::SwitchPoller>(settings.switches);
+    switches = std::make_unique<counters::SwitchPoller>(settings.switches, connect_prometheus);
 
   std::unique_ptr<Hub> hub;
   std::atomic<Hub*> running = nullptr;

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/topology.hpp"
+#include "core/record.hpp"
 #include "service/http.hpp"
 #include "service/store/store.hpp"
 #include "service/wan/office.hpp"
@@ -14,6 +14,7 @@ namespace graylink::service {
 
 struct HubSettings {
   Topology topology;
+  std::vector<Record> routes;  // InfiniBand's forwarding tables
   StoreSettings store;
   std::string switches;                     // the file of switches to poll, or empty
   std::shared_ptr<const wan::Sites> sites;  // or null
@@ -25,6 +26,7 @@ struct HubSettings {
   std::string read_token;  // for people
 
   verbs::ServiceClass service;
+  std::optional<int64_t> trace_budget;
   double packets_per_second = 150;
   double agent_timeout_s = 10;
 

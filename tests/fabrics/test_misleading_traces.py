@@ -1,0 +1,19 @@
+"""Simulated fabrics whose traces show paths that the flows do not keep to."""
+
+import json
+
+import pytest
+from fabrics_support import diagnose, has_note, only_finding, run, suspects
+
+
+@pytest.mark.parametrize("paths, fault", [
+    ("adaptive", "loss:8%"), ("adaptive", "delay:20us"), ("mistraced", "delay:20us"),
+    ("exact", "black-hole:60%"), ("exact", "ecmp-collision:30us")])
+def test_traces_are_doubted_only_where_they_mislead(tmp_path, paths, fault):
+    run("simulate", "--output", tmp_path, "--fabric", "leaf-spine:8x4", "--paths", paths, "--fault",
+        fault, "--seed", 3, "--duration", "10s", "--totals", status=0)
+    verdict = diagnose(tmp_path / "topology.json", tmp_path / "observations.jsonl")
+    assert has_note(verdict, "paths do not explain the measurements") == (paths != "exact")
+    if paths != "exact":
+        place = json.loads((tmp_path / "truth.json").read_text())["faults"][0]["places"][0]
+        assert (place["from"], place["to"], place["to_port"]) in suspects(only_finding(verdict))
