@@ -41,6 +41,8 @@ add_subdirectory(cli)
 add_subdirectory(bench)
 add_subdirectory(testbed/workloads)
 
+include(cmake/Install.cmake)
+
 if(GRAYLINK_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,5 +1,6 @@
 add_library(graylink_cli STATIC
   agent.cpp
+  bundle.cpp
   capture_places.cpp
   check.cpp
   config_file.cpp
@@ -34,7 +35,7 @@ add_library(graylink_cli STATIC
   wan_record.cpp
   wan_report.cpp)
 target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service graylink_sim graylink_xdp PRIVATE absl::time CLI11::CLI11 yaml-cpp)
-set_source_files_properties(parser.cpp PROPERTIES
+set_source_files_properties(bundle.cpp parser.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 
 add_executable(graylink main.cpp)

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/bundle.hpp"
 #include "cli/command.hpp"
 #include "cli/terminal.hpp"
 #include "core/json_writer.hpp"
@@ -28,7 +29,11 @@ class Doctor final : public Command {
   Usage usage() override {
     return {.name = "doctor",
             .summary = "Say which sensors can run on this host, and what the others need",
-            .options = {{"--json", "", "Print the result as JSON", &json_}},
+            .options = {{"--json", "", "Print the result as JSON", &json_},
+                        {"--bundle", "",
+                         "Print, as JSON, what a bug report should say of this host", &bundle_},
+                        {"--path.sysfs", "DIR", "Where the bundle finds sysfs (default: /sys)",
+                         &sysfs_}},
             .footer = "It sends no packet and changes nothing."};
   }
 
@@ -42,12 +47,16 @@ class Doctor final : public Command {
                 sensor.ready ? Tone::good : Tone::warning);
       for (const std::string& detail : sensor.details) page.item("  - ", detail);
     }
-    fmt::print("{}", json_ ? dump({{"sensors", json}}, 2) + '\n' : page.text());
+    Json whole = bundle_ ? describe_host(sysfs_) : Json::object();
+    whole["sensors"] = std::move(json);
+    fmt::print("{}", json_ || bundle_ ? dump(whole, 2) + '\n' : page.text());
     return kExitOk;
   }
 
  private:
   bool json_ = false;
+  bool bundle_ = false;
+  std::string sysfs_ = "/sys";
 };
 
 }  // namespace

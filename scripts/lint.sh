@@ -19,7 +19,8 @@ on() {
 }
 
 on '*.cpp' '*.hpp' '*.c' '*.h' -- clang-format-19 --dry-run --Werror
-on '*.sh' .ci/run -- shellcheck -x
+on '*.sh' '*.bash' .ci/run 'deploy/debian/p*' -- shellcheck -x
+scripts/layers.sh
 on '*.py' -- /usr/bin/flake8
 on '*.py' ':!tests' -- /usr/bin/mypy --cache-dir "${XDG_CACHE_HOME:-$HOME/.cache}/graylink/mypy"
 

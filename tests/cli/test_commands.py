@@ -120,6 +120,22 @@ def test_a_check_that_cannot_start_keeps_the_old_recording(tmp_path):
     assert old.read_text() == "kept"
 
 
+def test_a_bundle_has_firmware_and_counters_and_no_address_or_secret(tmp_path):
+    device = "class/infiniband/mlx5_0/"
+    for path, text in {device + "fw_ver": b"28.39.1002\xff", device + "ports/1/gids/0": b"fe80::77",
+                       device + "ports/1/hw_counters/out_of_sequence": b"12",
+                       "module/mlx5_core/version": b"24.04", "module/nfs/version": b"1"}.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(text + b"\n")
+    status, out, _ = graylink("doctor", "--bundle", "--path.sysfs", tmp_path,
+                              GRAYLINK_TOKEN="hunter2")
+    bundle = json.loads(out)
+    assert status == 0 and "hunter2" not in out and "fe80::77" not in out and bundle["sensors"]
+    assert bundle["devices"]["mlx5_0"]["fw_ver"].startswith("28.39.1002")
+    assert bundle["devices"]["mlx5_0"]["ports"]["1"]["hw_counters"] == {"out_of_sequence": "12"}
+    assert bundle["modules"] == {"mlx5_core": {"version": "24.04", "btf": False}}
+
+
 def test_doctor_explains_every_sensor():
     status, out, _ = graylink("doctor", "--json")
     sensors = {sensor["name"]: sensor for sensor in json.loads(out)["sensors"]}

@@ -1,0 +1,56 @@
+# What `cmake --install` and the Debian package hold.
+
+include(GNUInstallDirs)
+set(deploy ${PROJECT_SOURCE_DIR}/deploy)
+
+install(TARGETS graylink)
+# `graylink sample` looks for these at ../lib/graylink.
+install(TARGETS graylink-sampler nccl-profiler-graylink LIBRARY DESTINATION lib/graylink)
+
+install(FILES ${deploy}/systemd/graylink-agent.service ${deploy}/systemd/graylink-hub.service
+        DESTINATION lib/systemd/system)
+install(FILES ${deploy}/systemd/ebpf.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/graylink/systemd)
+install(DIRECTORY ${deploy}/etc ${deploy}/grafana ${deploy}/prometheus ${deploy}/slurm
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/graylink USE_SOURCE_PERMISSIONS PATTERN *_test.* EXCLUDE)
+install(FILES ${deploy}/completions/graylink.bash RENAME graylink
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
+install(CODE "execute_process(
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/man-pages.sh $<TARGET_FILE:graylink>
+          \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1\"
+  COMMAND_ERROR_IS_FATAL ANY)")
+# Only the package writes to /etc, because dpkg keeps what an operator has changed there.
+install(CODE "if(\"\$ENV{DESTDIR}\" MATCHES /_CPack_Packages/)
+  file(INSTALL ${deploy}/etc/ DESTINATION /etc/graylink)
+endif()")
+
+# The core as a library, which only `--component core` installs.
+include(CMakePackageConfigHelpers)
+set(core_only COMPONENT core EXCLUDE_FROM_ALL)
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/graylink)
+set_target_properties(graylink_core PROPERTIES EXPORT_NAME core INTERFACE_COMPILE_FEATURES cxx_std_20)
+write_basic_package_version_file(graylinkConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS graylink_core EXPORT graylinkTargets ARCHIVE ${core_only}
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/graylink)
+install(EXPORT graylinkTargets NAMESPACE graylink:: DESTINATION ${config_folder} ${core_only})
+install(FILES cmake/graylinkConfig.cmake ${PROJECT_BINARY_DIR}/graylinkConfigVersion.cmake
+        DESTINATION ${config_folder} ${core_only})
+install(DIRECTORY core DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/graylink ${core_only}
+        FILES_MATCHING PATTERN *.hpp)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The graylink maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "names the slow or lossy link in an RDMA fabric")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "Probes, port counters and traces tell which link is at fault, in which direction, and why.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, ibverbs-providers")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    ${deploy}/debian/conffiles ${deploy}/debian/postinst ${deploy}/debian/prerm)
+include(CPack)

@@ -1,0 +1,6 @@
+include(CMakeFindDependencyMacro)
+foreach(package absl fmt nlohmann_json PkgConfig simdjson Threads yaml-cpp)
+  find_dependency(${package})
+endforeach()
+pkg_check_modules(cgraph REQUIRED IMPORTED_TARGET libcgraph)
+include(${CMAKE_CURRENT_LIST_DIR}/graylinkTargets.cmake)

@@ -1,0 +1,26 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-agent
+  labels: {{- include "graylink.labels" . | nindent 4 }}
+spec:
+  clusterIP: None
+  selector: {{- include "graylink.labels" . | nindent 4 }}
+    app.kubernetes.io/component: agent
+  ports:
+    - {name: http, port: 9478}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ .Release.Name }}
+  labels: {{- include "graylink.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "graylink.labels" . | nindent 6 }}
+  endpoints:
+    - port: http
+      authorization:
+        credentials: {name: {{ .Values.tokenSecret | quote }}, key: token}
+{{- end }}
