@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "core/counters/clues.hpp"
@@ -154,9 +155,8 @@ void fold_back_pressure(std::vector<Case>& cases, const Ports& ports) {
     cases[root].finding.evidence.push_back(
         "queues also stand on the way to it, as when pause frames spread: " + list_some(labels, 4));
   }
-  for (auto entry = roots.rbegin(); entry != roots.rend(); ++entry) {
-    if (entry->first != entry->second)
-      cases.erase(cases.begin() + static_cast<ptrdiff_t>(entry->first));
+  for (const auto& [i, root] : std::views::reverse(roots)) {
+    if (i != root) cases.erase(cases.begin() + static_cast<ptrdiff_t>(i));
   }
 }
 
