@@ -26,7 +26,9 @@ Child::Child(std::vector<std::string> command, std::vector<std::string> variable
   const std::vector<std::string> given = variables;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view own = *entry;
-    const auto replaces = [&](auto& it) { return it.starts_with(own.substr(0, own.find('=') + 1)); };
+    const auto replaces = [&](auto& it) {
+      return it.starts_with(own.substr(0, own.find('=') + 1));
+    };
     if (std::ranges::none_of(given, replaces)) variables.emplace_back(own);
   }
   // It must not inherit what we block or ignore.
