@@ -195,10 +195,14 @@ TEST_F(Diagnose, SizeGivesTheCause) {
   Verdict verdict = fabric.check();
   ASSERT_EQ(groups_of(verdict), exactly({uplink}));
   EXPECT_EQ(verdict.findings[0].cause, Cause::reduced_rate);
-  fabric.faults[uplink] = {.loss = 1, .large_only = true};
+  fabric.faults[uplink] = {.loss = 0.7, .large_only = true};
   verdict = fabric.check();
   ASSERT_EQ(groups_of(verdict), exactly({uplink}));
   EXPECT_EQ(verdict.findings[0].cause, Cause::silent_drop);
+  fabric.faults[uplink].loss = 1;
+  verdict = fabric.check();
+  ASSERT_EQ(groups_of(verdict), exactly({uplink}));
+  EXPECT_EQ(verdict.findings[0].cause, Cause::small_mtu);
 }
 
 TEST_F(Diagnose, ADeadLinkIsNamed) {
