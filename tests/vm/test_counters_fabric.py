@@ -61,7 +61,7 @@ def record(path, action):
 def verdict_under(fabric, faults, path):
     with fabric.impaired(faults):
         records = record(path, lambda: write_between(PAIRS))
-    assert {line["kind"] for line in records} == {"recording", "nic", "counters"}
+    assert {line["kind"] for line in records} == {"recording", "nic", "settings", "counters"}
     assert sum(line.get("counts", {}).get("rx_packets", 0) for line in records) > 5000
     return json.loads(output(PROGRAM, "diagnose", "--json", "--topology", fabric.topology_file,
                              path))
