@@ -43,6 +43,11 @@ fetch_kernel() {
         download_kernel "$metapackage" || {
             apt-get "${own_lists[@]}" update
             download_kernel "$metapackage" "${own_lists[@]}"
+        } || {
+            security_archive >security.list
+            own_lists+=(-o "Dir::Etc::SourceList=$scratch/security.list" -o Dir::Etc::SourceParts=-)
+            apt-get "${own_lists[@]}" update
+            download_kernel "$metapackage" "${own_lists[@]}"
         }
     ) </dev/null &>"$scratch/apt.log"; then
         tail "$scratch/apt.log" >&2
@@ -57,6 +62,13 @@ fetch_kernel() {
     unpack_kernel "$tree"/boot/vmlinuz-* >"$tree/vmlinux"
     depmod -b "$tree" "$(ls "$tree/lib/modules")"
     mv "$tree" "$KERNEL_DIR"
+}
+
+# Only the security archive has 6.12, and a minimal system does not list it. Mirrors keep it beside
+# the main one.
+security_archive() {
+    apt-get --print-uris update |
+        sed -n "s|^'\(.*/debian\)/dists/bookworm/InRelease'.*|deb \1-security bookworm-security main|p"
 }
 
 # download_kernel METAPACKAGE [APT_OPTION]...
