@@ -53,6 +53,7 @@ Observation read_observation(const JsonValue& json, Observation::Kind kind) {
                 .lost = json.whole_at("lost", kMaxPackets).value_or(0),
                 .lost_forward = json.whole_at("lost_forward", kMaxPackets),
                 .lost_return = json.whole_at("lost_return", kMaxPackets),
+                .lost_in_runs = json.whole_at("lost_in_runs", kMaxPackets).value_or(0),
                 .rtt_us = times_at(json, "rtt_us"),
                 .responder_us = times_at(json, "responder_us"),
                 .prober_us = times_at(json, "prober_us"),
@@ -68,6 +69,8 @@ Observation read_observation(const JsonValue& json, Observation::Kind kind) {
   if (o.lost_forward.value_or(0) + o.lost_return.value_or(0) > o.lost) {
     throw Error(R"("lost_forward" and "lost_return" add up to more than "lost"; correct them)");
   }
+  if (o.lost_in_runs > o.lost)
+    json.at("lost_in_runs").refuse(fmt::format("it cannot be more than \"lost\", {}", o.lost));
   return o;
 }
 

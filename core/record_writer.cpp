@@ -43,6 +43,7 @@ Json json_of(const Observation& o) {
   }
   set_known(json, "lost_forward", o.lost_forward);
   set_known(json, "lost_return", o.lost_return);
+  if (o.lost_in_runs > 0) json["lost_in_runs"] = o.lost_in_runs;
   if (o.clock != Observation::Clock::unstated) {
     json["clock"] = o.clock == Observation::Clock::hardware ? "hardware" : "software";
   }

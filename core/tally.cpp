@@ -50,6 +50,7 @@ Tally Tally::of(const Observation& o) {
               .lost = static_cast<float>(o.lost),
               .lost_forward = static_cast<float>(o.lost_forward.value_or(0)),
               .lost_return = static_cast<float>(o.lost_return.value_or(0)),
+              .lost_in_outages = static_cast<float>(o.lost_in_runs),
               .timed = static_cast<float>(o.rtt_us.size()),
               .responder_us = static_cast<float>(std::max(0.0, median(o.responder_us))),
               .prober_us = static_cast<float>(std::max(0.0, median(o.prober_us))),

@@ -103,12 +103,13 @@ void fields(auto& io, Is<Hop> auto& hop) {
 
 void fields(auto& io, Is<Observation> auto& o) {
   io(o.kind, o.t, o.interval_s, o.src, o.dst, o.sport, o.return_sport, o.flow_label, o.size,
-     o.tclass, o.sent, o.lost, o.lost_forward, o.lost_return, o.rtt_us, o.responder_us, o.prober_us,
-     o.clock, o.path, o.return_path);
+     o.tclass, o.sent, o.lost, o.lost_forward, o.lost_return, o.lost_in_runs, o.rtt_us,
+     o.responder_us, o.prober_us, o.clock, o.path, o.return_path);
   const auto is_short = [](const auto& path) { return !path || path->size() <= kMaxPathHops; };
   expect(io,
          fit(o.src, o.dst) && o.lost <= o.sent && is_short(o.path) && is_short(o.return_path) &&
-             o.lost_forward.value_or(0) + o.lost_return.value_or(0) <= o.lost,
+             o.lost_forward.value_or(0) + o.lost_return.value_or(0) <= o.lost &&
+             o.lost_in_runs <= o.lost,
          "an observation is out of range");
 }
 

@@ -8,6 +8,8 @@ namespace {
 
 using std::chrono::nanoseconds;
 
+constexpr uint32_t kShortestRun = 4;
+
 double microseconds(nanoseconds time) {
   return static_cast<double>(time.count()) / 1000;
 }
@@ -41,7 +43,9 @@ void ProbeLedger::answered(const ProbeMessage& reply, Time time, uint64_t ticks)
   }
   Probe* probe = find(reply.sequence);
   if (probe == nullptr) return;
-  if (reply.type != ProbeMessage::Type::stamped_reply) {
+  if (is_unanswered_since(reply.sequence)) end_run_at(reply.sequence);
+  if (reply.type != ProbeMessage::Type::stamped_reply &&
+      reply.responder_ns != ProbeMessage::kUntimed) {
     probe->responder_time = nanoseconds(reply.responder_ns);
     probe->responder_has_clock = reply.type == ProbeMessage::Type::follow_up;
   }
@@ -49,6 +53,19 @@ void ProbeLedger::answered(const ProbeMessage& reply, Time time, uint64_t ticks)
     probe->seen = time;
     probe->returned = ticks;
   }
+}
+
+// Sequence numbers wrap, so they are compared by their distances.
+bool ProbeLedger::is_unanswered_since(uint32_t sequence) const {
+  return sequence - unanswered_from_ < next_sequence_ - unanswered_from_;
+}
+
+void ProbeLedger::end_run_at(uint32_t sequence) {
+  const uint32_t length = sequence - unanswered_from_;
+  for (Probe& probe : pending_) {
+    if (length >= kShortestRun && probe.sequence - unanswered_from_ < length) probe.in_run = true;
+  }
+  unanswered_from_ = sequence + 1;
 }
 
 bool ProbeLedger::is_timed(const Probe& probe) const {
@@ -71,6 +88,9 @@ void ProbeLedger::count(const Probe& probe) {
   ++out.sent;
   if (!probe.seen) {
     ++out.lost;
+    const bool run_goes_on =
+        is_unanswered_since(probe.sequence) && next_sequence_ - unanswered_from_ >= kShortestRun;
+    if (probe.in_run || run_goes_on) ++out.lost_in_runs;
     if (probe.arrived) {
       std::optional<uint64_t>& direction = *probe.arrived ? out.lost_return : out.lost_forward;
       direction = direction.value_or(0) + 1;

@@ -54,10 +54,13 @@ class ProbeLedger {
     std::optional<std::chrono::nanoseconds> responder_time;
     bool responder_has_clock = false;
     std::optional<bool> arrived;
+    bool in_run = false;  // of unanswered probes, which a later reply has ended
   };
 
   Probe* find(uint32_t sequence);
   bool is_timed(const Probe& probe) const;
+  void end_run_at(uint32_t sequence);
+  bool is_unanswered_since(uint32_t sequence) const;
   void count(const Probe& probe);
 
   Observation blank_;
@@ -65,6 +68,7 @@ class ProbeLedger {
   std::array<Observation, 2> counted_;
   std::optional<NicClock> clock_;
   uint32_t next_sequence_ = 0;
+  uint32_t unanswered_from_ = 0;  // no probe from this one on has had a reply
   std::vector<Probe> pending_;
 };
 

@@ -31,6 +31,7 @@ struct ProbeMessage {
     follow_up = 4,
   };
   static constexpr uint8_t kUnknownHops = 255;
+  static constexpr uint32_t kUntimed = UINT32_MAX;  // as `responder_ns`
 
   Type type = Type::probe;
   uint64_t key = 0;  // the receiver's

@@ -18,6 +18,9 @@ using namespace std::chrono_literals;
 constexpr auto kSweep = 100ms;  // between looks for probes that have timed out
 // A host that is late by less than this still answers before anyone gives up on it.
 constexpr auto kStall = ProbeLedger::kLongestWait * 3 / 4;
+// Without NIC stamps, what is read this long after the thread should have woken has waited for
+// the host, and nothing tells for how long. It counts as delivered, and is not timed.
+constexpr auto kOversleep = 10ms;
 constexpr size_t kLargestBurst = 32;  // of probes, to catch up after waking late
 constexpr auto kResolveAgain = 3s;
 constexpr auto kLongestSend = 500ms;
@@ -185,7 +188,8 @@ class Prober::Impl {
       std::array<pollfd, 2> fds{doorbell_.watch(), {.fd = port_.fd(), .events = POLLIN}};
       port_.rearm();
       while (!stop.stop_requested()) {
-        poll_until(fds, work(fds[1].revents != 0));
+        due_ = work(fds[1].revents != 0);
+        poll_until(fds, due_);
       }
     } catch (const std::exception& error) {
       log::warn("{} no longer probes: {}", port_.info().name, error.what());
@@ -277,10 +281,12 @@ class Prober::Impl {
   }
 
   void on_arrival(const DatagramPort::Arrival& arrival) {
-    const ProbeMessage& message = arrival.message;
+    ProbeMessage message = arrival.message;
+    const bool is_timed = port_.clock() || arrival.time < due_ + kOversleep;
     if (message.type == ProbeMessage::Type::probe) {
-      if (!responder_.answer(arrival)) disturbed_ = true;
+      if (!responder_.answer(arrival, is_timed)) disturbed_ = true;
     } else if (const auto flow = find(message.flow)) {
+      if (!is_timed) message.responder_ns = ProbeMessage::kUntimed;
       flow->ledger.answered(message, arrival.time, arrival.ticks);
       flow->hops = message.hops;
       flow->return_hops = arrival.hops;
@@ -299,6 +305,7 @@ class Prober::Impl {
   TracingThread tracing_;
   Responder responder_;
   Random random_;
+  Time due_ = Clock::now();  // when the probing thread means to wake
 
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable_any flows_changed_;

@@ -16,7 +16,7 @@ uint32_t saturated(std::chrono::nanoseconds time) {
 
 }  // namespace
 
-bool Responder::answer(const DatagramPort::Arrival& probe) {
+bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
   const ProbeMessage& asked = probe.message;
   const FlowId id{asked.reply_key, asked.flow};
   const ServiceClass service{asked.tclass, asked.sl};
@@ -44,7 +44,7 @@ bool Responder::answer(const DatagramPort::Arrival& probe) {
       .sequence = asked.sequence,
       .hops = probe.hops,
       .receipts = flow.receipts,
-      .responder_ns = saturated(Clock::now() - probe.time)};
+      .responder_ns = is_timed ? saturated(Clock::now() - probe.time) : ProbeMessage::kUntimed};
   // As large as the probe, so that the way back is tested with both sizes too.
   if (port_.send(flow.destination, reply, probe.size, next_tag_) && stamped) {
     if (unstamped_.size() == kMaxUnstamped) unstamped_.pop_front();

@@ -19,8 +19,9 @@ class Responder {
 
   Responder(DatagramPort& port, TracingThread& tracing) : port_(port), tracing_(tracing) {}
 
-  // Returns false if this host, and not the fabric, is the reason that there is no answer.
-  bool answer(const DatagramPort::Arrival& probe);
+  // Returns false if this host, and not the fabric, is the reason that there is no answer. Unless
+  // `is_timed`, the reply says that its round trip is no measure of the fabric.
+  bool answer(const DatagramPort::Arrival& probe, bool is_timed);
   void departed(const DatagramPort::Departure& departure);
   void forget_idle_flows(Time now);
 

@@ -97,11 +97,8 @@ DelayModel::DelayModel(const Window& window, Measure measure, std::span<const By
   weigh_samples(window);
 }
 
-// A queue that is full for only a part of the time moves no median, and makes many packets late.
 float DelayModel::time_of(const Tally& tally) const {
-  if (measure_ == Measure::low) return tally.low_us;
-  return tally.software_clock ? tally.spread_us
-                              : std::max(tally.spread_us, tally.late_us * tally.late / tally.timed);
+  return measure_ == Measure::low ? tally.low_us : tally.waiting_us();
 }
 
 void DelayModel::group(const Window& window, std::span<const BySize<float>> cables) {

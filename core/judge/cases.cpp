@@ -133,11 +133,10 @@ double typical(const Window& window, std::span<const uint32_t> flows, float Tall
   return median(std::move(times));
 }
 
-// What a flow's packets wait beyond its fastest. Software stamps cannot tell that from a busy CPU.
+// Software stamps cannot tell a queue from a busy CPU.
 void add_waits(const BySize<Tally>& tallies, std::vector<double>& waits) {
   for (const Tally& tally : tallies) {
-    if (tally.timed > 1 && !tally.software_clock)
-      waits.push_back(std::max(tally.spread_us, tally.late_us * tally.late / tally.timed));
+    if (tally.timed > 1 && !tally.software_clock) waits.push_back(tally.waiting_us());
   }
 }
 

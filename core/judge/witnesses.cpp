@@ -20,6 +20,7 @@ constexpr double kAnyEffect = std::numeric_limits<double>::lowest();
 constexpr double kLeastSentInOutage = 8;
 constexpr double kOutageRate = 0.6;
 constexpr double kRecoveredRate = 0.1;
+constexpr double kMostlyInRuns = 0.7;
 
 // What the flows over a fault saw in about one second.
 struct Moment {
@@ -36,12 +37,13 @@ size_t count_outages(std::span<const Moment> moments) {
   for (const Moment& moment : moments) {
     if (moment.sent < kLeastSentInOutage) continue;
     const double rate = moment.lost / moment.sent;
-    // Old slices are joined, so that an outage and the recovery from it may share one.
-    const bool holds_one = rate < kOutageRate / 2 && moment.lost_in_outages > 0.7 * moment.lost &&
-                           moment.lost_in_outages >= 2 * kLeastSentInOutage;
-    if (rate >= kOutageRate) {
+    const bool is_in_runs = moment.lost_in_outages > kMostlyInRuns * moment.lost &&
+                            moment.lost_in_outages >= 2 * kLeastSentInOutage;
+    // An outage's losses are counted with the packets after it, and old slices are joined, so an
+    // outage and the recovery from it may share one moment.
+    if (rate >= (is_in_runs ? kOutageRate / 2 : kOutageRate)) {
       is_out = true;
-    } else if (rate <= kRecoveredRate ? std::exchange(is_out, false) : holds_one && !is_out) {
+    } else if (rate <= kRecoveredRate ? std::exchange(is_out, false) : is_in_runs && !is_out) {
       ++outages;
     }
   }

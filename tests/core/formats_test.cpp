@@ -158,6 +158,7 @@ RC_GTEST_PROP(Records, SurviveWritingAndReading,
                 .sent = lost + uint64_t{1},
                 .lost = lost,
                 .lost_return = lost / 2,
+                .lost_in_runs = lost / 3,
                 .clock = Observation::Clock::hardware,
                 .path = Path{{}, {name}, {"s", name}}};
   for (const int16_t time : times) o.rtt_us.push_back(time / 3.0);

@@ -108,6 +108,20 @@ TEST_F(OverTime, LossInOutagesIsOneFlappingCable) {
   EXPECT_EQ(finding.cause, Cause::flap);
 }
 
+TEST_F(OverTime, OutagesThatAreCountedWithTheRepliesAfterThemAreAFlapToo) {
+  for (int cycle = 0; cycle < 3; ++cycle) {
+    fabric.faults = {{up, {.loss = 1}}, {down, {.loss = 1}}};
+    for (Observation& o : second()) {
+      o.lost_in_runs = o.lost;
+      o.sent *= 2;
+      recording.push_back(std::move(o));
+    }
+    fabric.faults.clear();
+    record(3);
+  }
+  EXPECT_EQ(only_finding().cause, Cause::flap);
+}
+
 TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
   record(5);
   dead = "gpu3/nic0";

@@ -105,6 +105,23 @@ TEST(ProbeLedger, ALateReplyIsNotLossAndNorIsDoubtAtTheEnd) {
   EXPECT_TRUE(ledger.idle());
 }
 
+TEST(ProbeLedger, CountsTheLossesThatComeFourOrMoreInARow) {
+  for (const auto& [fates, in_runs] : {std::pair{"+---+---+-+", 0},
+                                       {"+----+-+", 4},
+                                       {"-----+", 5},
+                                       {"+-+----", 4},
+                                       {"+----+---", 4}}) {
+    ProbeLedger ledger({}, 4096, std::nullopt);
+    for (const char fate : std::string_view(fates)) {
+      const uint32_t sequence = ledger.next_sequence();
+      ledger.posted(kStart, 0ns);
+      if (fate == '+') ledger.answered({.type = Type::reply, .sequence = sequence}, kStart, 0);
+    }
+    const std::vector<Observation> both = settled(ledger, ProbeLedger::kLongestWait);
+    EXPECT_EQ(both.at(0).lost_in_runs + both.at(1).lost_in_runs, in_runs) << fates;
+  }
+}
+
 // Routers that answer at once, unless their name is empty.
 class Tracing : public testing::Test {
  protected:

@@ -103,7 +103,23 @@ TEST(Prober, FallsBackToSoftwareStampsAtEitherEnd) {
     const fake::Hardware hardware(devices, perfect);
     const Observation sum = probe(20);
     EXPECT_EQ(sum.clock, Observation::Clock::software);
-    EXPECT_EQ(sum.rtt_us.size(), sum.sent);
+    EXPECT_FALSE(sum.rtt_us.empty());
+  }
+}
+
+TEST(Prober, WhatWaitedForAStalledHostIsDeliveredAndOnlyNicStampsTimeIt) {
+  for (const bool has_stamps : {false, true}) {
+    std::vector devices{connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")};
+    for (fake::Device& device : devices) device.refuses_stamped_queues = !has_stamps;
+    int replies = 0;
+    const fake::Hardware hardware(devices, [&](const fake::Packet& p) {
+      // The fake's lock holds up both hosts.
+      if (p.from == "b" && ++replies == 5) std::this_thread::sleep_for(300ms);
+      return 500ns;
+    });
+    const Observation sum = probe(50);
+    EXPECT_EQ(sum.lost, 0);
+    EXPECT_EQ(sum.rtt_us.size() == sum.sent, has_stamps);
   }
 }
 
