@@ -26,6 +26,7 @@ add_library(graylink_cli STATIC
   service_options.cpp
   silence.cpp
   simulate.cpp
+  spelling.cpp
   status.cpp
   terminal.cpp
   topology.cpp

@@ -69,7 +69,7 @@ Examples:
   int run() override {
     web_.check();
     settings_.host = name_or_hostname(settings_.host);
-    if (!hub_.empty()) settings_.hub = service::parse_url(hub_, "--hub");
+    if (!hub_.empty()) settings_.hub = parse_hub_url(hub_);
     settings_.token = service::read_token(web_.token_file);
     settings_.tls = web_.tls;
     settings_.metrics_path = web_.metrics_path;

@@ -23,12 +23,13 @@ namespace {
 class Check final : public Command {
  public:
   Usage usage() override {
-    return {
+    Usage usage{
         .name = "check",
         .summary = "Probe the fabric and give a verdict",
         .options =
             {
-                {"--topology", "FILE", "The fabric's cabling (default: built from traces)",
+                {"--topology", "FILE",
+                 "The fabric's cabling; may be repeated (default: built from traces)",
                  &topologies_},
                 {"--device", "DEVICE[:PORT]",
                  "Probe from this device; may be repeated (default: all)",
@@ -47,15 +48,6 @@ class Check final : public Command {
                  Bounded{&membership_.ranks, 1, service::kMaxRanks}},
                 {"--wait", "TIME", "How long to wait for a rank (default: 20s)",
                  &settings_.hub.wait},
-                {"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
-                 Bounded{&tclass_, 0, 255}},
-                {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
-                 Bounded{&sl_, 0, 15}},
-                {"--rate", "N", "Packets a second from each NIC (default: 150)",
-                 Bounded{&rate_, 10, 10'000}},
-                {"--trace-budget", "N",
-                 "Trace packets a second for each switch, from all ranks (default: 200)",
-                 Bounded{&trace_budget_, 1, 100'000}},
                 {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
                 {"--load", "",
                  "Then fill paths between idle hosts with RDMA writes, to find what is slow",
@@ -82,6 +74,8 @@ Examples:
   GRAYLINK_TOKEN=$(openssl rand -hex 16) srun --ntasks-per-node 1 graylink check
   graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl
   srun --exclusive --ntasks-per-node 1 graylink check --load --baseline run.jsonl)"};
+    probes_.add_to(usage.options, "--baseline");
+    return usage;
   }
 
   int run() override {
@@ -103,9 +97,10 @@ Examples:
                         std::back_inserter(settings_.hub.records));
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
-    settings_.hub.service = service_class(tclass_, sl_);
-    if (rate_) settings_.hub.packets_per_second = static_cast<double>(*rate_);
-    if (trace_budget_) settings_.hub.trace_budget = static_cast<double>(*trace_budget_);
+    settings_.hub.service = probes_.service_class();
+    if (probes_.rate) settings_.hub.packets_per_second = static_cast<double>(*probes_.rate);
+    if (probes_.trace_budget)
+      settings_.hub.trace_budget = static_cast<double>(*probes_.trace_budget);
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
 
     const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
@@ -135,11 +130,8 @@ Examples:
   service::CheckSettings settings_;
   service::MembershipFlags membership_;
   std::vector<std::string> topologies_;
-  std::optional<int64_t> tclass_;
-  std::optional<int64_t> sl_;
-  std::optional<int64_t> rate_;
+  ProbeOptions probes_;
   std::optional<int64_t> gid_index_;
-  std::optional<int64_t> trace_budget_;
   std::string baseline_;
   std::string expected_gbps_;
   HtmlFile html_;

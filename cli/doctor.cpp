@@ -10,6 +10,7 @@
 #include "counters/readiness.hpp"
 #include "verbs/readiness.hpp"
 #include "verbs/tracer/support.hpp"
+#include "wan/kernel.hpp"
 #include "xdp/readiness.hpp"
 
 namespace graylink::cli {
@@ -20,6 +21,8 @@ std::vector<Readiness> check_sensors() {
   sensors.push_back(counters::check_readiness());
   std::ranges::move(xdp::check_readiness(), std::back_inserter(sensors));
   sensors.push_back(tracer::check_readiness());
+  sensors.push_back(try_sensor("WAN bytes", "`graylink wan record` can hook this host's sockets",
+                               [] { const wan::KernelRecorder recorder({}, 1); }));
   sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
   return sensors;
 }

@@ -30,15 +30,6 @@ class Hub final : public Command {
         {"--sites", "FILE", "Keep a ledger of the bytes between these sites", &sites_},
         {"--switches", "FILE", "Poll the counters of these switches by SNMP or from Prometheus",
          &settings_.switches},
-        {"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
-         Bounded{&tclass_, 0, 255}},
-        {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
-         Bounded{&sl_, 0, 15}},
-        {"--rate", "N", "Packets a second from each NIC (default: 150)",
-         Bounded{&rate_, 10, 10'000}},
-        {"--trace-budget", "N",
-         "Trace packets a second for each switch, from all agents (default: 200)",
-         Bounded{&settings_.trace_budget, 1, 100'000}},
         {"--agent.timeout", "TIME", "Silence that makes an agent a finding (default: 10s)",
          &agent_timeout_},
         {"--prolog.max-hosts", "N",
@@ -55,6 +46,7 @@ class Hub final : public Command {
         {"--read-token-file", "FILE", "A second token, for people, that can only read",
          &read_token_file_},
     };
+    probes_.add_to(options, "--agent.timeout");
     web_.add_to(options, settings_.address.text());
     return {.name = "hub",
             .summary = "Plan the agents' probes, keep a verdict, and serve it",
@@ -86,11 +78,12 @@ Examples:
     settings_.tls = web_.tls;
     settings_.token = service::read_token(web_.token_file);
     if (!read_token_file_.empty()) settings_.read_token = service::read_token(read_token_file_);
-    settings_.service = service_class(tclass_, sl_);
+    settings_.service = probes_.service_class();
+    settings_.trace_budget = probes_.trace_budget;
     settings_.agent_timeout_s = seconds(agent_timeout_);
     settings_.most_condemned = most_condemned_;
     settings_.metrics_max_links = max_links_;
-    if (rate_) settings_.packets_per_second = static_cast<double>(*rate_);
+    if (probes_.rate) settings_.packets_per_second = static_cast<double>(*probes_.rate);
     if (requests_) settings_.requests_per_second = static_cast<double>(*requests_);
     if (flows_) settings_.max_flows = *flows_;
     if (!webhook_.empty()) settings_.webhook = service::parse_url(webhook_, "--webhook");
@@ -107,15 +100,13 @@ Examples:
  private:
   service::HubSettings settings_;
   WebOptions web_;
+  ProbeOptions probes_;
   std::vector<std::string> topologies_;
   std::string read_token_file_;
   std::string sites_;
   std::string webhook_;
   std::chrono::milliseconds retention_ = 14 * 24h;
   std::chrono::milliseconds agent_timeout_ = 10s;
-  std::optional<int64_t> tclass_;
-  std::optional<int64_t> sl_;
-  std::optional<int64_t> rate_;
   std::optional<int64_t> most_condemned_;
   std::optional<int64_t> requests_;
   std::optional<int64_t> flows_;

@@ -4,10 +4,13 @@
 #include <charconv>
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 
 #include "base/log.hpp"
 #include "cli/config_file.hpp"
+#include "cli/spelling.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -79,13 +82,53 @@ struct OptionAdder {
   }
 };
 
+// CLI11's own lets a description run past the edge, and shows its markup for a negated switch.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_option(const CLI::Option* option, bool is_positional) const override {
+    constexpr size_t kWidth = 100;
+    const std::string name = make_option_name(option, is_positional);
+    std::string line = "  " + name.substr(0, name.find('{')) + make_option_opts(option);
+    absl::StripTrailingAsciiWhitespace(&line);
+    std::string text;
+    bool is_full = line.size() + 2 > get_column_width();
+    const std::vector<std::string> words = absl::StrSplit(option->get_description(), ' ');
+    for (const std::string& word : words) {
+      if (std::exchange(is_full, false) || line.size() + 1 + word.size() > kWidth)
+        text += std::exchange(line, "") + '\n';
+      line = fmt::format("{:{}} {}", line, get_column_width() - 1, word);
+    }
+    return text + line + '\n';
+  }
+};
+
+// Words the complaint about the first argument that nothing took.
+std::string unknown_argument(const CLI::App& app) {
+  const CLI::App* command = &app;
+  while (command->remaining().empty() && !command->get_subcommands().empty())
+    command = command->get_subcommands().front();
+  const std::string word = command->remaining().at(0);
+  std::vector<std::string> known;
+  for (const CLI::App* sub : command->get_subcommands({})) known.push_back(sub->get_name());
+  const bool is_flag = word.starts_with('-');
+  if (!is_flag && known.empty()) return fmt::format("{} is one argument too many", quote(word));
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  const std::string typed = is_flag ? word.substr(0, word.find('=')) : word;
+  return fmt::format("there is no {} {}{}", is_flag ? "option" : "command", quote(typed),
+                     suggestion(typed, known));
+}
+
 // Gives the options that the command line left alone their values from a file.
 void configure(CLI::App& app, const std::vector<Option>& options, const std::string& path) {
   for (const Setting& setting : read_config_file(path)) {
     const auto option = std::ranges::find(options, setting.key, key_of);
     if (option == options.end() || setting.key.starts_with("config.")) {
-      throw Error("{}:{}: there is no setting {}; see `graylink {} --help`", path, setting.line,
-                  quote(setting.key), app.get_name());
+      std::vector<std::string> keys;
+      std::ranges::transform(options, std::back_inserter(keys), key_of);
+      throw Error("{}:{}: there is no setting {}{}; see `graylink {} --help`", path, setting.line,
+                  quote(setting.key), suggestion(setting.key, keys), app.get_name());
     }
     CLI::Option* flag = app.get_option("--" + setting.key);
     if (flag->count() > 0 || setting.values.empty()) continue;
@@ -141,6 +184,7 @@ void set_log_level(const std::string& name) {
 int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv) {
   CLI::App app("Names the slow or lossy link in an RDMA fabric, its direction and the cause.",
                "graylink");
+  app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", "graylink " GRAYLINK_VERSION);
   app.require_subcommand(0, 1);
   app.footer("Run `graylink COMMAND --help` for a command's options and examples.");
@@ -174,10 +218,18 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
     }
   }
 
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   try {
-    app.parse(argc, argv);
+    std::ranges::reverse(words);  // CLI11 takes them from the back
+    app.parse(words);
   } catch (const CLI::Success& request) {  // --help or --version
     return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    throw Error("{}; see `{}`", unknown_argument(app), help_command);
   } catch (const CLI::ParseError& error) {
     throw Error("{}; see `{}`", error.what(), help_command);
   }

@@ -29,8 +29,26 @@ std::string name_or_hostname(const std::string& name) {
   return name.empty() ? service::host_name() : name;
 }
 
-verbs::ServiceClass service_class(std::optional<int64_t> tclass, std::optional<int64_t> sl) {
+void ProbeOptions::add_to(std::vector<Option>& options, std::string_view before) {
+  options.insert(
+      std::ranges::find(options, before, &Option::name),
+      {{"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
+        Bounded{&tclass, 0, 255}},
+       {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
+        Bounded{&sl, 0, 15}},
+       {"--rate", "N", "Packets a second from each NIC (default: 150)", Bounded{&rate, 10, 10'000}},
+       {"--trace-budget", "N",
+        "Trace packets a second for each switch, from all hosts (default: 200)",
+        Bounded{&trace_budget, 1, 100'000}}});
+}
+
+verbs::ServiceClass ProbeOptions::service_class() const {
   return {flag_or_nccl(tclass, "NCCL_IB_TC", 255), flag_or_nccl(sl, "NCCL_IB_SL", 15)};
+}
+
+service::Url parse_hub_url(const std::string& text) {
+  const bool is_bare = text.find_first_of(":/?#") == std::string::npos;
+  return service::parse_url(is_bare ? text + ":9477" : text, "--hub");
 }
 
 void WebOptions::add_to(std::vector<Option>& options, std::string_view default_address) {
@@ -70,9 +88,8 @@ void HubLinkOptions::add_to(std::vector<Option>& options) {
 
 std::string HubLinkOptions::ask(std::string_view method, const std::string& target,
                                 std::string_view body, std::chrono::milliseconds timeout) const {
-  std::string place = url.empty() ? environment("GRAYLINK_HUB") : url;
-  if (place.empty()) place = "http://127.0.0.1:9477";
-  const service::Url hub = service::parse_url(place, "--hub");
+  const std::string place = url.empty() ? environment("GRAYLINK_HUB") : url;
+  const service::Url hub = parse_hub_url(place.empty() ? "127.0.0.1" : place);
   service::HttpClient client(hub,
                              {service::read_token(token_file), {.authority = authority}, timeout});
   service::HttpResponse response;

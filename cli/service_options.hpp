@@ -14,8 +14,21 @@ namespace graylink::cli {
 
 std::string name_or_hostname(const std::string& name);
 
-// The flags' values, else those that NCCL is told to use, so that probes share the job's queues.
-verbs::ServiceClass service_class(std::optional<int64_t> tclass, std::optional<int64_t> sl);
+// What probes look like, and how many there are.
+struct ProbeOptions {
+  std::optional<int64_t> tclass;
+  std::optional<int64_t> sl;
+  std::optional<int64_t> rate;
+  std::optional<int64_t> trace_budget;
+
+  void add_to(std::vector<Option>& options, std::string_view before);
+
+  // The flags' values, else those that NCCL is told to use, so that probes share the job's queues.
+  verbs::ServiceClass service_class() const;
+};
+
+// A bare host name stands for the hub's usual port.
+service::Url parse_hub_url(const std::string& text);
 
 // How a service listens, and whom it trusts.
 struct WebOptions {

@@ -106,11 +106,23 @@ def test_an_endless_line_is_refused():
     (["check", "--device", "nonesuch"], 'no RDMA port "nonesuch"'),
     (["check", "--record", "missing/run.jsonl"], "cannot create missing/run.jsonl"),
     (["check", "--rendezvous", "0.0.0.0:28000", "--rank", "0", "--ranks", "2"], "GRAYLINK_TOKEN"),
-    (["bisect"], "graylink --help"),
+    (["bisect"], 'there is no command "bisect"; see `graylink --help`'),
+    (["chek"], "(did you mean check?)"),
+    (["wan", "tpo"], "(did you mean top?)"),
+    (["check", "--durration=5s"], 'no option "--durration" (did you mean --duration?)'),
+    (["diagnose", "--topo", "a", "b"], "(did you mean --topology?)"),
+    (["doctor", "now"], '"now" is one argument too many'),
 ])
 def test_bad_usage_exits_2_and_says_what_to_do(args, complaint):
     status, out, err = graylink(*args, GRAYLINK_TOKEN="")
     assert (status, out) == (2, "") and complaint in err
+
+
+@pytest.mark.parametrize("command", ["agent", "hub", "wan top"])
+def test_help_fits_a_terminal_and_can_be_asked_for_in_words(command):
+    status, out, _ = graylink("help", *command.split())
+    assert status == 0 and f"Usage: graylink {command} " in out and "{false}" not in out
+    assert max(map(len, out.splitlines())) <= 100
 
 
 def test_a_check_that_cannot_start_keeps_the_old_recording(tmp_path):
