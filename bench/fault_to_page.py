@@ -29,7 +29,7 @@ def main() -> None:
     dice = random.Random(args.seed)
     times = []
     with (TemporaryDirectory() as folder, running_fabric() as fabric,
-          running_cluster(fabric, f"{folder}/hub.db") as cluster):
+          running_cluster(fabric, Path(folder, "hub.db")) as cluster):
         for turn in range(args.faults):
             link = dice.choice(fabric.switch_links + fabric.host_links)
             fault = Fault(link, "loss", args.loss) if turn % 2 else Fault(link, "delay", args.delay)

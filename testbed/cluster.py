@@ -1,9 +1,11 @@
 """A hub, an agent on each host of the Soft-RoCE fabric, and an OTLP receiver."""
 
-import re
+import json
+import sqlite3
+import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ class Sighting:
 class Cluster:
     fabric: Fabric
     hub: Service
+    db: Path
     agents: dict[str, Service]
     exported: list[tuple[float, str, bytes]]
 
@@ -35,9 +38,27 @@ class Cluster:
                         and verdict["summary"]["silent_agents"] == 0)
         until(is_healthy, 90, 0.5)
 
-    def opened(self) -> list[str]:
-        """The headline of each finding that the hub has ever opened."""
-        return re.findall(r"finding \d+ opened: (.*)", self.hub.log)
+    def settle(self) -> None:
+        """Waits until the hub has weighed every probe that was lost up to now, and is content."""
+        reports = self.hub.metric("hub_batches_total") + 5 * len(self.agents)
+        until(lambda: self.hub.metric("hub_batches_total") > reports, pause=0.5)
+        self.wait_until_healthy()
+
+    def replace_device(self, host: str) -> None:
+        """Removes a host's RDMA device, adds it again, and waits for its agent to take it up."""
+        device = f"rxe{self.fabric.hosts.index(host) + 1}"
+        agent, news = self.agents[host], f"probing from {device} "
+        before = agent.log.count(news)
+        # Deleting waits until every process has closed the device.
+        for words in ["delete", device], ["add", device, "type", "rxe", "netdev", f"veth-{host}"]:
+            subprocess.run(["rdma", "link", *words], check=True, timeout=30)
+        until(lambda: agent.log.count(news) > before)
+
+    def opened(self) -> list[dict[str, Any]]:
+        """Each finding that the hub has ever opened, as it was then."""
+        with closing(sqlite3.connect(f"file:{self.db}?mode=ro", uri=True)) as db:
+            rows = db.execute("SELECT json FROM findings WHERE event = 'opened' ORDER BY id")
+            return [json.loads(text) for text, in rows]
 
     def sight(self, fault: Fault) -> Sighting:
         """Injects a fault until it shows everywhere, and then waits for it to clear."""
@@ -67,16 +88,17 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(fabric: Fabric, db: Path | str) -> Iterator[Cluster]:
+def running_cluster(fabric: Fabric, db: Path, *hub_flags: str) -> Iterator[Cluster]:
     with ExitStack() as stack:
         collector, exported = stack.enter_context(receiver())
         hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file, "--db", db,
+                                          *hub_flags,
                                           environment={"OTEL_EXPORTER_OTLP_ENDPOINT": collector}))
         hub.wait()
         agents = {host: stack.enter_context(Service("agent", "--hub", hub.url, "--name", host,
                                                     "--device", f"rxe{number}",
                                                     "--no-collector.syscalls"))
                   for number, host in enumerate(fabric.hosts, 1)}
-        cluster = Cluster(fabric, hub, agents, exported)
+        cluster = Cluster(fabric, hub, db, agents, exported)
         cluster.wait_until_healthy()
         yield cluster
