@@ -14,7 +14,7 @@ export PYTHONDONTWRITEBYTECODE=1
 GRAYLINK_PROGRAM=$PWD/build/sanitize/graylink /usr/bin/python3 -m pytest -m 'not vm' tests
 for kernel in 6.1 6.12; do
   echo "Soft-RoCE tests on Linux $kernel"
-  in_vm=(scripts/vm.sh --kernel "$kernel" /usr/bin/python3 -m pytest -m 'vm and not failing'
+  in_vm=(scripts/vm.sh --kernel "$kernel" /usr/bin/python3 -m pytest -m vm
     --durations=10 "$@" tests)
   # An emulated machine that stalls loses packets of its own accord, so what failed has one more
   # try, in a fresh VM.

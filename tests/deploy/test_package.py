@@ -1,38 +1,122 @@
-"""The Debian package, unpacked and run in the VM as its units would run it."""
+"""The Debian package, installed in the VM, with its units run by systemd."""
 
+import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from testbed import fabric as harness
+from testbed.services import until
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
+UNITS = Path("/usr/lib/systemd/system")
 
-def test_the_packaged_program_names_a_link_as_the_agents_user(tmp_path):
+
+def shell(script):
+    return subprocess.run(script, shell=True, check=True, stdout=subprocess.PIPE, text=True,
+                          timeout=180, cwd="/").stdout
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
     assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     package = max((harness.ROOT / "build").glob("graylink_*.deb"), key=os.path.getmtime)
-    depends = subprocess.check_output(["dpkg-deb", "--field", package, "Depends"], text=True)
-    assert "libibverbs1" in depends and "libbpf1" in depends
-    subprocess.run(["dpkg-deb", "--extract", package, tmp_path], check=True)
-    for path in ("etc/graylink/agent.yaml", "usr/lib/graylink/libgraylink-sampler.so",
-                 "usr/share/man/man1/graylink-wan-top.1.gz"):
-        assert (tmp_path / path).exists()
+    shell(f"dpkg --no-triggers --force-unsafe-io --install {package}")
+    harness.testbed("up", "pair")
+    shell("chmod 666 /dev/infiniband/uverbs*")  # as udev does
+    harness.testbed("fault", "gpu2", "gpu1", "loss", "10%")
+    yield
+    harness.testbed("down")
+    shell("dpkg --no-triggers --force-unsafe-io --purge graylink")
+    assert not Path("/usr/bin/graylink").exists()
 
-    unit = (tmp_path / "usr/lib/systemd/system/graylink-agent.service").read_text()
+
+def test_it_holds_what_the_manual_says():
+    assert re.search("libbpf1.*libibverbs1", shell("dpkg-query -Wf '${Depends}' graylink"))
+    for path in ("/etc/graylink/agent.yaml", "/usr/lib/graylink/libgraylink-sampler.so",
+                 "/usr/share/man/man1/graylink-wan-top.1.gz"):
+        assert f"{path}\n" in shell("dpkg --listfiles graylink")
+
+
+def test_a_check_names_a_link_as_the_agents_user_without_the_checkout():
+    unit = (UNITS / "graylink-agent.service").read_text()
     names = re.search("^AmbientCapabilities=(.*)", unit, re.M)[1].lower().split()
     capabilities = "-all," + ",".join("+" + name.removeprefix("cap_") for name in names)
-    harness.testbed("up", "pair")
-    try:
-        subprocess.run("chmod 666 /dev/infiniband/uverbs*", shell=True, check=True)  # as udev does
-        harness.testbed("fault", "gpu2", "gpu1", "loss", "10%")
-        check = subprocess.run(
-            ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "--no-new-privs",
-             *(f"--{kind}={capabilities}" for kind in ("inh-caps", "ambient-caps", "bounding-set")),
-             "./graylink", "check", "--duration", "4s", "--name", "here"],
-            cwd=tmp_path / "usr/bin", stdout=subprocess.PIPE, text=True, timeout=60)
-    finally:
-        harness.testbed("down")
+    check = subprocess.run(
+        ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none "$0"; exec "$@"', harness.ROOT,
+         "setpriv", "--reuid=graylink", "--regid=graylink", "--clear-groups", "--no-new-privs",
+         *(f"--{kind}={capabilities}" for kind in ("inh-caps", "ambient-caps", "bounding-set")),
+         "/usr/bin/graylink", "check", "--duration", "4s", "--name", "here"],
+        cwd="/", stdout=subprocess.PIPE, text=True, timeout=60)
     assert check.stdout.startswith("Link here/rxe-b → here/rxe-a loses"), check.stdout
+
+
+@pytest.fixture
+def systemctl(tmp_path):
+    """A systemd of its own, which knows only graylink's units and so boots nothing else."""
+    log = Path("/run/graylink-units.log")
+    for name in "sysinit", "basic", "default", "shutdown":
+        (tmp_path / f"{name}.target").write_text("[Unit]\nDefaultDependencies=no\n")
+    for unit in UNITS.glob("graylink-*.service"):
+        (tmp_path / unit.name).write_text(unit.read_text())
+    (tmp_path / "service.d").mkdir()
+    (tmp_path / "service.d/log.conf").write_text(f"[Service]\nStandardOutput=append:{log}\n")
+    group = Path("/sys/fs/cgroup/graylink-units")
+    group.mkdir()
+    with subprocess.Popen(
+            ["sh", "-ec", f"echo $$ >{group}/cgroup.procs; "
+             "exec unshare --pid --cgroup --mount-proc --kill-child sh -ec '"
+             "umount /sys/fs/cgroup; mkdir -p /run/systemd; "
+             "mount -t tmpfs none /run/systemd; exec /lib/systemd/systemd --log-target=null'"],
+            env=os.environ | {"container": "test", "SYSTEMD_UNIT_PATH": str(tmp_path),
+                              "SYSTEMD_GENERATOR_PATH": "/nonexistent"}) as parent:
+        try:
+            children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+            pid = until(children.read_text).split()[0]
+            until(Path(f"/proc/{pid}/root/run/systemd/private").exists, 60)
+            yield lambda words: shell(f"nsenter --target {pid} --pid --mount systemctl {words}")
+        finally:
+            parent.kill()
+            print(log.read_text() if log.exists() else "the units logged nothing")
+
+
+def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
+    shell("openssl rand -hex 16 | install -m 640 -g graylink /dev/stdin /etc/graylink/token")
+    access = "token-file: /etc/graylink/token\n"
+    agent = Path("/etc/graylink/agent.yaml")
+    packaged = agent.read_text()
+    agent.write_text(packaged + access + "hub: http://127.0.0.1:9477\nname: here\n")
+    Path("/etc/graylink/hub.yaml").write_text(access)
+
+    def ask(command):
+        return subprocess.run(["/usr/bin/graylink", *command.split()], stdout=subprocess.PIPE,
+                              text=True, timeout=60).stdout
+
+    def findings():
+        verdict = ask("status --json --hub http://127.0.0.1:9477 --token-file /etc/graylink/token")
+        return json.loads(verdict)["findings"]
+
+    def collectors():
+        metrics = shell("busybox wget -qO- http://127.0.0.1:9478/metrics")
+        return dict(re.findall(r'collector_success\{collector="(\w+)"\} (.*)', metrics))
+
+    systemctl("start graylink-hub graylink-agent")
+    [finding] = until(findings, 60, 1)
+    assert finding["headline"].startswith("Link here/rxe-b → here/rxe-a loses")
+    assert collectors() == {"probes": "1", "counters": "1", "jobs": "1"}
+    assert Path("/var/lib/graylink-hub/hub.db").owner() == "graylink"
+
+    (tmp_path / "graylink-agent.service.d").mkdir()
+    shell(f"cp /usr/share/graylink/systemd/ebpf.conf {tmp_path}/graylink-agent.service.d")
+    agent.write_text(agent.read_text().replace("syscalls: false", "drops: true"))
+    systemctl("daemon-reload")
+    systemctl("restart graylink-agent")
+    assert collectors() == dict.fromkeys(["probes", "counters", "jobs", "syscalls", "drops"], "1")
+
+    systemctl("stop graylink-hub graylink-agent")
+    assert systemctl("show --property Result --value graylink-hub graylink-agent").split() == [
+        "success", "success"]

@@ -42,13 +42,9 @@ class TestCluster:
 
     @staticmethod
     def settle(cluster):
-        """Waits until the hub has weighed every probe that was lost up to now."""
-        reports = cluster.hub.metric("hub_batches_total")
-        until(lambda: cluster.hub.metric("hub_batches_total") > reports + 6 * 5, pause=0.5)
-        cluster.wait_until_healthy()
-        return [it for it in cluster.opened() if "does not report" not in it]
+        cluster.settle()
+        return [it for it in cluster.opened() if it["symptom"] != "absent"]
 
-    @pytest.mark.failing
     def test_kills_stalls_a_full_disk_and_a_clock_step_lose_nothing_and_blame_no_link(
             self, cluster, disk):
         hub, agents, acknowledged = cluster.hub, cluster.agents, []
@@ -94,17 +90,14 @@ class TestCluster:
         before = len(cluster.opened())
         assert mistakes(cluster.sight(fault).verdict, [fault]) == []
         # Taking the delay away drops the packets that it holds, so the link may also show loss.
-        opened = cluster.opened()[before:]
+        opened = [it["headline"] for it in cluster.opened()[before:]]
         assert sum("delay" in it for it in opened) == 1
         assert all(it.startswith("Link leaf1 (port to-spine2) →") for it in opened)
         until(lambda: any(b"closed" in body for _, _, body in cluster.exported))
 
-    @pytest.mark.failing
     def test_an_agent_lets_a_device_go_and_follows_it_to_a_new_address(self, cluster):
         agent, before = cluster.agents["gpu6"], self.settle(cluster)
-        shell("rdma link delete rxe6")  # it waits until every process has closed the device
-        shell("rdma link add rxe6 type rxe netdev veth-gpu6")
-        until(lambda: agent.log.count("probing from rxe6 (10.3.6.2)") == 2)
+        cluster.replace_device("gpu6")
 
         table = shell("ip rule show from 10.3.6.2").split()[-1]
         rule = f"preference 1 from 10.3.6.9 iif lo lookup {table}"

@@ -20,7 +20,7 @@ def fabric():
 
 
 @pytest.mark.parametrize("name", ["large-packet-loss", "stopped-agent", "throttled-agent",
-                                  pytest.param("flapping-link", marks=pytest.mark.failing)])
+                                  "flapping-link"])
 def test_the_trouble_is_told_for_what_it_is(fabric, tmp_path, name):
     trouble = TROUBLES[name](fabric, random.Random(name))
     outcome = trouble.check(fabric, tmp_path / "run", "--duration", "8s")

@@ -1,0 +1,77 @@
+"""Runs the README's commands for a cluster, as they are written, on the Soft-RoCE fabric.
+
+Its two first commands are scripts/demo.sh, which tests/vm runs, and the one that runs this test.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from testbed import fabric as harness
+from testbed.services import Service
+
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
+
+# The one host that has every NIC is the one task.
+SRUN = '#!/bin/sh\nwhile [ "$1" != graylink ]; do shift; done\nexec "$@"\n'
+TRAIN = f"#!/bin/sh\nexec {harness.TESTBED} traffic lat --iters=200\n"
+NEIGHBOUR = {"chassis": {"leaf1": {}}, "port": {"id": {"type": "ifname", "value": "to-gpu1"}}}
+LLDP = {"lldp": {"interface": [{"veth-gpu1": NEIGHBOUR}]}}
+
+# What each prints, and whether it must be interrupted.
+EXPECTED = {"doctor": "rxe1", "check": "58|flows", "diagnose": "flows", "counters": "rxe1",
+            "topology": '"leaf1"', "flows": "eth2", "drops": "drop", "sample": "gpu|rxe",
+            "trace": "call", "wan": "."}
+ENDLESS = ("--watch", "--interface")
+
+
+def readme_commands():
+    section = (harness.ROOT / "README.md").read_text().partition("## On a cluster")[2]
+    block = re.search(r"```sh\n(.*?)```", section, re.S)[1]
+    return [line.partition(" #")[0].strip() for line in block.splitlines()]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
+    (tmp_path / "graylink").symlink_to(harness.PROGRAM)
+    for name, script in {"srun": SRUN, "train": TRAIN}.items():
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "slurm.conf").write_text("SwitchName=leaf1 Nodes=gpu[1-2]\n")
+    (tmp_path / "lldp.json").write_text(json.dumps(LLDP))
+    (tmp_path / "sites.yaml").write_text("sites: {east: [10.1.0.0/16], west: [10.2.0.0/16]}")
+    with harness.running_fabric() as fabric:
+        (tmp_path / "fabric.json").write_text(fabric.topology_file.read_text())
+        subprocess.run("ip link add eth2 up type veth peer name eth3", shell=True, check=True)
+        capture = tmp_path / "gpu1.pcap"
+        with subprocess.Popen(["tcpdump", "-c", "100", "-i", "veth-gpu1", "-Z", "root",
+                               "-w", capture], stderr=subprocess.PIPE) as tcpdump:
+            assert any(b"listening" in line for line in tcpdump.stderr)
+            subprocess.run(tmp_path / "train", check=True, stdout=subprocess.DEVNULL)
+        yield tmp_path
+        subprocess.run("ip link delete eth2", shell=True, check=True)
+
+
+def test_each_command_runs_and_reports(folder):
+    settings = [line for line in readme_commands() if line.startswith("export ")]
+    with Service("hub", "--db", ":memory:", "--sites", folder / "sites.yaml") as hub:
+        for line in readme_commands():
+            if line in settings:
+                continue
+            script = "\n".join([*settings, "exec " + line.replace("URL", hub.wait().url)])
+            with subprocess.Popen(["sh", "-ec", script], cwd=folder, text=True,
+                                  env=os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"},
+                                  stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as command:
+                if any(flag in line for flag in ENDLESS):
+                    time.sleep(4)  # what they watch for
+                    command.send_signal(signal.SIGINT)
+                printed = command.communicate(timeout=120)[0]
+            print(f"$ {line}\n{printed}")
+            assert command.returncode in (0, 3), line
+            assert re.search(EXPECTED[re.search(r"graylink (\w+)", line)[1]], printed), line
