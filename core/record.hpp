@@ -50,6 +50,9 @@ struct Observation {
   // The lost round trips whose direction is known. Their sum is at most `lost`.
   std::optional<uint64_t> lost_forward;
   std::optional<uint64_t> lost_return;
+  // Of `lost`, those among four or more in a row. A loss is known only a second or two after the
+  // packets around it have been counted, so counts by time blur a short outage, and this does not.
+  uint64_t lost_in_runs = 0;
 
   // Round trips over `path` and `return_path`, for either kind, without the responder's own time.
   std::vector<double> rtt_us;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/record.hpp"
 
 namespace graylink {
@@ -10,7 +12,7 @@ struct Tally {
   float lost = 0;
   float lost_forward = 0;
   float lost_return = 0;
-  float lost_in_outages = 0;  // in intervals when most of the flow was lost
+  float lost_in_outages = 0;  // in runs, or in intervals when most of the flow was lost
 
   float timed = 0;         // round trips sampled
   float low_us = 0;        // a low quantile of them, which queues and busy CPUs rarely move
@@ -26,6 +28,13 @@ struct Tally {
   static Tally of(const Observation& observation);
 
   bool empty() const { return sent == 0 && timed == 0; }
+
+  // What the round trips wait beyond the fastest. A queue that is full for only a part of the time
+  // moves no median, and makes many packets late; by software stamps, so does a busy CPU.
+  float waiting_us() const {
+    return software_clock ? spread_us : std::max(spread_us, late_us * late / timed);
+  }
+
   void add(const Tally& other);
 };
 
