@@ -12,6 +12,8 @@
 namespace graylink {
 namespace {
 
+constexpr size_t kMaxItems = 2'000'000;  // an item of two bytes takes about fifty once it is read
+
 // simdjson is fast and does not say where an error is; nlohmann's parser is asked only for that.
 [[noreturn]] void throw_located(std::string_view text, simdjson::error_code code) {
   if (code == simdjson::DEPTH_ERROR) {
@@ -66,6 +68,7 @@ JsonValue JsonValue::at(std::string_view key) const {
 std::vector<JsonValue> JsonValue::items() const {
   simdjson::dom::array array;
   if (element_.get(array) != simdjson::SUCCESS) refuse("give a list");
+  if (array.size() > kMaxItems) refuse("give at most " + count_of(kMaxItems, "item"));
   std::vector<JsonValue> values;
   values.reserve(array.size());
   for (const simdjson::dom::element item : array) {
