@@ -20,6 +20,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kSmallRead = 4096;
 constexpr size_t kLargeRead = 65'536;
+constexpr size_t kLargeAnswer = size_t{256} << 10;
+constexpr auto kTimeToIntroduce = 1s;  // that a client gets while others wait for its place
 
 asio::ip::address address_of(const std::string& host) {
   if (host.empty()) return asio::ip::address_v6::any();
@@ -55,6 +57,7 @@ struct Site {
   std::function<HttpServer::Reply(uint64_t connection)> reply_to;
   std::unordered_map<uint64_t, std::shared_ptr<Connection>> connections;
   size_t held_bytes = 0;
+  size_t unsent_bytes = 0;  // of large answers
 };
 
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -73,15 +76,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   bool is_overdue(Clock::time_point now) const { return now > deadline_; }
 
+  // Whether it has had its time, and has yet to send a request that the gate lets in.
+  bool is_stranger(Clock::time_point now) const { return now > stranger_from_; }
+
   void close() {
     hold(0);
+    owe(0);
     stream_.close();
     site_.connections.erase(id_);
   }
 
   void respond(HttpResponse response) {
     hold(0);
+    if (response.body.size() >= kLargeAnswer && site_.unsent_bytes > site_.options.max_held_bytes) {
+      response = busy("too many answers are waiting to be read; ask again later\n");
+    }
     response_ = std::move(response);
+    owe(response_.body.size() >= kLargeAnswer ? response_.body.size() : 0);
     const auto status = beast::http::int_to_status(response_.status);
     head_ = fmt::format("HTTP/1.1 {} {}\r\nContent-Length: {}\r\nConnection: {}\r\n",
                         response_.status, std::string_view(beast::http::obsolete_reason(status)),
@@ -90,7 +101,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     finish_head(head_, response_.headers);
     deadline_ = Clock::now() + site_.options.timeout;
     stream_.write(head_, head_only_ ? std::string_view() : response_.body,
-                  then(keep_alive_ ? &Connection::next_request : &Connection::linger));
+                  then(&Connection::on_written));
   }
 
  private:
@@ -109,13 +120,29 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void hold(size_t bytes) { site_.held_bytes += bytes - std::exchange(held_, bytes); }
 
-  void next_request() {
+  void owe(size_t bytes) { site_.unsent_bytes += bytes - std::exchange(unsent_, bytes); }
+
+  static HttpResponse busy(std::string why) {
+    return {.status = 503, .body = std::move(why), .headers = {{"Retry-After", "1"}}};
+  }
+
+  void on_written() {
     std::exchange(response_, {});
+    owe(0);
+    if (keep_alive_) {
+      next_request();
+    } else {
+      linger();
+    }
+  }
+
+  void next_request() {
     if (buffer_.capacity() > 2 * kSmallRead) buffer_.shrink_to_fit();
     parser_ = std::make_unique<Parser>();
     parser_->body_limit(HttpServer::kMaxBodyBytes);
     parser_->header_limit(HttpServer::kMaxHeaderBytes);
     admitted_ = head_only_ = false;
+    header_bytes_ = 0;
     deadline_ = Clock::now() + site_.options.timeout;
     parse();
   }
@@ -130,19 +157,28 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parse();
   }
 
+  // Beast's own limit misses a header that comes a field at a time, and the lines between chunks.
+  ErrorCode feed_parser() {
+    const size_t before = buffer_.size();
+    const ErrorCode error = feed(*parser_, buffer_);
+    if (!admitted_) header_bytes_ += before - buffer_.size();
+    const bool is_waiting = admitted_ ? !parser_->is_done() : !parser_->is_header_done();
+    const size_t framing = (admitted_ ? 0 : header_bytes_) + (is_waiting ? buffer_.size() : 0);
+    if (!error && framing > HttpServer::kMaxHeaderBytes) return beast::http::error::header_limit;
+    return error;
+  }
+
   void parse() {
-    ErrorCode error = feed(*parser_, buffer_);
+    ErrorCode error = feed_parser();
     if (!error && !admitted_ && parser_->is_header_done()) {
       if (!admit()) return;
-      error = feed(*parser_, buffer_);
+      error = feed_parser();
     }
-    hold(parser_->get().body().size() + buffer_.size());
+    hold(parser_->get().body().size());
     if (error) {
       refuse(refusal_for(error));
-    } else if (site_.held_bytes > site_.options.max_held_bytes) {
-      refuse({.status = 503,
-              .body = "too many bodies are waiting to be handled; send this one again later\n",
-              .headers = {{"Retry-After", "1"}}});
+    } else if (held_ > 0 && site_.held_bytes > site_.options.max_held_bytes) {
+      refuse(busy("too many bodies are waiting to be handled; send this one again later\n"));
     } else if (parser_->is_done()) {
       handle();
     } else {
@@ -180,7 +216,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
       respond(std::move(*refusal));
       return false;
     }
+    // A gate lets anyone get some things, which must not let anyone fill the room for bodies.
+    if (request_.method == "GET" && !parser_->is_done()) {
+      refuse({400, "a GET has no body; leave it out\n"});
+      return false;
+    }
     admitted_ = true;
+    stranger_from_ = Clock::time_point::max();
     if (!equal_ignoring_case(request_.header("Expect"), "100-continue")) return true;
     stream_.write("HTTP/1.1 100 Continue\r\n\r\n", {}, then(&Connection::parse));
     return false;
@@ -216,9 +258,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Stream stream_;
   std::string peer_;
   Clock::time_point deadline_;
+  Clock::time_point stranger_from_ = Clock::now() + kTimeToIntroduce;
   beast::flat_buffer buffer_;
   size_t last_read_ = 0;
+  size_t header_bytes_ = 0;
   size_t held_ = 0;
+  size_t unsent_ = 0;
   std::unique_ptr<Parser> parser_;
   bool admitted_ = false;
   bool head_only_ = false;
@@ -282,9 +327,10 @@ class Server {
     port_ = acceptor_.local_endpoint().port();
   }
 
-  // At the limit, clients wait in the kernel's queue until a connection has closed.
+  // At the limit, strangers make way. Otherwise clients wait in the kernel's queue.
   void accept() {
     if (site_.connections.size() >= site_.options.max_connections) {
+      close_each(&Connection::is_stranger);
       after(pause_, 100ms, &Server::accept);
       return;
     }
@@ -300,14 +346,18 @@ class Server {
     });
   }
 
+  void close_each(bool (Connection::*is_due)(Clock::time_point) const) {
+    const Clock::time_point now = Clock::now();
+    std::vector<std::shared_ptr<Connection>> due;
+    for (const auto& [id, connection] : site_.connections) {
+      if ((*connection.*is_due)(now)) due.push_back(connection);
+    }
+    for (const auto& connection : due) connection->close();
+  }
+
   // One timer for all is cheaper than setting one for each request.
   void sweep() {
-    const Clock::time_point now = Clock::now();
-    std::vector<std::shared_ptr<Connection>> overdue;
-    for (const auto& [id, connection] : site_.connections) {
-      if (connection->is_overdue(now)) overdue.push_back(connection);
-    }
-    for (const auto& connection : overdue) connection->close();
+    close_each(&Connection::is_overdue);
     after(sweeper_, site_.options.timeout / 8, &Server::sweep);
   }
 

@@ -26,12 +26,17 @@ Url url_of(const HttpServer& server) {
   return {.server = {"127.0.0.1", server.port()}};
 }
 
-// Sends bytes as they are, and returns all that comes back until the server closes.
-std::string converse(const HttpServer& server, std::string_view bytes) {
-  const Fd fd(socket(AF_INET, SOCK_STREAM, 0));
+Fd sending(const HttpServer& server, std::string_view bytes) {
+  Fd fd(socket(AF_INET, SOCK_STREAM, 0));
   const sockaddr_in address{AF_INET, htons(server.port()), {htonl(INADDR_LOOPBACK)}};
   EXPECT_EQ(connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)), 0);
   EXPECT_EQ(write(fd.get(), bytes.data(), bytes.size()), bytes.size());
+  return fd;
+}
+
+// Sends bytes as they are, and returns all that comes back until the server closes.
+std::string converse(const HttpServer& server, std::string_view bytes) {
+  const Fd fd = sending(server, bytes);
   std::string answer;
   for (char c = 0; read(fd.get(), &c, 1) == 1;) answer += c;
   return answer;
@@ -85,6 +90,25 @@ TEST(Http, SpeaksAsClientsExpectAndDropsSlowOnes) {
   // After two timeouts the client's idle connection has surely been closed.
   EXPECT_EQ(converse(server, "") + converse(server, ""), "");
   EXPECT_EQ(client.get("/").status, 200);
+}
+
+TEST(Http, AnswersThatNobodyReadsAreBounded) {
+  const HttpServer server({.address = {"127.0.0.1", 0}, .max_held_bytes = 100},
+                          [](const HttpRequest& request, const HttpServer::Reply& reply) {
+                            reply({200, std::string(request.path == "/large" ? 16 << 20 : 9, 'x')});
+                          });
+  HttpClient client(url_of(server), {.timeout = 1min});
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(client.get("/large").status, 200);
+  {
+    const Fd deaf = sending(server, "GET /large HTTP/1.1\r\n\r\n");
+    char first = 0;
+    ASSERT_EQ(read(deaf.get(), &first, 1), 1);
+    EXPECT_EQ(client.get("/large").status, 503);
+    EXPECT_EQ(client.get("/small").status, 200);
+  }
+  int tries = 1000;
+  while (client.get("/large").status != 200 && --tries > 0) std::this_thread::sleep_for(10ms);
+  EXPECT_GT(tries, 0);
 }
 
 TEST(Http, AnAnswerMayComeLateAndAClientMayGiveUp) {
