@@ -27,6 +27,7 @@ add_library(graylink_service STATIC
   daemon.cpp
   gzip.cpp
   hub/batch.cpp
+  hub/body.cpp
   hub/dispatcher.cpp
   hub/documents.cpp
   hub/engine.cpp

@@ -88,6 +88,8 @@ class Reader {
   }
 
  private:
+  static constexpr size_t kMapNodeBytes = 32;
+
   std::string_view take(size_t count) {
     require(count <= rest_.size(), "it ends too soon");
     return std::exchange(rest_, rest_.substr(count)).substr(0, count);
@@ -103,6 +105,14 @@ class Reader {
     }
     require(value <= most, "a number is too large");
     return value;
+  }
+
+  // An item of one byte may take hundreds once it is read, so the message's size is no bound.
+  uint64_t count_of_items(size_t item_bytes) {
+    const uint64_t count = whole(rest_.size());
+    require(count <= room_ / item_bytes, "its lists would take more than 128 MiB");
+    room_ -= count * item_bytes;
+    return count;
   }
 
   template <class T>
@@ -128,14 +138,15 @@ class Reader {
 
   template <class T>
   void get(std::vector<T>& values) {
-    const uint64_t count = whole(rest_.size());
-    values.reserve(std::min<size_t>(count, 1024));
+    const uint64_t count = count_of_items(sizeof(T));
+    values.reserve(count);
     for (uint64_t i = 0; i < count; ++i) get(values.emplace_back());
   }
 
   template <class Key, class Value>
   void get(std::map<Key, Value>& values) {
-    for (uint64_t left = whole(rest_.size()); left > 0; --left) {
+    for (uint64_t left = count_of_items(kMapNodeBytes + sizeof(Key) + sizeof(Value)); left > 0;
+         --left) {
       Key key{};
       get(key);
       get(values[key]);
@@ -143,6 +154,7 @@ class Reader {
   }
 
   std::string_view rest_;
+  size_t room_ = size_t{128} << 20;
 };
 
 // A message is its version and then its fields. Bytes after the last field are ignored, so that a

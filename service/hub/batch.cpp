@@ -5,7 +5,7 @@
 
 #include "core/json_reader.hpp"
 #include "core/record_json.hpp"
-#include "service/gzip.hpp"
+#include "service/hub/body.hpp"
 #include "service/hub/refusal.hpp"
 
 namespace graylink::service {
@@ -15,22 +15,20 @@ constexpr size_t kMaxRecords = 500'000;
 
 }  // namespace
 
-std::vector<Record> read_batch(std::string_view body) {
-  std::optional<std::string> text =
-      is_gzip(body) ? gunzip(body, kMaxBatchBytes) : std::string(body);
-  if (!text) {
-    throw Refusal(413, "the body gunzips to more than {} MiB; send less at a time",
-                  kMaxBatchBytes >> 20);
-  }
-  std::stringbuf input(std::move(*text), std::ios::in);
+std::vector<Record> read_batch(std::string_view body, size_t* text_bytes) {
+  std::string text = text_of_body(body);
+  if (text_bytes != nullptr) *text_bytes = text.size();
+  std::stringbuf input(std::move(text), std::ios::in);
   LineReader lines(input, "the body");
   JsonParser parser;
+  BodyBudget budget;
   std::vector<Record> records;
   while (const auto line = lines.next()) {
     if (line->empty() || line->starts_with('#')) continue;
     if (records.size() == kMaxRecords) {
       throw Refusal(413, "the body has more than 500,000 lines; send fewer at a time");
     }
+    budget.spend(*line);
     try {
       records.push_back(read_record(parser.parse(*line)));
     } catch (const JsonSyntaxError& error) {

@@ -9,11 +9,9 @@
 
 namespace graylink::service {
 
-constexpr size_t kMaxBatchBytes = size_t{64} << 20;  // once it is gunzipped
-
 // The records of a body, gzipped or not. Unlike a file, it may hold nothing but records, blank
-// lines and comments. Throws Refusal.
-std::vector<Record> read_batch(std::string_view body);
+// lines and comments. `text_bytes` gets its size once gunzipped. Throws Refusal.
+std::vector<Record> read_batch(std::string_view body, size_t* text_bytes = nullptr);
 
 // Whether a record holds until it is replaced, as a topology does.
 bool lasts(const Record& record);

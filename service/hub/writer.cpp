@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxWaitingPosts = 20'000;
 constexpr size_t kMaxWaitingRecords = 1'000'000;
 constexpr size_t kMaxGroupRecords = 200'000;
+constexpr size_t kMaxGroupBytes = size_t{16} << 20;  // of text, since one record may be long
 constexpr size_t kMaxUncertain = 100'000;
 
 // While the store is down, history waits in memory up to these sizes, and then the oldest goes.
@@ -34,10 +35,18 @@ void append(std::vector<T>& to, std::vector<T>& from, size_t most) {
   to.erase(to.begin(), to.end() - static_cast<ptrdiff_t>(std::min(to.size(), most)));
 }
 
+size_t hash_of(const std::optional<Path>& path) {
+  size_t hash = 0;
+  if (!path) return hash;
+  for (const Hop& hop : *path) hash = absl::HashOf(hash, hop.name, hop.port);
+  return hash;
+}
+
 size_t series_of(const Record& record) {
   if (const auto* o = std::get_if<Observation>(&record)) {
     return absl::HashOf(o->src, o->dst, o->sport.value_or(0), o->return_sport.value_or(0),
-                        o->flow_label.value_or(0), o->size.value_or(0), o->tclass.value_or(0));
+                        o->flow_label.value_or(0), o->size.value_or(0), o->tclass.value_or(0),
+                        hash_of(o->path), hash_of(o->return_path));
   }
   if (const auto* port = std::get_if<PortRecord>(&record))
     return absl::HashOf(port->node, port->port);
@@ -168,7 +177,8 @@ void Writer::limit_flows(const std::vector<Record>& records) {
 }
 
 Writer::Parsed Writer::parse(Post post) {
-  Parsed parsed{.records = read_batch(post.body)};
+  Parsed parsed;
+  parsed.records = read_batch(post.body, &parsed.text_bytes);
   parsed.batch = {.at = clock_.now(), .key = post.key};
   if (post.age_s) {
     parsed.batch.kind = Batch::Kind::history;
@@ -209,12 +219,16 @@ void Writer::store_new(std::vector<Parsed>& group) {
 void Writer::commit(std::vector<Post> posts) {
   for (auto next = posts.begin(); next != posts.end();) {
     std::vector<Parsed> group;
-    for (size_t records = 0; next != posts.end() && records < kMaxGroupRecords; ++next) {
+    for (size_t records = 0, bytes = 0;
+         next != posts.end() && records < kMaxGroupRecords && bytes < kMaxGroupBytes; ++next) {
       const HttpServer::Reply reply = next->reply;
       try {
         records += group.emplace_back(parse(std::move(*next))).records.size();
+        bytes += group.back().text_bytes;
       } catch (const std::runtime_error& error) {
         reply(counts_.refuse(error));
+      } catch (const std::bad_alloc&) {
+        reply(counts_.refuse(Refusal(503, "the hub has no memory for this; send less at a time")));
       }
     }
     const bool stored = group.empty() || attempt([&] { store_new(group); });

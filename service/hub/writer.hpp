@@ -48,6 +48,7 @@ class Writer {
     Post post;
     Batch batch;
     std::vector<Record> records;
+    size_t text_bytes = 0;
     bool is_duplicate = false;
   };
 

@@ -7,7 +7,8 @@
 #include "core/error.hpp"
 #include "core/json_writer.hpp"
 #include "core/text.hpp"
-#include "service/gzip.hpp"
+#include "service/hub/body.hpp"
+#include "service/hub/refusal.hpp"
 #include "service/wan/answers.hpp"
 #include "service/wan/circuits.hpp"
 #include "service/wan/throttle.hpp"
@@ -23,7 +24,7 @@ using service::HttpResponse;
 using service::StorageDown;
 using Reply = service::HttpServer::Reply;
 
-constexpr size_t kMaxBatchBytes = size_t{64} << 20;
+constexpr size_t kMaxBatchRows = 200'000;
 constexpr size_t kRowsPerCommit = 50'000;
 constexpr auto kBetweenCommits = 200ms;
 constexpr int64_t kSlotsJudged = 3;
@@ -82,9 +83,14 @@ class Office::Impl {
 
  private:
   Batch parse(const std::string& body) const {
-    const auto text = service::is_gzip(body) ? service::gunzip(body, kMaxBatchBytes) : body;
-    if (!text) throw Error("the batch is over 64 MiB; send fewer rows at once");
-    Batch batch = read_batch(*text);
+    const std::string text = service::text_of_body(body);
+    service::BodyBudget budget;
+    budget.spend(text);
+    if (budget.objects() > 1 + kMaxBatchRows) {
+      throw service::Refusal(413, "the batch has more than {} rows; send fewer at a time",
+                             format_count(kMaxBatchRows));
+    }
+    Batch batch = read_batch(text);
     if (batch.slot_s != sites_.layout.slot_s) {
       throw Error("the batch has slots of {} s and the hub of {} s; give both the same sites file",
                   batch.slot_s, sites_.layout.slot_s);
@@ -107,6 +113,8 @@ class Office::Impl {
         batches.push_back(parse(body));
         replies.push_back(reply);
         Batch::each_list(batches.back(), [&](auto, const auto& list) { rows += list.size(); });
+      } catch (const service::Refusal& error) {
+        reply(refusal(error.status, error.what()));
       } catch (const Error& error) {
         reply(refusal(400, error.what()));
       }
@@ -181,9 +189,9 @@ class Office::Impl {
       if (action->outcome.empty())
         action->outcome = carry_out(*action, *sites_.budget, store_.authority);
       budget_.note(*action);
-      log::info("budget for {} → {}: {} {} of {} ({}): {}", link.from_site, link.to_site,
-                action->action, quote(action->workflow), quote(action->user), action->reason,
-                action->outcome);
+      log::info("budget for {} → {}: {} {} of {} ({}): {}", printable(link.from_site),
+                printable(link.to_site), action->action, quote(action->workflow),
+                quote(action->user), action->reason, action->outcome);
       unrecorded_.push_back(*std::move(action));
     }
     for (; !unrecorded_.empty(); unrecorded_.pop_front()) judge_.add(unrecorded_.front());
