@@ -227,12 +227,14 @@ void ProbePlan::adopt(std::span<const PlannedFlow> flows, bool instead) {
   }
 }
 
-// A change goes to every agent, so it is made with room to spare.
+// A change goes to every agent that probes, so it is made with room to spare.
 void ProbePlan::pace_traces(double most_traces, double budget) {
   const auto needed = static_cast<float>(std::min(most_traces / budget, 1e5));
   if (needed <= trace_gap_s_ && needed >= trace_gap_s_ / 2) return;
   trace_gap_s_ = 1.2F * needed;
-  for (AgentId agent = 0; agent < members_.size(); ++agent) changed_.insert(agent);
+  for (AgentId agent = 0; agent < members_.size(); ++agent) {
+    if (!members_[agent].flows.empty()) changed_.insert(agent);
+  }
 }
 
 void ProbePlan::hurry(std::span<const FollowUp> follow_ups) {

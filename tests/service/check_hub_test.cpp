@@ -117,7 +117,7 @@ TEST_F(CheckHubTest, ProbesANicOnceThoughSeveralRanksShareIt) {
   report(1, {.host = "h0", .introduction = {{.nics = {nic(0)}}}});
   join({0, 2});
   EXPECT_EQ(kept<NicRecord>().size(), 2);
-  EXPECT_TRUE(report(1).assignments.value_or(std::vector<Assignment>()).empty());
+  EXPECT_FALSE(report(1).assignments);
 }
 
 TEST_F(CheckHubTest, CountsARepeatedReportOnceAndNoneAboutAnothersNic) {
