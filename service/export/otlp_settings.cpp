@@ -1,6 +1,7 @@
 #include "service/export/otlp_settings.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include <absl/strings/ascii.h>
@@ -11,7 +12,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "service/export/families.hpp"
-#include "service/export/percent.hpp"
+#include "service/http.hpp"
 
 namespace graylink::service {
 namespace {
@@ -25,26 +26,41 @@ std::string trimmed(std::string text) {
   return text;
 }
 
+// Nothing if an escape is malformed.
+std::optional<std::string> percent_decoded(const std::string& text) {
+  std::string plain = url_unescaped(text);
+  const size_t escapes = std::ranges::count(text, '%');
+  if (plain.size() + 2 * escapes != text.size()) return std::nullopt;
+  return plain;
+}
+
 struct Variable {
   std::string name;
   std::string value;
 
   std::string word() const { return absl::AsciiStrToLower(value); }
 
-  int64_t number(int64_t otherwise, int64_t least = 1) const {
+  // Each of these is nothing if the variable is unset, or with a warning if it is bad.
+  std::optional<int64_t> number(int64_t least = 1) const {
     int64_t given = 0;
     if (absl::SimpleAtoi(value, &given) && given >= least) return std::min(given, kMostNumber);
-    if (!value.empty()) {
-      log::warn("{}: {} is not a whole number from {}; using {}", name, quote(value), least,
-                otherwise);
-    }
-    return otherwise;
+    return ignored(fmt::format("a whole number from {}", least));
   }
 
-  // Zero means no limit.
-  milliseconds timeout(milliseconds otherwise) const {
-    const int64_t given = number(otherwise.count(), 0);
-    return milliseconds(given == 0 ? kMostNumber : given);
+  std::optional<milliseconds> timeout() const {
+    const std::optional<int64_t> given = number(0);
+    if (!given) return std::nullopt;
+    return milliseconds(*given == 0 ? kMostNumber : *given);  // zero means no limit
+  }
+
+  std::optional<std::string> one_of(const std::vector<std::string>& words) const {
+    if (std::ranges::count(words, word()) > 0) return word();
+    return ignored("one of " + list_some(words, words.size()));
+  }
+
+  std::nullopt_t ignored(std::string_view wanted) const {
+    if (!value.empty()) log::warn("{}: ignoring {}, which is not {}", name, quote(value), wanted);
+    return std::nullopt;
   }
 
   // "key=value,key=value", percent-encoded. It may hold secrets, so no message quotes it.
@@ -76,52 +92,71 @@ class Variables {
     return {name, trimmed((*environment_)(name.c_str()))};
   }
 
-  // An option of the exporter: the signal's own, or else the one for all signals.
+  // An option of the exporter: the signal's own if `read` makes something of it, or else the one
+  // for all signals.
+  auto option(std::string_view signal, std::string_view name, const auto& read) const {
+    auto own = read((*this)[fmt::format("OTEL_EXPORTER_OTLP_{}_{}", signal, name)]);
+    if (!own) own = read((*this)[fmt::format("OTEL_EXPORTER_OTLP_{}", name)]);
+    return own;
+  }
+
   Variable option(std::string_view signal, std::string_view name) const {
-    Variable own = (*this)[fmt::format("OTEL_EXPORTER_OTLP_{}_{}", signal, name)];
-    return own.value.empty() ? (*this)[fmt::format("OTEL_EXPORTER_OTLP_{}", name)] : own;
+    const auto if_set = [](const Variable& it) {
+      return it.value.empty() ? std::nullopt : std::optional(it);
+    };
+    return option(signal, name, if_set).value_or(Variable());
   }
 
  private:
   const EnvironmentLookup* environment_;
 };
 
+// A list that names only exporters which nobody has is ignored.
 bool is_wanted(const Variable& exporters) {
   const std::vector<std::string> names =
-      absl::StrSplit(exporters.word(), absl::ByAnyChar(", "), absl::SkipEmpty());
-  return names.empty() || std::ranges::count(names, "otlp") > 0;
+      absl::StrSplit(exporters.value, absl::ByAnyChar(", "), absl::SkipEmpty());
+  bool names_another = false;
+  for (const std::string& name : names) {
+    const auto known = Variable{exporters.name, name}.one_of(
+        {"otlp", "none", "prometheus", "console", "logging", "otlp/stdout"});
+    if (known == "otlp") return true;
+    names_another = names_another || known;
+  }
+  return !names_another;
 }
 
+// It may hold a password, so no message quotes it.
 std::string url_of(const Variable& endpoint, std::string_view path) {
-  std::string url = endpoint.value;
   const std::string lower = endpoint.word();
   const size_t host = lower.starts_with("http://") ? 7 : 8;
-  if ((host == 8 && !lower.starts_with("https://")) || url.size() == host || url[host] == '/' ||
-      !std::ranges::all_of(url, absl::ascii_isgraph)) {
-    throw Error("{}: {} is not an HTTP URL; write it as http://HOST:4318", endpoint.name,
-                quote(url));
+  if (host == 8 && !lower.starts_with("https://")) {
+    throw Error("{}: this is not an HTTP URL; write it as http://HOST:4318", endpoint.name);
   }
-  url.replace(0, host, lower, 0, host);
-  if (endpoint.name != "OTEL_EXPORTER_OTLP_ENDPOINT") {
-    return url.find('/', host) == std::string::npos ? url + "/" : url;
+  std::string url = lower.substr(0, host) + endpoint.value.substr(host);
+  const size_t query = std::min(url.find_first_of("?#"), url.size());
+  const std::string rest = url.substr(query);
+  url.resize(query);
+  if (url.find('/', host) == std::string::npos) url += '/';
+  const size_t last = url.find('/', host) - 1;
+  if (url[last] == ':') url.erase(last, 1);  // an empty port is the scheme's own
+  if (endpoint.name == "OTEL_EXPORTER_OTLP_ENDPOINT") {
+    url.append(url.ends_with('/') ? "" : "/").append(path);
   }
-  if (!url.ends_with('/')) url += '/';
-  return url.append(path);
+  url += rest;
+  parse_url(url, endpoint.name);
+  return url;
 }
 
-OtlpEncoding encoding_of(const Variable& protocol) {
-  const std::string word = protocol.word();
-  if (word == "grpc") {
+std::optional<OtlpEncoding> encoding_of(const Variable& protocol) {
+  if (protocol.word() == "grpc") {
     throw Error(
         "{}: graylink does not offer grpc; use http/protobuf or http/json with the "
         "collector's HTTP port, usually 4318, or set OTEL_SDK_DISABLED=true",
         protocol.name);
   }
-  if (word == "http/json") return OtlpEncoding::json;
-  if (!word.empty() && word != "http/protobuf") {
-    log::warn("{}: {} is not a protocol; using http/protobuf", protocol.name, quote(word));
-  }
-  return OtlpEncoding::protobuf;
+  const std::optional<std::string> word = protocol.one_of({"http/protobuf", "http/json"});
+  if (!word) return std::nullopt;
+  return word == "http/json" ? OtlpEncoding::json : OtlpEncoding::protobuf;
 }
 
 Pairs headers_of(const Variable& variable) {
@@ -147,24 +182,29 @@ std::optional<OtlpTarget> target_of(const Variables& variables, std::string_view
   }
   // Field by field: if one throws in a nested aggregate's braces, GCC 12 frees the others twice.
   OtlpTarget target;
-  target.encoding = encoding_of(variables.option(signal, "PROTOCOL"));
+  target.encoding =
+      variables.option(signal, "PROTOCOL", encoding_of).value_or(OtlpEncoding::protobuf);
   OtlpRequest& request = target.request;
   request.url = url_of(endpoint, path);
   request.headers = headers_of(variables.option(signal, "HEADERS"));
-  request.timeout = variables.option(signal, "TIMEOUT").timeout(milliseconds(10'000));
+  request.timeout = variables.option(signal, "TIMEOUT", std::mem_fn(&Variable::timeout))
+                        .value_or(milliseconds(10'000));
   request.certificate_file = variables.option(signal, "CERTIFICATE").value;
   request.client_certificate_file = variables.option(signal, "CLIENT_CERTIFICATE").value;
   request.client_key_file = variables.option(signal, "CLIENT_KEY").value;
-  const Variable compression = variables.option(signal, "COMPRESSION");
-  target.gzip = compression.word() == "gzip";
-  if (!target.gzip && !compression.value.empty() && compression.word() != "none") {
-    log::warn("{}: {} is not gzip or none; using none", compression.name, quote(compression.value));
-  }
+  const auto compression_of = [](const Variable& it) { return it.one_of({"gzip", "none"}); };
+  target.gzip = variables.option(signal, "COMPRESSION", compression_of) == "gzip";
   Pairs& headers = request.headers;
+  // Only the exporter knows what its body is.
+  std::erase_if(headers, [](const auto& header) {
+    return absl::AsciiStrToLower(header.first).starts_with("content-");
+  });
   headers.emplace_back("Content-Type", target.encoding == OtlpEncoding::json
                                            ? "application/json"
                                            : "application/x-protobuf");
-  headers.emplace_back("User-Agent", fmt::format("graylink/{}", version()));
+  if (header_in(headers, "User-Agent").empty()) {
+    headers.emplace_back("User-Agent", fmt::format("graylink/{} (C++)", version()));
+  }
   if (target.gzip) headers.emplace_back("Content-Encoding", "gzip");
   return target;
 }
@@ -193,19 +233,19 @@ OtlpSettings read_otlp_settings(const EnvironmentLookup& environment, const std:
                                 const std::string& host) {
   const Variables variables(environment);
   OtlpSettings settings;
-  if (variables["OTEL_SDK_DISABLED"].word() == "true") return settings;
+  if (variables["OTEL_SDK_DISABLED"].one_of({"true", "false"}) == "true") return settings;
   settings.metrics = target_of(variables, "METRICS", "v1/metrics");
   settings.logs = target_of(variables, "LOGS", "v1/logs");
   if (!settings.metrics && !settings.logs) return settings;
 
   settings.resource = resource_of(variables, service, host);
   settings.metric_interval = milliseconds(
-      variables["OTEL_METRIC_EXPORT_INTERVAL"].number(settings.metric_interval.count()));
+      variables["OTEL_METRIC_EXPORT_INTERVAL"].number().value_or(settings.metric_interval.count()));
   settings.metric_timeout =
-      variables["OTEL_METRIC_EXPORT_TIMEOUT"].timeout(settings.metric_timeout);
-  settings.most_queued_events = variables["OTEL_BLRP_MAX_QUEUE_SIZE"].number(
+      variables["OTEL_METRIC_EXPORT_TIMEOUT"].timeout().value_or(settings.metric_timeout);
+  settings.most_queued_events = variables["OTEL_BLRP_MAX_QUEUE_SIZE"].number().value_or(
       static_cast<int64_t>(settings.most_queued_events));
-  settings.events_per_request = variables["OTEL_BLRP_MAX_EXPORT_BATCH_SIZE"].number(
+  settings.events_per_request = variables["OTEL_BLRP_MAX_EXPORT_BATCH_SIZE"].number().value_or(
       static_cast<int64_t>(settings.events_per_request));
   const Variable temporality = variables["OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"];
   if (!temporality.value.empty() && temporality.word() != "cumulative") {

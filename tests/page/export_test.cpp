@@ -112,6 +112,32 @@ TEST(OtlpSettings, ASignalsOwnVariablesWin) {
               testing::IsSupersetOf({Pair("service.name", "b"), Pair("site", "x,y")}));
 }
 
+TEST(OtlpSettings, ABadValueIsAsIfItWereUnset) {
+  const OtlpTarget logs = settings_of({{"OTEL_LOGS_EXPORTER", "otpl"},
+                                       {"OTEL_EXPORTER_OTLP_LOGS_PROTOCOL", "json"},
+                                       {"OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"},
+                                       {"OTEL_EXPORTER_OTLP_LOGS_TIMEOUT", "-1"},
+                                       {"OTEL_EXPORTER_OTLP_TIMEOUT", "250"},
+                                       {"OTEL_EXPORTER_OTLP_LOGS_COMPRESSION", "zstd"},
+                                       {"OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"}})
+                              .logs.value_or(OtlpTarget());
+  EXPECT_EQ(logs.encoding, OtlpEncoding::json);
+  EXPECT_EQ(logs.request.timeout, 250ms);
+  EXPECT_TRUE(logs.gzip);
+}
+
+TEST(OtlpSettings, MakeAWellFormedRequest) {
+  const OtlpRequest request =
+      settings_of({{"OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:/base?tenant=a/b"},
+                   {"OTEL_EXPORTER_OTLP_HEADERS", "user-agent=mine,content-type=text/html"}})
+          .logs.value_or(OtlpTarget())
+          .request;
+  EXPECT_EQ(request.url, "http://localhost/base/v1/logs?tenant=a/b");
+  EXPECT_THAT(request.headers,
+              testing::ElementsAre(Pair("user-agent", "mine"),
+                                   Pair("Content-Type", "application/x-protobuf")));
+}
+
 TEST(OtlpSettings, ExportIsOffUnlessItIsAskedFor) {
   EXPECT_FALSE(settings_of({{"OTEL_EXPORTER_OTLP_ENDPOINT", ""}}).metrics);
   EXPECT_FALSE(settings_of({{"OTEL_SDK_DISABLED", "TRUE"}}).logs);
@@ -126,6 +152,11 @@ TEST(OtlpSettings, RefusesWhatCannotWork) {
   EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), HasSubstr("does not offer grpc"));
   EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_ENDPOINT", "localhost:4318"),
               HasSubstr("not an HTTP URL"));
+  for (const char* url : {"http://me:secret@localhost:99999", "htp://me:secret@localhost"}) {
+    EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_ENDPOINT", url),
+                testing::AllOf(HasSubstr("OTLP_ENDPOINT"), Not(HasSubstr("secret"))));
+  }
+  EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_HEADERS", "a=100%"), HasSubstr("item 1 is not"));
   EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_HEADERS", "a=b,secret"), HasSubstr("item 2 is not"));
   EXPECT_THAT(refusal("OTEL_EXPORTER_OTLP_HEADERS", "a=b%0D%0Ac"), HasSubstr("does not allow"));
 }
