@@ -21,6 +21,13 @@ std::string database_in(const Url& url) {
   return name;
 }
 
+std::string reason_in(const Url& url, unsigned status, std::string_view body) {
+  if (const size_t code = body.find("Code: "); code != std::string_view::npos)
+    body.remove_prefix(code);
+  return fmt::format("{} answered {}: {}", url.origin(), status,
+                     printable(body.substr(0, std::min<size_t>(300, body.find('\n')))));
+}
+
 }  // namespace
 
 ClickHouse::ClickHouse(const std::string& url, const std::string& authority,
@@ -33,10 +40,16 @@ ClickHouse::ClickHouse(const std::string& url, const std::string& authority,
   }
 }
 
-// A user who may not create the database can still use one that exists.
-void ClickHouse::create_database() {
+void ClickHouse::prepare_to_write() {
+  // A user who may not create the database can still use one that exists.
   if (!select("name FROM system.databases WHERE name = " + literal(database_)).more()) {
     run(fmt::format("CREATE DATABASE IF NOT EXISTS `{}`", database_));
+  }
+  // An asynchronous insert is answered late, or by some profiles before it is written. An old
+  // server would refuse the setting that turns them off.
+  if (header_in(parse_query(url_.query), "async_insert").empty() &&
+      select("name FROM system.settings WHERE name = 'async_insert' AND value != '0'").more()) {
+    target_ += "async_insert=0&";
   }
 }
 
@@ -50,10 +63,11 @@ std::string ClickHouse::post(const std::string& target, std::string_view body) {
                     "its HTTP port",
                     url_.origin(), error.what()));
   }
-  if (response.status == 200) return std::move(response.body);
-  const std::string reason = fmt::format(
-      "{} answered {}: {}", url_.origin(), response.status,
-      printable(response.body.substr(0, std::min<size_t>(300, response.body.find('\n')))));
+  // A server that sends its progress in headers has said 200 by the time that it fails.
+  if (response.status == 200 && response.header("X-ClickHouse-Exception-Code").empty()) {
+    return std::move(response.body);
+  }
+  const std::string reason = reason_in(url_, response.status, response.body);
   if (response.status == 401 || response.status == 403) {
     throw Error("{}; give --db a user and a password that may write", reason);
   }
@@ -70,8 +84,10 @@ RowReader ClickHouse::select(const std::string& rest) {
 }
 
 void ClickHouse::insert(std::string_view name, const RowWriter& rows) {
-  post(target_ + "query=" + url_escaped("INSERT INTO " + table(name) + " FORMAT RowBinary"),
-       rows.bytes());
+  const std::string sql = "INSERT INTO " + table(name) + " FORMAT RowBinary";
+  const std::string answer = post(target_ + "query=" + url_escaped(sql), rows.bytes());
+  // An insert has nothing to say unless it failed.
+  if (!answer.empty()) throw StorageDown(reason_in(url_, 200, answer) + "; read the server's log");
 }
 
 std::string ClickHouse::table(std::string_view name) const {

@@ -71,7 +71,8 @@ class ClickHouse {
  public:
   ClickHouse(const std::string& url, const std::string& authority, std::chrono::seconds timeout);
 
-  void create_database();
+  // Creates the database if need be, and sees that an insert is answered once it is written.
+  void prepare_to_write();
 
   std::string run(const std::string& sql);
   RowReader select(const std::string& rest);

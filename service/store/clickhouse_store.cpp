@@ -36,7 +36,7 @@ class ClickHouseStore final : public Store {
       : settings_(std::move(settings)), db_(settings_.place, settings_.authority, 10s) {}
 
   void set_up() {
-    db_.create_database();
+    db_.prepare_to_write();
     db_.run("CREATE TABLE IF NOT EXISTS " + db_.table("state") +
             " (name String, version UInt64, value String) "
             "ENGINE = ReplacingMergeTree(version) ORDER BY name");

@@ -94,7 +94,7 @@ class ClickHouseTables final : public Tables {
  public:
   ClickHouseTables(const StoreSettings& settings, Access access)
       : db_(settings.place, settings.authority, access == Access::write ? 30s : 300s) {
-    if (access == Access::write) db_.create_database();
+    if (access == Access::write) db_.prepare_to_write();
   }
 
   // By week, since one insert may touch at most 100 partitions.

@@ -9,9 +9,12 @@ import socket
 import sqlite3
 import subprocess
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, permutations, product
+from threading import Thread
 
 import pytest
 
@@ -218,6 +221,48 @@ def test_a_database_that_is_down_refuses_batches_and_loses_none(start, clickhous
     assert hub.wait().verdict()["summary"]["packets"] == 144_000
     assert hub.post(batch(UPLINK), Idempotency_Key="second")[0] == 200
     assert links(hub.verdict()) == [UPLINK]
+
+
+class LaterClickHouse(BaseHTTPRequestHandler):
+    """Stands before a real server, and adds what later releases do. By default it acknowledges an
+    insert that it has yet to write, and it may report `failure` of one after a 200."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        headers, answer = {}, b""
+        if b"system.settings" in body:
+            answer = b"\x0casync_insert"
+        elif "INSERT" in self.path and self.server.failure:
+            headers, answer = self.server.failure
+        elif "INSERT" not in self.path or "async_insert=0&" in self.path:
+            url = self.server.real + self.path.replace("async_insert=0&", "")
+            request = urllib.request.Request(url, body,
+                                             {"Authorization": self.headers["Authorization"]})
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as real:
+                answer = real.read()
+        self.send_response(200)
+        for name, value in {**headers, "Content-Length": len(answer)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_200_from_clickhouse_is_not_taken_on_trust(start, clickhouse):
+    with ThreadingHTTPServer(("127.0.0.1", 0), LaterClickHouse) as later:
+        later.real, later.failure = f"http://127.0.0.1:{clickhouse.port}", None
+        Thread(target=later.serve_forever, args=(0.05,), daemon=True).start()
+        hub = start(db=clickhouse.url("later").replace(f":{clickhouse.port}/",
+                                                       f":{later.server_port}/"))
+        assert hub.post(batch())[0] == 200 and len(stored_lines(hub)) == 144
+        later.failure = {"X-ClickHouse-Exception-Code": 252}, b""
+        assert hub.post(batch())[0] == 503
+        later.failure = {}, b"\r\n__exception__\r\nCode: 252. DB::Exception: Too many parts\n"
+        status, text = hub.post(batch())
+        assert status == 503 and "Too many parts" in text
+        later.shutdown()
 
 
 def test_a_database_that_is_not_for_this_hub_is_left_alone(start, tmp_path, clickhouse):
