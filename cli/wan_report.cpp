@@ -31,11 +31,12 @@ std::vector<std::string> columns_of(const Json& rows) {
   return columns;
 }
 
-// A spreadsheet would run text that begins like a formula.
+// A spreadsheet would run text that begins like a formula, and may trim it first.
 std::string csv_cell(const Json& value) {
   if (!value.is_string()) return value.is_null() ? "" : dump(value);
   std::string text = printable(value.get<std::string>());
-  if (text.find_first_of("=+-@") == 0) text.insert(0, "'");
+  const size_t sign = text.find_first_of("=+-@");
+  if (sign != std::string::npos && sign == text.find_first_not_of(' ')) text.insert(0, "'");
   if (text.find_first_of(",;\"") == std::string::npos) return text;
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }

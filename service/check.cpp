@@ -192,7 +192,7 @@ std::optional<int> follow(CheckRank& agent, const CheckSettings& settings, const
     }
     if (response.status != 200) {
       throw Error("{} refused rank {}: {}", leader.text(), report.rank,
-                  response.body.substr(0, 500));
+                  printable(response.body.substr(0, 500)));
     }
     return decode_orders(response.body);
   };

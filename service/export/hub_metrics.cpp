@@ -140,8 +140,12 @@ void add_links(Families& out, const Verdict& verdict, const std::vector<LinkSums
   Family packets(out, "link_packets_total", "Measured packets that crossed the link.");
   Family lost(out, "link_lost_packets_total", "Losses among the packets that crossed the link.");
   Family delay(out, "link_added_delay_seconds", "How much slower than their peers its flows are.");
+  // A name with a control character has the label of one that spells it out as \xNN.
+  const auto has_escape = [](const auto& it) { return it.value.find('\\') != std::string::npos; };
+  std::set<Labels> escaped;
   for (const LinkId link : chosen) {
     Labels own = link_labels(*verdict.fabric, link);
+    if (std::ranges::any_of(own, has_escape) && !escaped.insert(own).second) continue;
     packets.add(own, sums[link].packets);
     lost.add(own, sums[link].lost);
     delay.add(own, seconds_of(sums[link].delay_us()));

@@ -8,6 +8,7 @@
 #include "core/headline.hpp"
 #include "core/text.hpp"
 #include "counters/increments.hpp"
+#include "service/export/link_states.hpp"
 #include "service/hub/batch.hpp"
 #include "service/hub/documents.hpp"
 
@@ -21,12 +22,6 @@ constexpr auto kLeastPause = 100ms;
 constexpr double kSwitchPollSeconds = 10;
 constexpr double kCableSaveSeconds = 600;
 constexpr size_t kMaxWaiters = 10'000;
-
-bool is_silenced(const Finding& finding, const HubView& view) {
-  return std::ranges::any_of(view.silences, [&](const SilenceView& silence) {
-    return std::ranges::count(silence.findings, finding.id) > 0;
-  });
-}
 
 FindingRow row_of(std::string event, const Finding& finding, const HubView& view, const Stamp& at) {
   return {at,
@@ -194,14 +189,14 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
 // A finding that opens under a silence is announced if it outlasts it.
 void Engine::announce(const Ledger::News& news, const HubView& view) {
   for (const Finding& finding : news.opened) {
-    log::info("finding {} opened: {}", finding.id, headline_of(finding));
+    log::info("finding {} opened: {}", finding.id, printable(headline_of(finding)));
   }
   for (const Ledger::Entry& entry : news.closed) {
-    log::info("finding {} closed: {}", entry.finding.id, entry.finding.suspect.label());
+    log::info("finding {} closed: {}", entry.finding.id, printable(entry.finding.suspect.label()));
   }
   if (parts_.webhook == nullptr) return;
   for (Ledger::Entry& entry : ledger_.open()) {
-    if (entry.announced || is_silenced(entry.finding, view)) continue;
+    if (entry.announced || silence_of(view, entry.finding) != nullptr) continue;
     parts_.webhook->send(webhook_json("opened", entry.finding, view));
     entry.announced = true;
   }

@@ -233,7 +233,7 @@ def test_the_wan_is_stacked_under_the_switchs_line(page, tmp_path):
                                          "circuits: {east: {between: [chicago, nyc]}}")
     row = {"from_site": "nyc", "to_site": "chicago", "program": "cp", "peer": "10.2.0.9"}
     batch = {"version": 1, "id": 1, "t": int(time.time()) // 60 * 60 - 120, "slot_s": 60,
-             "usage": [row | {"user": HOSTILE, "bytes": 1448e3},
+             "usage": [row | {"user": HOSTILE + "\u202e\n\x9b", "bytes": 1448e3},
                        row | {"user": "bob", "bytes": 1448}],
              "octets": [{"circuit": "east", "from_site": "nyc", "seconds": 60, "octets": 3e6,
                          "bits_per_second": 1e6}]}
@@ -241,7 +241,9 @@ def test_the_wan_is_stacked_under_the_switchs_line(page, tmp_path):
         assert hub.request("/api/v1/wan/batches", json.dumps(batch).encode())[0] == 200
         page.open(hub.url)
         page.click("#to-wan")
-        page.wait("#wan-top td", HOSTILE)
+        shown = HOSTILE + r"\xe2\x80\xae\x0a\xc2\x9b"
+        page.wait("#wan-top td", shown)
+        page.wait(".layers span", shown)
         page.wait("#wan-coverage td.faulty", "51%")
         tip, = (it for it in page.labels(".stacked rect") if "not read" not in it)
         assert "switch: 400 kbit/s" in tip and "202 kbit/s" in tip

@@ -73,6 +73,15 @@ export function clock(time, detail = "second") {
   return new Date(time * 1000).toLocaleString("en-GB", styles[detail]);
 }
 
+/**
+ * As printable() in core/text.hpp, for the WAN's answers, which hold names as they are.
+ * @param {string} text
+ */
+export const printable = (text) =>
+  text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (letter) =>
+    encodeURIComponent(letter).toLowerCase().replaceAll("%", "\\x"),
+  );
+
 /** @param {string} word  Such as "silent_drop". */
 export const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
 

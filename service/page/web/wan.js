@@ -1,6 +1,7 @@
 // The WAN's page. What it shows is all in the address, so a view can be shared.
 
 import { byId, h, inputById, render } from "./dom.js";
+import { printable } from "./format.js";
 import { watchPointer } from "./pointer.js";
 import { Refusal, token } from "./source.js";
 import { watchTheme } from "./theme.js";
@@ -39,7 +40,11 @@ const choices = (options, current = chosen()) =>
     { class: "choices" },
     options.map(([title, change]) => {
       const isCurrent = Object.entries(change).every(([name, value]) => current[name] === value);
-      return h("a", { href: addressWith(change), "aria-current": isCurrent && "true" }, title);
+      return h(
+        "a",
+        { href: addressWith(change), "aria-current": isCurrent && "true" },
+        printable(title),
+      );
     }),
   );
 
@@ -48,7 +53,7 @@ const choicesOf = (name, values) =>
   choices(Object.entries(values).map(([title, value]) => [title, { [name]: value }]));
 
 /** @type {(title: string, ...controls: Content[]) => Element} */
-const header = (title, ...controls) => h("header", {}, h("h2", {}, title), controls);
+const header = (title, ...controls) => h("header", {}, h("h2", {}, printable(title)), controls);
 
 /** @param {string} question */
 async function askWan(question) {

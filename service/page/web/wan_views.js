@@ -1,7 +1,7 @@
 // Draws the ledger's answers.
 
 import { h, svg } from "./dom.js";
-import { clock, titled } from "./format.js";
+import { clock, printable, titled } from "./format.js";
 
 const HEIGHT = 280;
 const LEFT = 78;
@@ -15,7 +15,7 @@ function scaled(value, unit) {
 
 /** @param {Record<string, string> | null} labels */
 const nameOf = (labels) =>
-  labels ? Object.values(labels).filter(Boolean).join(" · ") || "unnamed" : "the rest";
+  labels ? printable(Object.values(labels).filter(Boolean).join(" · ")) || "unnamed" : "the rest";
 
 /**
  * The groups, stacked under the line of the switch's own count. What lies between is unattributed.
@@ -114,7 +114,7 @@ export function stackedView(series, width) {
 /** @type {(row: WanRow, column: string) => string} */
 function cellText(row, column) {
   const value = row[column];
-  if (typeof value !== "number") return value || "–";
+  if (typeof value !== "number") return printable(value || "–");
   if (column === "t") return clock(value, "day");
   if (!column.endsWith("bytes")) return String(value);
   const error =
@@ -193,7 +193,7 @@ export function coverageView({ sites, rows }) {
           h(
             "tr",
             {},
-            ["From \\ to", ...sites].map((site) => h("th", {}, site)),
+            ["From \\ to", ...sites].map((site) => h("th", {}, printable(site))),
           ),
         ),
         h(
@@ -203,7 +203,7 @@ export function coverageView({ sites, rows }) {
             h(
               "tr",
               {},
-              h("th", {}, from),
+              h("th", {}, printable(from)),
               sites.map((to) => cell(from, to)),
             ),
           ),
