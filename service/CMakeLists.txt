@@ -1,12 +1,13 @@
 add_library(graylink_http STATIC
   access.cpp
+  gzip.cpp
   http/client.cpp
   http/server.cpp
   http/stream.cpp
   http/text.cpp)
 target_link_libraries(graylink_http
   PUBLIC graylink_base graylink_core
-  PRIVATE absl::strings Boost::headers OpenSSL::SSL Threads::Threads)
+  PRIVATE absl::strings Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
 
 add_library(graylink_service STATIC
   agent/agent.cpp
@@ -25,7 +26,6 @@ add_library(graylink_service STATIC
   check_load.cpp
   check_rank.cpp
   daemon.cpp
-  gzip.cpp
   hub/batch.cpp
   hub/body.cpp
   hub/dispatcher.cpp
@@ -62,7 +62,7 @@ add_library(graylink_service STATIC
   tracer/sensor.cpp)
 target_link_libraries(graylink_service
   PUBLIC graylink_counters graylink_http graylink_tracer graylink_verbs
-  PRIVATE absl::strings graylink_netlink graylink_xdp SQLite::SQLite3 ZLIB::ZLIB)
+  PRIVATE absl::strings graylink_netlink graylink_xdp SQLite::SQLite3)
 set_source_files_properties(agent/agent.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")
 

@@ -4,57 +4,8 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "service/wire.hpp"
 
 namespace graylink::service {
-namespace wire {
-
-constexpr auto last_of(Tag /*tag*/, LoadStep /*any*/) {
-  return LoadStep::write;
-}
-
-void fields(auto& io, Is<verbs::LoadConnection::Offer> auto& it) {
-  io(it.qpn, it.rkey, it.address);
-}
-
-void fields(auto& io, Is<LoadOrder::End> auto& it) {
-  auto& way = it.way;
-  io(it.prober, it.writes, way.peer.ip, way.peer.lid, way.service.tclass, way.service.sl, way.mtu,
-     way.sport, it.remote);
-}
-
-void fields(auto& io, Is<LoadOrder> auto& it) {
-  io(it.number, it.step, it.ends);
-}
-
-void fields(auto& io, Is<LoadAnswer::End> auto& it) {
-  io(it.prober, it.offer, it.gbps, it.problem);
-}
-
-void fields(auto& io, Is<LoadAnswer> auto& it) {
-  io(it.number, it.ends);
-}
-
-}  // namespace wire
-
-constexpr std::string_view kRemedy = "run the same release of graylink on every host";
-
-std::string encode(const LoadOrder& order) {
-  return wire::encode(kProtocolVersion, order);
-}
-
-std::string encode(const LoadAnswer& answer) {
-  return wire::encode(kProtocolVersion, answer);
-}
-
-LoadOrder decode_load_order(std::string_view bytes) {
-  return wire::decode<LoadOrder>(kProtocolVersion, bytes, kRemedy);
-}
-
-LoadAnswer decode_load_answer(std::string_view bytes) {
-  return wire::decode<LoadAnswer>(kProtocolVersion, bytes, kRemedy);
-}
-
 LoadTest::LoadTest(const Evidence& evidence, const ProbePlan& plan, verbs::ServiceClass service,
                    std::optional<double> expected_gbps, Time now)
     : placement_(evidence, {}),

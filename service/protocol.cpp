@@ -1,3 +1,4 @@
+// The binary form of every message between a hub or rank 0 and its agents.
 #include "service/protocol.hpp"
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include "base/log.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
+#include "service/check_load.hpp"
 #include "service/wire.hpp"
 
 namespace graylink::service {
@@ -36,6 +38,7 @@ constexpr auto last_of(Tag /*tag*/, verbs::Network /*any*/) { return verbs::Netw
 constexpr auto last_of(Tag /*tag*/, Observation::Kind /*any*/) { return Observation::Kind::probe; }
 constexpr auto last_of(Tag /*tag*/, Observation::Clock /*any*/) { return Observation::Clock::hardware; }
 constexpr auto last_of(Tag /*tag*/, HubOrders::Phase /*any*/) { return HubOrders::Phase::leave; }
+constexpr auto last_of(Tag /*tag*/, LoadStep /*any*/) { return LoadStep::write; }
 // A later release may count more kinds, which are dropped once read.
 constexpr auto last_of(Tag /*tag*/, Count /*any*/) { return UINT8_MAX; }
 // clang-format on
@@ -161,6 +164,28 @@ void fields(auto& io, Is<HubOrders> auto& o) {
          "the orders are out of range");
 }
 
+void fields(auto& io, Is<verbs::LoadConnection::Offer> auto& it) {
+  io(it.qpn, it.rkey, it.address);
+}
+
+void fields(auto& io, Is<LoadOrder::End> auto& it) {
+  auto& way = it.way;
+  io(it.prober, it.writes, way.peer.ip, way.peer.lid, way.service.tclass, way.service.sl, way.mtu,
+     way.sport, it.remote);
+}
+
+void fields(auto& io, Is<LoadOrder> auto& it) {
+  io(it.number, it.step, it.ends);
+}
+
+void fields(auto& io, Is<LoadAnswer::End> auto& it) {
+  io(it.prober, it.offer, it.gbps, it.problem);
+}
+
+void fields(auto& io, Is<LoadAnswer> auto& it) {
+  io(it.number, it.ends);
+}
+
 }  // namespace wire
 
 constexpr std::string_view kRemedy = "run the same release of graylink on every host";
@@ -197,6 +222,22 @@ AgentReport decode_report(std::string_view bytes) {
 
 HubOrders decode_orders(std::string_view bytes) {
   return wire::decode<HubOrders>(kProtocolVersion, bytes, kRemedy);
+}
+
+std::string encode(const LoadOrder& order) {
+  return wire::encode(kProtocolVersion, order);
+}
+
+std::string encode(const LoadAnswer& answer) {
+  return wire::encode(kProtocolVersion, answer);
+}
+
+LoadOrder decode_load_order(std::string_view bytes) {
+  return wire::decode<LoadOrder>(kProtocolVersion, bytes, kRemedy);
+}
+
+LoadAnswer decode_load_answer(std::string_view bytes) {
+  return wire::decode<LoadAnswer>(kProtocolVersion, bytes, kRemedy);
 }
 
 }  // namespace graylink::service

@@ -13,6 +13,6 @@ add_library(graylink_export STATIC
   otlp_payloads.cpp
   otlp_settings.cpp)
 target_link_libraries(graylink_export PUBLIC graylink_base graylink_core graylink_counters PkgConfig::prometheus
-                      PRIVATE graylink_http Threads::Threads ZLIB::ZLIB)
+                      PRIVATE graylink_http Threads::Threads)
 set_source_files_properties(families.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAYLINK_VERSION="${PROJECT_VERSION}")

@@ -1,14 +1,13 @@
 #include "service/export/otlp_channel.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <ctime>
-#include <mutex>
 
 #include <absl/strings/numbers.h>
-#include <zlib.h>
 
 #include "base/log.hpp"
+#include "base/sleep.hpp"
+#include "service/gzip.hpp"
 
 namespace graylink::service {
 namespace {
@@ -25,23 +24,6 @@ bool is_retryable(unsigned status) {
   return status == 429 || status == 502 || status == 503 || status == 504;
 }
 
-std::string gzipped(std::string bytes) {
-  constexpr int kGzipWindow = 16 + MAX_WBITS;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kGzipWindow, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  std::string out(deflateBound(&stream, bytes.size()), '\0');
-  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
-  stream.avail_in = static_cast<uInt>(bytes.size());
-  stream.next_out = reinterpret_cast<Bytef*>(out.data());
-  stream.avail_out = static_cast<uInt>(out.size());
-  deflate(&stream, Z_FINISH);  // cannot fail with deflateBound's room
-  out.resize(stream.total_out);
-  deflateEnd(&stream);
-  return out;
-}
-
 }  // namespace
 
 double unix_seconds() {
@@ -49,9 +31,7 @@ double unix_seconds() {
 }
 
 bool wait_until(steady_clock::time_point then, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, then, [] { return false; });
+  sleep_for(then - steady_clock::now(), stop);
   return !stop.stop_requested();
 }
 
@@ -71,7 +51,7 @@ OtlpChannel::OtlpChannel(std::string signal, OtlpTarget target, OtlpPost post)
 
 void OtlpChannel::deliver(const OtlpPayload& payload, Time deadline, const std::stop_token& stop) {
   OtlpRequest request = target_.request;
-  request.body = target_.gzip ? gzipped(payload.body) : payload.body;
+  request.body = target_.gzip ? gzip(payload.body) : payload.body;
   request.stop = stop;
   while (next_try_ <= deadline && wait_until(next_try_, stop)) {
     if (settle(request, payload.items)) return;

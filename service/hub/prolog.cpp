@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/headline.hpp"
+#include "service/export/link_states.hpp"
 #include "service/hub/ledger.hpp"
 
 namespace graylink::service {
@@ -16,12 +17,9 @@ constexpr size_t kHostsPerCondemned = 50;
 // A host that can run a prolog is not absent, and draining one does nothing for a busy link, or
 // for one job's slow rank.
 bool is_grounds(const Finding& finding, const HubView& view) {
-  const auto covers = [&](const SilenceView& silence) {
-    return std::ranges::count(silence.findings, finding.id) > 0;
-  };
   return finding.confidence >= kPrologConfidence && finding.symptom != Symptom::absent &&
          finding.symptom != Symptom::straggler && finding.cause != Cause::congestion &&
-         std::ranges::none_of(view.silences, covers);
+         silence_of(view, finding) == nullptr;
 }
 
 // Those that would be at fault whichever of the suspects is.

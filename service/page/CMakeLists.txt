@@ -6,11 +6,12 @@ set(web
   summary.js findings.js placing.js fabric.js chart.js heat.js tables.js search.js main.js
   wan_views.js wan.js)
 list(TRANSFORM web PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
+set(frame ${CMAKE_CURRENT_SOURCE_DIR}/web/frame.html)
 add_custom_command(
   OUTPUT assets.cpp
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${web}" -DOUTPUT=assets.cpp
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${web}" -DFRAME=${frame} -DOUTPUT=assets.cpp
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS embed.cmake ${web}
+  DEPENDS embed.cmake ${frame} ${web}
   COMMENT "Embedding the web page"
   VERBATIM)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/assets.cpp PROPERTIES
@@ -27,4 +28,4 @@ add_library(graylink_page STATIC
   scene.cpp
   site.cpp
   snapshot.cpp)
-target_link_libraries(graylink_page PUBLIC graylink_export)
+target_link_libraries(graylink_page PUBLIC graylink_export PRIVATE graylink_http)

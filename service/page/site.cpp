@@ -3,10 +3,8 @@
 #include <chrono>
 #include <mutex>
 
-#include <absl/strings/str_split.h>
-
 #include "core/text.hpp"
-#include "service/export/percent.hpp"
+#include "service/http.hpp"
 #include "service/page/assets.hpp"
 #include "service/page/snapshot.hpp"
 
@@ -57,17 +55,9 @@ PageAnswer file_answer(std::string_view name) {
 }
 
 Query query_of(std::string_view target) {
-  std::string text(target.substr(std::min(path_of(target).size() + 1, target.size())));
-  std::ranges::replace(text, '+', ' ');
+  const size_t start = std::min(path_of(target).size() + 1, target.size());
   Query query;
-  const std::vector<std::string> items = absl::StrSplit(text, '&', absl::SkipEmpty());
-  for (const std::string& item : items) {
-    const size_t equals = std::min(item.find('='), item.size());
-    const auto value = percent_decoded(item.substr(std::min(equals + 1, item.size())));
-    if (!value)
-      throw Error("{}: a % is not followed by two hex digits; write it as %25", quote(item));
-    query.set(item.substr(0, equals), *value);
-  }
+  for (const auto& [name, value] : parse_query(target.substr(start))) query.set(name, value);
   return query;
 }
 

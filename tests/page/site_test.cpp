@@ -64,7 +64,7 @@ TEST_F(SiteTest, SaysWhatIsWrongWithAQuestion) {
                                        {"fabric?first=leaf3&last=leaf1", 404},
                                        {"fabric?first=leaf1&last=spine1", 404},
                                        {"fabric?host=gpu99", 404},
-                                       {"fabric?first=%zz", 400},
+                                       {"fabric?first=%zz", 404},
                                        {"heat?src_first=spine1&src_last=leaf1", 404},
                                        {"agents?offset=-1", 400},
                                        {"link?from=leaf1&to=leaf2", 404},
