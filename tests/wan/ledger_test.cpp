@@ -233,6 +233,30 @@ TEST(Names, AFileIsInTheMountOfItsOwnFolder) {
   EXPECT_EQ(mount_point_in(table, 52, "filer:/data/a"), "");
 }
 
+TEST(Names, ASitesOwnRulesNameTheWorkflowFirstAndInTheirOrder) {
+  const std::string own = R"(
+workflows: {variables: [PIPELINE, STAGE], cgroups: ["pipelines.slice/run-*.scope"]})";
+  const JobRules rules = parse_sites(kSites + own, "sites.yaml").jobs;
+
+  // The notes that the kernel sends of a process. Its cgroup comes from the leaf upwards.
+  const auto workflow_of = [&](std::string environment, std::string cgroup) {
+    Names names(rules);
+    for (auto [kind, text] : {std::pair{kWanEnvironmentNote, std::move(environment)},
+                              {kWanProcessNote, "cp " + std::move(cgroup)}}) {
+      std::ranges::replace(text, ' ', '\0');
+      const WanNote note{.id = 7, .kind = kind};
+      names.learn(std::string(reinterpret_cast<const char*>(&note), offsetof(WanNote, text)) +
+                  text);
+    }
+    return names.flow_of({.process = 7}).workflow;
+  };
+  const char* ruled = "run-nightly.scope pipelines.slice";
+  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own STAGE=align PIPELINE=genomes", ruled), "genomes");
+  EXPECT_EQ(workflow_of("PIPELINE= MY_PIPELINE=no STAGE=align", ruled), "align");
+  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own", ruled), "nightly");
+  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own", "run-nightly.scope user.slice"), "own");
+}
+
 TEST(Meter, AMissedPollIsSpreadAndAResetIsDiscarded) {
   const PortReading before{600, 1000, 5000, 1e6, 90'000};
   const PortReading good{720, 1600, 5200, 1e6, 102'000};
