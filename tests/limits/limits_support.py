@@ -1,0 +1,39 @@
+"""Runs graylink under caps on memory and CPU time, and makes large inputs cheaply."""
+
+import gzip
+import resource
+import subprocess
+
+import pytest
+
+from testbed.fabric import ROOT
+
+# The sanitizers reserve terabytes of address space, so only this build can run under a cap.
+RELEASE = ROOT / "build" / "graylink"
+MIB = 1 << 20
+
+
+def capped(*arguments, stdin=b"", mebibytes=512, cpu_seconds=30):
+    """The exit status, standard output and standard error."""
+    if not RELEASE.exists():
+        pytest.fail("the tests under a cap need the release build; run scripts/build.sh")
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (mebibytes * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
+
+    result = subprocess.run([RELEASE, *map(str, arguments)], input=stdin, capture_output=True,
+                            preexec_fn=cap, timeout=600)
+    return result.returncode, result.stdout.decode(), result.stderr.decode()
+
+
+def bomb(head, piece, mebibytes, tail=b""):
+    """Gzip of `head`, then `piece` again and again, then `tail`. Members may follow each other."""
+    member = gzip.compress(piece * (MIB // len(piece)))
+    return gzip.compress(head) + member * mebibytes + gzip.compress(tail)
+
+
+def lines(pattern, count):
+    """`pattern` for each number below `count`, with that in place of each %d."""
+    places = pattern.count(b"%d")
+    return b"".join(pattern % ((number,) * places) for number in range(count))
