@@ -8,6 +8,7 @@
 #include <infiniband/verbs.h>
 #include <rapidcheck.h>
 
+#include "verbs/tracer/feature_probes.h"
 #include "verbs/tracer/hangs.hpp"
 #include "verbs/tracer/names.hpp"
 
@@ -212,6 +213,27 @@ TEST(Failures, NoMemoryIsNotTheLimitsFaultWhereThereIsRoomUnderIt) {
   EXPECT_EQ(explain(call).kind, "");
   call.failure.pinned_bytes = (8 << 20) - 4096;
   EXPECT_EQ(explain(call).kind, "memlock");
+}
+
+TEST(Failures, AQpThatWasNeverSetUpCannotBeMovedToError) {
+  FailedCall call = failed(kModifyQp, EINVAL);
+  call.failure.belief = {.type = kQp, .state = kReset};
+  call.failure.event.request = {.type = kQp, .state = kErr};
+  EXPECT_EQ(explain(call).cause, "A QP cannot go from RESET to ERR.");
+}
+
+TEST(Failures, NcclsQuestionsAtItsStartAreNoErrors) {
+  const auto is_probe = [](uint16_t verb, uint16_t error, uint16_t attributes, uint64_t bytes) {
+    const Thread thread{.call = {.verb = verb, .error = error}, .attribute_count = attributes};
+    const Object request{.length = bytes};
+    return is_feature_probe(&thread, &request);
+  };
+  EXPECT_TRUE(is_probe(kRegDmabufMr, EBADF, 9, 0));
+  EXPECT_TRUE(is_probe(kRegDmabufMr, EOPNOTSUPP, 9, 0));
+  EXPECT_FALSE(is_probe(kRegDmabufMr, EBADF, 9, 4096));
+  EXPECT_TRUE(is_probe(kDriverMethod, ENODEV, 1, 0));
+  EXPECT_FALSE(is_probe(kDriverMethod, ENODEV, 3, 0));
+  EXPECT_FALSE(is_probe(kCreateQp, ENODEV, 1, 0));
 }
 
 TEST(Hangs, OnlyAThreadThatIsSeenInTheCallIsReportedAndOnceAMinute) {

@@ -9,9 +9,12 @@ add_library(graylink_tracer STATIC
   names.cpp
   people.cpp
   qp_causes.cpp
+  qp_facts.cpp
   recording.cpp
   refusals.cpp
+  strangers.cpp
   support.cpp
+  sweep.cpp
   tables.cpp
   tracer.cpp)
 graylink_embed_bpf(graylink_tracer tracer)

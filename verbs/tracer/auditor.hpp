@@ -8,6 +8,8 @@
 
 namespace graylink::tracer {
 
+struct AuditMemory;
+
 // Compares what processes believe with what the kernel says, and reports each difference once. It
 // touches no kernel and no clock.
 class Auditor {
@@ -29,9 +31,7 @@ class Auditor {
   Findings audit(const Snapshot& now);
 
  private:
-  struct Memory;
-  class Sweep;
-  std::unique_ptr<Memory> memory_;
+  std::unique_ptr<AuditMemory> memory_;
 };
 
 }  // namespace graylink::tracer

@@ -23,9 +23,10 @@ bool arose_in_a_driver(const FailedCall& call) {
          first->module != "ib_uverbs" && first->module != "rdma_cm";
 }
 
-// The state diagram of the InfiniBand specification.
+// The kernel's table of the InfiniBand specification's state diagram.
 bool is_legal(uint32_t from, uint32_t to) {
-  if (to == kReset || to == kErr) return true;
+  if (to == kReset) return true;
+  if (to == kErr) return from != kReset;
   if (to == kInit) return from == kReset || from == kInit;
   if (to == kRtr) return from == kInit;
   if (to == kRts) return from == kRtr || from == kRts || from == kSqd || from == kSqe;

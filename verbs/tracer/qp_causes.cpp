@@ -87,6 +87,14 @@ Explanation explain_cq_overrun() {
           "Make the CQ as large as all the queues that feed it, or poll it sooner."};
 }
 
+Explanation explain_device_removal() {
+  return {"device_removed", Blame::driver,
+          "The device was removed while the process had it open: its driver was unloaded or "
+          "reset, or the NIC fell off the bus.",
+          "End the process, for which the removal may be waiting. The kernel log tells who "
+          "removed the device; drain a host before reloading its driver."};
+}
+
 Explanation explain_device_failure() {
   return {"device_fatal", Blame::driver,
           "The driver reported a fatal error of the NIC, which ends all that was open on it.",

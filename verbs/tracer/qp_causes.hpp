@@ -33,6 +33,7 @@ Explanation explain(const QpFacts& facts);
 constexpr const char* kUnexplained = "qp_error";
 
 Explanation explain_cq_overrun();
+Explanation explain_device_removal();
 Explanation explain_device_failure();
 
 }  // namespace graylink::tracer

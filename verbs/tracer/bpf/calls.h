@@ -6,6 +6,7 @@
 #include <linux/errno.h>
 
 #include "verbs/tracer/bpf/beliefs.h"
+#include "verbs/tracer/feature_probes.h"
 
 enum {
   kMaxAncestors = 64,
@@ -76,27 +77,6 @@ INLINE void note_result(uint64_t cookie, uint64_t result) {
   thread->trail.count = place + 1;
 }
 
-// Whether this is how the libraries ask what the kernel can do, or wait.
-INLINE bool is_probe(const struct Thread* thread) {
-  const uint32_t verb = thread->call.verb;
-  switch (thread->call.error) {
-    case ENOSPC:
-      return verb == kQueryDevice && thread->door == kIoctlDoor && thread->attribute_count == 1;
-    case EPROTONOSUPPORT:
-    case ENOTTY:
-      return thread->door == kIoctlDoor;
-    case EOPNOTSUPP:
-      return verb == kQueryDevice || verb == kQueryGid || verb == kQueryGidTable;
-    case ENODATA:
-      return verb == kQueryGid;
-    case EAGAIN:
-    case EINTR:
-      return verb == kCmGetEvent;
-    default:
-      return false;
-  }
-}
-
 // A thread that repeats one failure is silenced first, so that it hides no other.
 INLINE bool may_report(struct Thread* thread) {
   const uint32_t failure = thread->call.verb << 16 | thread->call.error;
@@ -138,7 +118,7 @@ INLINE void describe_memory(struct Failure* failure) {
 VERIFIED_ONCE fail(struct Thread* thread, const struct Object* request) {
   if (thread == NULL || request == NULL) return 0;
   const struct ErrorKey kind = {thread->call.node, thread->call.verb, thread->call.error,
-                                is_probe(thread)};
+                                is_feature_probe(thread, request)};
   const uint64_t none = 0;
   bpf_map_update_elem(&errors, &kind, &none, BPF_NOEXIST);
   uint64_t* total = bpf_map_lookup_elem(&errors, &kind);
