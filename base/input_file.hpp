@@ -25,8 +25,6 @@ class InputFile : public std::streambuf {
   // The next bytes, left unread: at least min(count, kBufferBytes) unless the file ends first.
   std::string_view peek(size_t count);
 
-  uint64_t bytes_read() const { return bytes_read_; }
-
   // Whether the end was reached in the middle of a gzip stream.
   bool truncated() const { return truncated_; }
 

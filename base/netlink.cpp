@@ -53,6 +53,17 @@ int deliver(const nlmsghdr* message, void* context) {
   return MNL_CB_OK;
 }
 
+// A dump that fails says so in its last message, which libmnl takes for a plain end.
+int failure_of_dump(const void* reply, ssize_t size) {
+  auto left = static_cast<int>(size);
+  for (const auto* message = static_cast<const nlmsghdr*>(reply); mnl_nlmsg_ok(message, left);
+       message = mnl_nlmsg_next(message, &left)) {
+    if (message->nlmsg_type == NLMSG_DONE && mnl_nlmsg_get_payload_len(message) >= sizeof(int))
+      return -std::min(*static_cast<const int*>(mnl_nlmsg_get_payload(message)), 0);
+  }
+  return 0;
+}
+
 }  // namespace
 
 std::span<const uint8_t> Attributes::bytes(uint16_t type) const {
@@ -131,13 +142,14 @@ int Socket::ask(Request& request, const std::function<void(const Attributes&)>& 
   const auto reply = std::make_unique_for_overwrite<std::array<uint32_t, kReplyBytes / 4>>();
   Delivery delivery{visit, request.extra_header_};
   int status = MNL_CB_OK;
+  ssize_t size = 0;
   while (status == MNL_CB_OK) {
-    const ssize_t size = mnl_socket_recvfrom(socket_.get(), reply.get(), kReplyBytes);
+    size = mnl_socket_recvfrom(socket_.get(), reply.get(), kReplyBytes);
     if (size < 0) return errno;
     status = mnl_cb_run(reply.get(), size, sequence_, 0, deliver, &delivery);
   }
   if (delivery.failure) std::rethrow_exception(delivery.failure);
-  return status == MNL_CB_ERROR ? errno : 0;
+  return status == MNL_CB_ERROR ? errno : failure_of_dump(reply.get(), size);
 }
 
 std::optional<uint16_t> Socket::family(const std::string& name) {

@@ -247,8 +247,13 @@ struct Cursor {
           "a table of its goes in circles, or past {} rows; update its agent", Client::kMaxRows));
     }
     last.assign(name.begin(), name.end());
+    const auto index = static_cast<uint32_t>(name[column.size()]);
+    const Value value = value_of(variable);
     if (name.size() == column.size() + 1) {
-      (*values)[static_cast<uint32_t>(name.back())] = value_of(variable);
+      (*values)[index] = value;
+    } else if (name.size() == column.size() + 2 && value.number) {
+      std::optional<uint64_t>& sum = (*values)[index].number;
+      sum = sum.value_or(0) + *value.number;
     }
   }
 };

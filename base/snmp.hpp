@@ -46,8 +46,8 @@ class Client {
   explicit Client(Target target);
   ~Client();
 
-  // The columns with these dotted OIDs, of tables that have one index. One that the agent lacks is
-  // empty. Throws std::runtime_error, worded "what; remedy".
+  // The columns with these dotted OIDs, with their numbers summed over any second index. One that
+  // the agent lacks is empty. Throws std::runtime_error, worded "what; remedy".
   std::vector<Column> walk(std::span<const std::string_view> oids);
 
  private:

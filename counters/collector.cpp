@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.hpp"
+#include "base/unix_time.hpp"
 #include "core/text.hpp"
 #include "counters/ethtool.hpp"
 #include "counters/inventory.hpp"
@@ -153,7 +154,7 @@ class Collector::Ports {
       }
       round_->unfinished = jobs.size();
     }
-    t_ = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    t_ = unix_seconds();
     workers_.run(std::move(jobs));
   }
 

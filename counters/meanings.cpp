@@ -192,7 +192,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {pauses_sent, kEthtool, "tx_priority_#_xoff.nic,link_xoff_tx.nic"},       // ice
     {pauses_sent, kEthtool, "port.tx_priority_#_xoff_tx,port.link_xoff_tx"},  // i40e
     {pauses_sent, kEthtool, "tx_pause_prio_#,tx_pause"},                      // mlx4_en
-    {pauses_sent, kSnmp, "dot3OutPauseFrames,ieee8021PfcRequests,cpfcIfRequests"},
+    {pauses_sent, kSnmp,
+     "dot3OutPauseFrames,ieee8021PfcRequests,cpfcIfRequests,cpfcIfPriorityRequests"},
 
     {pauses_received, kEthtool, "rx_prio#_pause,rx_global_pause"},
     {pauses_received, kEthtool, "rx_pause_ctrl_phy"},
@@ -201,7 +202,8 @@ constexpr auto kRules = std::to_array<Rule>({
     {pauses_received, kEthtool, "rx_priority_#_xoff.nic,link_xoff_rx.nic"},
     {pauses_received, kEthtool, "port.rx_priority_#_xoff_rx,port.link_xoff_rx"},
     {pauses_received, kEthtool, "rx_pause_prio_#,rx_pause"},
-    {pauses_received, kSnmp, "dot3InPauseFrames,ieee8021PfcIndications,cpfcIfIndications"},
+    {pauses_received, kSnmp,
+     "dot3InPauseFrames,ieee8021PfcIndications,cpfcIfIndications,cpfcIfPriorityIndications"},
 
     {pause_sent_us, kEthtool, "tx_prio#_pause_duration,tx_global_pause_duration"},
     {pause_sent_us, kEthtool, "pfc_pri#_tx_duration_us"},

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/unix_time.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "counters/switch_list.hpp"
@@ -58,6 +59,8 @@ constexpr auto kObjects = std::to_array<Object>({
     {"ieee8021PfcIndications", "1.3.111.2.802.1.1.21.1.1.1.3"},
     {"cpfcIfRequests", "1.3.6.1.4.1.9.9.813.1.1.1.1"},
     {"cpfcIfIndications", "1.3.6.1.4.1.9.9.813.1.1.1.2"},
+    {"cpfcIfPriorityRequests", "1.3.6.1.4.1.9.9.813.1.2.1.2"},
+    {"cpfcIfPriorityIndications", "1.3.6.1.4.1.9.9.813.1.2.1.3"},
 });
 
 constexpr uint64_t kStatusUp = 1;
@@ -160,6 +163,15 @@ class SwitchReader {
     return before && now && *now > *before + kTicksPerSecond;
   }
 
+  // Three tables count the same PFC frames, and a port is read from the best that it has. SONiC's
+  // cpfcIfTable holds priority 3 alone, so that one comes last.
+  static bool is_outdone(const Tables& tables, std::string_view object, uint32_t index) {
+    if (!object.starts_with("cpfc")) return false;
+    return tables.at("ieee8021PfcIndications", index).number ||
+           (!object.starts_with("cpfcIfPriority") &&
+            tables.at("cpfcIfPriorityIndications", index).number);
+  }
+
   static Reading reading_of(const Tables& tables, uint32_t index, const History& history) {
     Reading reading{.source = Source::snmp, .at = Clock::now(), .epoch = history.epoch};
     reading.state.up = history.up;
@@ -167,11 +179,10 @@ class SwitchReader {
     if (mbps > 0 && mbps <= 1'000'000'000)
       reading.state.rate_gbps = static_cast<double>(mbps) / 1e3;
 
-    const bool has_standard_pfc = tables.at("ieee8021PfcRequests", index).number.has_value();
     std::vector<std::string> names;
     for (const Object& object : std::span(kObjects).subspan(kFirstCounter)) {
       const std::optional<uint64_t> value = tables.at(object.name, index).number;
-      if (!value || (has_standard_pfc && object.name.starts_with("cpfc"))) continue;
+      if (!value || is_outdone(tables, object.name, index)) continue;
       names.emplace_back(object.name);
       reading.values.push_back(value);
     }
@@ -253,7 +264,7 @@ class SwitchPoller::Switches {
 
   void start() {
     std::vector<std::function<void()>> jobs;
-    t_ = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    t_ = unix_seconds();
     began_ = Clock::now();
     {
       const std::scoped_lock lock(shared_->mutex);

@@ -14,13 +14,18 @@ constexpr double kHint = 0.1;
 // Damaged frames, FEC near its limit, optical power, flaps and driver errors.
 void add_physical(const Ports& ports, std::vector<Finding>& clues);
 
+// Damage that ports see but that their own cables did not do. It names no place, so it is a note.
+void add_distant_damage(const Ports& ports, const std::vector<Finding>& clues,
+                        std::vector<std::string>& notes);
+
 // Ports and PCIe links that run below their siblings, their own past or what they could.
 void add_rates(const Ports& ports, std::vector<Finding>& clues);
 
 // The roots of pause storms, and signs of congestion.
 void add_queues(const Ports& ports, std::vector<Finding>& clues);
 
-// Where the NICs' sequence gaps and NAKs together place a loss. What they cannot place is a note.
+// Where the NICs' sequence gaps and NAKs together place a loss. What they cannot place is a note,
+// as is distant damage, so this comes after add_physical().
 void add_transport(const Ports& ports, std::vector<Finding>& clues,
                    std::vector<std::string>& notes);
 

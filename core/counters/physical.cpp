@@ -183,6 +183,20 @@ std::optional<Finding> driver_at(const Ports& ports, const PortView& port) {
                   ports.name_of(port), whole_number(errors)));
 }
 
+// "gpu1/nic0 and gpu2/nic0 counted 40 frames", of the ports whose own cables cannot explain them.
+std::optional<std::string> seen_from_afar(const Ports& ports, Count count, std::string_view noun) {
+  std::vector<std::string> names;
+  double sum = 0;
+  for (const PortView& port : ports.all()) {
+    if (port.whole[count] < kLeastErrors + port.damage()) continue;
+    names.push_back(ports.name_of(port));
+    sum += port.whole[count];
+  }
+  if (names.empty()) return std::nullopt;
+  return fmt::format("{} counted {}", list_some(names, 4),
+                     count_of(static_cast<uint64_t>(sum), noun));
+}
+
 void keep(std::optional<Finding> clue, std::vector<Finding>& clues) {
   if (clue) clues.push_back(std::move(*clue));
 }
@@ -203,6 +217,24 @@ void add_physical(const Ports& ports, std::vector<Finding>& clues) {
     keep(fec_at(ports, port), clues);
     keep(light_at(ports, port, Side::inbound), clues);
     keep(light_at(ports, port, Side::outbound), clues);
+  }
+}
+
+void add_distant_damage(const Ports& ports, const std::vector<Finding>& clues,
+                        std::vector<std::string>& notes) {
+  const auto names_the_source = [](const Finding& clue) {
+    return clue.cause == Cause::corruption && clue.confidence >= kSure;
+  };
+  if (std::ranges::any_of(clues, names_the_source)) return;
+  if (const auto seen = seen_from_afar(ports, Count::icrc_errors, "packet")) {
+    notes.push_back(*seen +
+                    " with a bad ICRC in frames that were sound, so a switch or a NIC on the way "
+                    "damages them inside itself; probe with `graylink check` to place the loss.");
+  }
+  if (const auto seen = seen_from_afar(ports, Count::remote_errors, "frame")) {
+    notes.push_back(*seen +
+                    " that an earlier hop marked as bad, so a cable further up damages them; add "
+                    "the switches' counters to name it.");
   }
 }
 

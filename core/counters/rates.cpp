@@ -154,7 +154,8 @@ void add_rates(const Ports& ports, std::vector<Finding>& clues) {
           fmt::format("{} runs at {:g} Gb/s, {}", ports.name_of(port), port_gbps(port), *why)));
     }
     const std::optional<PcieLink>& pcie = port.state().pcie;
-    if (!pcie || pcie_gts(port) == 0) continue;
+    // A card that runs at its own best is of another kind than its siblings, and not at fault.
+    if (!pcie || pcie_gts(port) == 0 || pcie == port.state().max_pcie) continue;
     if (const auto usual = by_pcie.faster_than(port, pcie_gts(port))) {
       clues.push_back(ports.finding(
           port, Side::device, Symptom::rate, Cause::reduced_rate, kSure,

@@ -233,6 +233,7 @@ bool stands_out(const Side& own, const Side& other) {
 
 void add_transport(const Ports& ports, std::vector<Finding>& clues,
                    std::vector<std::string>& notes) {
+  add_distant_damage(ports, clues, notes);
   const Side senders(ports, Count::naks_received, Count::tx_packets);
   const Side receivers(ports, Count::gaps_seen, Count::rx_packets);
   const auto is_notable = [](const Side& side) {

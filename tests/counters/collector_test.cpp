@@ -129,6 +129,33 @@ TEST_F(Host, ReadsNetlinkEthtoolAndFecAndCountsEachMeaningOnce) {
   EXPECT_EQ(bound.counters, kernel.bound_to_qp_178);
 }
 
+TEST_F(Host, ADumpThatFailsPartOfTheWayIsNotTakenForTheWhole) {
+  put_port("mlx5_0", "state", "4: ACTIVE");
+  kernel.rdma["mlx5_0"] = {{"out_of_sequence", 1}};
+  const auto has_sets = [&] {
+    const Sweep sweep = Collector({.sysfs = root, .qp_sets = true}).sweep(kAmple);
+    return reading_of(sweep.ports.at(0), Source::qp_sets) != nullptr;
+  };
+  EXPECT_TRUE(has_sets());
+  kernel.dump_error = EIO;
+  EXPECT_FALSE(has_sets());
+}
+
+TEST_F(Host, ReadsThePrioritiesThatHavePfc) {
+  add_roce("mlx5_0", "eth0");
+  put("infiniband/mlx5_0/fw_ver", "28.41.1000");
+  fake::Interface& eth0 = add_interface("eth0");
+  using Settings = std::map<std::string, std::string>;
+  const auto settings = [&] {
+    return Collector({.sysfs = root, .settings = true}).sweep(kAmple).ports.at(0).state().settings;
+  };
+  EXPECT_EQ(settings(), (Settings{{"firmware", "28.41.1000"}}));
+  eth0.pfc = 0;
+  EXPECT_EQ(settings().at("pfc"), "off");
+  eth0.pfc = 0x98;
+  EXPECT_EQ(settings().at("pfc"), "3,4,7");
+}
+
 TEST_F(Host, FallsBackToSysfsWhenNetlinkHasNothing) {
   put_port("mlx5_0", "hw_counters/out_of_sequence", "999");
   EXPECT_EQ(total_of(Collector({.sysfs = root}).sweep(kAmple).ports.at(0), "out_of_sequence"), 999);

@@ -6,9 +6,11 @@
 #include <thread>
 
 #include <libmnl/libmnl.h>
+#include <linux/dcbnl.h>
 #include <linux/ethtool_netlink.h>
 #include <linux/genetlink.h>
 #include <linux/magic.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <rdma/rdma_netlink.h>
@@ -118,6 +120,26 @@ int answer_rdma(uint16_t type, const Attributes& request) {
     });
     if (RDMA_NL_GET_OP(type) != RDMA_NLDEV_CMD_GET && !asked) reply_bytes -= sizeof(nlmsghdr);
   }
+  return request.number<uint32_t>(RDMA_NLDEV_ATTR_STAT_RES) ? kernel.load()->dump_error : 0;
+}
+
+int answer_dcb(std::span<const uint8_t> payload) {
+  dcbmsg header{};
+  std::memcpy(&header, payload.data(), sizeof(header));
+  const std::string name = Attributes(payload.subspan(sizeof(header))).text(DCB_ATTR_IFNAME);
+  if (header.cmd != DCB_CMD_IEEE_GET || name.empty()) return EINVAL;
+  const std::optional<uint8_t> enabled = kernel.load()->interfaces.at(name).pfc;
+  if (!enabled) return EOPNOTSUPP;
+  put_message(RTM_GETDCB, [&](nlmsghdr* message) {
+    std::memcpy(mnl_nlmsg_put_extra_header(message, sizeof(header)), &header, sizeof(header));
+    mnl_attr_put_strz(message, DCB_ATTR_IFNAME, name.c_str());
+    put_nest(message, DCB_ATTR_IEEE, [&] {
+      const ieee_ets ets{.willing = 1, .ets_cap = 8};
+      const ieee_pfc pfc{.pfc_cap = 8, .pfc_en = *enabled, .delay = 7};
+      mnl_attr_put(message, DCB_ATTR_IEEE_ETS, sizeof(ets), &ets);
+      mnl_attr_put(message, DCB_ATTR_IEEE_PFC, sizeof(pfc), &pfc);
+    });
+  });
   return 0;
 }
 
@@ -232,7 +254,8 @@ ssize_t mnl_socket_sendto(const mnl_socket* /*socket*/, const void* buffer, size
                           mnl_nlmsg_get_payload_len(request));
   reply.assign(4096, 0);
   reply_bytes = 0;
-  const int code = RDMA_NL_GET_CLIENT(request->nlmsg_type) == RDMA_NL_NLDEV
+  const int code = request->nlmsg_type == RTM_GETDCB ? answer_dcb(payload)
+                   : RDMA_NL_GET_CLIENT(request->nlmsg_type) == RDMA_NL_NLDEV
                        ? answer_rdma(request->nlmsg_type, Attributes(payload))
                        : answer_generic(request->nlmsg_type, payload);
   put_message(

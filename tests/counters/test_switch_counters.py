@@ -41,11 +41,11 @@ class Switch:
     def __init__(self, folder, address):
         self.folder, self.address = folder, address
 
-    def show(self, ports, uptime=1000):
+    def show(self, ports, uptime=1000, more=None):
         objects = {f"{oid}.{index}": (kind, port.get(name, default))
                    for index, port in ports.items()
                    for name, (oid, kind, default) in COLUMNS.items()}
-        objects["1.3.6.1.2.1.1.3.0"] = ("timeticks", uptime)
+        objects |= {"1.3.6.1.2.1.1.3.0": ("timeticks", uptime)} | (more or {})
         write_files(self.folder, {"new.json": json.dumps(objects)})
         (self.folder / "new.json").rename(self.folder / "objects.json")
 
@@ -85,7 +85,7 @@ def snmpd(folder, modules, configuration=""):
 def switch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("switch")
     program = f"{sys.executable} {Path(__file__).with_name('switch_tables.py')}"
-    tables = f"pass_persist .1.3.6.1 {program} {folder}/objects.json"
+    tables = f"pass_persist .1.3 {program} {folder}/objects.json"
     with snmpd(folder, "pass_persist", tables) as running:
         yield running
 
@@ -103,6 +103,18 @@ def test_every_cabled_port_is_read(switch, credentials):
     assert ports[19]["meanings"] == {"rx_packets": 0, "rx_bytes": 2**40, "crc_errors": 20,
                                      "rx_errors": 2, "link_downs": 0, "pauses_received": 7,
                                      "tx_discards": 0}
+
+
+def test_pfc_frames_of_every_priority_are_counted_once(switch):
+    """Ports 1 and 2 are as SONiC shows them, with priority 3 alone in the table by port."""
+    by_priority, standard = "1.3.6.1.4.1.9.9.813.1.2.1", "1.3.111.2.802.1.1.21.1.1.1"
+    more = {f"{by_priority}.{column}.{port}.{priority}": ("counter64", count)
+            for port in (1, 2) for column, counts in ((2, (1, 20)), (3, (4, 500)))
+            for priority, count in zip((3, 4), counts)}
+    more |= {f"{standard}.2.2": ("counter", 30), f"{standard}.3.2": ("counter", 600)}
+    switch.show({n: {"name": f"swp{n}", "pfc_in": 4} for n in (1, 2, 3)}, more=more)
+    assert [(port["meanings"].get("pauses_sent"), port["meanings"]["pauses_received"])
+            for port in switch.poll(PRIVATE)["ports"]] == [(21, 504), (30, 600), (None, 4)]
 
 
 def test_snmpds_own_tables_are_read(tmp_path):
