@@ -4,6 +4,7 @@ add_library(graylink_verbs STATIC
   functions.cpp
   icmp_extensions.cpp
   load_connection.cpp
+  partition.cpp
   path_tracer.cpp
   ports.cpp
   probe_ledger.cpp

@@ -6,6 +6,7 @@ namespace graylink::verbs {
 
 CompletionQueue::CompletionQueue(const PortInfo& port, int depth)
     : device_(port.name),
+      depth_(depth),
       channel_(own(ibv_create_comp_channel(port.context.get()), "create a channel", device_)) {
   require(fcntl(fd(), F_SETFL, O_NONBLOCK) == 0 ? 0 : errno, "set up a channel", device_);
   if (port.clock) {
@@ -20,9 +21,16 @@ CompletionQueue::CompletionQueue(const PortInfo& port, int depth)
     cq_.reset(ibv_cq_ex_to_cq(stamped_));
     clock_ = port.clock;
   } else {
-    cq_ = own(ibv_create_cq(port.context.get(), depth, nullptr, channel_.get(), 0),
-              "create a completion queue", device_);
+    do_without_stamps();
   }
+}
+
+void CompletionQueue::do_without_stamps() {
+  cq_.reset();
+  stamped_ = nullptr;
+  clock_.reset();
+  cq_ = own(ibv_create_cq(channel_->context, depth_, nullptr, channel_.get(), 0),
+            "create a completion queue", device_);
 }
 
 void CompletionQueue::rearm() {
@@ -60,6 +68,7 @@ std::optional<CompletionQueue::Entry> CompletionQueue::poll_stamped() {
     entry.ticks = ibv_wc_read_completion_ts(stamped_);
     if (wc.opcode == IBV_WC_RECV) {
       wc.byte_len = ibv_wc_read_byte_len(stamped_);
+      wc.wc_flags = ibv_wc_read_wc_flags(stamped_);
       wc.slid = static_cast<uint16_t>(ibv_wc_read_slid(stamped_));
     }
   }

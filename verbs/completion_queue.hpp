@@ -20,6 +20,9 @@ class CompletionQueue {
   ibv_cq* get() const { return cq_.get(); }
   const std::optional<NicClock>& clock() const { return clock_; }
 
+  // Replaces the queue, which no QP may be using, by one without timestamps.
+  void do_without_stamps();
+
   // Readable once a completion has arrived since the last rearm().
   int fd() const { return channel_->fd; }
   void rearm();
@@ -30,6 +33,7 @@ class CompletionQueue {
   std::optional<Entry> poll_stamped();
 
   std::string device_;
+  int depth_;
   Owned<ibv_comp_channel> channel_;
   Owned<ibv_cq> cq_;
   ibv_cq_ex* stamped_ = nullptr;  // the same queue, if it has timestamps

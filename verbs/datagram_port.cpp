@@ -8,6 +8,7 @@
 #include "base/entropy.hpp"
 #include "core/error.hpp"
 #include "core/random.hpp"
+#include "verbs/partition.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -20,6 +21,12 @@ constexpr uint8_t kHopLimit = 64;
 
 // A UD receive starts with 40 bytes of network header. An IPv4 header is the last 20 of them.
 using NetworkHeader = std::array<uint8_t, 40>;
+
+std::string source_in(const NetworkHeader& header, bool ipv4) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(ipv4 ? AF_INET : AF_INET6, &header[ipv4 ? 20 + 12 : 8], text.data(),
+                   text.size());
+}
 
 // rxe_qp_init_req() in the kernel's rxe_qp.c.
 uint16_t soft_roce_source_port(uint32_t qpn) {
@@ -42,7 +49,11 @@ ibv_sge segment(T& buffer, size_t bytes, const ibv_mr& region) {
 ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass service,
                        uint32_t flow_label) {
   ibv_ah_attr attributes{.dlid = peer.lid, .sl = service.sl, .port_num = port.number};
-  if (port.network == Network::infiniband) return attributes;
+  if (port.network == Network::infiniband && peer.ip.empty()) {
+    if (port.ip.empty()) return attributes;
+    throw OsError(EAFNOSUPPORT, fmt::format("address LID {} from {}", peer.lid, port.name),
+                  "a virtual function that requires global routing can probe only its like");
+  }
   attributes.is_global = 1;
   attributes.grh = {.flow_label = flow_label,
                     .sgid_index = static_cast<uint8_t>(port.gid_index),
@@ -71,13 +82,14 @@ struct DatagramPort::Buffers {
 
 DatagramPort::DatagramPort(PortInfo info)
     : info_(std::move(info)),
+      partition_(partition_index(info_).value_or(0)),
       buffers_(std::make_unique<Buffers>()),
       domain_(own(ibv_alloc_pd(info_.context.get()), "allocate a protection domain", info_.name)),
       region_(
           own(ibv_reg_mr(domain_.get(), buffers_.get(), sizeof(Buffers), IBV_ACCESS_LOCAL_WRITE),
               "register memory", info_.name)),
       completions_(info_, kReceiveDepth + kSendSlots),
-      receiver_(create_qp(1, kReceiveDepth)) {
+      receiver_(create_receiver()) {
   // Some faults spare a run of zeros.
   Random random(1);
   for (uint8_t& byte : buffers_->padding) byte = static_cast<uint8_t>(random.next());
@@ -128,9 +140,21 @@ Owned<ibv_qp> DatagramPort::create_qp(uint32_t send_depth, uint32_t receive_dept
   return qp;
 }
 
+// Where a NIC can stamp only in real time, mlx5 makes the stamped queue and refuses each QP on it.
+Owned<ibv_qp> DatagramPort::create_receiver() {
+  try {
+    return create_qp(1, kReceiveDepth);
+  } catch (const OsError& error) {
+    if (error.code() != EOPNOTSUPP || !clock()) throw;
+  }
+  completions_.do_without_stamps();
+  return create_qp(1, kReceiveDepth);
+}
+
 void DatagramPort::make_ready(ibv_qp* qp) const {
   ibv_qp_attr attributes{};
   attributes.qkey = kQueueKey;
+  attributes.pkey_index = partition_;
   attributes.port_num = info_.number;
   const auto move_to = [&](ibv_qp_state state, int fields) {
     attributes.qp_state = state;
@@ -222,12 +246,11 @@ std::optional<DatagramPort::Arrival> DatagramPort::receive(const CompletionQueue
                   .ticks = entry.ticks};
   if (info_.network == Network::infiniband) {
     arrival.from.lid = wc.slid;
+    if ((wc.wc_flags & IBV_WC_GRH) != 0) arrival.from.ip = source_in(received.header, false);
     return arrival;
   }
   const bool ipv4 = info_.network == Network::ipv4;
-  std::array<char, INET6_ADDRSTRLEN> source{};
-  arrival.from.ip = inet_ntop(ipv4 ? AF_INET : AF_INET6, &received.header[ipv4 ? 20 + 12 : 8],
-                              source.data(), source.size());
+  arrival.from.ip = source_in(received.header, ipv4);
   arrival.hops = hops_from_ttl(received.header[ipv4 ? 20 + 8 : 7]);
   return arrival;
 }

@@ -28,7 +28,7 @@ class DatagramPort {
 
   struct Arrival {
     ProbeMessage message;
-    Peer from;          // its address or LID only
+    Peer from;          // its address and LID only
     uint32_t size = 0;  // of the payload
     uint8_t hops = 0;   // the routers that it passed, by its TTL
     Time time;
@@ -76,11 +76,13 @@ class DatagramPort {
   struct Buffers;
 
   Owned<ibv_qp> create_qp(uint32_t send_depth, uint32_t receive_depth);
+  Owned<ibv_qp> create_receiver();
   void make_ready(ibv_qp* qp) const;
   void post_receive(uint64_t slot);
   std::optional<Arrival> receive(const CompletionQueue::Entry& entry);
 
   PortInfo info_;
+  uint16_t partition_;  // an index into the port's P_Keys
   Endpoint endpoint_;
   std::unique_ptr<Buffers> buffers_;
   Owned<ibv_pd> domain_;

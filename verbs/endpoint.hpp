@@ -11,7 +11,7 @@ namespace graylink::verbs {
 
 // Where to send a datagram.
 struct Peer {
-  std::string ip;    // RoCE
+  std::string ip;    // RoCE, or the GID of an InfiniBand port that requires global routing
   uint16_t lid = 0;  // InfiniBand
   uint32_t qpn = 0;
   // Drawn at random each time that a prober starts. It answers only those who know it.

@@ -7,6 +7,7 @@
 
 #include "core/random.hpp"
 #include "verbs/datagram_port.hpp"
+#include "verbs/partition.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -17,6 +18,10 @@ using namespace std::chrono_literals;
 constexpr uint32_t kWriteBytes = 64 << 10;
 constexpr uint32_t kDepth = 128;
 constexpr auto kSpin = 200us;  // a path that completes nothing for this long leaves time to sleep
+
+// NCCL relaxes PCIe's ordering too. Without that, the host could set the rate in place of the path.
+constexpr int kAccess =
+    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 
 constexpr uint8_t kAckTimeout = 18;  // 1.07 s, since a slowed link may queue for long
 constexpr uint8_t kRetries = 3;
@@ -38,8 +43,7 @@ LoadConnection::LoadConnection(PortInfo port)
     : port_(std::move(port)),
       buffer_(kWriteBytes),
       domain_(own(ibv_alloc_pd(port_.context.get()), "allocate a protection domain", port_.name)),
-      region_(own(ibv_reg_mr(domain_.get(), buffer_.data(), kWriteBytes,
-                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
+      region_(own(ibv_reg_mr(domain_.get(), buffer_.data(), kWriteBytes, kAccess),
                   "register memory", port_.name)),
       completions_(own(ibv_create_cq(port_.context.get(), kDepth, nullptr, nullptr, 0),
                        "create a completion queue", port_.name)) {
@@ -62,6 +66,7 @@ void LoadConnection::connect(const Way& way, const Offer& remote) {
   remote_ = remote;
   ibv_qp_attr attributes{};
   attributes.port_num = port_.number;
+  attributes.pkey_index = partition_index(port_).value_or(0);
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
   attributes.path_mtu = static_cast<ibv_mtu>(std::bit_width(std::clamp(way.mtu, 256U, 4096U) >> 8));
   attributes.dest_qp_num = remote.qpn;

@@ -19,6 +19,7 @@
 #include "core/text.hpp"
 #include "verbs/functions.hpp"
 #include "verbs/handles.hpp"
+#include "verbs/partition.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -113,6 +114,13 @@ void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice&
   port.lid = attributes.lid;
   if (ibv_gid_entry first{}; ibv_query_gid_ex(port.context.get(), port.number, 0, &first, 0) == 0) {
     port.guid = fmt::format("{:016x}", be64toh(first.gid.global.interface_id));
+    // Virtual functions that share a LID are told apart by GID.
+    if ((attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) port.ip = ip_of(first.gid);
+  }
+  if (!partition_index(port)) {
+    port.problem =
+        "it is a full member of no partition, so others like it cannot hear it; give it one in the "
+        "subnet manager";
   }
 }
 
@@ -123,7 +131,7 @@ bool is_in_sysfs(ibv_device* device) {
   return name == ibv_get_device_name(device);
 }
 
-enum class News { none, some, fatal };
+enum class News { none, some, partitions, fatal };
 
 News read_events(ibv_context* context) {
   News news = News::none;
@@ -133,7 +141,7 @@ News read_events(ibv_context* context) {
     const ibv_event_type type = event.event_type;
     ibv_ack_async_event(&event);
     if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) return News::fatal;
-    news = News::some;
+    news = std::max(news, type == IBV_EVENT_PKEY_CHANGE ? News::partitions : News::some);
   }
   return news;
 }
@@ -144,6 +152,7 @@ std::string change_in(const PortInfo& port, News news) {
   if (port.in_sysfs && is_for_a_pod(context->device->ibdev_path))
     return "it is being given to a pod";
   if (news == News::fatal) return "the device has failed or was reset";
+  if (news == News::partitions) return "its partitions have changed";
   // Asking for a port's state can be a firmware command, so that waits for an event.
   if (ibv_port_attr now{}; news == News::some) {
     if (ibv_query_port(context, port.number, &now) != 0 || now.state != IBV_PORT_ACTIVE) {
@@ -152,10 +161,10 @@ std::string change_in(const PortInfo& port, News news) {
     if (128U << now.active_mtu != port.mtu) return "its MTU has changed";
     if (port.network == Network::infiniband && now.lid != port.lid) return "its LID has changed";
   }
+  const auto type = port.network == Network::infiniband ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2;
   if (ibv_gid_entry entry{};
-      port.network != Network::infiniband &&
-      (ibv_query_gid_ex(context, port.number, port.gid_index, &entry, 0) != 0 ||
-       entry.gid_type != IBV_GID_TYPE_ROCE_V2 || ip_of(entry.gid) != port.ip)) {
+      !port.ip.empty() && (ibv_query_gid_ex(context, port.number, port.gid_index, &entry, 0) != 0 ||
+                           entry.gid_type != type || ip_of(entry.gid) != port.ip)) {
     return "its address has changed";
   }
   return "";

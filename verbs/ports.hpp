@@ -38,7 +38,7 @@ struct PortInfo {
   std::string guid;
   uint16_t lid = 0;        // InfiniBand only
   uint32_t gid_index = 0;  // RoCE only, like the rest
-  std::string ip;
+  std::string ip;          // but an InfiniBand port that requires global routing has its GID here
   std::string interface;
   bool in_sysfs = false;
 };

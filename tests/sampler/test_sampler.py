@@ -32,7 +32,7 @@ def preloaded(directory, **more):
 
 @pytest.mark.parametrize("library, exported", [
     (SAMPLER, {"dlvsym", "ibv_open_device", "ibv_modify_qp", "ibv_destroy_qp", "ibv_destroy_cq",
-               "ibv_get_cq_event"}),
+               "ibv_get_cq_event", "ibv_qp_to_qp_ex"}),
     (PLUGIN, {"ncclProfiler_v4", "ncclProfiler_v5"})])
 def test_a_library_needs_only_an_old_libc_and_exports_only_its_entry_points(library, exported):
     headers = run("objdump", "-p", library).stdout
@@ -55,8 +55,9 @@ def test_unsignalled_refused_and_failed_requests_on_a_shared_cq(output):
     assert ["uncovered" in it for it in (chains, fails, idle)] == [False, False, True]
 
 
-def test_the_extended_interfaces(output):
-    [qp] = sample(output, NULL_JOB, "extended")
+@pytest.mark.parametrize("use", ["extended", "extended-late"])
+def test_the_extended_interfaces(output, use):
+    [qp] = sample(output, NULL_JOB, use)
     assert (qp["bytes"], qp["requests"], qp["size"]) == (43210, 30, [4321] * 10)
 
 

@@ -1,6 +1,7 @@
 #include "tests/support/fake_verbs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <deque>
@@ -11,6 +12,7 @@
 #include <utility>
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -36,6 +38,7 @@ struct Queue : ibv_cq_ex {
   std::deque<Completion> entries;
   Completion current;
   bool armed = false;
+  bool is_stamped = false;
 };
 
 struct Channel : ibv_comp_channel {
@@ -48,6 +51,7 @@ struct Handle : ibv_ah {
 
 struct QueuePair : ibv_qp {
   uint32_t qkey = 0;
+  uint16_t pkey = 0;
   bool failed = false;
   std::deque<std::pair<uint64_t, std::vector<ibv_sge>>> receives;
 };
@@ -57,6 +61,9 @@ struct World {
   std::list<Nic> nics;
   Wire wire;
   std::map<uint32_t, QueuePair*> qps;
+  std::map<ibv_context*, std::deque<ibv_event_type>> events;  // of each open context
+  Connection last_connection;
+  std::atomic<unsigned> last_access = 0;
   uint32_t next_qpn = 100;
   std::atomic<int> live = 0;
 } world;
@@ -124,19 +131,48 @@ std::vector<uint8_t> network_header(const Device& sender, const ibv_ah_attr& add
 }
 
 bool is_addressed(const Device& spec, const ibv_ah_attr& address) {
-  if (spec.lid != 0) return address.dlid == spec.lid && address.is_global == 0;
+  if (spec.lid != 0 && address.dlid != spec.lid) return false;
+  if (spec.lid != 0 && address.is_global == 0) return !spec.requires_grh;
   return address.is_global != 0 && std::ranges::any_of(spec.gids, [&](const Gid& gid) {
            return std::memcmp(parse_gid(gid.address).raw, address.grh.dgid.raw, 16) == 0;
          });
 }
 
-void deliver(const Device& sender, const ibv_send_wr& request, nanoseconds time) {
+// Two ports hear each other if they are in one partition, and one of them is a full member.
+bool share_a_partition(uint16_t a, uint16_t b) {
+  return (a & 0x7FFF) != 0 && ((a ^ b) & 0x7FFF) == 0 && ((a | b) & 0x8000) != 0;
+}
+
+// mlx5 refuses an address without a global route where its port needs one.
+bool is_valid(const Device& spec, const ibv_ah_attr& address) {
+  if (address.is_global == 0) return spec.lid != 0 && !spec.requires_grh;
+  return address.grh.sgid_index < spec.gids.size();
+}
+
+// The attributes that the kernel requires of a QP on its way to a state.
+int required_fields(ibv_qp_type type, ibv_qp_state state) {
+  constexpr int kPlace = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+  constexpr std::array<int, 4> kDatagram{0, kPlace | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN};
+  constexpr std::array<int, 4> kReliable{0, kPlace | IBV_QP_ACCESS_FLAGS,
+                                         IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+                                             IBV_QP_MIN_RNR_TIMER,
+                                         IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                             IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC};
+  return IBV_QP_STATE | (type == IBV_QPT_UD ? kDatagram : kReliable).at(state);
+}
+
+void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time) {
+  const Device& sender = nic_of(from.context).spec;
   const ibv_ah_attr& address = static_cast<Handle*>(request.wr.ud.ah)->attributes;
   const auto found = world.qps.find(request.wr.ud.remote_qpn);
   if (found == world.qps.end()) return;
   QueuePair& qp = *found->second;
   const Device& receiver = nic_of(qp.context).spec;
-  if (!is_addressed(receiver, address) || qp.qkey != request.wr.ud.remote_qkey) return;
+  if (!is_addressed(receiver, address) || qp.qkey != request.wr.ud.remote_qkey ||
+      !share_a_partition(from.pkey, qp.pkey)) {
+    return;
+  }
 
   std::vector<uint8_t> bytes = network_header(sender, address);
   for (const ibv_sge& segment : std::span(request.sg_list, request.num_sge)) {
@@ -161,6 +197,7 @@ void deliver(const Device& sender, const ibv_send_wr& request, nanoseconds time)
   wc.byte_len = size;
   wc.qp_num = qp.qp_num;
   wc.slid = sender.lid;
+  wc.wc_flags = address.is_global != 0 ? IBV_WC_GRH : 0;
   complete(qp.recv_cq, wc, time + *delay);
 }
 
@@ -176,7 +213,7 @@ int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
             .opcode = IBV_WC_SEND};
   wc.qp_num = qp.qp_num;
   complete(qp.send_cq, wc, time);
-  if (!qp.failed) deliver(nic.spec, *request, time);
+  if (!qp.failed) deliver(qp, *request, time);
   return 0;
 }
 
@@ -214,7 +251,8 @@ Queue* make_queue(ibv_context* context, ibv_comp_channel* channel) {
   auto* queue = make<Queue>();
   queue->context = context;
   queue->channel = channel;
-  return static_cast<Channel*>(channel)->queue = queue;
+  if (channel != nullptr) static_cast<Channel*>(channel)->queue = queue;
+  return queue;
 }
 
 // As in the real providers, a field that was not asked for has no reader.
@@ -228,6 +266,7 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   queue->start_poll = start_poll;
   queue->end_poll = [](ibv_cq_ex*) {};
   queue->read_opcode = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.opcode; };
+  queue->read_wc_flags = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.wc_flags; };
   if (wants(IBV_WC_EX_WITH_BYTE_LEN)) {
     queue->read_byte_len = [](ibv_cq_ex* cq) { return queue_of(cq).current.wc.byte_len; };
   }
@@ -238,6 +277,7 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
     queue->read_slid = [](ibv_cq_ex* cq) -> uint32_t { return queue_of(cq).current.wc.slid; };
   }
   if (wants(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)) {
+    queue->is_stamped = true;
     queue->read_completion_ts = [](ibv_cq_ex* cq) { return queue_of(cq).current.ticks; };
   }
   return queue;
@@ -260,6 +300,7 @@ int query_port(ibv_context* context, uint8_t /*port*/, ibv_port_attr* attributes
   const Device& spec = nic_of(context).spec;
   *attributes = {.state = spec.state, .active_mtu = spec.mtu, .gid_tbl_len = 16};
   attributes->lid = spec.lid;
+  attributes->flags = spec.lid == 0 || spec.requires_grh ? IBV_QPF_GRH_REQUIRED : 0;
   attributes->link_layer = spec.lid != 0 ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
   return 0;
 }
@@ -300,6 +341,24 @@ void Hardware::readdress(const Device& device) {
   }
 }
 
+void Hardware::raise(const std::string& device, ibv_event_type event) {
+  const std::scoped_lock lock(world.mutex);
+  for (auto& [context, events] : world.events) {
+    if (nic_of(context).spec.name != device) continue;
+    events.push_back(event);
+    eventfd_write(context->async_fd, 1);
+  }
+}
+
+Connection Hardware::last_connection() {
+  const std::scoped_lock lock(world.mutex);
+  return world.last_connection;
+}
+
+unsigned Hardware::last_access() {
+  return world.last_access;
+}
+
 int Hardware::live_objects() {
   return world.live;
 }
@@ -334,25 +393,49 @@ ibv_context* ibv_open_device(ibv_device* device) {
   verbs->create_cq_ex = create_cq_ex;
   ibv_context& context = verbs->context;
   context.device = device;
-  context.async_fd = -1;
+  context.async_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(*-no-int-to-ptr)
   context.ops.post_send = post_send;
   context.ops.post_recv = post_recv;
   context.ops.poll_cq = poll_cq;
   context.ops.req_notify_cq = arm;
+  const std::scoped_lock lock(world.mutex);
+  world.events[&context];
   return &context;
 }
 
 int ibv_close_device(ibv_context* context) {
+  const std::scoped_lock lock(world.mutex);
+  world.events.erase(context);
+  close(context->async_fd);
   return destroy(verbs_get_ctx(context));
+}
+
+int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  eventfd_t one = 0;
+  if (eventfd_read(context->async_fd, &one) != 0) return -1;
+  const std::scoped_lock lock(world.mutex);
+  *event = {.event_type = world.events[context].front()};
+  world.events[context].pop_front();
+  return 0;
+}
+
+void ibv_ack_async_event(ibv_async_event*) {}
+
+int ibv_query_pkey(ibv_context* context, uint8_t, int index, __be16* pkey) {
+  const std::vector<uint16_t>& pkeys = nic_of(context).spec.pkeys;
+  if (std::cmp_greater_equal(index, pkeys.size())) return -1;
+  *pkey = htobe16(pkeys[index]);
+  return 0;
 }
 
 int _ibv_query_gid_ex(ibv_context* context, uint32_t, uint32_t index, ibv_gid_entry* entry,
                       uint32_t, size_t) {
-  const std::vector<Gid>& gids = nic_of(context).spec.gids;
-  if (index >= gids.size()) return ENODATA;
-  *entry = {
-      .gid = parse_gid(gids[index].address), .gid_index = index, .gid_type = gids[index].type};
+  const Device& spec = nic_of(context).spec;
+  if (index >= spec.gids.size()) return ENODATA;
+  *entry = {.gid = parse_gid(spec.gids[index].address),
+            .gid_index = index,
+            .gid_type = spec.lid != 0 ? IBV_GID_TYPE_IB : spec.gids[index].type};
   return 0;
 }
 
@@ -366,11 +449,13 @@ int ibv_dealloc_pd(ibv_pd* pd) {
   return destroy(pd);
 }
 
-ibv_mr* ibv_reg_mr(ibv_pd*, void*, size_t, int) {
+ibv_mr* ibv_reg_mr(ibv_pd*, void*, size_t, int access) {
+  world.last_access = access & ~IBV_ACCESS_OPTIONAL_RANGE;
   return make<ibv_mr>();
 }
 
-ibv_mr* ibv_reg_mr_iova2(ibv_pd*, void*, size_t, uint64_t, unsigned) {
+ibv_mr* ibv_reg_mr_iova2(ibv_pd*, void*, size_t, uint64_t, unsigned access) {
+  world.last_access = access;
   return make<ibv_mr>();
 }
 
@@ -378,8 +463,9 @@ int ibv_dereg_mr(ibv_mr* mr) {
   return destroy(mr);
 }
 
-ibv_comp_channel* ibv_create_comp_channel(ibv_context*) {
+ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   auto* channel = make<Channel>();
+  channel->context = context;
   channel->fd = eventfd(0, EFD_SEMAPHORE);
   return channel;
 }
@@ -407,7 +493,12 @@ void ibv_ack_cq_events(ibv_cq*, unsigned) {}
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
   const std::scoped_lock lock(world.mutex);
+  if (nic_of(pd->context).spec.stamps_only_real_time && queue_of(attributes->recv_cq).is_stamped) {
+    errno = EOPNOTSUPP;
+    return nullptr;
+  }
   auto* qp = make<QueuePair>();
+  qp->qp_type = attributes->qp_type;
   qp->context = pd->context;
   qp->send_cq = attributes->send_cq;
   qp->recv_cq = attributes->recv_cq;
@@ -420,6 +511,13 @@ int ibv_modify_qp(ibv_qp* base, ibv_qp_attr* attributes, int fields) {
   auto& qp = *static_cast<QueuePair*>(base);
   const bool reset = attributes->qp_state == IBV_QPS_RESET;
   if (!reset && (qp.failed || attributes->qp_state != qp.state + 1)) return EINVAL;
+  if ((required_fields(qp.qp_type, attributes->qp_state) & ~fields) != 0) return EINVAL;
+  const Device& spec = nic_of(qp.context).spec;
+  if ((fields & IBV_QP_PKEY_INDEX) != 0) qp.pkey = spec.pkeys.at(attributes->pkey_index);
+  if ((fields & IBV_QP_AV) != 0) {
+    if (!is_valid(spec, attributes->ah_attr)) return EINVAL;
+    world.last_connection = {*attributes, qp.pkey};
+  }
   if ((fields & IBV_QP_QKEY) != 0) qp.qkey = attributes->qkey;
   qp.failed = false;
   qp.state = attributes->qp_state;
@@ -432,7 +530,12 @@ int ibv_destroy_qp(ibv_qp* qp) {
   return destroy(static_cast<QueuePair*>(qp));
 }
 
-ibv_ah* ibv_create_ah(ibv_pd*, ibv_ah_attr* attributes) {
+ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attributes) {
+  const std::scoped_lock lock(world.mutex);
+  if (!is_valid(nic_of(pd->context).spec, *attributes)) {
+    errno = EINVAL;
+    return nullptr;
+  }
   auto* handle = make<Handle>();
   handle->attributes = *attributes;
   return handle;

@@ -29,6 +29,9 @@ struct Device {
   uint64_t clock_mask = (uint64_t{1} << 41) - 1;
   uint64_t clock_start = 0;
   bool refuses_stamped_queues = false;
+  bool stamps_only_real_time = false;  // it makes a stamped queue, but no QP on it
+  bool requires_grh = false;           // as an InfiniBand virtual function may
+  std::vector<uint16_t> pkeys{0xFFFF};
 };
 
 // A ConnectX with the four GIDs that an interface with one IPv4 address has.
@@ -45,6 +48,12 @@ struct Packet {
 // The time that a packet takes, or nothing if it is lost. Called under the fake's lock.
 using Wire = std::function<std::optional<std::chrono::nanoseconds>(const Packet&)>;
 
+// What an RC QP was connected with.
+struct Connection {
+  ibv_qp_attr attributes{};
+  uint16_t pkey = 0;
+};
+
 // The devices exist for as long as this does.
 class Hardware {
  public:
@@ -59,6 +68,11 @@ class Hardware {
   // Gives the device of this name these GIDs.
   static void readdress(const Device& device);
 
+  // Tells each context that has this device open.
+  static void raise(const std::string& device, ibv_event_type event);
+
+  static Connection last_connection();
+  static unsigned last_access();  // of the memory that was registered last
   static int live_objects();
 };
 

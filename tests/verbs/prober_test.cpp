@@ -9,6 +9,8 @@
 
 #include "tests/support/expect_error.hpp"
 #include "tests/support/fake_verbs.hpp"
+#include "verbs/datagram_port.hpp"
+#include "verbs/load_connection.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -24,6 +26,16 @@ std::optional<std::chrono::nanoseconds> perfect(const fake::Packet& /*packet*/) 
   return 500ns;
 }
 
+fake::Device infiniband(const std::string& name, uint16_t lid) {
+  return {.name = name, .gids = {{"fe80::2:c903:0:" + name}}, .lid = lid};
+}
+
+fake::Device virtual_function(const std::string& name, uint16_t lid) {
+  fake::Device device = infiniband(name, lid);
+  device.requires_grh = true;
+  return device;
+}
+
 // Probes from the first device to the second until `count` are settled, and returns their sum.
 Observation probe(uint64_t count, const PortChoice& choice = {}, ProbeTask task = {}) {
   const std::vector<PortInfo> ports = find_ports(choice);
@@ -37,6 +49,7 @@ Observation probe(uint64_t count, const PortChoice& choice = {}, ProbeTask task 
   a.assign({task}, 3000);
 
   Observation sum{.lost_forward = 0, .lost_return = 0};
+  const Time give_up = Clock::now() + 30s;
   for (bool last = false; !last;) {
     std::this_thread::sleep_for(20ms);
     last = a.finished();
@@ -50,8 +63,9 @@ Observation probe(uint64_t count, const PortChoice& choice = {}, ProbeTask task 
       sum.rtt_us.insert(sum.rtt_us.end(), o.rtt_us.begin(), o.rtt_us.end());
       sum.prober_us.insert(sum.prober_us.end(), o.prober_us.begin(), o.prober_us.end());
     }
-    if (sum.sent >= count) a.finish();
+    if (sum.sent >= count || Clock::now() > give_up) a.finish();
   }
+  EXPECT_GE(sum.sent, count);
   return sum;
 }
 
@@ -81,6 +95,20 @@ TEST(Ports, SayWhyTheyCannotBeUsed) {
               HasSubstr("this host has a and b"));
 }
 
+TEST(Ports, AreGivenUpForAnEventThatChangesThem) {
+  const fake::Hardware hardware({virtual_function("a", 7)}, perfect);
+  const PortInfo port = find_ports({}).at(0);
+  const auto after = [&](std::initializer_list<ibv_event_type> events) {
+    for (const ibv_event_type event : events) fake::Hardware::raise("a", event);
+    return look_for_changes(std::array{&port}).at(0);
+  };
+  EXPECT_EQ(after({IBV_EVENT_CLIENT_REREGISTER}), "");
+  EXPECT_EQ(after({IBV_EVENT_PKEY_CHANGE, IBV_EVENT_SM_CHANGE}), "its partitions have changed");
+  EXPECT_EQ(after({IBV_EVENT_DEVICE_FATAL}), "the device has failed or was reset");
+  fake::Hardware::readdress({.name = "a", .gids = {{"fe80::1"}}});
+  EXPECT_EQ(after({}), "its address has changed");
+}
+
 TEST(Prober, NicStampsLeaveOnlyTheNetworksTime) {
   fake::Device slow_clock = connectx("b", "192.0.2.2");
   slow_clock.clock_khz = 156'250;
@@ -97,13 +125,16 @@ TEST(Prober, NicStampsLeaveOnlyTheNetworksTime) {
 }
 
 TEST(Prober, FallsBackToSoftwareStampsAtEitherEnd) {
-  for (const size_t end : {0, 1}) {
+  for (const auto& [end, refusal] : {std::pair{0, &fake::Device::refuses_stamped_queues},
+                                     {1, &fake::Device::refuses_stamped_queues},
+                                     {0, &fake::Device::stamps_only_real_time}}) {
     std::vector devices{connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")};
-    devices[end].refuses_stamped_queues = true;
+    devices[end].*refusal = true;
     const fake::Hardware hardware(devices, perfect);
     const Observation sum = probe(20);
     EXPECT_EQ(sum.clock, Observation::Clock::software);
     EXPECT_EQ(sum.rtt_us.size(), sum.sent);
+    EXPECT_EQ(fake::Hardware::live_objects(), 0);
   }
 }
 
@@ -153,6 +184,27 @@ TEST(Prober, AddressesInfinibandByLidAndIpv6ByGid) {
   EXPECT_EQ(probe(20).lost, 0);
 }
 
+TEST(Prober, ReachesAnInfinibandPortThatRequiresGlobalRouting) {
+  for (const fake::Device& sender : {virtual_function("a", 9), infiniband("a", 7)}) {
+    const fake::Hardware hardware({sender, virtual_function("b", 9)}, perfect);
+    EXPECT_EQ(probe(20).lost, 0);
+  }
+  const fake::Hardware hardware({virtual_function("a", 9)}, perfect);
+  const DatagramPort port(find_ports({}).at(0));
+  EXPECT_THAT([&] { port.resolve({.lid = 7}, 0, {}); },
+              testing::ThrowsMessage<OsError>(HasSubstr("requires global routing")));
+}
+
+TEST(Prober, UsesAPartitionInWhichBothEndsAreFullMembers) {
+  std::vector devices{infiniband("a", 7), infiniband("b", 8), infiniband("c", 9)};
+  devices[0].pkeys = {0x7FFF, 0x8000, 0x8005, 0x8003, 0};
+  devices[1].pkeys = {0x7FFF, 0x8003, 0x8005, 0x0001};
+  devices[2].pkeys = {0x7FFF, 0x8000, 0};
+  const fake::Hardware hardware(devices, perfect);
+  EXPECT_EQ(probe(20).lost, 0);
+  EXPECT_THAT(find_ports({}).at(2).problem, HasSubstr("a full member of no partition"));
+}
+
 TEST(Prober, TellsWhichWayAProbeWasLost) {
   int out = 0;
   int back = 0;
@@ -183,6 +235,25 @@ TEST(Prober, AnswersNoOneWithoutItsKey) {
   const Observation sum = probe(1, {}, {.peer = {.key = 1}});
   EXPECT_EQ(sum.lost, sum.sent);
   EXPECT_EQ(replies, 0);
+}
+
+TEST(Load, ConnectsOverThePathAndInThePartitionOfItsProbes) {
+  fake::Device tenant = virtual_function("b", 9);
+  tenant.pkeys = {0x7FFF, 0x8003};
+  const fake::Hardware hardware({connectx("a", "192.0.2.1"), tenant}, perfect);
+  for (const uint16_t sport : {0xC000, 0xD234}) {
+    LoadConnection(find_ports({}).at(0))
+        .connect({.peer = {.ip = "192.0.2.2"}, .mtu = 2048, .sport = sport}, {.qpn = 5});
+    const ibv_qp_attr roce = fake::Hardware::last_connection().attributes;
+    EXPECT_NE(roce.ah_attr.grh.flow_label, 0) << "the driver would choose one";
+    EXPECT_EQ(ibv_flow_label_to_udp_sport(roce.ah_attr.grh.flow_label), sport);
+    EXPECT_EQ(roce.path_mtu, IBV_MTU_2048);
+  }
+  EXPECT_NE(fake::Hardware::last_access() & IBV_ACCESS_RELAXED_ORDERING, 0);
+
+  LoadConnection(find_ports({}).at(1))
+      .connect({.peer = {.ip = "fe80::2:c903:0:c", .lid = 9}, .mtu = 4096}, {.qpn = 5});
+  EXPECT_EQ(fake::Hardware::last_connection().pkey, 0x8003);
 }
 
 }  // namespace

@@ -18,7 +18,6 @@ enum EventType : uint8_t {
 };
 
 enum EventState : int {
-  kSendWaitsForGpu = 8,
   kSendWaitsForPeer = 20,  // told again and again, until the peer has room
   kSendWaitsForNetwork = 9,
 };

@@ -1,7 +1,5 @@
 // NCCL opens libibverbs itself and looks each verb up in that handle, which passes over preloaded
 // libraries. So the lookup is wrapped too.
-#include <cstring>
-
 #include <dlfcn.h>
 
 #include "verbs/sampler/library.hpp"
@@ -10,9 +8,8 @@ namespace graylink::sampler {
 namespace {
 
 [[gnu::noinline]] void* substitute(void* handle, const char* name, const char* version) {
-  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT || std::strcmp(version, kVerbsVersion) != 0)
-    return nullptr;
-  void* wrapper = wrapper_for(name);
+  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) return nullptr;
+  void* wrapper = wrapper_for(name, version);
   // The last lookup also leaves dlerror() as a successful one would.
   return wrapper != nullptr && adopt_library(handle) && real_dlvsym()(handle, name, version)
              ? wrapper

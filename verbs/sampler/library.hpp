@@ -16,7 +16,7 @@ bool adopt_library(void* handle);
 using VersionedLookup = void* (*)(void*, const char*, const char*);
 VersionedLookup real_dlvsym();
 
-// The sampler's function for a verb, or null.
-void* wrapper_for(const char* name);
+// The sampler's function for this version of a verb, or null.
+void* wrapper_for(const char* name, const char* version);
 
 }  // namespace graylink::sampler

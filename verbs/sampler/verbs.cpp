@@ -10,6 +10,8 @@
 namespace graylink::sampler {
 namespace {
 
+constexpr const char* kExtendedVersion = "IBVERBS_1.6";
+
 template <class Function>
 class Verb {
  public:
@@ -38,7 +40,7 @@ Verb<int(ibv_comp_channel*, ibv_cq**, void**)> real_get_cq_event("ibv_get_cq_eve
 Verb<int(ibv_qp*, ibv_qp_attr*, int, ibv_qp_init_attr*)> real_query_qp("ibv_query_qp");
 Verb<int(ibv_context*, uint8_t, int, ibv_gid*)> real_query_gid("ibv_query_gid");
 Verb<int(ibv_context*, uint8_t, ibv_port_attr*)> real_query_port("ibv_query_port");
-Verb<ibv_qp_ex*(ibv_qp*)> real_qp_to_qp_ex("ibv_qp_to_qp_ex", "IBVERBS_1.6");
+Verb<ibv_qp_ex*(ibv_qp*)> real_qp_to_qp_ex("ibv_qp_to_qp_ex", kExtendedVersion);
 
 // Entries are handed out in turn, so one that is freed rests for as long as it can. They are zero
 // until then, and cost no memory.
@@ -62,6 +64,11 @@ Pool<Device, 512> device_pool;
 Pool<Cq, 2 * size_t{kMaxSlots}> cq_pool;
 Pool<Qp, kMaxSlots> qp_pool;
 uint64_t serials = 0;
+
+// The QPs whose extended interface the program has asked for. The sampler may not ask by itself:
+// with a provider that has none, such as irdma, libibverbs answers from the provider's own fields,
+// and hooking would write over them.
+Index<ibv_qp_ex, 14> extended_qps;
 
 [[gnu::constructor]] void read_settings() {
   const KeepErrno keep;
@@ -134,7 +141,6 @@ void let_go(const ControlLock& /*held*/, ibv_qp* verbs_qp) {
 struct Connection {
   QpSlot identity{};
   bool signals_all = false;
-  ibv_qp_ex* extended = nullptr;
 };
 
 Connection connection_of(ibv_qp* qp, const ibv_qp_attr& change, int mask) {
@@ -150,7 +156,6 @@ Connection connection_of(ibv_qp* qp, const ibv_qp_attr& change, int mask) {
   ibv_qp_init_attr made{};
   if (auto* query = real_query_qp.get(); query && query(qp, &now, IBV_QP_PORT, &made) == 0)
     connection.signals_all = made.sq_sig_all != 0;
-  if (auto* extend = real_qp_to_qp_ex.get()) connection.extended = extend(qp);
   identity.port = now.port_num;
   if ((mask & IBV_QP_AV) == 0) return connection;
 
@@ -190,7 +195,7 @@ void take_up(const ControlLock& held, ibv_qp* verbs_qp, const Connection& connec
   qp->send_cq = send_cq;
   qp->always_flags = connection.signals_all ? IBV_SEND_SIGNALED : 0;
   qp->number_key = device->key_for(verbs_qp->qp_num);
-  qp->extended = connection.extended;
+  qp->extended = extended_qps.find(key_of(verbs_qp));
   qp->in_use = qps.insert(key_of(verbs_qp), qp);
   if (!qp->in_use) return;
   qps_by_number.erase(qp->number_key);
@@ -225,8 +230,28 @@ int modify_qp(ibv_qp* qp, ibv_qp_attr* change, int mask) {
   return result;
 }
 
+// Some programs call it for every post, so only the first call takes the lock.
+ibv_qp_ex* qp_to_qp_ex(ibv_qp* verbs_qp) {
+  auto* real = real_qp_to_qp_ex.get();
+  ibv_qp_ex* extended = real != nullptr ? real(verbs_qp) : nullptr;
+  if (extended == nullptr || extended_qps.find(key_of(verbs_qp)) != nullptr) return extended;
+  const KeepErrno keep;
+  const ControlLock lock;
+  if (extended_qps.find(key_of(verbs_qp)) != nullptr) return extended;
+  if (Qp* qp = qps.find(key_of(verbs_qp))) {
+    qp->extended = extended;
+    hook(*extended, *qp);
+  }
+  extended_qps.insert(key_of(verbs_qp), extended);
+  return extended;
+}
+
 int destroy_qp(ibv_qp* qp) {
-  let_go(ControlLock(), qp);
+  {
+    const ControlLock lock;
+    let_go(lock, qp);
+    extended_qps.erase(key_of(qp));
+  }
   auto* real = real_destroy_qp.get();
   return real != nullptr ? real(qp) : ENOSYS;
 }
@@ -260,7 +285,10 @@ int get_cq_event(ibv_comp_channel* channel, ibv_cq** verbs_cq, void** cq_context
 
 }  // namespace
 
-void* wrapper_for(const char* name) {
+void* wrapper_for(const char* name, const char* version) {
+  if (std::strcmp(version, kExtendedVersion) == 0 && std::strcmp(name, "ibv_qp_to_qp_ex") == 0)
+    return reinterpret_cast<void*>(qp_to_qp_ex);
+  if (std::strcmp(version, kVerbsVersion) != 0) return nullptr;
   const std::array<std::pair<const char*, void*>, 5> wrappers{{
       {"ibv_open_device", reinterpret_cast<void*>(open_device)},
       {"ibv_modify_qp", reinterpret_cast<void*>(modify_qp)},
@@ -284,6 +312,10 @@ ibv_context* ibv_open_device(ibv_device* device) {
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return graylink::sampler::modify_qp(qp, attr, attr_mask);
+}
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  return graylink::sampler::qp_to_qp_ex(qp);
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {

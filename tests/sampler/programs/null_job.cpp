@@ -1,4 +1,5 @@
 // Uses the null provider in the way that its argument names, and fails if a verb misbehaves.
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
@@ -42,6 +43,7 @@ ibv_qp* new_qp(ibv_cq* cq, int signals_all = 0) {
   errno = EXDEV;
   connect(qp, ibv_modify_qp);
   check(errno == EXDEV);
+  check(std::ranges::all_of(own_fields_of(qp), [](uint8_t it) { return it == kOwnField; }));
   return qp;
 }
 
@@ -124,14 +126,18 @@ void waits() {
   check(poll(cq) == 1);
 }
 
+// A program may ask for the interface before it connects the QP, or after.
+template <bool AsksFirst>
 void extended() {
   ibv_context* context = ibv_open_device(nullptr);
   ibv_cq_init_attr_ex cq_attributes{};
   ibv_cq_ex* cq = ibv_create_cq_ex(context, &cq_attributes);
   check(cq_attributes.wc_flags == 0);
   ibv_qp_init_attr_ex attributes{.send_cq = ibv_cq_ex_to_cq(cq)};
-  ibv_qp_ex* qp = ibv_qp_to_qp_ex(ibv_create_qp_ex(context, &attributes));
-  connect(&qp->qp_base, ibv_modify_qp);
+  ibv_qp* plain = ibv_create_qp_ex(context, &attributes);
+  if (!AsksFirst) connect(plain, ibv_modify_qp);
+  ibv_qp_ex* qp = ibv_qp_to_qp_ex(plain);
+  if (AsksFirst) connect(plain, ibv_modify_qp);
   const std::array<ibv_sge, 2> pieces{{{.length = 20}, {.length = 300}}};
   for (uint64_t i = 0; i < 10; ++i) {
     ibv_wr_start(qp);
@@ -254,12 +260,17 @@ void steady() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> uses{
-      {"habits", habits},     {"waits", waits},
-      {"extended", extended}, {"threads", threads},
-      {"forks", forks},       {"without-system-calls", without_system_calls},
-      {"too-many", too_many}, {"reuses-descriptors", reuses_descriptors},
-      {"dawdles", dawdles},   {"steady", steady}};
+  const std::map<std::string, void (*)()> uses{{"habits", habits},
+                                               {"waits", waits},
+                                               {"extended", extended<true>},
+                                               {"extended-late", extended<false>},
+                                               {"threads", threads},
+                                               {"forks", forks},
+                                               {"without-system-calls", without_system_calls},
+                                               {"too-many", too_many},
+                                               {"reuses-descriptors", reuses_descriptors},
+                                               {"dawdles", dawdles},
+                                               {"steady", steady}};
   check(argc == 2 && uses.contains(argv[1]));
   uses.find(argv[1])->second();
 }

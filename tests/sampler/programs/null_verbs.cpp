@@ -1,5 +1,6 @@
 #include "tests/sampler/programs/null_verbs.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <mutex>
@@ -26,7 +27,6 @@ struct Cq {
 
 struct Qp {
   ibv_qp_ex extended{};
-  bool is_extended = false;
   bool signals_all = false;
   std::array<ibv_send_wr, 16> built{};
   size_t building = 0;
@@ -112,7 +112,6 @@ ibv_qp* make_qp(ibv_cq* cq, int signals_all) {
 
 ibv_qp* create_qp_ex(ibv_context* /*context*/, ibv_qp_init_attr_ex* attributes) {
   Qp& qp = qp_of(make_qp(attributes->send_cq, attributes->sq_sig_all));
-  qp.is_extended = true;
   qp.extended.wr_start = [](ibv_qp_ex* it) { qp_of(it).building = 0; };
   qp.extended.wr_abort = qp.extended.wr_start;
   qp.extended.wr_rdma_write = [](ibv_qp_ex* it, uint32_t order, uint64_t) {
@@ -172,7 +171,9 @@ int ibv_destroy_cq(ibv_cq* cq) {
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* /*domain*/, ibv_qp_init_attr* attributes) {
-  return make_qp(attributes->send_cq, attributes->sq_sig_all);
+  ibv_qp* qp = make_qp(attributes->send_cq, attributes->sq_sig_all);
+  std::ranges::fill(own_fields_of(qp), kOwnField);
+  return qp;
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
@@ -190,8 +191,9 @@ int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* /*state*/, int /*mask*/, ibv_qp_init_a
   return 0;
 }
 
+// The real one looks for a flag behind the functions, where a plain QP may have anything.
 ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
-  return qp_of(qp).is_extended ? &qp_of(qp).extended : nullptr;
+  return &qp_of(qp).extended;
 }
 
 int ibv_query_gid(ibv_context* /*context*/, uint8_t /*port*/, int /*index*/, ibv_gid* gid) {

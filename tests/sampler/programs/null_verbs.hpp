@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include <infiniband/verbs.h>
 
@@ -10,6 +11,12 @@ namespace null_verbs {
 
 // What a request asks of it, in place of a remote key.
 enum Order : uint32_t { kComplete, kRefuse, kRunOutOfRetries, kAlsoReceive };
+
+// As irdma does, it keeps fields of its own where an extended QP has its functions.
+constexpr uint8_t kOwnField = 0xFF;
+inline std::span<uint8_t> own_fields_of(ibv_qp* plain) {
+  return {reinterpret_cast<uint8_t*>(plain + 1), sizeof(ibv_qp_ex) - sizeof(ibv_qp)};
+}
 
 // Connects a QP to the next address on loopback, and to a peer whose number is 100 higher.
 inline void connect(ibv_qp* qp, decltype(&ibv_modify_qp) modify_qp) {
