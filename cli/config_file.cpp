@@ -2,33 +2,22 @@
 
 #include <algorithm>
 
-#include <yaml-cpp/yaml.h>
-
 #include "base/input_file.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/yaml_file.hpp"
 
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMaxBytes = size_t{1} << 20;
 constexpr int kMaxDepth = 4;
 constexpr size_t kMaxSettings = 256;
-
-std::string read_text(const std::string& path) {
-  InputFile file(path);
-  std::string text(kMaxBytes + 1, '\0');
-  text.resize(file.sgetn(text.data(), static_cast<std::streamsize>(text.size())));
-  if (text.size() > kMaxBytes)
-    throw Error("{}: it is larger than 1 MiB; name a file of settings", path);
-  return text;
-}
 
 // NOLINTNEXTLINE(misc-no-recursion): it stops at kMaxDepth
 void add_settings(const YAML::Node& map, const std::string& prefix, int depth,
                   const std::string& path, std::vector<Setting>& settings) {
   for (const auto& entry : map) {
-    Setting setting{prefix + name_key(entry.first.Scalar()), {}, entry.first.Mark().line + 1};
+    Setting setting{prefix + name_key(entry.first.Scalar()), {}, line_of(entry.first)};
     std::ranges::replace(setting.key, '_', '-');
     const YAML::Node& value = entry.second;
     if (value.IsMap() && value.size() > 0 && depth < kMaxDepth) {
@@ -55,17 +44,15 @@ void add_settings(const YAML::Node& map, const std::string& prefix, int depth,
 }  // namespace
 
 std::vector<Setting> read_config_file(const std::string& path) {
-  std::vector<Setting> settings;
-  try {
-    const YAML::Node document = YAML::Load(read_text(path));
-    if (!document.IsMap() && !document.IsNull()) {
-      throw Error("{}: this is not a file of settings; write one `name: value` on each line", path);
-    }
-    add_settings(document, "", 1, path, settings);
-  } catch (const YAML::Exception& error) {
-    throw Error("{}:{}:{}: {}; correct the YAML", path, error.mark.line + 1, error.mark.column + 1,
-                printable(error.msg));
+  InputFile file(path);
+  LineReader lines(file, path);
+  const YAML::Node document =
+      read_yaml(lines, {.remedy = "correct the YAML, and indent it with spaces"});
+  if (!document.IsMap() && !document.IsNull()) {
+    throw Error("{}: this is not a file of settings; write one `name: value` on each line", path);
   }
+  std::vector<Setting> settings;
+  add_settings(document, "", 1, path, settings);
   return settings;
 }
 

@@ -10,7 +10,7 @@ namespace graylink::cli {
 struct Setting {
   std::string key;
   std::vector<std::string> values;
-  int line = 0;
+  size_t line = 0;
 };
 
 std::vector<Setting> read_config_file(const std::string& path);

@@ -48,6 +48,7 @@ add_library(graylink_core STATIC
   judge/tracker.cpp
   judge/witnesses.cpp
   line_reader.cpp
+  markup.cpp
   monitor.cpp
   naming.cpp
   placement.cpp
@@ -68,6 +69,8 @@ add_library(graylink_core STATIC
   topology/difference.cpp
   topology/document.cpp
   topology/dot.cpp
+  topology/dot_extent.cpp
+  topology/dot_writer.cpp
   topology/draft.cpp
   topology/fabric.cpp
   topology/files.cpp
@@ -86,7 +89,8 @@ add_library(graylink_core STATIC
   topology/yaml.cpp
   topology_json.cpp
   verdict.cpp
-  window.cpp)
+  window.cpp
+  yaml_file.cpp)
 target_link_libraries(graylink_core PUBLIC
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson

@@ -2,7 +2,7 @@
 #include "core/drift/record.hpp"
 #include "core/driver/driver_record.hpp"
 #include "core/jobs/job_record.hpp"
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/path_json.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -26,7 +26,7 @@ std::vector<double> times_at(const JsonValue& json, std::string_view key) {
   const auto value = json.find(key);
   std::vector<double> times;
   if (!value) return times;
-  for (const JsonValue& item : value->is_array() ? value->items() : std::vector{*value}) {
+  for (const JsonValue& item : one_or_more(*value)) {
     if (!item.is_null()) times.push_back(item.number(-kMaxMicroseconds, kMaxMicroseconds));
   }
   return times;

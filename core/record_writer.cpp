@@ -83,8 +83,7 @@ Json json_of(const TopologyRecord& record) {
 
 template <class T>
 Json json_of(const Boxed<T>& boxed) {
-  if constexpr (requires { subject_json(*boxed); }) return subject_json(*boxed);
-  return {};
+  return subject_json(*boxed);
 }
 
 Json json_of(const UnknownRecord& unknown) {

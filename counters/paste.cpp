@@ -4,6 +4,7 @@
 #include <ctime>
 #include <span>
 
+#include "core/markup.hpp"
 #include "core/text.hpp"
 #include "counters/words.hpp"
 
@@ -47,18 +48,7 @@ std::string interface_among(std::span<const std::string_view> arguments) {
 }  // namespace
 
 std::string cleaned(std::string_view line) {
-  std::string clean;
-  while (!line.empty()) {
-    if (line.starts_with("\x1b[")) {
-      line.remove_prefix(std::min(line.find_first_not_of("0123456789;?", 2), line.size() - 1) + 1);
-    } else if (line.starts_with("\xC2\xA0")) {
-      clean += ' ';
-      line.remove_prefix(2);
-    } else {
-      clean += line.front();
-      line.remove_prefix(1);
-    }
-  }
+  std::string clean = without_markup(line);
   return std::string(trim(clean.erase(0, clean.find_first_not_of("> \t"))));
 }
 

@@ -114,7 +114,7 @@ std::string as_regex(std::string_view text, bool has_wildcards) {
 std::string first_label(const JsonValue& labels, std::span<const char* const> names) {
   for (const char* name : names) {
     if (const auto value = labels.find(name); value && !value->text().empty())
-      return std::string(value->text().substr(0, kMaxNameBytes));
+      return std::string(trim(value->text().substr(0, kMaxNameBytes)));
   }
   return "";
 }
@@ -123,7 +123,8 @@ std::string first_label(const JsonValue& labels, std::span<const char* const> na
 std::string digits_after(std::string_view name, std::string_view mark) {
   const size_t at = name_key(name).find(mark);
   const std::string_view rest = at == std::string::npos ? "" : name.substr(at + mark.size());
-  return std::string(rest.substr(0, rest.find_first_not_of("0123456789")));
+  constexpr size_t kMostDigits = 20;
+  return std::string(rest.substr(0, std::min(rest.find_first_not_of("0123456789"), kMostDigits)));
 }
 
 struct PortSamples {
@@ -139,8 +140,7 @@ struct PortSamples {
   std::vector<Light> lanes(const std::string& way) {
     std::vector<Light> all;
     for (const double dbm : gauges[way + "_dbm"])
-      all.push_back(
-          {std::max(dbm, Light::kDarkDbm), gauge(way + "_low_dbm"), gauge(way + "_high_dbm")});
+      all.push_back({dbm, gauge(way + "_low_dbm"), gauge(way + "_high_dbm")});
     return all;
   }
 };
@@ -248,7 +248,10 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
     if (port.empty() || meaning.empty() || !value) continue;
     if (ports.size() > kMaxPorts) throw Error("it has over 4,096 ports; give the right port_label");
     if (std::ranges::count(kGauges, meaning) > 0) {
-      ports[port].gauges[meaning].push_back(*value);
+      // No light is beyond these, and a record that said so could not be read.
+      ports[port].gauges[meaning].push_back(
+          meaning.ends_with("_dbm") ? std::clamp(*value, Light::kDarkDbm, -Light::kDarkDbm)
+                                    : *value);
       continue;
     }
     std::string priority = first_label(labels, kPriorityLabels);

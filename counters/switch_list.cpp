@@ -1,24 +1,30 @@
 #include "counters/switch_list.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
 #include <sys/stat.h>
-#include <yaml-cpp/yaml.h>
 
 #include "base/input_file.hpp"
 #include "base/log.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/yaml_file.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {
 namespace {
 
-constexpr size_t kMaxBytes = size_t{4} << 20;
 constexpr size_t kMaxSwitches = 16'384;
 constexpr size_t kMaxMetrics = 256;
+constexpr size_t kMaxTextBytes = 8192;  // each switch has a copy of the defaults
+
+constexpr auto kKeys = std::to_array<std::string_view>({"defaults", "switches"});
+constexpr YamlFormat kFormat{.most_mib = 4,
+                             .keys = kKeys,
+                             .remedy = "indent with spaces, and put passwords in single quotes"};
 
 class ListReader {
  public:
@@ -55,7 +61,7 @@ class ListReader {
 
  private:
   [[noreturn]] void refuse(const YAML::Node& node, std::string_view problem) const {
-    throw Error("{}:{}: {}", name_, std::max(node.Mark().line, 0) + 1, problem);
+    throw Error("{}:{}: {}", name_, line_of(node), problem);
   }
 
   SwitchEntry entry_of(const YAML::Node& item, SwitchEntry entry) const {
@@ -140,6 +146,8 @@ class ListReader {
                "this key is unknown; give name, address, community, user, auth, auth_password, "
                "privacy, privacy_password, context, port_names, prometheus, token, switch_label, "
                "port_label, metrics, timeout_s or retries");
+      } else if (value.Scalar().size() > kMaxTextBytes) {
+        refuse(field.first, key + " is longer than 8 KiB; check that its quotes are closed");
       } else if (value.IsScalar()) {
         *texts.at(key) = value.Scalar();
       } else {
@@ -168,19 +176,8 @@ class ListReader {
 
 std::vector<SwitchEntry> read_switch_list(const std::string& path) {
   InputFile file(path);
-  std::string text(kMaxBytes + 1, '\0');
-  text.resize(file.sgetn(text.data(), static_cast<std::streamsize>(text.size())));
-  if (text.size() > kMaxBytes) {
-    throw Error("{}: it is longer than 4 MiB; check that this is the right file", file.name());
-  }
-  std::vector<SwitchEntry> entries;
-  try {
-    entries = ListReader(file.name()).read(YAML::Load(text));
-  } catch (const YAML::Exception& error) {
-    // After a colon, the message quotes the file.
-    throw Error("{}:{}: {}; mend the YAML, and put passwords in single quotes", file.name(),
-                error.mark.line + 1, error.msg.substr(0, error.msg.find(':')));
-  }
+  LineReader lines(file, file.name());
+  std::vector<SwitchEntry> entries = ListReader(file.name()).read(read_yaml(lines, kFormat));
   if (struct stat status{}; stat(path.c_str(), &status) == 0 && (status.st_mode & S_IROTH) != 0) {
     log::warn("{} holds secrets that every user can read; run chmod o-r on it", path);
   }

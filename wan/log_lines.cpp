@@ -13,8 +13,6 @@
 namespace graylink::wan {
 namespace {
 
-constexpr std::array kColumns{"id",   "user", "program", "workflow", "file", "server",
-                              "from", "to",   "bytes",   "start",    "end",  "seconds"};
 constexpr size_t kMaxLabelBytes = 4096;
 constexpr double kLatestTime = 1e11;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ namespace graylink::wan {
 class LogLines {
  public:
   static constexpr double kLongestTransferS = 7 * 86'400;
+  static constexpr std::array kColumns{"id",   "user", "program", "workflow", "file", "server",
+                                       "from", "to",   "bytes",   "start",    "end",  "seconds"};
 
   LogLines(const Sites& sites, const Service& service) : sites_(&sites), service_(&service) {}
 

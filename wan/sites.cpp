@@ -2,40 +2,39 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <sstream>
 
 #include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
 #include "base/input_file.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "core/topology/document.hpp"
+#include "core/yaml_file.hpp"
+#include "wan/log_lines.hpp"
 
 namespace graylink::wan {
 namespace {
 
-constexpr size_t kMaxBytes = size_t{1} << 20;
 constexpr size_t kMaxSites = 256;
-constexpr size_t kMaxSteps = 1'000'000;  // which aliases could otherwise multiply
 constexpr size_t kMaxProgramBytes = 15;  // that the kernel keeps
 
 using Node = YAML::Node;
 using Fields = std::map<std::string, Node>;
-using Keys = std::initializer_list<std::string_view>;
+using Keys = std::vector<std::string_view>;
 
-const Keys kSections{"sites",     "circuits", "routes", "switches", "services",
-                     "workflows", "budget",   "slot",   "rows",     "table_rows"};
-const Keys kColumns{"id",   "user", "program", "workflow", "file", "server",
-                    "from", "to",   "bytes",   "start",    "end",  "seconds"};
+constexpr auto kSections =
+    std::to_array<std::string_view>({"sites", "circuits", "routes", "switches", "services",
+                                     "workflows", "budget", "slot", "rows", "table_rows"});
 
 class SitesReader {
  public:
   explicit SitesReader(std::string path) : path_(std::move(path)) {}
 
   Sites read(const Node& root) && {
-    Fields top = fields(root, kSections);
+    Fields top = fields(root, {kSections.begin(), kSections.end()});
     if (entries(top["sites"]).empty() || top["sites"].size() > kMaxSites) {
       refuse(root, "it needs from 1 to 256 sites; write `sites: {chicago: [10.1.0.0/16]}`");
     }
@@ -56,11 +55,10 @@ class SitesReader {
 
  private:
   [[noreturn]] void refuse(const Node& node, std::string_view problem) const {
-    throw Error("{}:{}: {}", path_, std::max(node.Mark().line, 0) + 1, problem);
+    throw Error("{}:{}: {}", path_, line_of(node), problem);
   }
 
-  std::string text(const Node& node) {
-    if (++steps_ > kMaxSteps) refuse(node, "the aliases expand too far; write it without them");
+  std::string text(const Node& node) const {
     if (!node.IsNull() && !node.IsScalar()) refuse(node, "expected one value; put it in quotes");
     return std::string(trim(node.Scalar()));
   }
@@ -71,13 +69,13 @@ class SitesReader {
     return std::vector<Node>(node.IsNull() ? 0 : 1, node);
   }
 
-  std::vector<std::string> texts(const Node& node) {
+  std::vector<std::string> texts(const Node& node) const {
     std::vector<std::string> all;
     for (const Node& item : items(node)) all.push_back(text(item));
     return all;
   }
 
-  std::vector<std::pair<std::string, Node>> entries(const Node& node) {
+  std::vector<std::pair<std::string, Node>> entries(const Node& node) const {
     if (!node.IsNull() && !node.IsMap()) refuse(node, "expected names; write `NAME: VALUE`");
     std::vector<std::pair<std::string, Node>> all;
     std::set<std::string> seen;
@@ -91,12 +89,12 @@ class SitesReader {
     return all;
   }
 
-  Fields fields(const Node& node, Keys known) {
+  Fields fields(const Node& node, const Keys& known) const {
     Fields all;
     for (const auto& [name, value] : entries(node)) {
       std::string key = lower(name);
       std::ranges::replace(key, '-', '_');
-      if (!is_one_of(key, known)) {
+      if (std::ranges::count(known, key) == 0) {
         refuse(value, fmt::format("{} is unknown; give {}", quote(name), fmt::join(known, ", ")));
       }
       all.emplace(key, value);
@@ -105,7 +103,7 @@ class SitesReader {
   }
 
   template <class T>
-  void take(const Node& node, T& value, double least, double most) {
+  void take(const Node& node, T& value, double least, double most) const {
     if (node.IsNull()) return;
     std::string digits = text(node);
     const bool is_percent = digits.ends_with('%');
@@ -120,7 +118,7 @@ class SitesReader {
     value = static_cast<T>(number);
   }
 
-  void take_seconds(const Node& node, int64_t& seconds, int64_t most = 86'400) {
+  void take_seconds(const Node& node, int64_t& seconds, int64_t most = 86'400) const {
     if (node.IsNull()) return;
     absl::Duration time;
     const bool parsed = absl::ParseDuration(lower(text(node)), &time);
@@ -131,7 +129,7 @@ class SitesReader {
     }
   }
 
-  double rate(const Node& node) {
+  double rate(const Node& node) const {
     const std::string spelled = lower(text(node));
     const size_t unit = std::min(spelled.find_first_not_of("0123456789. "), spelled.size());
     const size_t power = std::string_view("kmgt").find(spelled[unit]);
@@ -144,12 +142,12 @@ class SitesReader {
     return number * std::pow(1000, power + 1);
   }
 
-  std::string file_at(const Node& node) {
+  std::string file_at(const Node& node) const {
     if (node.IsNull()) return "";
     return std::filesystem::path(path_).parent_path() / text(node);
   }
 
-  SitePair ends(const Node& node, const Node& parent) {
+  SitePair ends(const Node& node, const Node& parent) const {
     const std::vector<std::string> names = texts(node);
     if (names.size() != 2) refuse(parent, "it needs two sites; write `between: [A, B]`");
     SitePair pair{sites_.site_called(names[0]), sites_.site_called(names[1])};
@@ -247,13 +245,13 @@ class SitesReader {
       take(item, port, 1, 65'535);
       service.ports.insert(port);
     }
-    for (const auto& [key, it] : fields(given["columns"], kColumns))
-      service.columns[key] = text(it);
-    for (const auto& [key, it] : fields(given["fixed"], kColumns)) service.fixed[key] = text(it);
+    const Keys columns(LogLines::kColumns.begin(), LogLines::kColumns.end());
+    for (const auto& [key, it] : fields(given["columns"], columns)) service.columns[key] = text(it);
+    for (const auto& [key, it] : fields(given["fixed"], columns)) service.fixed[key] = text(it);
     sites_.services.push_back(std::move(service));
   }
 
-  BudgetRules budget(const Node& node) {
+  BudgetRules budget(const Node& node) const {
     Fields given = fields(
         node, {"act", "command", "webhook", "saturated", "after", "hold", "longest_hold",
                "cool_down", "least_coverage", "least_share", "exempt_users", "exempt_workflows"});
@@ -279,21 +277,12 @@ class SitesReader {
 
   std::string path_;
   Sites sites_;
-  size_t steps_ = 0;
 };
 
-// With what a paste puts around it blank: a title above, and a prompt below.
-std::string without_paste(std::string_view rest) {
-  std::string text;
-  for (bool started = false; !rest.empty(); text += '\n') {
-    const std::string_view line = take_until(rest, "\n");
-    std::string_view content = trim(line);
-    if (!line.starts_with(' ') && is_paste_trailer(content)) continue;
-    started = started || content.starts_with('{') || content.starts_with('"') ||
-              content.ends_with(':') || is_one_of(lower(trim(take_until(content, ":"))), kSections);
-    if (started) text += line;
-  }
-  return text;
+Sites sites_in(LineReader& lines) {
+  const YamlFormat format{.keys = kSections,
+                          .remedy = "indent with spaces, and put IPv6 networks in quotes"};
+  return SitesReader(lines.name()).read(read_yaml(lines, format));
 }
 
 }  // namespace
@@ -315,27 +304,15 @@ std::string Sites::site_called(std::string_view name_or_address) const {
 }
 
 Sites parse_sites(const std::string& text, const std::string& path) {
-  if (text.size() > kMaxBytes) {
-    throw Error("{}: it is longer than 1 MiB; check that this is the sites file", path);
-  }
-  try {
-    return SitesReader(path).read(YAML::Load(without_paste(text)));
-  } catch (const YAML::Exception& error) {
-    throw Error("{}:{}: bad YAML ({}); indent with spaces, and put IPv6 networks in quotes", path,
-                error.mark.line + 1, printable(error.msg));
-  }
+  std::stringbuf bytes(text);
+  LineReader lines(bytes, path);
+  return sites_in(lines);
 }
 
 Sites read_sites(const std::string& path) {
   InputFile file(path);
-  LineReader lines(file, file.name());
-  std::string text;
-  while (text.size() <= kMaxBytes) {
-    const std::optional<std::string_view> line = lines.next_with_blanks();
-    if (!line) break;
-    text.append(*line) += '\n';
-  }
-  return parse_sites(text, path);
+  LineReader lines(file, path);
+  return sites_in(lines);
 }
 
 }  // namespace graylink::wan

@@ -1,6 +1,6 @@
 #include "core/circuits/circuit_record.hpp"
 
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/json_writer.hpp"
 #include "core/record_json.hpp"
 
@@ -16,14 +16,6 @@ std::string text_at(const JsonValue& json, std::string_view key) {
   return std::string(value ? value->text().substr(0, kMaxTextBytes) : "");
 }
 
-void each_at(const JsonValue& json, std::string_view key, size_t most, const auto& visit) {
-  const auto list = json.find(key);
-  if (!list) return;
-  const std::vector<JsonValue> items = list->items();
-  if (items.size() > most) list->refuse(fmt::format("give at most {}", most));
-  for (const JsonValue& item : items) visit(item);
-}
-
 }  // namespace
 
 CircuitRecord read_circuit_record(const JsonValue& json) {
@@ -35,7 +27,7 @@ CircuitRecord read_circuit_record(const JsonValue& json) {
   record.to = json.at("to").name();
   record.utilisation = json.number_at("utilisation", 0, 1e12);
   record.reverse_utilisation = json.number_at("reverse_utilisation", 0, 1e12);
-  each_at(json, "paths", CircuitRecord::kMaxPaths, [&](const JsonValue& item) {
+  for_each_at(json, "paths", CircuitRecord::kMaxPaths, [&](const JsonValue& item) {
     CircuitRecord::Path& path = record.paths.emplace_back();
     path.src = item.at("src").name();
     path.dst = item.at("dst").name();
@@ -43,10 +35,9 @@ CircuitRecord read_circuit_record(const JsonValue& json) {
     path.resent = item.whole_at("resent", kMaxSegments).value_or(0);
     path.rtt_us = item.number_at("rtt_us", 0, kMaxMicroseconds).value_or(0);
     path.least_rtt_us = item.number_at("least_rtt_us", 0, kMaxMicroseconds).value_or(path.rtt_us);
-    const auto transit = item.find("transit");
-    path.transit = transit && transit->boolean();
+    path.transit = flag_at(item, "transit");
   });
-  each_at(json, "fillers", CircuitRecord::kMaxFillers, [&](const JsonValue& item) {
+  for_each_at(json, "fillers", CircuitRecord::kMaxFillers, [&](const JsonValue& item) {
     CircuitRecord::Filler& filler = record.fillers.emplace_back();
     filler.user = text_at(item, "user");
     filler.program = text_at(item, "program");

@@ -2,7 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/json_writer.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -12,20 +12,6 @@ namespace drift {
 namespace {
 
 constexpr double kMaxGbps = 1e6;
-
-bool flag_at(const JsonValue& json, std::string_view key) {
-  const auto flag = json.find(key);
-  return flag && flag->boolean();
-}
-
-template <class Visit>
-void for_each_at(const JsonValue& json, std::string_view key, size_t most, Visit visit) {
-  const auto list = json.find(key);
-  if (!list) return;
-  const std::vector<JsonValue> items = list->items();
-  if (items.size() > most) list->refuse(fmt::format("give at most {}", format_count(most)));
-  for (const JsonValue& item : items) visit(item);
-}
 
 Settings read_settings(const JsonValue& json) {
   Settings settings;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/json_writer.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -79,14 +79,6 @@ struct FieldReader {
   }
 };
 
-void each_item(const JsonValue& json, std::string_view key, auto visit) {
-  const auto list = json.find(key);
-  if (!list) return;
-  const std::vector<JsonValue> items = list->items();
-  if (items.size() > kMaxListItems) list->refuse(fmt::format("give at most {}", kMaxListItems));
-  for (const JsonValue& item : items) visit(item);
-}
-
 // Vendors list their syndromes in hexadecimal.
 uint32_t read_syndrome(const JsonValue& value) {
   const std::string text = value.name();
@@ -146,16 +138,18 @@ std::optional<DriverRecord> read_driver_record(const JsonValue& json) {
 
   DriverRecord record{.event = *event};
   each_field(record, FieldReader{json});
+  if (kind != kRecordKind && record.application.empty()) return std::nullopt;
   record.blame = named<DriverRecord::Blame>(kBlames, json.name_at("blame")).value_or(record.blame);
   if (kind != kRecordKind) record.kind = kind;
-  if (const auto flag = json.find("informational")) record.informational = flag->boolean();
+  record.informational = flag_at(json, "informational");
   if (const auto firmware = json.find("firmware")) {
     record.firmware = {firmware->whole_at<uint32_t>("opcode").value_or(0),
                        firmware->whole_at<uint32_t>("status").value_or(0),
                        read_syndrome(firmware->at("syndrome"))};
   }
-  each_item(json, "stack", [&](const JsonValue& it) { record.stack.push_back(bounded_text(it)); });
-  each_item(json, "recent", [&](const JsonValue& it) {
+  for_each_at(json, "stack", kMaxListItems,
+              [&](const JsonValue& it) { record.stack.push_back(bounded_text(it)); });
+  for_each_at(json, "recent", kMaxListItems, [&](const JsonValue& it) {
     DriverRecord::EarlierCall& call = record.recent.emplace_back();
     call.verb = it.at("verb").name();
     call.error = it.name_at("errno");

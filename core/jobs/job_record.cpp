@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/json_writer.hpp"
 #include "core/path_json.hpp"
 #include "core/record_json.hpp"
@@ -15,11 +15,6 @@ constexpr uint32_t kMaxQpn = 0xFFFFFF;
 constexpr size_t kMaxStatuses = 32;
 constexpr double kMaxMicroseconds = 1e15;
 
-bool flag_at(const JsonValue& json, std::string_view key) {
-  const auto value = json.find(key);
-  return value && value->boolean();
-}
-
 double microseconds_at(const JsonValue& json, std::string_view key) {
   return json.number_at(key, 0, kMaxMicroseconds).value_or(0);
 }
@@ -29,8 +24,7 @@ std::vector<double> numbers_at(const JsonValue& json, std::string_view key, doub
   const auto value = json.find(key);
   std::vector<double> numbers;
   if (!value) return numbers;
-  for (const JsonValue& item : value->is_array() ? value->items() : std::vector{*value})
-    numbers.push_back(item.number(0, most));
+  for (const JsonValue& item : one_or_more(*value)) numbers.push_back(item.number(0, most));
   return numbers;
 }
 

@@ -17,6 +17,16 @@ using Row = std::vector<std::string>;
 constexpr std::string_view kDelimiters = ",;\t| ";
 constexpr size_t kMaxHeaderBytes = 8192;
 
+// A formula that failed leaves #REF! or the like in its cell.
+bool is_sheet_error(std::string_view text) {
+  return is_one_of(lower(take_until(text, kDelimiters)),
+                   {"#n/a", "#ref!", "#div/0!", "#value!", "#name?", "#num!", "#null!"});
+}
+
+bool is_comment(std::string_view line) {
+  return line.starts_with('#') && !is_sheet_error(line);
+}
+
 // Takes a quoted cell, in which a quotation mark is doubled. Fails if it is never closed.
 bool take_quoted(std::string_view& text, std::string& cell) {
   while (text.starts_with('"')) {
@@ -262,7 +272,7 @@ class ListReader {
     layout_ = std::move(*layout);
     while (!text.empty()) {
       const std::string_view before = text;
-      if (std::string_view line = text; trim(take_until(line, "\n")).starts_with('#')) {
+      if (std::string_view line = text; is_comment(trim(take_until(line, "\n")))) {
         text = line;
       } else if (const auto row = take_row(text, layout_.delimiter)) {
         read_row(*row);
@@ -285,7 +295,8 @@ class ListReader {
     if (column == side.columns.end() || column->second >= row.size()) return {};
     const std::string& text = row[column->second];
     const bool is_blank = text.find_first_not_of("-:") == std::string::npos ||
-                          is_one_of(lower(text), {"n/a", "#n/a", "na", "null", "none"});
+                          is_one_of(lower(text), {"n/a", "na", "null", "none"}) ||
+                          is_sheet_error(text);
     return is_blank ? std::string_view() : text;
   }
 

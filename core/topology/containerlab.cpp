@@ -24,13 +24,13 @@ class LabReader {
       const std::string name = entry.first.Scalar();
       declared_.insert(name_key(name));
       const auto device =
-          builder_.device(Yaml::line_of(entry.first), name, switchness(topology, entry.second));
+          builder_.device(line_of(entry.first), name, switchness(topology, entry.second));
       assigned_.resize(builder_.cabling.devices.size());
       read_addresses(yaml_.child(entry.second, "exec"), assigned_[device]);
     }
     const YAML::Node links = yaml_.child(topology, "links");
     if (!links.IsSequence() && !links.IsNull()) {
-      document_.refuse(Yaml::line_of(links), "links is not a list; start each link with a dash");
+      document_.refuse(line_of(links), "links is not a list; start each link with a dash");
     }
     for (const YAML::Node& link : links) read_link(link);
     return std::move(builder_.cabling);
@@ -102,7 +102,7 @@ class LabReader {
   }
 
   void read_link(const YAML::Node& link) {
-    const size_t line = Yaml::line_of(link);
+    const size_t line = line_of(link);
     if (!yaml_.child(link, "endpoint").IsNull())
       return;  // to the machine that runs the lab, or beyond
     const YAML::Node endpoints = yaml_.child(link, "endpoints");

@@ -1,6 +1,4 @@
 // Graphviz graphs, as Cumulus's Prescriptive Topology Manager and NVIDIA Air use them.
-#include "core/topology/dot.hpp"
-
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -10,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "core/topology/builder.hpp"
+#include "core/topology/dot_extent.hpp"
 #include "core/topology/formats.hpp"
 #include "core/topology/names.hpp"
 
@@ -24,28 +23,6 @@ std::string unescaped(std::string_view text) {
     out += text[i];
   }
   return out;
-}
-
-std::string in_quotes(std::string_view text) {
-  std::string out = "\"";
-  for (const char c : printable(text)) {
-    if (c == '"' || c == '\\') out += '\\';
-    out += c;
-  }
-  return out + '"';
-}
-
-// {a b} -- {c d} is four cables, so a small file can ask cgraph for billions.
-void check_growth(const Document& document, std::string_view text) {
-  constexpr size_t kMostBytes = 4096;
-  for (Scanner scanner(text); text.size() > kMostBytes && scanner.skip_past("}");) {
-    if ((scanner.skip("--") || scanner.skip("->")) &&
-        (scanner.skip("{") || scanner.skip("subgraph"))) {
-      document.refuse(0, fmt::format("an edge joins two groups of nodes in a graph of over {} "
-                                     "bytes; write one line for each cable",
-                                     format_count(kMostBytes)));
-    }
-  }
 }
 
 // The text from the graph's first line, with the lines above it blank to keep their numbers.
@@ -67,8 +44,7 @@ std::string graph_text(const Document& document) {
 using Graph = std::unique_ptr<Agraph_t, decltype(&agclose)>;
 
 Graph parse(const Document& document) {
-  const std::string text = graph_text(document);
-  check_growth(document, text);
+  const std::string text(checked_graph(document, graph_text(document)));
   static std::string complaints;  // cgraph's callback takes no context
   complaints.clear();
   agseterrf([](char* message) {
@@ -183,16 +159,6 @@ class DotReader {
   std::map<Agnode_t*, Cabling::End> ends_;
 };
 
-// " [a="1" b="2"]", without the empty ones.
-std::string attributes(std::initializer_list<std::pair<std::string_view, std::string>> pairs) {
-  std::string out;
-  for (const auto& [key, value] : pairs) {
-    if (!value.empty())
-      out += fmt::format("{}{}={}", out.empty() ? " [" : " ", key, in_quotes(value));
-  }
-  return out.empty() ? out : out + "]";
-}
-
 }  // namespace
 
 bool is_dot_line(std::string_view line) {
@@ -210,39 +176,6 @@ Cabling read_dot(const Document& document) {
   static std::mutex cgraph;  // its parser is global
   const std::scoped_lock lock(cgraph);
   return DotReader(document).read();
-}
-
-std::string to_dot(const Topology& topology) {
-  std::string out = "graph fabric {\n";
-  for (const Node& node : topology.nodes()) {
-    std::string addresses;
-    for (const std::string& address : node.addresses) {
-      addresses += (addresses.empty() ? "" : " ") + address;
-    }
-    out += fmt::format("  {}{}\n", in_quotes(node.name),
-                       attributes({{"function", node.is_nic() ? "nic" : "switch"},
-                                   {"host", node.host},
-                                   {"guid", node.guid},
-                                   {"addresses", addresses},
-                                   {"shape", node.is_nic() ? "" : "box"}}));
-  }
-  const auto end = [&](const Port& port) {
-    return in_quotes(topology.node(port.node).name) +
-           (port.name.empty() ? "" : ":" + in_quotes(port.name));
-  };
-  const auto rate = [](float gbps) { return gbps > 0 ? fmt::format("{}", gbps) : ""; };
-  for (LinkId link = 0; link < topology.link_count(); link += 2) {
-    const Port& a = topology.from(link);
-    const Port& b = topology.to(link);
-    const bool slow = a.rate_gbps > 0 && a.rate_gbps < a.possible_gbps;
-    out += fmt::format("  {} -- {}{}\n", end(a), end(b),
-                       attributes({{"a_ip", a.address},
-                                   {"b_ip", b.address},
-                                   {"rate_gbps", rate(a.rate_gbps)},
-                                   {"possible_gbps", rate(a.possible_gbps)},
-                                   {"color", slow ? "red" : ""}}));
-  }
-  return out + "}\n";
 }
 
 }  // namespace graylink

@@ -254,7 +254,13 @@ MergedTopology Draft::finish() && {
   MergedTopology merged{.differences = std::move(differences)};
   std::vector<NodeId> ids;
   ids.reserve(vertices.size());
-  for (const Vertex& vertex : vertices) ids.push_back(merged.topology.add_node(vertex.node));
+  for (const Vertex& vertex : vertices) {
+    try {
+      ids.push_back(merged.topology.add_node(vertex.node));
+    } catch (const Error& error) {
+      throw Error("{}: {}", files[vertex.file].file, error.what());
+    }
+  }
   for (const Cable& cable : cables) {
     const auto port = [&](const End& end) {
       return Port{ids[end.vertex], end.port, end.address, cable.rate_gbps, cable.possible_gbps};

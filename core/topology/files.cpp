@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/markup.hpp"
 #include "core/text.hpp"
 #include "core/topology/fabric.hpp"
 #include "core/topology/formats.hpp"
@@ -40,8 +41,11 @@ size_t first_record_key(std::string_view line) {
   return first_key(line, {"kind", "src", "dst"});
 }
 
+// A recording's topology has a kind, which may come after its lists. So has a difference.
 bool is_native_line(std::string_view line) {
-  return first_key(line, {"hosts", "switches", "links"}) < first_record_key(line);
+  if (first_key(line, {"hosts", "switches", "links"}) >= first_record_key(line)) return false;
+  Scanner kind(line.substr(std::min(first_key(line, {"kind"}), line.size())));
+  return !kind.skip_past(":") || !kind.skip(R"("topology")");
 }
 
 bool is_record_line(std::string_view line) {
@@ -97,8 +101,9 @@ constexpr Format kIbstat{"the output of ibstat or ibstatus", is_ibstat_line};
 // read like one, so a cable list is what no other format claims.
 const Format* recognise(const Document& document) {
   const Format* weak = nullptr;
-  for (std::string_view rest = std::string_view(document.text).substr(0, kMaxTitleBytes);
-       !rest.empty();) {
+  const std::string head =
+      without_markup(std::string_view(document.text).substr(0, kMaxTitleBytes));
+  for (std::string_view rest = head; !rest.empty();) {
     const std::string_view line = trim(take_until(rest, "\n"));
     if (line.empty() || line.starts_with('#') || line.starts_with("//")) continue;
     for (const Format* format :
@@ -165,6 +170,8 @@ void TopologyFiles::add(LineReader& lines, const std::string& host) {
   Document document = Document::read(lines);
   const Format* format = recognise(document);
   if (format == nullptr && trim(document.text).starts_with('{')) format = &kNative;
+  // A native file's names stay as they are, to match those in observations.
+  if (format != &kNative) document.text = without_markup(document.text);
   if (format == nullptr && is_bare_cable_list(document)) format = &kCableList;
   if (format == nullptr) refuse_unknown(document);
   if (!host.empty() && format != &kLldp) {

@@ -11,21 +11,6 @@ namespace {
 
 using drift::Routes;
 
-// A line without a terminal's colours and a web page's non-breaking spaces.
-std::string plain(std::string_view line) {
-  std::string text;
-  while (!line.empty()) {
-    if (line.starts_with("\x1b[")) {
-      take_until(line, "m");
-      continue;
-    }
-    const bool is_space = line.starts_with("\u00a0");
-    text += is_space ? ' ' : line.front();
-    line.remove_prefix(is_space ? 2 : 1);
-  }
-  return text;
-}
-
 // 0x0005 001 : (Channel Adapter portguid 0x0000000000100003: 'gpu2 mlx5_0')
 // With -n it ends after the port. Only the first table to name a LID keeps whose it is.
 bool take_entry(std::string_view line, Routes& table, std::set<unsigned>& named) {
@@ -52,15 +37,14 @@ bool take_entry(std::string_view line, Routes& table, std::set<unsigned>& named)
 }  // namespace
 
 bool is_forwarding_line(std::string_view line) {
-  return Scanner(plain(line.substr(0, 64))).skip("Unicast lids [");
+  return Scanner(line).skip("Unicast lids [");
 }
 
 std::vector<Routes> read_forwarding_tables(const Document& document) {
   std::vector<Routes> tables;
   std::set<unsigned> named;
   bool is_unicast = false;
-  document.for_each_line([&](std::string_view raw, size_t number) {
-    const std::string line = plain(raw);
+  document.for_each_line([&](std::string_view line, size_t number) {
     bool understood = true;
     if (Scanner scanner(line); is_forwarding_line(line)) {
       if (tables.size() == DriftLog::kMaxTables) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/json_reader.hpp"
+#include "core/json_fields.hpp"
 #include "core/topology/builder.hpp"
 #include "core/topology/formats.hpp"
 #include "core/topology/names.hpp"
@@ -61,8 +61,7 @@ template <class Visit>
 void for_each(const JsonValue& object, std::string_view key, Visit visit) {
   const auto value = object.is_object() ? object.find(key) : std::nullopt;
   if (!value) return;
-  for (const JsonValue& item : value->is_array() ? value->items() : std::vector{*value})
-    visit(item);
+  for (const JsonValue& item : one_or_more(*value)) visit(item);
 }
 
 std::string text_of(const JsonValue& value) {
@@ -97,8 +96,7 @@ void read_chassis(const JsonValue& parent, Chassis& chassis) {
     chassis.id = text_at(body, "id");
     for_each(body, "mgmt-ip", [&](const JsonValue& ip) { chassis.add_address(text_of(ip)); });
     for_each(body, "capability", [&](const JsonValue& capability) {
-      const auto enabled = capability.find("enabled");
-      if (enabled && enabled->boolean()) chassis.add_capability(text_at(capability, "type"));
+      if (flag_at(capability, "enabled")) chassis.add_capability(text_at(capability, "type"));
     });
   });
 }

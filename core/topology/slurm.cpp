@@ -148,7 +148,7 @@ std::vector<Entry> yaml_entries(const Document& document) {
     best = rank;
     entries.clear();
     for (const YAML::Node& item : list) {
-      entries.push_back({.line = Yaml::line_of(item),
+      entries.push_back({.line = line_of(item),
                          .name = yaml.text_at(item, is_tree ? "switch" : "block"),
                          .is_block = !is_tree,
                          .nodes = yaml.text_at(item, "nodes"),

@@ -3,14 +3,12 @@
 #include <string>
 #include <string_view>
 
-#include <yaml-cpp/yaml.h>
-
 #include "core/topology/document.hpp"
+#include "core/yaml_file.hpp"
 
 namespace graylink {
 
-// A parsed YAML file. An alias shares its anchor's node and is never copied, so only walking it
-// costs anything, and the walk is bounded.
+// A topology in YAML. Each lookup walks a map and those merged into it, and their sum is bounded.
 class Yaml {
  public:
   explicit Yaml(const Document& document);
@@ -23,8 +21,6 @@ class Yaml {
   // Empty for what is not a scalar.
   std::string text(const YAML::Node& node);
   std::string text_at(const YAML::Node& map, std::string_view key) { return text(child(map, key)); }
-
-  static size_t line_of(const YAML::Node& node) { return node.Mark().line + 1; }
 
  private:
   void spend(const YAML::Node& node, size_t cost);

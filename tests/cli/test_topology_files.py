@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import random
 import re
 import subprocess
 from pathlib import Path
@@ -171,6 +170,8 @@ def test_a_format_is_read_however_it_was_saved(name):
     clean = read(stdin=text)
     assert cables(clean) == expected
     for saved in ["\ufeff" + text.replace("\n", "\r\n").rstrip(), text.encode("utf-16"),
+                  "".join(f"\x1b[1m{line}\x1b[0m\n" for line in text.splitlines()),
+                  text.replace(" ", "\u00a0"),
                   gzip.compress(f"Cabling, hall 2\n\n$ cat file\n{text}\n$ ".encode())]:
         assert read(stdin=saved) == clean
 
@@ -188,6 +189,7 @@ def test_a_format_is_read_however_it_was_saved(name):
     "node1,port1,node2,port2\ngpu1,eth0,leaf1,swp1",
     "| From | To |\n|---|---|\n| gpu1/eth0 | leaf1:swp1 |",
     "gpu1,eth0,leaf1,swp1",
+    "length,a,a_port,b,b_port\n#DIV/0!,gpu1,eth0,leaf1,swp1\n1,#REF!,eth0,leaf1,swp2\n# 2,x,1,y,1",
 ])
 def test_cable_lists_have_many_headers(text):
     assert cables(read(stdin=text)) == ["gpu1/eth0 leaf1:swp1"]
@@ -209,6 +211,25 @@ def test_lldp_takes_its_host_from_the_argument_or_the_file_name(tmp_path):
     assert names(read(f"gpu9={path}"), "hosts") == {"gpu9"}
 
 
+def test_what_follows_one_graph_does_not_reach_the_next(tmp_path):
+    (tmp_path / "a.dot").write_text("graph { gpu1:eth0 -- leaf1:swp1 } root@gpu1:~#")
+    (tmp_path / "b.dot").write_text("graph { gpu2:eth0 -- leaf1:swp2 }")
+    assert names(read(tmp_path / "a.dot", tmp_path / "b.dot"), "hosts") == {"gpu1", "gpu2"}
+
+
+def test_groups_in_a_graph_may_be_joined():
+    leaves = " ".join(f"leaf{i}" for i in range(600))
+    assert len(read(stdin="graph { {%s} -- {spine1 spine2} }" % leaves)["links"]) == 1200
+
+
+def test_a_recording_may_start_with_a_topology_whose_keys_are_sorted():
+    topology = read(stdin=SAMPLES["csv"][0])
+    lines = [json.dumps(record, sort_keys=True) for record in [
+        topology | {"kind": "topology"}, {"kind": "absent", "name": "gpu1"}]]
+    status, out, err = run("diagnose", "-", stdin="\n".join(lines))
+    assert status == 1 and "gpu1" in out, err
+
+
 def test_awkward_names_survive_both_outputs():
     odd = 'a "b" \\ -- {c}: é\\'
     native = {"hosts": [{"name": odd, "nics": [{"name": "n", "ip": "10.0.0.1"}]}],
@@ -219,6 +240,7 @@ def test_awkward_names_survive_both_outputs():
     assert read(stdin=run("topology", "--dot", "-", stdin=json.dumps(native))[1]) == native
 
 
+NODES = " ".join(f"n{i}" for i in range(1100))
 ALIAS_BOMB = "a0: &a0 {k: v}\n" + "".join(
     f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 12))
 
@@ -236,7 +258,14 @@ ALIAS_BOMB = "a0: &a0 {k: v}\n" + "".join(
     ('1 1[  ] ==( 4X 2.5 Gbps Active/ LinkUp)==> 2 1[  ] "x" ( )', "below its node"),
     ("title\ngraph g {\n a -- b\n a -- -- c\n}", ":4: bad dot syntax"),
     ("graph g { a; b }", "holds no links"),
-    ("graph { {" + " ".join(f"n{i}" for i in range(999)) + "} -- {a b} }", "two groups of nodes"),
+    ("graph {\n{%s} -- {%s} }" % (NODES, NODES), ":2: .* two groups of nodes"),
+    ("graph { {%s} /**/ -- {%s} }" % (NODES, NODES), "two groups of nodes"),
+    ("graph { %s -- %s }" % (NODES.replace(" ", ","), NODES.replace(" ", ",")), "two groups of"),
+    ("graph { subgraph s {%s}" % NODES[:2000] + " -- subgraph s {}" * 9 + "}", "two groups of"),
+    ("graph " + "{" * 99 + "a -- b" + "}" * 99, "nest over 16 deep"),
+    ("graph { a -- b [%s] }" % NODES.replace(" ", "=1 "), "over 256 kinds of attribute"),
+    ('graph {\n a -- b [label="x]\n}', ":2: bad dot syntax: a string"),
+    ("a,a_port,a_role,b,b_port\nx/e1,,switch,y,e1\nx,e1,host,z,e1", "both a NIC and a switch"),
     (ALIAS_BOMB + "topology:\n  nodes: {x: *a11}", "aliases expand too far"),
     ("topology:\n  nodes: " + "[" * 9999, "nests too deeply"),
     ("topology:\n  nodes: {a: }\n  links:\n  - endpoints: [a:e1, b:e1]", ':4: .* ends at "b"'),
@@ -249,19 +278,6 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(text, message):
     status, out, err = run("topology", "-", stdin=text)
     assert (status, out) == (2, "")
     assert re.search(message, err) and "standard input" in err
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_a_damaged_file_is_refused_or_read_but_never_crashes(name):
-    chance = random.Random(name)
-    for _ in range(3):
-        text = list(SAMPLES[name][0])
-        for _ in range(3):
-            at = chance.randrange(len(text))
-            text[at:at + chance.randrange(9)] = chance.choice(["", *'[]{}",:=\n\\0'])
-        status, out, err = run("topology", "-", stdin="".join(text))
-        assert status == 0 or (status == 2 and "standard input" in err), err
-        assert status == 2 or json.loads(out).keys() == {"hosts", "switches", "links"}
 
 
 @needs_data

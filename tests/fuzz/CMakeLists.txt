@@ -1,0 +1,63 @@
+file(GLOB targets CONFIGURE_DEPENDS *_target*.cpp)
+add_library(fuzz_targets STATIC ${targets} mutate.cpp target.cpp ../xdp/frames.cpp)
+target_link_libraries(fuzz_targets PUBLIC graylink_cli graylink_netlink)
+
+add_executable(fuzz_test replay.cpp)
+target_link_libraries(fuzz_test PRIVATE fuzz_targets)
+add_test(NAME fuzz COMMAND fuzz_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(fuzz PROPERTIES ENVIRONMENT "ASAN_OPTIONS=max_allocation_size_mb=256")
+
+# The rest is built on request, by scripts/fuzz.sh. Only Clang adds the counters that guide
+# libFuzzer, so it compiles the parsers again. The linker takes those objects before the libraries'
+# own, and all else from the libraries.
+find_program(FUZZ_CLANG NAMES clang++-19 clang++)
+if(NOT FUZZ_CLANG OR NOT GRAYLINK_SANITIZE)
+  return()
+endif()
+
+set(parsers
+  base/netlink base/process
+  cli/config_file
+  core/circuits/circuit_record core/drift/record core/driver/driver_record core/jobs/job_record
+  core/jobs/nccl_log core/json_reader core/line_reader core/markup core/port_record core/record_reader
+  core/text core/topology core/topology_json core/yaml_file
+  core/topology/cable_list core/topology/compare core/topology/containerlab core/topology/devices
+  core/topology/document core/topology/dot core/topology/dot_extent core/topology/draft
+  core/topology/files core/topology/forwarding core/topology/iblinkinfo core/topology/ibnetdiscover
+  core/topology/lldp core/topology/names core/topology/outline core/topology/slurm
+  core/topology/subnet
+  counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
+  counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
+  counters/words
+  service/check_load service/export/otlp_message service/export/otlp_settings service/http/text
+  service/jobs/sample_file service/launcher service/protocol
+  verbs/icmp_extensions verbs/probe_message verbs/tracer/recording
+  wan/address wan/log_follower wan/log_lines wan/rows wan/sites
+  xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer
+  xdp/vantage)
+
+# Abseil's and simdjson's headers must be read as they are for the libraries.
+set(definitions "$<TARGET_PROPERTY:fuzz_targets,COMPILE_DEFINITIONS>")
+foreach(source ${parsers})
+  string(REPLACE / _ name ${source})
+  # GCC's runtime has no handler for the check of function types.
+  add_custom_command(
+    OUTPUT ${name}.o
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=c++20 -O1 -g1 -gdwarf-4 -fPIE
+            -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=function,vptr
+            -fno-sanitize-recover=all "-D$<JOIN:${definitions},;-D>" -I${PROJECT_SOURCE_DIR}
+            -MD -MF ${name}.d -c ${PROJECT_SOURCE_DIR}/${source}.cpp -o ${name}.o
+    DEPENDS ${PROJECT_SOURCE_DIR}/${source}.cpp
+    DEPFILE ${name}.d
+    COMMENT "Building ${source}.cpp for libFuzzer"
+    COMMAND_EXPAND_LISTS VERBATIM)
+  list(APPEND objects ${name}.o)
+endforeach()
+
+execute_process(
+  COMMAND ${FUZZ_CLANG} -print-file-name=libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a
+  OUTPUT_VARIABLE libfuzzer OUTPUT_STRIP_TRAILING_WHITESPACE)
+add_executable(fuzzer EXCLUDE_FROM_ALL libfuzzer.cpp ${objects})
+target_link_libraries(fuzzer PRIVATE fuzz_targets ${libfuzzer})
+# The sanitizer's memcmp must find libFuzzer's hooks.
+set_target_properties(fuzzer PROPERTIES ENABLE_EXPORTS ON)
