@@ -164,6 +164,9 @@ void LossModel::add_losses(uint32_t id, const Flow& flow, const BySize<Tally>& t
     return t.lost_forward + *out * (t.lost - t.lost_forward - t.lost_return);
   };
   add(flow, {id, forward, each(tallies, &Tally::sent)}, each(tallies, lost_out));
+  // No reply was sent during an outage on the way out, so the way back may have been down as well.
+  const double in_outages = total(each(tallies, &Tally::lost_in_outages));
+  if (*out == 1 && in_outages > total(each(tallies, &Tally::lost)) / 2) return;
   add(flow, {id, back, each(tallies, [&](const Tally& t) { return t.sent - lost_out(t); })},
       each(tallies, [&](const Tally& t) { return std::max(0.0, t.lost - lost_out(t)); }));
 }

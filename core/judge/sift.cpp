@@ -308,6 +308,13 @@ void drop_consequences(std::vector<Case>& cases, const Ports& ports) {
     cases.erase(twin);
   }
 
+  // Few round trips survive an outage, and the fastest of a few is slower than that of many.
+  drop_if(cases, [](const Case& c, const Case& cable) {
+    return c.finding.symptom == Symptom::delay && is_link(c) &&
+           (cable.finding.cause == Cause::flap || cable.is_cut) &&
+           overlap(c.finding, cable.finding);
+  });
+
   // A host whose kernel sends its RoCE takes one "packet too big" for every path to that peer, so
   // the other links into the same switch seem to drop large packets too, in that direction only.
   drop_if(cases, [](const Case& c, const Case& cable) {
