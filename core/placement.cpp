@@ -79,7 +79,8 @@ class Placement::Impl {
     outgrown_ = outgrown_ || tables_revision_ != evidence_.logs().drift.tables_revision() ||
                 !naming_.catch_up(evidence_, *table.fabric, nullptr);
     if (!outgrown_) place_news();
-    return !outgrown_ && strays_.misfits() <= first_misfits_ + first_misfits_ / 4;
+    return !outgrown_ && strays_.misfits() <= first_misfits_ + first_misfits_ / 4 &&
+           (!guessed_from_ || strays_.reachable().size() <= *guessed_from_ + *guessed_from_ / 4);
   }
 
   bool disagrees_with_traces() const {
@@ -119,6 +120,7 @@ class Placement::Impl {
     discover(traces, fabric);
     if (fabric.link_count() > 0) return;
 
+    guessed_from_ = strays_.reachable().size();
     bool unmapped = join_untraced({strays_.reachable().begin(), strays_.reachable().end()}, fabric);
     for (const NodeId node : naming_.port_owners()) {
       if (!fabric.node(node).is_nic() || !fabric.links_from(node).empty()) continue;
@@ -341,6 +343,7 @@ class Placement::Impl {
   bool silence_is_loss_ = false;
   bool outgrown_ = false;
   size_t first_misfits_ = 0;
+  std::optional<size_t> guessed_from_;  // the pairs that had met, if the cables are a guess
   Naming naming_;
   Strays strays_;
   std::vector<std::string> fabric_notes_;

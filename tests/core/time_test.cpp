@@ -122,6 +122,27 @@ TEST_F(OverTime, OutagesThatAreCountedWithTheRepliesAfterThemAreAFlapToo) {
   EXPECT_EQ(only_finding().cause, Cause::flap);
 }
 
+TEST(Outages, RepliesBetweenThemDoNotClearTheWayBackForAnySeed) {
+  for (uint64_t seed = 1; seed <= 4; ++seed) {
+    Fabric fabric(3, 2, 2, seed);
+    const Link up{"leaf2", "spine2"};
+    const Link down{"spine2", "leaf2"};
+    fabric.faults = {{up, {.loss = 1}}, {down, {.loss = 1}}};
+    std::vector<Observation> observations = fabric.probe();
+    for (Observation& o : observations) {
+      const auto passes = [&](const std::string& name) {
+        return std::ranges::count(o.path.value(), name, &Hop::name) > 0;
+      };
+      (passes(up.first) && passes(up.second) ? o.lost_forward : o.lost_return) = o.lost;
+      o.lost_in_runs = o.lost;
+      o.sent *= 3;
+    }
+    const Verdict verdict = fabric.diagnose(observations);
+    ASSERT_EQ(verdict.findings.size(), 1) << seed;
+    EXPECT_EQ(suspects_of(verdict.findings[0]), (std::set{label(up), label(down)})) << seed;
+  }
+}
+
 TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
   record(5);
   dead = "gpu3/nic0";
@@ -161,6 +182,29 @@ TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
     EXPECT_EQ(closed.size(), 1);
     EXPECT_TRUE(latest.verdict.findings.empty());
   }
+}
+
+TEST(Monitor, TwoNicsThatWereFirstKnownByTheirCountersAreOneCableOnceTheyMeet) {
+  Monitor monitor{Topology()};
+  for (const char* nic : {"a/nic0", "b/nic0"})
+    monitor.add(PortRecord{.t = 0, .interval_s = 1, .node = nic}, 0);
+  Verdict verdict = monitor.update(0).verdict;
+  for (int now = 1; now < 8; ++now) {
+    for (uint16_t port = 50'000; port < 50'004; ++port) {
+      monitor.add(Observation{.kind = Observation::Kind::probe,
+                              .t = static_cast<double>(now),
+                              .src = "a/nic0",
+                              .dst = "b/nic0",
+                              .sport = port,
+                              .sent = 50,
+                              .lost = 5,
+                              .lost_forward = 5,
+                              .lost_return = 0},
+                  now);
+    }
+    verdict = monitor.update(now).verdict;
+  }
+  EXPECT_EQ(verdict.fabric->link_count(), 2);
 }
 
 TEST_F(OverTime, HistoryShowsARestartedMonitorThatACableHasChanged) {
