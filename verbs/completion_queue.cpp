@@ -41,7 +41,8 @@ void CompletionQueue::rearm() {
   } else if (errno != EAGAIN && errno != EINTR) {
     require(errno, "read completion events", device_);
   }
-  require(ibv_req_notify_cq(cq_.get(), 0), "ask for completion events", device_);
+  const int solicited_only = clock_ ? 1 : 0;
+  require(ibv_req_notify_cq(cq_.get(), solicited_only), "ask for completion events", device_);
 }
 
 std::optional<CompletionQueue::Entry> CompletionQueue::poll() {

@@ -204,6 +204,7 @@ bool DatagramPort::send(const Destination& to, const ProbeMessage& message, uint
   request.sg_list = segments.data();
   request.num_sge = padding > 0 ? 2 : 1;
   request.opcode = IBV_WR_SEND;
+  if (message.type == ProbeMessage::Type::probe) request.send_flags = IBV_SEND_SOLICITED;
   request.wr.ud = {.ah = to.handle.get(), .remote_qpn = to.peer.qpn, .remote_qkey = kQueueKey};
   ibv_send_wr* refused = nullptr;
   if (ibv_post_send(sender.qp.get(), &request, &refused) != 0) return false;
@@ -244,14 +245,13 @@ std::optional<DatagramPort::Arrival> DatagramPort::receive(const CompletionQueue
                   .size = static_cast<uint32_t>(wc.byte_len - sizeof(NetworkHeader)),
                   .time = now,
                   .ticks = entry.ticks};
-  if (info_.network == Network::infiniband) {
-    arrival.from.lid = wc.slid;
-    if ((wc.wc_flags & IBV_WC_GRH) != 0) arrival.from.ip = source_in(received.header, false);
-    return arrival;
-  }
+  const bool is_infiniband = info_.network == Network::infiniband;
   const bool ipv4 = info_.network == Network::ipv4;
-  arrival.from.ip = source_in(received.header, ipv4);
-  arrival.hops = hops_from_ttl(received.header[ipv4 ? 20 + 8 : 7]);
+  if (!is_infiniband) arrival.hops = hops_from_ttl(received.header[ipv4 ? 20 + 8 : 7]);
+  if (message->type != ProbeMessage::Type::probe) return arrival;
+  if (is_infiniband) arrival.from.lid = wc.slid;
+  if (!is_infiniband || (wc.wc_flags & IBV_WC_GRH) != 0)
+    arrival.from.ip = source_in(received.header, ipv4);
   return arrival;
 }
 

@@ -28,7 +28,7 @@ class DatagramPort {
 
   struct Arrival {
     ProbeMessage message;
-    Peer from;          // its address and LID only
+    Peer from;          // of a probe, and only its address and LID
     uint32_t size = 0;  // of the payload
     uint8_t hops = 0;   // the routers that it passed, by its TTL
     Time time;
@@ -62,7 +62,8 @@ class DatagramPort {
   // Sends the message padded to `size`. Returns false if the send queue is full.
   bool send(const Destination& to, const ProbeMessage& message, uint32_t size, uint64_t tag);
 
-  // Sleep on fd(); after waking, call rearm() and then poll() until it gives nothing.
+  // Sleep on fd(); after waking, call rearm() and then poll() until it gives nothing. A port with
+  // a clock wakes only for probes, and keeps other events until it is next polled.
   int fd() const { return completions_.fd(); }
   void rearm() { completions_.rearm(); }
   std::optional<Event> poll();

@@ -101,16 +101,14 @@ void ProbeLedger::count(const Probe& probe) {
 
   const nanoseconds whole = *probe.seen - probe.posted;
   nanoseconds round_trip = whole;
-  nanoseconds own = probe.lateness;
   if (clock_ && probe.departed) {
     round_trip = clock_->between(*probe.departed, probe.returned);
-    own = whole - round_trip;
     // The NIC's interval lies within the software's. If not, its counter was reset or stepped.
     if (round_trip < -whole || round_trip > whole + whole / 100) return;
   }
   out.rtt_us.push_back(microseconds(round_trip - *probe.responder_time));
   out.responder_us.push_back(microseconds(*probe.responder_time));
-  out.prober_us.push_back(microseconds(own));
+  out.prober_us.push_back(microseconds(probe.lateness));
   out.clock = clock_ && probe.responder_has_clock ? Observation::Clock::hardware
                                                   : Observation::Clock::software;
 }

@@ -15,8 +15,8 @@ namespace graylink::verbs {
 //   prober     T1 posts, T2 leaves the NIC            T5 reaches the NIC, T6 is seen
 //   responder                T3 arrives, T4 the reply leaves
 //
-// With NIC stamps the network's time is (T5 - T2) - (T4 - T3), and the prober's own is the rest of
-// T6 - T1. Without them T1 and T6 stand in for T2 and T5. No difference mixes two clocks.
+// With NIC stamps the network's time is (T5 - T2) - (T4 - T3). Without them T1 and T6 stand in for
+// T2 and T5. No difference mixes two clocks. The prober's own time is how late T1 was.
 class ProbeLedger {
  public:
   static constexpr std::chrono::milliseconds kTimeout{1000};

@@ -30,7 +30,7 @@ bool is_silence(const OsError& error) {
   return error.code() == ETIMEDOUT || error.code() == EHOSTUNREACH;
 }
 
-double unix_seconds() {
+double unix_seconds_to_the_ms() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return static_cast<double>(now / 1ms) / 1000;
 }
@@ -110,7 +110,7 @@ class Prober::Impl {
     const Time now = Clock::now();
     const double interval =
         static_cast<double>((now - std::exchange(last_taken_, now)) / 1ms) / 1000;
-    const double t = unix_seconds();
+    const double t = unix_seconds_to_the_ms();
     for (Observation& path : results.paths) path.t = t;
     for (Observation& probes : results.probes) {
       probes.t = t;
@@ -128,6 +128,7 @@ class Prober::Impl {
     ProbeLedger ledger;
     std::optional<DatagramPort::Destination> destination;
     bool next_hop_is_silent = false;
+    bool both_nics_stamp = false;
     uint8_t hops = ProbeMessage::kUnknownHops;
     uint8_t return_hops = ProbeMessage::kUnknownHops;
     TraceReminder reminder;
@@ -217,10 +218,19 @@ class Prober::Impl {
     if (finishing_ || flows_.empty()) return next_probe_ = next_sweep_;
     for (size_t burst = 0; now >= next_probe_; ++burst) {
       if (burst == kLargestBurst) next_probe_ = now;
-      send_probe(*flows_[turn_++ % flows_.size()], now - next_probe_);
-      next_probe_ += about(period_);
+      next_probe_ +=
+          about(period_ * take_turn(*flows_[turn_++ % flows_.size()], now - next_probe_));
     }
-    return std::min({next_probe_, next_sweep_, hurry(now)});
+    return std::min({next_probe_, now + kSweep, hurry(now)});
+  }
+
+  // Returns how many probes it sent. Waking is most of a probe's cost at either end, so where that
+  // does not spoil its time, a large probe leaves right behind the small one.
+  int take_turn(Flow& flow, Clock::duration lateness) {
+    const bool is_pair = flow.both_nics_stamp && flow.ledger.next_size() == kMessageBytes;
+    send_probe(flow, lateness);
+    if (is_pair) send_probe(flow, lateness);
+    return is_pair ? 2 : 1;
   }
 
   // Irregular gaps keep the probes from falling into step with anything periodic.
@@ -289,6 +299,7 @@ class Prober::Impl {
       if (!is_timed) message.responder_ns = ProbeMessage::kUntimed;
       flow->ledger.answered(message, arrival.time, arrival.ticks);
       flow->hops = message.hops;
+      flow->both_nics_stamp = port_.clock() && message.type != ProbeMessage::Type::reply;
       flow->return_hops = arrival.hops;
     }
   }

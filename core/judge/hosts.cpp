@@ -59,7 +59,7 @@ std::vector<Case> slow_hosts(const Window& window) {
   std::vector<bool> is_named(window.table().hosts.size());
   for (const auto& [time, end, task] :
        {std::tuple{&Tally::responder_us, &Flow::dst, "answer a probe"},
-        {&Tally::prober_us, &Flow::src, "see a reply"}}) {
+        {&Tally::prober_us, &Flow::src, "wake for its own probes"}}) {
     const std::vector<HostTime> hosts = times_by_host(window, time, end);
     std::vector<double> known;
     for (const HostTime& host : hosts) {

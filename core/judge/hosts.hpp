@@ -7,7 +7,7 @@
 // Findings about hosts that need no search.
 namespace graylink {
 
-// Hosts that take far longer than the others to answer a probe or to see a reply.
+// Hosts that take far longer than the others to answer a probe or to wake for their own.
 std::vector<Case> slow_hosts(const Window& window);
 
 std::vector<Case> silent_hosts(const Window& window);

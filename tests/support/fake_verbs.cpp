@@ -11,6 +11,7 @@
 #include <span>
 #include <utility>
 
+#include <absl/container/inlined_vector.h>
 #include <arpa/inet.h>
 #include <endian.h>
 #include <sys/eventfd.h>
@@ -23,6 +24,8 @@ namespace graylink::fake {
 namespace {
 
 using std::chrono::nanoseconds;
+
+using Segments = absl::InlinedVector<ibv_sge, 2>;
 
 struct Nic : ibv_device {
   Device spec;
@@ -38,6 +41,7 @@ struct Queue : ibv_cq_ex {
   std::deque<Completion> entries;
   Completion current;
   bool armed = false;
+  bool solicited_only = false;
   bool is_stamped = false;
 };
 
@@ -47,13 +51,14 @@ struct Channel : ibv_comp_channel {
 
 struct Handle : ibv_ah {
   ibv_ah_attr attributes{};
+  std::vector<uint8_t> header;  // as its receiver sees it
 };
 
 struct QueuePair : ibv_qp {
   uint32_t qkey = 0;
   uint16_t pkey = 0;
   bool failed = false;
-  std::deque<std::pair<uint64_t, std::vector<ibv_sge>>> receives;
+  std::deque<std::pair<uint64_t, Segments>> receives;
 };
 
 struct World {
@@ -61,11 +66,13 @@ struct World {
   std::list<Nic> nics;
   Wire wire;
   std::map<uint32_t, QueuePair*> qps;
+  std::vector<uint8_t> packet;                                // the one in flight
   std::map<ibv_context*, std::deque<ibv_event_type>> events;  // of each open context
   Connection last_connection;
   std::atomic<unsigned> last_access = 0;
   uint32_t next_qpn = 100;
   std::atomic<int> live = 0;
+  std::atomic<uint64_t> wakes = 0;
 } world;
 
 template <class T>
@@ -105,10 +112,13 @@ nanoseconds now() {
   return std::chrono::steady_clock::now() - start;
 }
 
-void complete(ibv_cq* cq, const ibv_wc& wc, nanoseconds time) {
+void complete(ibv_cq* cq, const ibv_wc& wc, nanoseconds time, bool solicited = false) {
   Queue& queue = queue_of(cq);
   queue.entries.push_back({wc, ticks_of(nic_of(cq->context).spec, time)});
-  if (std::exchange(queue.armed, false)) eventfd_write(queue.channel->fd, 1);
+  if (queue.solicited_only && !solicited && wc.status == IBV_WC_SUCCESS) return;
+  if (!std::exchange(queue.armed, false)) return;
+  ++world.wakes;
+  eventfd_write(queue.channel->fd, 1);
 }
 
 std::span<uint8_t> bytes_of(const ibv_sge& segment) {
@@ -164,7 +174,8 @@ int required_fields(ibv_qp_type type, ibv_qp_state state) {
 
 void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time) {
   const Device& sender = nic_of(from.context).spec;
-  const ibv_ah_attr& address = static_cast<Handle*>(request.wr.ud.ah)->attributes;
+  const Handle& handle = *static_cast<Handle*>(request.wr.ud.ah);
+  const ibv_ah_attr& address = handle.attributes;
   const auto found = world.qps.find(request.wr.ud.remote_qpn);
   if (found == world.qps.end()) return;
   QueuePair& qp = *found->second;
@@ -174,16 +185,17 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
     return;
   }
 
-  std::vector<uint8_t> bytes = network_header(sender, address);
+  std::vector<uint8_t>& bytes = world.packet;
+  bytes = handle.header;
   for (const ibv_sge& segment : std::span(request.sg_list, request.num_sge)) {
-    std::ranges::copy(bytes_of(segment), std::back_inserter(bytes));
+    bytes.insert(bytes.end(), bytes_of(segment).begin(), bytes_of(segment).end());
   }
   const auto size = static_cast<uint32_t>(bytes.size());
   const auto delay = world.wire({sender.name, receiver.name, size - 40, address,
                                  ibv_flow_label_to_udp_sport(address.grh.flow_label)});
   if (!delay || qp.receives.empty() || size - 40 > 128U << receiver.mtu) return;
 
-  const auto [wr_id, segments] = qp.receives.front();
+  const auto [wr_id, segments] = std::move(qp.receives.front());
   qp.receives.pop_front();
   std::span<const uint8_t> rest = bytes;
   for (const ibv_sge& segment : segments) {
@@ -198,7 +210,7 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
   wc.qp_num = qp.qp_num;
   wc.slid = sender.lid;
   wc.wc_flags = address.is_global != 0 ? IBV_WC_GRH : 0;
-  complete(qp.recv_cq, wc, time + *delay);
+  complete(qp.recv_cq, wc, time + *delay, (request.send_flags & IBV_SEND_SOLICITED) != 0);
 }
 
 int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
@@ -220,7 +232,7 @@ int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
 int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** /*refused*/) {
   const std::scoped_lock lock(world.mutex);
   static_cast<QueuePair*>(qp)->receives.emplace_back(
-      request->wr_id, std::vector(request->sg_list, request->sg_list + request->num_sge));
+      request->wr_id, Segments(request->sg_list, request->sg_list + request->num_sge));
   return 0;
 }
 
@@ -241,9 +253,10 @@ int poll_cq(ibv_cq* cq, int /*most*/, ibv_wc* wc) {
   return 1;
 }
 
-int arm(ibv_cq* cq, int /*solicited_only*/) {
+int arm(ibv_cq* cq, int solicited_only) {
   const std::scoped_lock lock(world.mutex);
   queue_of(cq).armed = true;
+  queue_of(cq).solicited_only = solicited_only != 0;
   return 0;
 }
 
@@ -357,6 +370,10 @@ Connection Hardware::last_connection() {
 
 unsigned Hardware::last_access() {
   return world.last_access;
+}
+
+uint64_t Hardware::wakes() {
+  return world.wakes;
 }
 
 int Hardware::live_objects() {
@@ -538,6 +555,7 @@ ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attributes) {
   }
   auto* handle = make<Handle>();
   handle->attributes = *attributes;
+  handle->header = network_header(nic_of(pd->context).spec, *attributes);
   return handle;
 }
 

@@ -74,6 +74,7 @@ class Hardware {
   static Connection last_connection();
   static unsigned last_access();  // of the memory that was registered last
   static int live_objects();
+  static uint64_t wakes();  // the completion events so far
 };
 
 }  // namespace graylink::fake

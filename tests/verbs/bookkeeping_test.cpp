@@ -58,7 +58,7 @@ std::vector<Observation> settled(ProbeLedger& ledger, Clock::duration after, boo
 
 TEST(ProbeLedger, SplitsTheRoundTripAcrossAWrappingCounter) {
   ProbeLedger ledger({}, 4096, NicClock{.khz = 500'000, .mask = 0xFFFF});
-  ledger.posted(kStart, 0ns);
+  ledger.posted(kStart, 14us);
   ledger.answered({.type = Type::follow_up, .responder_ns = 30'000}, kStart + 45us, 1);
   ledger.answered({.type = Type::stamped_reply}, kStart + 50us, (60'000 + 18'000) & 0xFFFF);
   EXPECT_TRUE(settled(ledger, 1ms).empty());

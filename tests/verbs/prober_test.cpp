@@ -124,6 +124,19 @@ TEST(Prober, NicStampsLeaveOnlyTheNetworksTime) {
   EXPECT_EQ(fake::Hardware::live_objects(), 0);
 }
 
+TEST(Prober, NicsThatStampAreWokenOnlyByProbes) {
+  std::atomic<uint64_t> probes = 0;
+  const fake::Hardware hardware({connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")},
+                                [&](const fake::Packet& p) {
+                                  probes += p.from == "a" ? 1 : 0;
+                                  return 500ns;
+                                });
+  const uint64_t before = fake::Hardware::wakes();
+  const Observation sum = probe(200);
+  EXPECT_EQ(sum.rtt_us.size(), probes);
+  EXPECT_LE(fake::Hardware::wakes() - before, probes);
+}
+
 TEST(Prober, FallsBackToSoftwareStampsAtEitherEnd) {
   for (const auto& [end, refusal] : {std::pair{0, &fake::Device::refuses_stamped_queues},
                                      {1, &fake::Device::refuses_stamped_queues},
