@@ -11,6 +11,7 @@
 #include <bpf/libbpf.h>
 #include <fnmatch.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
@@ -62,6 +63,12 @@ void route_messages() {
 }
 
 void fail(int code, std::string_view action, std::string_view privileges) {
+  if (code == EPERM && geteuid() == 0) {
+    throw OsError(code, action,
+                  fmt::format("grant {} even to root, or lift the lockdown or the container's "
+                              "filter that refuses it",
+                              privileges));
+  }
   if (code == EPERM) {
     throw OsError(code, action, fmt::format("run as root, or grant {}", privileges));
   }

@@ -102,22 +102,26 @@ class HelpFormatter final : public CLI::Formatter {
   }
 };
 
-// Words the complaint about the first argument that nothing took.
-std::string unknown_argument(const CLI::App& app) {
+// Refuses the first argument that nothing took.
+[[noreturn]] void refuse_extra_argument(const CLI::App& app) {
   const CLI::App* command = &app;
-  while (command->remaining().empty() && !command->get_subcommands().empty())
+  std::string name = app.get_name();
+  while (command->remaining().empty() && !command->get_subcommands().empty()) {
     command = command->get_subcommands().front();
+    name += ' ' + command->get_name();
+  }
   const std::string word = command->remaining().at(0);
   std::vector<std::string> known;
   for (const CLI::App* sub : command->get_subcommands({})) known.push_back(sub->get_name());
   const bool is_flag = word.starts_with('-');
-  if (!is_flag && known.empty()) return fmt::format("{} is one argument too many", quote(word));
+  if (!is_flag && known.empty())
+    throw Error("{} is one argument too many; see `{} --help`", quote(word), name);
   for (const CLI::Option* option : command->get_options()) {
-    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    for (const std::string& flag : option->get_lnames()) known.push_back("--" + flag);
   }
   const std::string typed = is_flag ? word.substr(0, word.find('=')) : word;
-  return fmt::format("there is no {} {}{}", is_flag ? "option" : "command", quote(typed),
-                     suggestion(typed, known));
+  throw Error("there is no {} {}{}; see `{} --help`", is_flag ? "option" : "command", quote(typed),
+              suggestion(typed, known), name);
 }
 
 // Gives the options that the command line left alone their values from a file.
@@ -229,7 +233,7 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
   } catch (const CLI::Success& request) {  // --help or --version
     return app.exit(request);
   } catch (const CLI::ExtrasError&) {
-    throw Error("{}; see `{}`", unknown_argument(app), help_command);
+    refuse_extra_argument(app);
   } catch (const CLI::ParseError& error) {
     throw Error("{}; see `{}`", error.what(), help_command);
   }

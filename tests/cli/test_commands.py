@@ -108,7 +108,7 @@ def test_an_endless_line_is_refused():
     (["check", "--rendezvous", "0.0.0.0:28000", "--rank", "0", "--ranks", "2"], "GRAYLINK_TOKEN"),
     (["bisect"], 'there is no command "bisect"; see `graylink --help`'),
     (["chek"], "(did you mean check?)"),
-    (["wan", "tpo"], "(did you mean top?)"),
+    (["wan", "tpo"], "(did you mean top?); see `graylink wan --help`"),
     (["check", "--durration=5s"], 'no option "--durration" (did you mean --duration?)'),
     (["diagnose", "--topo", "a", "b"], "(did you mean --topology?)"),
     (["doctor", "now"], '"now" is one argument too many'),
