@@ -10,7 +10,7 @@ from testbed.fabric import PROGRAM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
-CALL = re.compile(r"(?:^|[ /])graylink ([a-z][^#|;&>\n]*)", re.M)
+CALL = re.compile(r"(?:^|[ /])(?<!install )(?<!--target )graylink ([a-z][^#|;&>\n]*)", re.M)
 
 
 def anchors(page):

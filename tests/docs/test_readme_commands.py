@@ -60,7 +60,7 @@ def folder(tmp_path):
 
 def test_each_command_runs_and_reports(folder):
     settings = [line for line in readme_commands() if line.startswith("export ")]
-    with Service("hub", "--db", ":memory:", "--sites", folder / "sites.yaml") as hub:
+    with Service("hub", "--db", folder / "hub.db", "--sites", folder / "sites.yaml") as hub:
         for line in readme_commands():
             if line in settings:
                 continue
