@@ -57,7 +57,8 @@ def test_a_check_names_a_link_as_the_agents_user_without_the_checkout():
 
 @pytest.fixture
 def systemctl(tmp_path):
-    """A systemd of its own, which knows only graylink's units and so boots nothing else."""
+    """A systemd that knows only graylink's units. It is root's user manager, since one that is
+    PID 1 would need a PID namespace, from which the tracer cannot see the host."""
     log = Path("/run/graylink-units.log")
     for name in "sysinit", "basic", "default", "shutdown":
         (tmp_path / f"{name}.target").write_text("[Unit]\nDefaultDependencies=no\n")
@@ -68,19 +69,20 @@ def systemctl(tmp_path):
     group = Path("/sys/fs/cgroup/graylink-units")
     group.mkdir()
     with subprocess.Popen(
-            ["sh", "-ec", f"echo $$ >{group}/cgroup.procs; "
-             "exec unshare --pid --cgroup --mount-proc --kill-child sh -ec '"
-             "umount /sys/fs/cgroup; mkdir -p /run/systemd; "
-             "mount -t tmpfs none /run/systemd; exec /lib/systemd/systemd --log-target=null'"],
-            env=os.environ | {"container": "test", "SYSTEMD_UNIT_PATH": str(tmp_path),
-                              "SYSTEMD_GENERATOR_PATH": "/nonexistent"}) as parent:
+            ["sh", "-ec", f"echo $$ >{group}/cgroup.procs; exec unshare --mount sh -ec '"
+             "mkdir -p /run/systemd; mount -t tmpfs none /run/systemd; mkdir /run/systemd/system; "
+             "exec /lib/systemd/systemd --user --log-target=null'"],
+            env={"PATH": os.environ["PATH"], "HOME": "/", "XDG_RUNTIME_DIR": "/run",
+                 "XDG_CONFIG_HOME": "/var/lib", "SYSTEMD_UNIT_PATH": tmp_path,
+                 "SYSTEMD_GENERATOR_PATH": "/nonexistent"}) as manager:
         try:
-            children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
-            pid = until(children.read_text).split()[0]
-            until(Path(f"/proc/{pid}/root/run/systemd/private").exists, 60)
-            yield lambda words: shell(f"nsenter --target {pid} --pid --mount systemctl {words}")
+            sockets = Path(f"/proc/{manager.pid}/root/run/systemd")
+            until(lambda: (sockets / "private").exists() and (sockets / "notify").exists(), 60)
+            (sockets / "notify").chmod(0o777)  # as the system's is
+            yield lambda words: shell(f"nsenter --target {manager.pid} --mount systemctl {words}")
         finally:
-            parent.kill()
+            (group / "cgroup.kill").write_text("1")
+            manager.wait()
             print(log.read_text() if log.exists() else "the units logged nothing")
 
 

@@ -24,9 +24,10 @@ NEIGHBOUR = {"chassis": {"leaf1": {}}, "port": {"id": {"type": "ifname", "value"
 LLDP = {"lldp": {"interface": [{"veth-gpu1": NEIGHBOUR}]}}
 
 # What each prints, and whether it must be interrupted.
-EXPECTED = {"doctor": "rxe1", "check": "58|flows", "diagnose": "flows", "counters": "rxe1",
-            "topology": '"leaf1"', "flows": "eth2", "drops": "drop", "sample": "gpu|rxe",
-            "trace": "call", "wan": "."}
+EXPECTED = {"doctor": "rxe1", "check": "Fabric: .* flows", "diagnose": "Fabric: .* flows",
+            "counters": "rxe1 +veth-gpu1 +up", "topology": '"gpu1/veth-gpu1"',
+            "flows": "eth2: 0 packets", "drops": "dropped no RoCE", "sample": "of 2 QPs",
+            "trace": "calls, 0 errors", "wan": "The ledger has nothing"}
 ENDLESS = ("--watch", "--interface")
 
 
@@ -44,7 +45,7 @@ def folder(tmp_path):
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     (tmp_path / "slurm.conf").write_text("SwitchName=leaf1 Nodes=gpu[1-2]\n")
-    (tmp_path / "lldp.json").write_text(json.dumps(LLDP))
+    (tmp_path / "gpu1.lldp").write_text(json.dumps(LLDP))
     (tmp_path / "sites.yaml").write_text("sites: {east: [10.1.0.0/16], west: [10.2.0.0/16]}")
     with harness.running_fabric() as fabric:
         (tmp_path / "fabric.json").write_text(fabric.topology_file.read_text())
@@ -66,7 +67,8 @@ def test_each_command_runs_and_reports(folder):
                 continue
             script = "\n".join([*settings, "exec " + line.replace("URL", hub.wait().url)])
             with subprocess.Popen(["sh", "-ec", script], cwd=folder, text=True,
-                                  env=os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"},
+                                  env=os.environ | {"PATH": f"{folder}:{os.environ['PATH']}",
+                                                    "GRAYLINK_SAMPLES": str(folder)},
                                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as command:
                 if any(flag in line for flag in ENDLESS):
                     time.sleep(4)  # what they watch for
