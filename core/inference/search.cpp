@@ -45,8 +45,8 @@ class Search {
 
   Explanation run() {
     const Candidate other_start = fit_from_better_start();
-    Explanation explanation{.is_cut_short = hypothesis_.faults().size() == kMaxFaults};
     const Candidate best = current();
+    Explanation explanation{.score = best.score, .is_cut_short = best.faults.size() == kMaxFaults};
     for (const Fault& fault : best.faults) {
       explanation.accusations.push_back(weigh(fault, best, other_start));
     }

@@ -24,6 +24,7 @@ struct Accusation {
 struct Explanation {
   std::vector<Accusation> accusations;  // the most probable set, then some that nearly made it
   Effects effects;                      // of them all
+  double score = 0;                     // the log odds of that set against no fault
   bool is_cut_short = false;            // at kMaxFaults
 };
 

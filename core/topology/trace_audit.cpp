@@ -15,9 +15,10 @@ using namespace inference;
 
 // In log posterior. It is more than one more fault costs, so that two bad uplinks stay two.
 constexpr double kLeastLead = 12;
-constexpr size_t kLeastOddFlows = 6;
+constexpr size_t kLeastOddFlows = 2;
 constexpr double kSure = 0.5;
 
+constexpr size_t kLeastLateFlows = 6;
 constexpr float kLeastLate = 5;
 constexpr float kLeastLateShare = 0.1F;
 constexpr double kSteady = 0.05;  // of the lateness, from flow to flow
@@ -31,23 +32,22 @@ enum class Measure { loss, delay };
 
 // How well one way of placing the flows accounts for one measure.
 struct Account {
-  double gain = 0;
+  double score = 0;
   size_t faults = 0;
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
   size_t odd_flows = 0;  // that are worse than the faults account for
 
-  // True paths leave a few plain faults on links, and nothing over.
-  bool is_strained() const { return faults > 2 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
+  // One plain fault on a link, with nothing over, needs no second opinion.
+  bool is_strained() const { return faults > 1 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
 };
 
 template <class SymptomModel>
 Account account_of(SymptomModel fresh, const Incidence& incidence) {
   const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
-  Account account;
+  Account account{.score = analysis.found.score};
   for (const Accusation& accusation : analysis.found.accusations) {
     if (accusation.confidence < kSure) continue;
     const Fault& fault = accusation.fault;
-    account.gain += fault.gain;
     ++account.faults;
     const bool is_plain = incidence.kind_of(fault.suspect) != SuspectKind::network_switch;
     account.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
@@ -84,7 +84,7 @@ class Hearing {
       if (tally.late >= std::max(kLeastLate, kLeastLateShare * tally.timed))
         late_us.push_back(tally.late_us);
     }
-    if (late_us.size() < kLeastOddFlows) return false;
+    if (late_us.size() < kLeastLateFlows) return false;
     const Spread spread = spread_of(std::move(late_us));
     return spread.scale < kSteady * spread.centre;
   }
@@ -120,7 +120,7 @@ bool traces_mislead(const Evidence& evidence, const FlowTable& traced, const Top
   };
   for (const Measure measure : {Measure::loss, Measure::delay}) {
     const Account with = believing.account(measure);
-    if (with.is_strained() && doubting().account(measure).gain > with.gain + kLeastLead)
+    if (with.is_strained() && doubting().account(measure).score > with.score + kLeastLead)
       return true;
   }
   return believing.has_steady_lateness() && doubting().has_sprayed_delay();

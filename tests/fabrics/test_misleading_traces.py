@@ -17,3 +17,14 @@ def test_traces_are_doubted_only_where_they_mislead(tmp_path, paths, fault):
     if paths != "exact":
         place = json.loads((tmp_path / "truth.json").read_text())["faults"][0]["places"][0]
         assert (place["from"], place["to"], place["to_port"]) in suspects(only_finding(verdict))
+
+
+def test_many_faults_on_true_paths_do_not_discredit_them(tmp_path):
+    faults = [word for fault in ["nic-loss:8%"] * 3 + ["black-hole:50%", "loss:10%"]
+              for word in ("--fault", fault)]
+    for seed in range(3):
+        folder = tmp_path / str(seed)
+        run("simulate", "--output", folder, "--fabric", "leaf-spine:8x4", *faults, "--seed", seed,
+            "--duration", "10s", "--totals", status=0)
+        verdict = diagnose(folder / "topology.json", folder / "observations.jsonl")
+        assert not has_note(verdict, "paths do not explain the measurements"), seed

@@ -157,8 +157,8 @@ void extended() {
     ibv_wr_set_sge(qp, 0, 0, 4000);
     check(ibv_wr_complete(qp) == 0);
 
-    ibv_poll_cq_attr plain{};
-    check(ibv_start_poll(cq, &plain) == 0 && ibv_next_poll(cq) == 0 && cq->wr_id == i);
+    ibv_poll_cq_attr none{};
+    check(ibv_start_poll(cq, &none) == 0 && ibv_next_poll(cq) == 0 && cq->wr_id == i);
     check(ibv_next_poll(cq) == ENOENT);
     ibv_end_poll(cq);
   }
