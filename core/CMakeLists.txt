@@ -72,6 +72,7 @@ add_library(graylink_core STATIC
   topology/dot_extent.cpp
   topology/dot_writer.cpp
   topology/draft.cpp
+  topology/excerpt.cpp
   topology/fabric.cpp
   topology/files.cpp
   topology/forwarding.cpp

@@ -36,7 +36,7 @@ void say_when(Finding& finding, const Timeline& timeline) {
 
 Verdict diagnose(const Evidence& evidence, const Topology& declared) {
   Placement placement(evidence, declared);
-  if (traces_mislead(evidence, placement.table(), declared))
+  if (traces_mislead(evidence, placement.table()))
     placement = Placement(evidence, declared, Traces::mislead);
   const FlowTable& table = placement.table();
   const Timeline timeline = evidence.timeline();

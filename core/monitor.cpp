@@ -63,8 +63,7 @@ class Monitor::Impl {
     const Tick tick = tick_of(now);
     at(now);
     forget_idle(tick);
-    if (view_ && audit_.changes_its_mind(evidence_, view_->placement.table(), declared_, tick))
-      drop_view();
+    if (view_ && audit_.changes_its_mind(evidence_, view_->placement.table(), tick)) drop_view();
     View& view = refresh(tick);
     const FlowTable& table = view.placement.table();
     Timeline timeline = evidence_.timeline();

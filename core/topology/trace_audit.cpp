@@ -5,8 +5,8 @@
 
 #include "core/inference/analysis.hpp"
 #include "core/logs.hpp"
-#include "core/placement.hpp"
 #include "core/statistics.hpp"
+#include "core/topology/excerpt.hpp"
 
 namespace graylink {
 namespace {
@@ -17,6 +17,7 @@ using namespace inference;
 constexpr double kLeastLead = 12;
 constexpr size_t kLeastOddFlows = 2;
 constexpr double kSure = 0.5;
+constexpr size_t kFlowsHeard = 2000;  // a search without paths takes far longer than one with them
 
 constexpr size_t kLeastLateFlows = 6;
 constexpr float kLeastLate = 5;
@@ -26,6 +27,7 @@ constexpr double kNearlyAll = 0.7;
 
 constexpr Tick kLeastPause = 2 * kTicksPerSecond;
 constexpr size_t kFlowsAuditedPerTick = 1000;  // which keeps it to a few percent of a core
+constexpr Tick kMostPatience = 16;
 constexpr Tick kDistrust = 3600 * kTicksPerSecond;
 
 enum class Measure { loss, delay };
@@ -36,10 +38,22 @@ struct Account {
   size_t faults = 0;
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
   size_t odd_flows = 0;  // that are worse than the faults account for
+  bool rests_on_paths = false;
+  std::vector<uint32_t> troubled;  // the flows that meet a fault or are odd
 
   // One plain fault on a link, with nothing over, needs no second opinion.
   bool is_strained() const { return faults > 1 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
 };
+
+// Whether it takes a flow's path, and not just its ends, to tell if the flow meets this suspect.
+bool is_met_by_choice(const Incidence& incidence, SuspectId suspect) {
+  const FlowTable& table = incidence.table();
+  const SuspectKind kind = incidence.kind_of(suspect);
+  if (kind == SuspectKind::link) return table.router->joins_switches(suspect);
+  return kind == SuspectKind::network_switch &&
+         std::ranges::all_of(table.fabric->links_from(incidence.index_of(suspect)),
+                             [&](LinkId link) { return table.router->joins_switches(link); });
+}
 
 template <class SymptomModel>
 Account account_of(SymptomModel fresh, const Incidence& incidence) {
@@ -51,12 +65,15 @@ Account account_of(SymptomModel fresh, const Incidence& incidence) {
     ++account.faults;
     const bool is_plain = incidence.kind_of(fault.suspect) != SuspectKind::network_switch;
     account.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
+    account.rests_on_paths = account.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
   }
   for (uint32_t id = 0; id < analysis.model.trials().size(); ++id) {
     if (analysis.model.trials()[id].surprise == 0) continue;
     const auto effect = analysis.found.effects.find(id);
     const bool has_effect = effect != analysis.found.effects.end();
-    account.odd_flows += analysis.model.is_odd(id, has_effect ? effect->second : Effect{}) ? 1 : 0;
+    const bool is_odd = analysis.model.is_odd(id, has_effect ? effect->second : Effect{});
+    account.odd_flows += is_odd ? 1 : 0;
+    if (is_odd || has_effect) account.troubled.push_back(analysis.model.trials()[id].flow);
   }
   return account;
 }
@@ -76,17 +93,22 @@ class Hearing {
                : account_of(LossModel(whole_, LossModel::Events::lost), incidence_);
   }
 
-  // Whether many flows have some packets late, and all by the same time. A queue's waits vary.
-  bool has_steady_lateness() const {
+  const Window& window() const { return whole_; }
+
+  // The flows that have some packets late, if they are many and all late by the same time. A
+  // queue's waits vary.
+  std::vector<uint32_t> steadily_late() const {
+    std::vector<uint32_t> flows;
     std::vector<double> late_us;
-    for (size_t id = 0; id < whole_.table().flows.size(); ++id) {
+    for (uint32_t id = 0; id < whole_.table().flows.size(); ++id) {
       const Tally& tally = whole_[id][kLarge];
-      if (tally.late >= std::max(kLeastLate, kLeastLateShare * tally.timed))
-        late_us.push_back(tally.late_us);
+      if (tally.late < std::max(kLeastLate, kLeastLateShare * tally.timed)) continue;
+      flows.push_back(id);
+      late_us.push_back(tally.late_us);
     }
-    if (late_us.size() < kLeastLateFlows) return false;
+    if (flows.size() < kLeastLateFlows) return {};
     const Spread spread = spread_of(std::move(late_us));
-    return spread.scale < kSteady * spread.centre;
+    return spread.scale < kSteady * spread.centre ? flows : std::vector<uint32_t>{};
   }
 
   // Whether that is one link delaying every packet that is sprayed onto it. Paths must be unknown.
@@ -109,30 +131,41 @@ class Hearing {
 
 }  // namespace
 
-bool traces_mislead(const Evidence& evidence, const FlowTable& traced, const Topology& declared) {
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced) {
   if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
-  const Hearing believing(evidence, traced);
-  std::optional<Placement> untraced;
-  std::optional<Hearing> hearing;
-  const auto doubting = [&]() -> const Hearing& {
-    if (hearing) return *hearing;
-    return hearing.emplace(evidence, untraced.emplace(evidence, declared, Traces::mislead).table());
-  };
+  const Hearing whole(evidence, traced);
+  double lead = 0;
   for (const Measure measure : {Measure::loss, Measure::delay}) {
-    const Account with = believing.account(measure);
-    if (with.is_strained() && doubting().account(measure).score > with.score + kLeastLead)
-      return true;
+    const Account first = whole.account(measure);
+    if (!first.is_strained()) continue;
+    const std::vector<uint32_t> flows = flows_around(whole.window(), first.troubled, kFlowsHeard);
+    const auto account_where = [&](Traces traces) {
+      const FlowTable part = excerpt_of(traced, flows, traces);
+      return Hearing(evidence, part).account(measure);
+    };
+    const Account with = account_where(Traces::hold);
+    const Account without = account_where(Traces::mislead);
+    if (with.rests_on_paths || without.rests_on_paths) lead += without.score - with.score;
   }
-  return believing.has_steady_lateness() && doubting().has_sprayed_delay();
+  if (lead > kLeastLead) return true;
+
+  const std::vector<uint32_t> late = whole.steadily_late();
+  if (late.empty()) return false;
+  const FlowTable part =
+      excerpt_of(traced, flows_around(whole.window(), late, kFlowsHeard), Traces::mislead);
+  return Hearing(evidence, part).has_sprayed_delay();
 }
 
-bool TraceAudit::changes_its_mind(const Evidence& evidence, const FlowTable& table,
-                                  const Topology& declared, Tick now) {
+bool TraceAudit::changes_its_mind(const Evidence& evidence, const FlowTable& table, Tick now) {
   if (now < next_look_) return false;
   if (std::exchange(traces_, Traces::hold) == Traces::mislead) return true;
-  if (!has_suspects) return false;
-  next_look_ = now + kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsAuditedPerTick);
-  if (!traces_mislead(evidence, table, declared)) return false;
+  if (!has_suspects) {
+    patience_ = 1;
+    return false;
+  }
+  const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsAuditedPerTick);
+  next_look_ = now + pause * std::exchange(patience_, std::min(2 * patience_, kMostPatience));
+  if (!traces_mislead(evidence, table)) return false;
   traces_ = Traces::mislead;
   next_look_ = now + kDistrust;
   return true;

@@ -7,14 +7,13 @@ namespace graylink {
 // Whether the faults are explained far better with the paths in `traced` forgotten. Under adaptive
 // routing, or where a switch hashes more than a trace copies, a trace shows a path that the flow
 // does not keep to, and believing it would blame healthy links. Without a fault it cannot be told.
-bool traces_mislead(const Evidence& evidence, const FlowTable& traced, const Topology& declared);
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced);
 
-// The same for live evidence. It looks now and then while something is suspected, and once traces
-// have misled, it does without them for an hour.
+// The same for live evidence. It looks less and less often while something is suspected, and once
+// traces have misled, it does without them for an hour.
 class TraceAudit {
  public:
-  bool changes_its_mind(const Evidence& evidence, const FlowTable& table, const Topology& declared,
-                        Tick now);
+  bool changes_its_mind(const Evidence& evidence, const FlowTable& table, Tick now);
 
   Traces traces() const { return traces_; }
 
@@ -23,6 +22,7 @@ class TraceAudit {
  private:
   Traces traces_ = Traces::hold;
   Tick next_look_ = 0;
+  Tick patience_ = 1;
 };
 
 }  // namespace graylink

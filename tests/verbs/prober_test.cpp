@@ -270,7 +270,7 @@ TEST(Load, ConnectsOverThePathAndInThePartitionOfItsProbes) {
   fake::Device tenant = virtual_function("b", 9);
   tenant.pkeys = {0x7FFF, 0x8003};
   const fake::Hardware hardware({connectx("a", "192.0.2.1"), tenant}, perfect);
-  for (const uint16_t sport : {0xC000, 0xD234}) {
+  for (const uint16_t sport : std::array<uint16_t, 2>{0xC000, 0xD234}) {
     LoadConnection(find_ports({}).at(0))
         .connect({.peer = {.ip = "192.0.2.2"}, .mtu = 2048, .sport = sport}, {.qpn = 5});
     const ibv_qp_attr roce = fake::Hardware::last_connection().attributes;
