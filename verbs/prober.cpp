@@ -21,7 +21,8 @@ constexpr auto kStall = ProbeLedger::kLongestWait * 3 / 4;
 // Without NIC stamps, what is read this long after the thread should have woken has waited for
 // the host, and nothing tells for how long. It counts as delivered, and is not timed.
 constexpr auto kOversleep = 10ms;
-constexpr size_t kLargestBurst = 32;  // of probes, to catch up after waking late
+constexpr size_t kLargestBurst = 32;     // of probes, to catch up after waking late
+constexpr auto kLongestCatchUp = 500ms;  // after longer, the probes that are owed are let go
 constexpr auto kResolveAgain = 3s;
 constexpr auto kLongestSend = 500ms;
 
@@ -216,6 +217,7 @@ class Prober::Impl {
       next_sweep_ = now + kSweep;
     }
     if (finishing_ || flows_.empty()) return next_probe_ = next_sweep_;
+    if (now - next_probe_ > kLongestCatchUp) next_probe_ = now;
     for (size_t burst = 0; now >= next_probe_; ++burst) {
       if (burst == kLargestBurst) next_probe_ = now;
       next_probe_ +=

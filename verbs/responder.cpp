@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::chrono::seconds kIdle{60};
 constexpr size_t kMaxUnstamped = 1024;
+// A flow's first probes come while one of its hosts is starting, which software stamps would count.
+constexpr uint8_t kWarmUpProbes = 2;
 
 uint32_t saturated(std::chrono::nanoseconds time) {
   return static_cast<uint32_t>(std::clamp<int64_t>(time.count(), 0, UINT32_MAX));
@@ -37,6 +39,10 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
   if (!flow.receipts.add(asked.sequence)) return true;  // the fabric copied it
 
   const bool stamped = port_.clock().has_value();
+  if (!stamped && flow.warm_up_probes < kWarmUpProbes) {
+    ++flow.warm_up_probes;
+    is_timed = false;
+  }
   const ProbeMessage reply{
       .type = stamped ? ProbeMessage::Type::stamped_reply : ProbeMessage::Type::reply,
       .key = asked.reply_key,

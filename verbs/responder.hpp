@@ -33,6 +33,7 @@ class Responder {
     Receipts receipts;
     Time last_probe;
     TraceReminder reminder;
+    uint8_t warm_up_probes = 0;
   };
 
   // A reply that waits for the NIC to say when it left.

@@ -18,6 +18,9 @@ constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload ov
 // A job's transfers wait for each other in step, so even the fastest keep some of that wait.
 constexpr double kSpreadInTheFastest = 0.25;
 
+// By software stamps, the fastest of n round trips is late by about this many spreads over n.
+constexpr double kSpreadsInOneSample = 2;
+
 constexpr double kUsualOddShare = 0.01;
 constexpr double kLeastOddShare = 1e-4;
 constexpr double kMostOddShare = 0.05;
@@ -153,6 +156,7 @@ void DelayModel::weigh_samples(const Window& window) {
     };
     peers.round_trip = usual(&Tally::low_us);
     peers.usual_spread = usual(&Tally::spread_us);
+    peers.usual_timed = usual(&Tally::timed);
     peers.usual_responder = usual(&Tally::responder_us);
     peers.usual_prober = usual(&Tally::prober_us);
     peers.sets_scale = !has_packets || are_packets(peers);
@@ -177,6 +181,10 @@ void DelayModel::weigh_samples(const Window& window) {
       // A host that is slow where it can be timed may be as slow where it cannot.
       const double slow_host = std::max({0.0, tally.responder_us - 2 * peers.usual_responder,
                                          tally.prober_us - 2 * peers.usual_prober});
+      if (peers.software_clock && measure_ == Measure::low && tally.timed < peers.usual_timed) {
+        term.time -= static_cast<float>(kSpreadsInOneSample * peers.usual_spread *
+                                        (1 / tally.timed - 1 / peers.usual_timed));
+      }
       const double own_traffic = flows[trial.flow].manner != 0 ? kSpreadInTheFastest * spread : 0;
       term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host +
                                          own_traffic * own_traffic);

@@ -52,6 +52,7 @@ class DelayModel final : public Model {
     std::vector<uint32_t> sample;  // enough of their trials to tell what is normal
     double round_trip = 0;
     double usual_spread = 0;
+    double usual_timed = 0;
     double usual_responder = 0;
     double usual_prober = 0;
     double normal = 0;  // their healthy time

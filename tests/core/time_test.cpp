@@ -143,6 +143,21 @@ TEST(Outages, RepliesBetweenThemDoNotClearTheWayBackForAnySeed) {
   }
 }
 
+TEST(SoftwareStamps, AHostWithFewRoundTripsIsNotSlowForAnySeed) {
+  for (uint64_t seed = 1; seed <= 5; ++seed) {
+    Fabric fabric(3, 2, 2, seed);
+    fabric.probes = 8;
+    std::mt19937 random(seed);
+    std::vector<Observation> observations = fabric.probe();
+    for (Observation& o : observations) {
+      o.clock = Observation::Clock::software;
+      if (o.src == Fabric::nic(0) || o.dst == Fabric::nic(0)) o.rtt_us.resize(1);
+      for (double& us : o.rtt_us) us += 400 + std::exponential_distribution(1 / 800.0)(random);
+    }
+    EXPECT_TRUE(fabric.diagnose(observations).findings.empty()) << seed;
+  }
+}
+
 TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
   record(5);
   dead = "gpu3/nic0";
