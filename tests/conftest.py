@@ -1,4 +1,11 @@
 import os
+from itertools import count
+
+import pytest
+
+from testbed.clickhouse import ClickHouse
+
+databases = count()
 
 
 def pytest_collection_modifyitems(config, items):
@@ -19,3 +26,17 @@ def pytest_collection_modifyitems(config, items):
 def pytest_addoption(parser):
     parser.addoption("--any-kernel", action="store_true",
                      help="also run the VM tests that are marked for the other kernel")
+
+
+@pytest.fixture(scope="module")
+def clickhouse(tmp_path_factory):
+    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "clickhouse"])
+def db(request, tmp_path):
+    """A `--db` of each kind, with nothing in it."""
+    if request.param == "sqlite":
+        return tmp_path / "hub.db"
+    return request.getfixturevalue("clickhouse").url(f"test{next(databases)}")

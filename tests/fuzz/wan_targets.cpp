@@ -1,5 +1,7 @@
 // Sites files, services' logs, the ledger's batches and questions, and what /proc says of a job.
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 
 #include "core/json_reader.hpp"
 #include "service/wan/answers.hpp"
@@ -56,13 +58,26 @@ bool run_service_log(std::string_view input) {
   return !batch.transfers.empty();
 }
 
+struct ScratchFolder {
+  ScratchFolder() { require(mkdtemp(path.data()) != nullptr, "/dev/shm takes a folder"); }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  std::string path = "/dev/shm/graylink-fuzz.XXXXXX";
+};
+
 // A query, and then a batch.
 bool run_ledger(std::string_view input) {
   const std::vector<std::string_view> parts = parts_of(input);
   Batch batch;
   if (!is_read([&] { batch = read_batch(parts.back()); }, "")) return false;
   require_reads_back(batch);
-  Ledger ledger({.place = "file:ledger?mode=memory"}, two_sites().layout);
+  const ScratchFolder folder;
+  Ledger ledger({.place = folder.path + "/ledger.db"}, two_sites().layout);
   if (!is_read([&] { ledger.add(std::span(&batch, 1)); }, "; ")) return false;
   const service::HttpFields query = service::parse_query(parts.front());
   bool is_answered = true;

@@ -11,7 +11,6 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from testbed.clickhouse import ClickHouse
 from testbed.fabric import PROGRAM
 from testbed.services import Service, receiver, until
 
@@ -57,15 +56,6 @@ def on_a_terminal(*arguments, stdin=b""):
     text = (result.stdout + result.stderr).decode()
     assert not UNSAFE.search(text), text
     return text
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def db(request, tmp_path):
-    if request.param == "sqlite":
-        yield tmp_path / "hub.db"
-    else:
-        with ClickHouse(tmp_path) as server:
-            yield server.url("names")
 
 
 def test_the_verdict_and_its_file(tmp_path):

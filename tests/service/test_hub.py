@@ -18,7 +18,6 @@ from threading import Thread
 
 import pytest
 
-from testbed.clickhouse import ClickHouse
 from testbed.fabric import PROGRAM, free_port
 from testbed.services import Service, receiver, until
 
@@ -29,7 +28,6 @@ TOPOLOGY = {
     "links": [{"a": nic, "b": leaf} for nic, leaf in LEAF.items()]
     + [{"a": f"leaf{a}", "a_port": f"swp{b}", "b": f"spine{b}"} for a in (1, 2, 3) for b in (1, 2)]}
 UPLINK = ("leaf1", "spine2")
-databases = count()
 
 
 def batch(*lossy, sent=1000):
@@ -55,19 +53,6 @@ def links(verdict):
 
 def stored_lines(hub):
     return hub.request("/api/v1/observations")[1].splitlines()
-
-
-@pytest.fixture(scope="module")
-def clickhouse(tmp_path_factory):
-    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def db(request, tmp_path):
-    if request.param == "sqlite":
-        return tmp_path / "hub.db"
-    return request.getfixturevalue("clickhouse").url(f"test{next(databases)}")
 
 
 @pytest.fixture

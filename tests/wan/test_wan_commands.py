@@ -10,20 +10,10 @@ import time
 import pytest
 from wan_support import FRAMING, HOSTILE, SITES, graylink, octets, post, usage, wan_hub
 
-from testbed.clickhouse import ClickHouse
 from testbed.fabric import ROOT
 from testbed.services import receiver, until
 
 T = int(time.time()) // 60 * 60 - 600
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def db(request, tmp_path):
-    if request.param == "sqlite":
-        yield tmp_path / "hub.db"
-    else:
-        with ClickHouse(tmp_path) as server:
-            yield server.url("wan")
 
 
 def test_every_answer_from_either_store(tmp_path, db):
