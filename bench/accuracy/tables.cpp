@@ -197,11 +197,15 @@ void Tables::add(const Row& row, const Trial& trial) {
   section.rows.back().second.add(trial);
   if (row.on_target) section.on_target.add(trial);
   if (row.measure == Measure::flicker) return;  // a mended fault is still in its truth
+  // The truth of a storm is its root, so the real queues that it causes elsewhere count as wrong.
+  const bool has_storm =
+      std::ranges::count(trial.truth, sim::FaultKind::pause_storm, &sim::TrueFault::kind) > 0;
   for (const auto& [confidence, right] : trial.claims) {
     const auto* above = std::upper_bound(kBinEdges.begin() + 1, kBinEdges.end() - 1, confidence);
     Bin& bin = bins_[above - kBinEdges.begin()];
     bin.confidence += confidence;
     bin.right.add(right);
+    if (!has_storm) bin.right_without_storms.add(right);
   }
 }
 
@@ -265,11 +269,13 @@ void Tables::print_kinds() const {
 }
 
 void Tables::print_calibration() const {
-  print_head("Calibration", {"Confidence", "Findings and doubts", "Mean confidence", "Right"});
+  print_head("Calibration", {"Confidence", "Findings and doubts", "Mean confidence", "Right",
+                             "Right, in runs with no pause storm"});
   for (const auto& [edge, bin] : bins_) {
     print_line({fmt::format("{} to {}", kBinEdges.at(edge - 1), kBinEdges.at(edge)),
                 std::to_string(bin.right.total),
-                figure(bin.confidence / static_cast<double>(bin.right.total)), share(bin.right)});
+                figure(bin.confidence / static_cast<double>(bin.right.total)), share(bin.right),
+                share(bin.right_without_storms)});
   }
 }
 

@@ -53,6 +53,7 @@ class Tables {
   struct Bin {
     double confidence = 0;  // summed
     sim::Ratio right;
+    sim::Ratio right_without_storms;
   };
 
   void print_targets() const;
