@@ -9,8 +9,6 @@ import subprocess
 import time
 from urllib.parse import quote, urlencode
 
-import pytest
-
 from testbed.fabric import PROGRAM
 from testbed.services import Service, receiver, until
 
