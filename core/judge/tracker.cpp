@@ -89,6 +89,10 @@ void Tracker::support(Entry& entry, const Case& c, double now, Changes& changes)
       finding.cause = before.cause;
       finding.next_steps = before.next_steps;
     }
+    if (before.cause == Cause::flap && finding.suspect.is_reverse_of(before.suspect)) {
+      finding.suspect = before.suspect;  // the same cable, so it keeps its name
+      finding.alternatives = before.alternatives;
+    }
   } else if (c.agreeing > 1 || now - entry.first_seen >= kSecondsToConfirm) {
     finding.id = next_id_++;
     finding.began = finding.began.value_or(entry.first_seen);
@@ -135,6 +139,14 @@ Tracker::Changes Tracker::update(std::span<const Case> cases, double now) {
     if (is_over(c)) continue;
     const std::optional<size_t> held = matches[i];
     const bool is_open = held && entries_[*held].finding.id != 0;
+    // In some looks, the two directions of a cable that flaps fare differently and are two cases.
+    const auto is_its_cable = [&](const Entry& entry) {
+      const Suspect& cable = entry.finding.suspect;
+      return entry.finding.id != 0 && entry.finding.cause == Cause::flap &&
+             is_about(entry.finding, c.finding) &&
+             (is_same(cable, c.finding.suspect) || cable.is_reverse_of(c.finding.suspect));
+    };
+    if (!is_open && std::ranges::any_of(entries_, is_its_cable)) continue;
     // The last losses of a fault that has closed linger in the longest window.
     const auto is_its_trace = [&](const Closed& earlier) {
       return c.gain < kGainToReopen && now - earlier.when < kTraceSeconds &&

@@ -1,6 +1,7 @@
 // Evidence over time: series, clocks, faults that come and go, and the monitor.
 #include <gtest/gtest.h>
 
+#include "core/judge/tracker.hpp"
 #include "core/monitor.hpp"
 #include "tests/core/synthetic.hpp"
 
@@ -196,6 +197,27 @@ TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
     EXPECT_EQ(opened.size(), 1);
     EXPECT_EQ(closed.size(), 1);
     EXPECT_TRUE(latest.verdict.findings.empty());
+  }
+}
+
+TEST(Tracker, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAreSeen) {
+  const auto flap = [](const char* from, const char* to) {
+    Case c{.witnesses = 10, .gain = 100, .lost = 100, .agreeing = 2};
+    c.finding.suspect = {.kind = Suspect::Kind::link, .from = from, .to = to, .probability = 1};
+    c.finding.symptom = Symptom::loss;
+    c.finding.cause = Cause::flap;
+    c.finding.confidence = 1;
+    return c;
+  };
+  const Case up = flap("leaf", "spine");
+  const Case down = flap("spine", "leaf");
+  Tracker tracker;
+  double now = 0;
+  ASSERT_EQ(tracker.update(std::vector{up}, ++now).opened.size(), 1);
+  for (const std::vector<Case>& look : {std::vector{down}, {up, down}, {down, up}, {down}}) {
+    const Tracker::Changes changes = tracker.update(look, ++now);
+    ASSERT_EQ(changes.open.size(), 1) << "look " << now;
+    EXPECT_EQ(changes.open[0].suspect.from, "leaf") << "look " << now;
   }
 }
 
