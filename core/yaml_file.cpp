@@ -102,9 +102,13 @@ YAML::Node read_yaml(LineReader& lines, const YamlFormat& format) {
     if (contains(text, "*")) AliasCheck(lines.name(), text.size()).walk(root);
     return root;
   } catch (const YAML::Exception& error) {
+    // In search of a closing bracket, the scanner runs on past the last line.
+    const auto last_line =
+        std::ranges::count(std::string_view(text).substr(0, text.find_last_not_of('\n')), '\n');
     // After a colon, the message quotes the file.
     const bool is_deep = dynamic_cast<const YAML::DeepRecursion*>(&error) != nullptr;
-    throw Error("{}:{}: bad YAML ({}); {}", lines.name(), error.mark.line + 1,
+    throw Error("{}:{}: bad YAML ({}); {}", lines.name(),
+                std::min<ptrdiff_t>(error.mark.line, last_line) + 1,
                 is_deep ? "it nests too deeply" : error.msg.substr(0, error.msg.find(':')),
                 contains(text, "{{") ? "render the template first" : format.remedy);
   }
