@@ -1,6 +1,7 @@
 #include "core/topology/trace_audit.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "core/inference/analysis.hpp"
@@ -129,45 +130,72 @@ class Hearing {
   Incidence incidence_;
 };
 
-}  // namespace
-
-bool traces_mislead(const Evidence& evidence, const FlowTable& traced) {
-  if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
-  const Hearing whole(evidence, traced);
+// How much more probable the troubles are with the paths forgotten, in log posterior.
+template <class Predicate>
+double lead_without_paths(const Evidence& evidence, const Hearing& whole, Predicate is_heard) {
   double lead = 0;
   for (const Measure measure : {Measure::loss, Measure::delay}) {
     const Account first = whole.account(measure);
-    if (!first.is_strained()) continue;
+    if (!is_heard(first)) continue;
     const std::vector<uint32_t> flows = flows_around(whole.window(), first.troubled, kFlowsHeard);
     const auto account_where = [&](Traces traces) {
-      const FlowTable part = excerpt_of(traced, flows, traces);
+      const FlowTable part = excerpt_of(whole.window().table(), flows, traces);
       return Hearing(evidence, part).account(measure);
     };
     const Account with = account_where(Traces::hold);
     const Account without = account_where(Traces::mislead);
     if (with.rests_on_paths || without.rests_on_paths) lead += without.score - with.score;
   }
-  if (lead > kLeastLead) return true;
+  return lead;
+}
 
+bool shows_spraying(const Evidence& evidence, const Hearing& whole) {
   const std::vector<uint32_t> late = whole.steadily_late();
   if (late.empty()) return false;
-  const FlowTable part =
-      excerpt_of(traced, flows_around(whole.window(), late, kFlowsHeard), Traces::mislead);
+  const FlowTable part = excerpt_of(
+      whole.window().table(), flows_around(whole.window(), late, kFlowsHeard), Traces::mislead);
   return Hearing(evidence, part).has_sprayed_delay();
 }
 
-bool TraceAudit::changes_its_mind(const Evidence& evidence, const FlowTable& table, Tick now) {
+// Whether a fault keeps to the traced paths, which clears them.
+bool traces_hold(const Evidence& evidence, const FlowTable& traced) {
+  const Hearing whole(evidence, traced);
+  const auto has_faults = [](const Account& account) { return account.faults > 0; };
+  return lead_without_paths(evidence, whole, has_faults) < -kLeastLead &&
+         !shows_spraying(evidence, whole);
+}
+
+}  // namespace
+
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced) {
+  if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
+  const Hearing whole(evidence, traced);
+  return lead_without_paths(evidence, whole, std::mem_fn(&Account::is_strained)) > kLeastLead ||
+         shows_spraying(evidence, whole);
+}
+
+bool TraceAudit::changes_its_mind(const Evidence& evidence, const Topology& declared,
+                                  const FlowTable& table, Tick now) {
+  if (traces_ == Traces::mislead && now >= distrust_ends_) {
+    traces_ = Traces::hold;
+    next_look_ = now;
+    return true;
+  }
   if (now < next_look_) return false;
-  if (std::exchange(traces_, Traces::hold) == Traces::mislead) return true;
   if (!has_suspects) {
     patience_ = 1;
     return false;
   }
   const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsAuditedPerTick);
   next_look_ = now + pause * std::exchange(patience_, std::min(2 * patience_, kMostPatience));
-  if (!traces_mislead(evidence, table)) return false;
-  traces_ = Traces::mislead;
-  next_look_ = now + kDistrust;
+  if (traces_ == Traces::hold) {
+    if (!traces_mislead(evidence, table)) return false;
+    traces_ = Traces::mislead;
+    distrust_ends_ = now + kDistrust;
+  } else {
+    if (!traces_hold(evidence, Placement(evidence, declared).table())) return false;
+    traces_ = Traces::hold;
+  }
   return true;
 }
 

@@ -9,11 +9,12 @@ namespace graylink {
 // does not keep to, and believing it would blame healthy links. Without a fault it cannot be told.
 bool traces_mislead(const Evidence& evidence, const FlowTable& traced);
 
-// The same for live evidence. It looks less and less often while something is suspected, and once
-// traces have misled, it does without them for an hour.
+// The same for live evidence. It looks less and less often while something is suspected. Once
+// traces have misled, it does without them for an hour, or until a fault keeps to them.
 class TraceAudit {
  public:
-  bool changes_its_mind(const Evidence& evidence, const FlowTable& table, Tick now);
+  bool changes_its_mind(const Evidence& evidence, const Topology& declared, const FlowTable& table,
+                        Tick now);
 
   Traces traces() const { return traces_; }
 
@@ -22,6 +23,7 @@ class TraceAudit {
  private:
   Traces traces_ = Traces::hold;
   Tick next_look_ = 0;
+  Tick distrust_ends_ = 0;
   Tick patience_ = 1;
 };
 

@@ -9,6 +9,7 @@
 #include "core/json_reader.hpp"
 #include "core/monitor.hpp"
 #include "core/placement.hpp"
+#include "core/random.hpp"
 #include "core/record_json.hpp"
 #include "tests/core/synthetic.hpp"
 
@@ -160,6 +161,28 @@ TEST(Bundles, AreNamedWholeUntilCountersChooseTheMember) {
   ASSERT_EQ(verdict.findings.size(), 1);
   EXPECT_EQ(verdict.findings[0].suspect.from_port, "swp2");
   EXPECT_THAT(verdict.findings[0].alternatives, IsEmpty());
+}
+
+TEST(Traces, ThatMisledAreBelievedAgainOnlyOnceAFaultKeepsToThem) {
+  synthetic::Fabric fabric(3, 2, 2);
+  fabric.probes = 10;
+  fabric.faults[{"leaf1", "spine1"}] = {.loss = 0.2};
+  Monitor monitor(fabric.topology);
+  int second = 0;
+  const auto distrusts_after_a_second = [&](bool traces_are_true) {
+    for (Observation& o : fabric.probe()) {
+      for (Path* path : {&*o.path, &*o.return_path}) {
+        if (traces_are_true || path->size() != 3) continue;
+        const uint64_t guess = mix(std::hash<std::string>()(o.src + o.dst) + *o.sport);
+        (*path)[1] = {fmt::format("spine{}", guess % 2 + 1)};
+      }
+      monitor.add(o, second);
+    }
+    return testing::Value(monitor.update(second++).verdict.notes, Contains(HasSubstr("spraying")));
+  };
+  while (!distrusts_after_a_second(false)) ASSERT_LT(second, 8);
+  while (second < 12) ASSERT_TRUE(distrusts_after_a_second(false));
+  while (distrusts_after_a_second(true)) ASSERT_LT(second, 80);
 }
 
 drift::Settings settings_of(uint32_t host, const std::string& firmware,
