@@ -72,7 +72,10 @@ class Soak:
         cluster, fabric = self.cluster, self.cluster.fabric
         link = self.dice.choice(fabric.switch_links + fabric.host_links)
         fault = self.dice.choice([Fault(link, "loss", "5%"), Fault(link, "delay", "5ms")])
-        self.wrong += mistakes(cluster.sight(fault).verdict, [fault])
+        try:
+            self.wrong += mistakes(cluster.sight(fault).verdict, [fault])
+        except TimeoutError:
+            self.wrong.append(f"{fault} was not named; " + "; ".join(cluster.hub.verdict()["notes"]))
         self.judge(str(fault), link)
 
         host = self.dice.choice(fabric.hosts[:RESTARTED_HOSTS])

@@ -201,16 +201,17 @@ TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
 }
 
 TEST(Tracker, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAreSeen) {
-  const auto flap = [](const char* from, const char* to) {
+  const auto flap = [](LinkId id, const char* from, const char* to) {
     Case c{.witnesses = 10, .gain = 100, .lost = 100, .agreeing = 2};
     c.finding.suspect = {.kind = Suspect::Kind::link, .from = from, .to = to, .probability = 1};
+    c.finding.suspect.id = id;
     c.finding.symptom = Symptom::loss;
     c.finding.cause = Cause::flap;
     c.finding.confidence = 1;
     return c;
   };
-  const Case up = flap("leaf", "spine");
-  const Case down = flap("spine", "leaf");
+  const Case up = flap(0, "leaf", "spine");
+  const Case down = flap(reverse(0), "spine", "leaf");
   Tracker tracker;
   double now = 0;
   ASSERT_EQ(tracker.update(std::vector{up}, ++now).opened.size(), 1);

@@ -251,7 +251,8 @@ TEST(Prober, TellsWhichWayAProbeWasLost) {
 TEST(Prober, RecoversAQueuePairThatFailed) {
   const fake::Hardware hardware({connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")}, perfect);
   fake::Hardware::fail_next_send("a");
-  EXPECT_THAT(probe(50).lost, testing::AllOf(testing::Ge(1), testing::Le(3)));
+  // What was posted with it is flushed too: after a late wake-up, a whole burst.
+  EXPECT_THAT(probe(300).lost, testing::AllOf(testing::Ge(1), testing::Le(64)));
 }
 
 TEST(Prober, AnswersNoOneWithoutItsKey) {
