@@ -134,7 +134,7 @@ void DelayModel::group(const Window& window, std::span<const BySize<float>> cabl
   }
 }
 
-void DelayModel::weigh_samples(const Window& window) {
+double DelayModel::find_what_is_usual(const Window& window) {
   const std::vector<Flow>& flows = window.table().flows;
   double largest = 0;
   size_t most_members = 0;
@@ -167,7 +167,12 @@ void DelayModel::weigh_samples(const Window& window) {
     typical_ = peers.round_trip;
     calm_spread_ = usual(&Tally::spread_us, peers.software_clock ? 0.5 : 0.1);
   }
+  return largest;
+}
 
+void DelayModel::weigh_samples(const Window& window) {
+  const std::vector<Flow>& flows = window.table().flows;
+  const double largest = find_what_is_usual(window);
   for (size_t id = 0; id < trials_.size(); ++id) {
     Trial& trial = trials_[id];
     for (const size_t size : {kSmall, kLarge}) {

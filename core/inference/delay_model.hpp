@@ -68,6 +68,7 @@ class DelayModel final : public Model {
 
   float time_of(const Tally& tally) const;
   void group(const Window& window, std::span<const BySize<float>> cables);
+  double find_what_is_usual(const Window& window);  // and returns the largest size, in bytes
   void weigh_samples(const Window& window);
   std::vector<double> sorted_times(const Peers& peers) const;
   Peers centred(Peers peers, std::vector<double> times) const;

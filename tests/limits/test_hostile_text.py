@@ -109,8 +109,8 @@ def test_a_hub_and_its_stores(db):
         assert hub.get("/api/v1/silences")["silences"][0]["reason"] == NAME
         assert '"duplicate": true' in hub.post(b"", Idempotency_Key="'); --\\\xff")[1]
         link = urlencode({"from": f"{SHOWN}leaf0", "to": f"{SHOWN}spine1"})
-        [[_, _, sent, lost, _]] = hub.get(f"/api/v1/page/link?{link}")["out"]
-        assert round(lost / sent, 1) == 0.1
+        _, _, sent, lost, _ = zip(*hub.get(f"/api/v1/page/link?{link}")["out"])
+        assert round(sum(lost) / sum(sent), 1) == 0.1
 
 
 def test_two_names_that_are_shown_alike_make_no_series_twice():

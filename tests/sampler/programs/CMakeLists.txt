@@ -11,6 +11,7 @@ endfunction()
 
 add_library(null_verbs SHARED null_verbs.cpp)
 target_link_options(null_verbs PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/null_verbs.map)
+set_target_properties(null_verbs PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/null_verbs.map)
 graylink_stand_in(null_verbs)
 
 add_executable(null_job null_job.cpp)
