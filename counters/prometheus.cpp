@@ -185,6 +185,17 @@ std::string port_of(const PrometheusSource& source, const std::string& name,
   return matches("Ethernet#:#", port) ? port.substr(0, port.find(':')) : port;
 }
 
+// A series' labels, less those that say who scraped it.
+std::string identity_of(const JsonValue& labels) {
+  std::string key;
+  for (const auto& [label, value] : labels.fields()) {
+    if (label != "job" && label != "instance" && label != "replica" &&
+        label != "prometheus_replica")
+      key += fmt::format("{}={}\n", label, value.text());
+  }
+  return key;
+}
+
 }  // namespace
 
 bool is_prometheus_meaning(std::string_view name) {
@@ -223,15 +234,8 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
     const JsonValue values = series.at("values");
     const std::vector<JsonValue> samples = values.items();
     if (samples.empty() || samples.back().items().size() != 2) continue;
-    const JsonValue labels = series.at("metric");
-    std::string key;
-    for (const auto& [label, value] : labels.fields()) {
-      if (label != "job" && label != "instance" && label != "replica" &&
-          label != "prometheus_replica")
-        key += fmt::format("{}={}\n", label, value.text());
-    }
     const std::pair candidate(samples.back().items()[0].number(0, 1e11), series);
-    const auto [entry, is_new] = newest.try_emplace(key, candidate);
+    const auto [entry, is_new] = newest.try_emplace(identity_of(series.at("metric")), candidate);
     if (!is_new && candidate.first > entry->second.first + 30) entry->second = candidate;
   }
 
