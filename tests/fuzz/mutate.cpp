@@ -91,7 +91,7 @@ class Mutator {
   size_t below(size_t limit) { return random_() % limit; }
 
   template <class Choices>
-  typename Choices::value_type any_of(const Choices& choices) {
+  Choices::value_type any_of(const Choices& choices) {
     return choices[below(choices.size())];
   }
 
