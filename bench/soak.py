@@ -75,7 +75,7 @@ class Soak:
         try:
             self.wrong += mistakes(cluster.sight(fault).verdict, [fault])
         except TimeoutError:
-            self.wrong.append(f"{fault} was not named; " + "; ".join(cluster.hub.verdict()["notes"]))
+            self.wrong.append("; ".join([f"{fault} was missed", *cluster.hub.verdict()["notes"]]))
         self.judge(str(fault), link)
 
         host = self.dice.choice(fabric.hosts[:RESTARTED_HOSTS])
