@@ -76,6 +76,13 @@ bool is_beside_discards(const Suspect& suspect, std::span<const Finding> clues) 
          });
 }
 
+// A job's packets go missing where probes only wait: one full queue is likelier than two faults.
+bool is_overflow_of(const Finding& gaps, const Case& c) {
+  const Finding& delay = c.finding;
+  return delay.symptom == Symptom::delay && delay.suspect.kind == Suspect::Kind::link &&
+         is_sure(delay) && (c.is_queue || !delay.large_packets) && overlap(gaps, delay);
+}
+
 // Which cause prevails when clues disagree: a broken link also drops and queues.
 int rank_of(Cause cause) {
   constexpr std::array kOrder{Cause::undetermined, Cause::congestion, Cause::reduced_rate,
@@ -307,7 +314,15 @@ void find_causes(std::vector<Case>& cases, std::vector<Finding> clues, const Por
       take_up(c, clue);
       is_taken = true;
     }
-    if (!is_taken && !is_repeat && clue.confidence > clues::kHint) {
+    if (is_taken || is_repeat || clue.confidence <= clues::kHint) continue;
+    const auto queue =
+        std::ranges::find_if(cases, [&](const Case& c) { return is_overflow_of(clue, c); });
+    if (is_from_transport(clue) && queue != cases.end()) {
+      Finding overflow = clue;
+      overflow.cause = Cause::congestion;
+      queue->is_faint = false;
+      take_up(*queue, overflow);
+    } else {
       cases.push_back({.finding = clue, .gain = INFINITY, .agreeing = 2});
     }
   }

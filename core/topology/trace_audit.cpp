@@ -19,6 +19,8 @@ constexpr double kLeastLead = 12;
 constexpr size_t kLeastOddFlows = 2;
 constexpr double kSure = 0.5;
 constexpr size_t kFlowsHeard = 2000;  // a search without paths takes far longer than one with them
+// More are cables of different lengths, and a search for them all without paths takes minutes.
+constexpr size_t kMostDelays = 16;
 
 constexpr size_t kLeastLateFlows = 6;
 constexpr float kLeastLate = 5;
@@ -136,7 +138,7 @@ double lead_without_paths(const Evidence& evidence, const Hearing& whole, Predic
   double lead = 0;
   for (const Measure measure : {Measure::loss, Measure::delay}) {
     const Account first = whole.account(measure);
-    if (!is_heard(first)) continue;
+    if (!is_heard(first) || (measure == Measure::delay && first.faults > kMostDelays)) continue;
     const std::vector<uint32_t> flows = flows_around(whole.window(), first.troubled, kFlowsHeard);
     const auto account_where = [&](Traces traces) {
       const FlowTable part = excerpt_of(whole.window().table(), flows, traces);

@@ -1,5 +1,5 @@
 // Counters as evidence: alone, and beside probes.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "core/json_reader.hpp"
 #include "core/record_json.hpp"
@@ -132,6 +132,16 @@ TEST_F(Counters, GapsAndNaksTogetherPlaceALossOnAHostsCable) {
   for (PortRecord& port : ports) std::swap(port.counts[gaps_seen], port.counts[naks_received]);
   EXPECT_EQ(findings(), "gpu3/nic0 → leaf2: loss, undetermined")
       << "the leaf's counters are unknown";
+}
+
+TEST_F(Counters, GapsWhereProbesOnlyWaitAreAQueueThatOverflows) {
+  fabric.faults[{"leaf2", "gpu3/nic0"}].delay_us = 80;
+  const std::vector<Observation> probes = fabric.probe();
+  EXPECT_THAT(findings(probes), testing::EndsWith(": delay, added_delay"));
+  gpu(3).counts[gaps_seen] = 9000;
+  for (const int sender : {1, 4, 5}) gpu(sender).counts[naks_received] = 3000;
+  EXPECT_THAT(findings(probes), testing::EndsWith(": delay, congestion"));
+  EXPECT_EQ(verdict.findings.size(), 1);
 }
 
 TEST_F(Counters, GapsWithoutTheirSendersBlameNothing) {
