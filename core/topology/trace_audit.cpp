@@ -17,6 +17,7 @@ using namespace inference;
 // In log posterior. It is more than one more fault costs, so that two bad uplinks stay two.
 constexpr double kLeastLead = 12;
 constexpr size_t kLeastOddFlows = 2;
+constexpr size_t kTroubledPerStale = 6;
 constexpr double kSure = 0.5;
 constexpr size_t kFlowsHeard = 2000;  // a search without paths takes far longer than one with them
 // More are cables of different lengths, and a search for them all without paths takes minutes.
@@ -46,6 +47,12 @@ struct Account {
 
   // One plain fault on a link, with nothing over, needs no second opinion.
   bool is_strained() const { return faults > 1 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
+
+  // A few stale traces lower the score, but leave the faults as they are.
+  bool is_more_strained_than(const Account& other) const {
+    return faults > other.faults + 1 || of_nodes > other.of_nodes ||
+           odd_flows > other.odd_flows + troubled.size() / kTroubledPerStale;
+  }
 };
 
 // Whether it takes a flow's path, and not just its ends, to tell if the flow meets this suspect.
@@ -146,7 +153,9 @@ double lead_without_paths(const Evidence& evidence, const Hearing& whole, Predic
     };
     const Account with = account_where(Traces::hold);
     const Account without = account_where(Traces::mislead);
-    if (with.rests_on_paths || without.rests_on_paths) lead += without.score - with.score;
+    if (!with.rests_on_paths && !without.rests_on_paths) continue;
+    const double gain = without.score - with.score;
+    if (gain < 0 || with.is_more_strained_than(without)) lead += gain;
   }
   return lead;
 }
