@@ -28,3 +28,12 @@ def test_many_faults_on_true_paths_do_not_discredit_them(tmp_path):
             "--duration", "10s", "--totals", status=0)
         verdict = diagnose(folder / "topology.json", folder / "observations.jsonl")
         assert not has_note(verdict, "paths do not explain the measurements"), seed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_stale_traces_do_not_discredit_the_rest(tmp_path, seed):
+    run("simulate", "--output", tmp_path, "--fabric", "leaf-spine:4x2", "--paths", "stale",
+        "--fault", "loss:10%", "--fault", "loss:8%", "--fault", "nic-loss:8%", "--seed", seed,
+        "--duration", "10s", "--totals", status=0)
+    verdict = diagnose(tmp_path / "topology.json", tmp_path / "observations.jsonl")
+    assert not has_note(verdict, "paths do not explain the measurements")
