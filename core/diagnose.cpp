@@ -32,12 +32,10 @@ void say_when(Finding& finding, const Timeline& timeline) {
   }
 }
 
-}  // namespace
-
-Verdict diagnose(const Evidence& evidence, const Topology& declared) {
-  Placement placement(evidence, declared);
-  if (traces_mislead(evidence, placement.table()))
-    placement = Placement(evidence, declared, Traces::mislead);
+// Nothing if it goes by traces, and they turn out to mislead.
+std::optional<Verdict> verdict_by(Traces traces, const Evidence& evidence,
+                                  const Topology& declared) {
+  const Placement placement(evidence, declared, traces);
   const FlowTable& table = placement.table();
   const Timeline timeline = evidence.timeline();
   const TimeSpan span = timeline.span;
@@ -57,6 +55,8 @@ Verdict diagnose(const Evidence& evidence, const Topology& declared) {
   inquiry.prepare();
   const Window whole = part(0, 1);
   inquiry.learn_cables(whole);
+  if (traces == Traces::hold && traces_mislead(evidence, table, inquiry.cables().by_flow()))
+    return std::nullopt;
   inquiry.examine_whole(whole, false);
   Inquiry::Slot slot = 0;
   inquiry.examine_load(slot++, whole);
@@ -89,6 +89,14 @@ Verdict diagnose(const Evidence& evidence, const Topology& declared) {
   for (int index = 0; index < periods; ++index)
     verdict.periods.push_back(readings.by_link(part(index, periods)));
   return verdict;
+}
+
+}  // namespace
+
+Verdict diagnose(const Evidence& evidence, const Topology& declared) {
+  std::optional<Verdict> verdict = verdict_by(Traces::hold, evidence, declared);
+  if (!verdict) verdict = verdict_by(Traces::mislead, evidence, declared);
+  return *std::move(verdict);
 }
 
 }  // namespace graylink

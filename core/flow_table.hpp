@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ constexpr size_t kLarge = 1;
 constexpr size_t size_class(uint32_t bytes) {
   return bytes == 0 || bytes >= 512 ? kLarge : kSmall;
 }
+
+// What the cables add to each flow's round trip, in µs, for as many flows as that is known.
+using CableDelays = std::span<const BySize<float>>;
 
 constexpr uint32_t kNone = UINT32_MAX;
 

@@ -63,7 +63,8 @@ class Monitor::Impl {
     const Tick tick = tick_of(now);
     at(now);
     forget_idle(tick);
-    if (view_ && audit_.changes_its_mind(evidence_, declared_, view_->placement.table(), tick))
+    if (view_ && audit_.changes_its_mind(evidence_, declared_, view_->placement.table(),
+                                         view_->inquiry.cables().by_flow(), tick))
       drop_view();
     View& view = refresh(tick);
     const FlowTable& table = view.placement.table();

@@ -94,7 +94,7 @@ void Cables::age(double seconds) {
   }
 }
 
-std::span<const BySize<float>> Cables::by_flow() {
+CableDelays Cables::by_flow() {
   while (by_flow_.size() < table_.flows.size()) {
     const Flow& flow = table_.flows[by_flow_.size()];
     BySize<float>& sum = by_flow_.emplace_back();

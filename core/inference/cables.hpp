@@ -40,8 +40,7 @@ class Cables {
   // these seconds, so that a cable that was laid anew is normal within days.
   void age(double seconds);
 
-  // What the cables add to each flow's round trip.
-  std::span<const BySize<float>> by_flow();
+  CableDelays by_flow();
 
   // Cable n is links 2n and 2n + 1.
   std::span<const Cable> all() const { return cables_; }

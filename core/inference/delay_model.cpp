@@ -87,14 +87,14 @@ uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId lin
   return key;
 }
 
-double odd_share(double odd, size_t trials) {
+double odd_share_of(double odd, size_t trials) {
   return std::clamp((odd + 1) / (static_cast<double>(trials) + 1 / kUsualOddShare), kLeastOddShare,
                     kMostOddShare);
 }
 
 }  // namespace
 
-DelayModel::DelayModel(const Window& window, Measure measure, std::span<const BySize<float>> cables)
+DelayModel::DelayModel(const Window& window, Measure measure, CableDelays cables)
     : Model(window.table().flows.size()), measure_(measure) {
   group(window, cables);
   weigh_samples(window);
@@ -104,7 +104,7 @@ float DelayModel::time_of(const Tally& tally) const {
   return measure_ == Measure::low ? tally.low_us : tally.waiting_us();
 }
 
-void DelayModel::group(const Window& window, std::span<const BySize<float>> cables) {
+void DelayModel::group(const Window& window, CableDelays cables) {
   const FlowTable& table = window.table();
   const float least_timed = measure_ == Measure::low ? 1 : kLeastTimedForSpread;
   absl::flat_hash_map<uint64_t, uint32_t> ids;
@@ -333,7 +333,7 @@ void DelayModel::start(Start start) {
     peers = start == Start::most_are_healthy ? centred(peers, sorted_times(peers))
                                              : fastest_cluster(peers);
   }
-  odd_share_ = odd_share(0, trials_.size());
+  odd_share_ = odd_share_of(0, trials_.size());
   refresh();
 }
 
@@ -373,7 +373,7 @@ Model::Change DelayModel::calibrate(const Effects& effects) {
   for (uint32_t trial = 0; trial < trials_.size(); ++trial) {
     if (trials_[trial].surprise > 0 && is_odd(trial, effect_on(trial))) ++odd;
   }
-  const double share = odd_share(odd, trials_.size());
+  const double share = odd_share_of(odd, trials_.size());
   if (!changed && std::abs(std::log(share / odd_share_)) < 1) return Change::none;
   odd_share_ = share;
   if (!changed) return Change::slight;

@@ -17,8 +17,7 @@ class DelayModel final : public Model {
     waiting,  // what the others take beyond that, which only queues and busy CPUs move
   };
 
-  // `cables` is what each flow's cables add to a round trip, for as many flows as that is known.
-  DelayModel(const Window& window, Measure measure, std::span<const BySize<float>> cables = {});
+  DelayModel(const Window& window, Measure measure, CableDelays cables = {});
 
   double log_likelihood(size_t trial, const Effect& effect) const override;
   bool is_odd(size_t trial, const Effect& effect) const override;
@@ -31,6 +30,7 @@ class DelayModel final : public Model {
   void start(Start start) override;
   bool needs_both_starts() const override;
   Change calibrate(const Effects& effects) override;
+  double odd_share() const override { return odd_share_; }
 
   // For one size of a trial: what it would measure if healthy, who its peers are, and the variance
   // that its few samples add.
@@ -67,7 +67,7 @@ class DelayModel final : public Model {
   };
 
   float time_of(const Tally& tally) const;
-  void group(const Window& window, std::span<const BySize<float>> cables);
+  void group(const Window& window, CableDelays cables);
   double find_what_is_usual(const Window& window);  // and returns the largest size, in bytes
   void weigh_samples(const Window& window);
   std::vector<double> sorted_times(const Peers& peers) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "core/inference/model.hpp"
 #include "core/window.hpp"
 
@@ -31,6 +33,7 @@ class LossModel final : public Model {
   void start(Start start) override;
   bool needs_both_starts() const override;
   Change calibrate(const Effects& effects) override;
+  double odd_share() const override { return std::exp(log_odd_); }
   double log_prior() const override;
 
   // The loss on each link that no fault explains.

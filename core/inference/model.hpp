@@ -112,6 +112,9 @@ class Model {
   enum class Change { none, slight, large };
   virtual Change calibrate(const Effects& effects) = 0;
 
+  // The share of the trials that are odd for reasons of their own. Likelihoods add it to the rest.
+  virtual double odd_share() const = 0;
+
   // The log prior of what is now taken as normal.
   virtual double log_prior() const { return 0; }
 

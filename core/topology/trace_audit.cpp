@@ -17,10 +17,9 @@ using namespace inference;
 // In log posterior. It is more than one more fault costs, so that two bad uplinks stay two.
 constexpr double kLeastLead = 12;
 constexpr size_t kLeastOddFlows = 2;
-constexpr size_t kTroubledPerStale = 6;
 constexpr double kSure = 0.5;
 constexpr size_t kFlowsHeard = 2000;  // a search without paths takes far longer than one with them
-// More are cables of different lengths, and a search for them all without paths takes minutes.
+// More are cables whose lengths are not learned yet; a search for them without paths takes minutes.
 constexpr size_t kMostDelays = 16;
 
 constexpr size_t kLeastLateFlows = 6;
@@ -47,12 +46,6 @@ struct Account {
 
   // One plain fault on a link, with nothing over, needs no second opinion.
   bool is_strained() const { return faults > 1 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
-
-  // A few stale traces lower the score, but leave the faults as they are.
-  bool is_more_strained_than(const Account& other) const {
-    return faults > other.faults + 1 || of_nodes > other.of_nodes ||
-           odd_flows > other.odd_flows + troubled.size() / kTroubledPerStale;
-  }
 };
 
 // Whether it takes a flow's path, and not just its ends, to tell if the flow meets this suspect.
@@ -65,10 +58,23 @@ bool is_met_by_choice(const Incidence& incidence, SuspectId suspect) {
                              [&](LinkId link) { return table.router->joins_switches(link); });
 }
 
+// The log posterior of no faults. A search scores its faults against that, but two searches differ
+// in it: a few stale traces raise what is normal, and every true fault then gains less.
+double baseline_of(const Model& model, const std::vector<bool>& is_weighed) {
+  double sum = model.log_prior();
+  for (size_t id = 0; id < model.trials().size(); ++id) {
+    const uint32_t flow = model.trials()[id].flow;
+    if (flow < is_weighed.size() && is_weighed[flow]) sum += model.log_likelihood(id, {});
+  }
+  return sum - static_cast<double>(model.trials().size()) * std::log1p(model.odd_share());
+}
+
 template <class SymptomModel>
-Account account_of(SymptomModel fresh, const Incidence& incidence) {
+Account account_of(SymptomModel fresh, const Incidence& incidence,
+                   const std::vector<bool>& is_weighed) {
   const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
-  Account account{.score = analysis.found.score};
+  const Model& model = analysis.model;
+  Account account{.score = baseline_of(model, is_weighed) + analysis.found.score};
   for (const Accusation& accusation : analysis.found.accusations) {
     if (accusation.confidence < kSure) continue;
     const Fault& fault = accusation.fault;
@@ -90,17 +96,34 @@ Account account_of(SymptomModel fresh, const Incidence& incidence) {
 
 class Hearing {
  public:
-  Hearing(const Evidence& evidence, const FlowTable& table)
-      : timeline_(evidence.timeline()),
+  Hearing(const Evidence& evidence, const FlowTable& table, CableDelays cables = {})
+      : evidence_(evidence),
+        cables_(cables),
+        timeline_(evidence.timeline()),
         whole_(evidence, timeline_, table, timeline_.span.end),
         incidence_(table) {
     whole_.widen(timeline_.span.begin);
   }
 
-  Account account(Measure measure) const {
+  Account account(Measure measure, const std::vector<bool>& is_weighed = {}) const {
     return measure == Measure::delay
-               ? account_of(DelayModel(whole_, DelayModel::Measure::low), incidence_)
-               : account_of(LossModel(whole_, LossModel::Events::lost), incidence_);
+               ? account_of(DelayModel(whole_, DelayModel::Measure::low, cables_), incidence_,
+                            is_weighed)
+               : account_of(LossModel(whole_, LossModel::Events::lost), incidence_, is_weighed);
+  }
+
+  // The same of the flows around these, with their paths or without.
+  Account account_around(std::span<const uint32_t> troubled, Measure measure, Traces traces) const {
+    const std::vector<uint32_t> flows = flows_around(whole_, troubled, kFlowsHeard);
+    std::vector<BySize<float>> cables;
+    std::vector<bool> is_weighed;
+    for (const uint32_t id : flows) {
+      cables.push_back(id < cables_.size() ? cables_[id] : BySize<float>{});
+      // Healthy round trips would tell only how their peers were grouped, and drown the rest.
+      is_weighed.push_back(measure == Measure::loss || std::ranges::binary_search(troubled, id));
+    }
+    const FlowTable part = excerpt_of(whole_.table(), flows, traces);
+    return Hearing(evidence_, part, cables).account(measure, is_weighed);
   }
 
   const Window& window() const { return whole_; }
@@ -134,6 +157,8 @@ class Hearing {
   }
 
  private:
+  const Evidence& evidence_;
+  CableDelays cables_;
   Timeline timeline_;
   Window whole_;
   Incidence incidence_;
@@ -141,21 +166,15 @@ class Hearing {
 
 // How much more probable the troubles are with the paths forgotten, in log posterior.
 template <class Predicate>
-double lead_without_paths(const Evidence& evidence, const Hearing& whole, Predicate is_heard) {
+double lead_without_paths(const Hearing& whole, Predicate is_heard) {
   double lead = 0;
   for (const Measure measure : {Measure::loss, Measure::delay}) {
     const Account first = whole.account(measure);
     if (!is_heard(first) || (measure == Measure::delay && first.faults > kMostDelays)) continue;
-    const std::vector<uint32_t> flows = flows_around(whole.window(), first.troubled, kFlowsHeard);
-    const auto account_where = [&](Traces traces) {
-      const FlowTable part = excerpt_of(whole.window().table(), flows, traces);
-      return Hearing(evidence, part).account(measure);
-    };
-    const Account with = account_where(Traces::hold);
-    const Account without = account_where(Traces::mislead);
+    const Account with = whole.account_around(first.troubled, measure, Traces::hold);
+    const Account without = whole.account_around(first.troubled, measure, Traces::mislead);
     if (!with.rests_on_paths && !without.rests_on_paths) continue;
-    const double gain = without.score - with.score;
-    if (gain < 0 || with.is_more_strained_than(without)) lead += gain;
+    lead += without.score - with.score;
   }
   return lead;
 }
@@ -172,21 +191,20 @@ bool shows_spraying(const Evidence& evidence, const Hearing& whole) {
 bool traces_hold(const Evidence& evidence, const FlowTable& traced) {
   const Hearing whole(evidence, traced);
   const auto has_faults = [](const Account& account) { return account.faults > 0; };
-  return lead_without_paths(evidence, whole, has_faults) < -kLeastLead &&
-         !shows_spraying(evidence, whole);
+  return lead_without_paths(whole, has_faults) < -kLeastLead && !shows_spraying(evidence, whole);
 }
 
 }  // namespace
 
-bool traces_mislead(const Evidence& evidence, const FlowTable& traced) {
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDelays cables) {
   if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
-  const Hearing whole(evidence, traced);
-  return lead_without_paths(evidence, whole, std::mem_fn(&Account::is_strained)) > kLeastLead ||
+  const Hearing whole(evidence, traced, cables);
+  return lead_without_paths(whole, std::mem_fn(&Account::is_strained)) > kLeastLead ||
          shows_spraying(evidence, whole);
 }
 
 bool TraceAudit::changes_its_mind(const Evidence& evidence, const Topology& declared,
-                                  const FlowTable& table, Tick now) {
+                                  const FlowTable& table, CableDelays cables, Tick now) {
   if (traces_ == Traces::mislead && now >= distrust_ends_) {
     traces_ = Traces::hold;
     next_look_ = now;
@@ -200,7 +218,7 @@ bool TraceAudit::changes_its_mind(const Evidence& evidence, const Topology& decl
   const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsAuditedPerTick);
   next_look_ = now + pause * std::exchange(patience_, std::min(2 * patience_, kMostPatience));
   if (traces_ == Traces::hold) {
-    if (!traces_mislead(evidence, table)) return false;
+    if (!traces_mislead(evidence, table, cables)) return false;
     traces_ = Traces::mislead;
     distrust_ends_ = now + kDistrust;
   } else {
