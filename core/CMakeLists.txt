@@ -44,6 +44,7 @@ add_library(graylink_core STATIC
   judge/hosts.cpp
   judge/inquiry.cpp
   judge/readings.cpp
+  judge/round_trips.cpp
   judge/sift.cpp
   judge/tracker.cpp
   judge/witnesses.cpp

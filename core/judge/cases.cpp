@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/judge/round_trips.hpp"
 #include "core/judge/witnesses.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
@@ -23,9 +24,6 @@ constexpr double kQueueVariation = 0.2;  // of the delay, from its low quantile 
 constexpr Tick kLongestSingleFlap = 5 * kTicksPerSecond;
 constexpr double kPlainQueueFloors = 4;
 constexpr double kLeastLateRate = 0.5;
-constexpr double kLeastWaitUs = 2;
-constexpr double kWaitOverUsual = 3;
-constexpr size_t kMostSampled = 512;
 
 Suspect suspect_of(const Incidence& incidence, SuspectId id, double probability) {
   const FlowTable& table = incidence.table();
@@ -121,57 +119,6 @@ std::string share_lost(const Group& group) {
                      count_of(static_cast<uint64_t>(group.sent), "packet"));
 }
 
-// The median over some flows of a time that is only known where `weight` is not zero.
-double typical(const Window& window, std::span<const uint32_t> flows, float Tally::* time,
-               float Tally::* weight) {
-  std::vector<double> times;
-  for (const uint32_t flow : flows) {
-    for (const Tally& tally : window[flow]) {
-      if (tally.*weight > 0) times.push_back(tally.*time);
-    }
-  }
-  return median(std::move(times));
-}
-
-// Software stamps cannot tell a queue from a busy CPU.
-void add_waits(const BySize<Tally>& tallies, std::vector<double>& waits) {
-  for (const Tally& tally : tallies) {
-    if (tally.timed > 1 && !tally.software_clock) waits.push_back(tally.waiting_us());
-  }
-}
-
-bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows) {
-  std::vector<double> own;
-  for (const uint32_t flow : flows) add_waits(window[flow], own);
-  if (own.empty()) return false;
-  std::vector<double> all;
-  const size_t count = window.table().flows.size();
-  for (size_t flow = 0; flow < count; flow += 1 + count / kMostSampled)
-    add_waits(window[flow], all);
-  return median(std::move(own)) > kLeastWaitUs + kWaitOverUsual * median(std::move(all));
-}
-
-// Among few samples, one size may slip past a queue where the other does not. A slow link also
-// parts their medians.
-bool medians_part_by_size(const Window& window, const inference::DelayModel& model, const Case& c,
-                          double expected_us) {
-  std::vector<double> gaps;
-  for (const uint32_t flow : std::span(c.flows).first(std::min(c.flows.size(), kMostSampled))) {
-    const uint32_t trial = model.trial_of(flow, false);
-    const BySize<float>& weight = model.trials()[trial].weight;
-    if (weight[kSmall] == 0 || weight[kLarge] == 0) continue;
-    const auto excess = [&](size_t size) {
-      std::vector<double> medians;
-      window.for_each_slice(flow, size, [&](TimeSpan, const Tally& part) {
-        if (part.timed > 0) medians.push_back(part.low_us + part.spread_us);
-      });
-      return median(std::move(medians)) - model.healthy_us(trial, size);
-    };
-    gaps.push_back(excess(kLarge) - excess(kSmall));
-  }
-  return gaps.empty() || median(std::move(gaps)) > expected_us / 2;
-}
-
 void describe_loss(Case& c, const inference::Fault& fault, const Witnesses& seen,
                    const Group& clear) {
   Finding& finding = c.finding;
@@ -258,11 +205,12 @@ std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
         const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
         c.is_queue = added > std::max(kQueueVariation * fault.magnitude, 3 * usual);
         if (c.finding.large_packets) {
-          c.is_queue = !medians_part_by_size(window, delay.model, c,
+          c.is_queue = !medians_part_by_size(window, delay.model, c.flows,
                                              fault.shape.size_dependence * fault.magnitude);
           c.finding.large_packets = !c.is_queue;
         }
         c.finding.added_delay_us = fault.magnitude + (c.is_queue ? added : 0);
+        c.is_glimpsed = are_glimpsed(window, c.flows, c.finding.large_packets);
         describe_delay(c, seen, clear, delay.model.typical_us().value_or(0));
       });
 }

@@ -28,6 +28,7 @@ struct Case {
   bool is_cut = false;        // most of its loss came when next to nothing got through
   bool in_outages = false;    // and those times came and went
   bool is_queued = false;     // the flows that lose packets also wait far longer than others
+  bool is_glimpsed = false;   // in so few round trips that a monitor should wait for more
   bool of_agent = false;      // only the probes that a host should answer feel it
 
   bool convicts() const;

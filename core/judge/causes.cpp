@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/counters/clues.hpp"
+#include "core/judge/round_trips.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
 
@@ -133,7 +134,7 @@ class Causes {
       if (finding.large_packets) {
         finding.cause = Cause::reduced_rate;
       } else if (kind == Suspect::Kind::nic || kind == Suspect::Kind::host) {
-        const bool may_be_cpu = c.of_agent || c.is_queue || has_software_stamps(c);
+        const bool may_be_cpu = c.of_agent || c.is_queue || has_software_stamps(window_, c.flows);
         finding.cause = may_be_cpu ? Cause::slow_host : Cause::added_delay;
       } else {
         finding.cause =
@@ -173,13 +174,6 @@ class Causes {
   }
 
  private:
-  // A NIC's own stamps leave its host's time out of a round trip.
-  bool has_software_stamps(const Case& c) const {
-    return std::ranges::any_of(c.flows, [&](uint32_t flow) {
-      return std::ranges::any_of(window_[flow], &Tally::software_clock);
-    });
-  }
-
   bool has_clean_counters(const Finding& finding) const {
     const std::vector<LinkId> links = links_into(*table_.fabric, finding);
     const auto counts = [&](LinkId link) {

@@ -214,7 +214,10 @@ void drop_repeats(std::vector<Case>& cases) {
              overlap(better.finding, c.finding);
     });
     if (same != kept.end()) {
-      if (c.convicts() && is_same(same->finding.suspect, c.finding.suspect)) ++same->agreeing;
+      if (!c.convicts() || !is_same(same->finding.suspect, c.finding.suspect)) continue;
+      ++same->agreeing;
+      if (!c.is_glimpsed && c.finding.large_packets == same->finding.large_packets)
+        same->is_glimpsed = false;
       continue;
     }
     const auto shared = std::ranges::count_if(c.flows, [&](uint32_t flow) {

@@ -26,11 +26,21 @@ bool is_about(const Finding& a, const Finding& b) {
   return family_of(a.symptom) == family_of(b.symptom) && (same_cable || overlap(a, b));
 }
 
-// As the evidence grows, a link's fault may turn out to be its switch's or its NIC's, or the
-// reverse.
+// As the evidence grows, a link's fault may turn out to be its switch's, its NIC's or its host's,
+// or the reverse.
 bool is_part_of(const Suspect& link, const Suspect& node) {
+  const auto is_at = [&](const std::string& end) {
+    return end == node.name ||
+           (node.kind == Suspect::Kind::host && end.starts_with(node.name + '/'));
+  };
   return link.kind == Suspect::Kind::link && node.kind != Suspect::Kind::link &&
-         (link.from == node.name || link.to == node.name);
+         (is_at(link.from) || is_at(link.to));
+}
+
+// A host and its peers report at different moments, so a fault that has left its cable lingers in
+// the probes that it answers.
+bool is_echo_of(const Case& c, const Finding& open) {
+  return c.of_agent && c.gain < kGainToReopen && open.suspect.kind == Suspect::Kind::link;
 }
 
 bool is_over(const Case& c) {
@@ -42,7 +52,7 @@ bool is_over(const Case& c) {
 
 // A burst of loss may be over before it is sure.
 bool may_open(const Case& c) {
-  return c.convicts() && c.gain >= kGainToOpen &&
+  return c.convicts() && c.gain >= kGainToOpen && !c.is_glimpsed &&
          (!c.finding.ended || c.finding.symptom == Symptom::loss);
 }
 
@@ -139,6 +149,7 @@ Tracker::Changes Tracker::update(std::span<const Case> cases, double now) {
     if (is_over(c)) continue;
     const std::optional<size_t> held = matches[i];
     const bool is_open = held && entries_[*held].finding.id != 0;
+    if (is_open && is_echo_of(c, entries_[*held].finding)) continue;
     // In some looks, the two directions of a cable that flaps fare differently and are two cases.
     const auto is_its_cable = [&](const Entry& entry) {
       const Suspect& cable = entry.finding.suspect;

@@ -1,6 +1,7 @@
 // Evidence over time: series, clocks, faults that come and go, and the monitor.
 #include <gtest/gtest.h>
 
+#include "core/judge/sift.hpp"
 #include "core/judge/tracker.hpp"
 #include "core/monitor.hpp"
 #include "tests/core/synthetic.hpp"
@@ -159,6 +160,27 @@ TEST(SoftwareStamps, AHostWithFewRoundTripsIsNotSlowForAnySeed) {
   }
 }
 
+TEST(SoftwareStamps, OneSlowMomentAsANicArrivesOpensNothingAndALastingDelayDoes) {
+  for (const bool lasts : {false, true}) {
+    Fabric fabric(3, 2, 2);
+    fabric.probes = 2;
+    Monitor monitor(fabric.topology);
+    size_t opened = 0;
+    for (int now = 0; now < 16; ++now) {
+      for (Observation& o : fabric.probe()) {
+        const bool is_its = o.src == Fabric::nic(0) || o.dst == Fabric::nic(0);
+        if (is_its && now < 8) continue;
+        o.t = now;
+        o.clock = Observation::Clock::software;
+        for (double& us : o.rtt_us) us += is_its && (lasts || now == 8) ? 3000 : 1000;
+        monitor.add(o, now);
+      }
+      opened += monitor.update(now).opened.size();
+    }
+    EXPECT_EQ(opened, lasts ? 1 : 0);
+  }
+}
+
 TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
   record(5);
   dead = "gpu3/nic0";
@@ -220,6 +242,38 @@ TEST(Tracker, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAreSeen)
     ASSERT_EQ(changes.open.size(), 1) << "look " << now;
     EXPECT_EQ(changes.open[0].suspect.from, "leaf") << "look " << now;
   }
+}
+
+TEST(Tracker, WaitsForMoreThanAGlimpseWhichALongerWindowMayHave) {
+  Case glimpse{.witnesses = 20, .gain = 200, .analysis = 1, .is_glimpsed = true};
+  glimpse.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf", .to = "spine"},
+                     .symptom = Symptom::delay,
+                     .confidence = 1};
+  for (const bool has_more : {false, true}) {
+    std::vector cases{glimpse, glimpse};
+    cases[1].gain = 150;
+    cases[1].analysis = 2;
+    cases[1].is_glimpsed = !has_more;
+    drop_repeats(cases);
+    EXPECT_EQ(Tracker().update(cases, 1).opened.size(), has_more ? 1 : 0);
+  }
+}
+
+TEST(Tracker, TheEndOfACablesDelayIsNoFindingOnItsHost) {
+  Case cable{.witnesses = 20, .gain = 200, .agreeing = 2};
+  cable.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "gpu4/nic0", .to = "leaf2"},
+                   .symptom = Symptom::delay,
+                   .confidence = 1};
+  Case host{.finding = cable.finding, .witnesses = 9, .gain = 17, .agreeing = 2, .of_agent = true};
+  host.finding.suspect = {.kind = Suspect::Kind::host, .name = "gpu4"};
+  Tracker tracker;
+  ASSERT_EQ(tracker.update(std::vector{cable}, 1).opened.size(), 1);
+  const Tracker::Changes changes = tracker.update(std::vector{host}, 2);
+  ASSERT_EQ(changes.open.size(), 1);
+  EXPECT_EQ(changes.open[0].suspect.kind, Suspect::Kind::link);
+
+  host.finding.suspect.name = "gpu";
+  EXPECT_EQ(tracker.update(std::vector{host}, 3).opened.size(), 1) << "another host is news";
 }
 
 TEST(Monitor, TwoNicsThatWereFirstKnownByTheirCountersAreOneCableOnceTheyMeet) {

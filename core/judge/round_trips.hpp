@@ -1,0 +1,30 @@
+// What the round trips of some flows tell, beyond the delay that a search fits.
+#pragma once
+
+#include <span>
+
+#include "core/inference/delay_model.hpp"
+
+namespace graylink {
+
+// The median of a time that is only known where `weight` is not zero.
+double typical(const Window& window, std::span<const uint32_t> flows, float Tally::* time,
+               float Tally::* weight);
+
+// A NIC's own stamps leave its host's time out of a round trip, and these do not.
+bool has_software_stamps(const Window& window, std::span<const uint32_t> flows);
+
+// Whether they wait far longer than other flows.
+bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows);
+
+// Whether they are too few to go by while more are coming. Flows that have just begun or ended were
+// all timed at about one moment, and software stamps take whatever slowed the hosts then for the
+// fabric's delay. By any stamps, so few cannot tell a slow link from a queue.
+bool are_glimpsed(const Window& window, std::span<const uint32_t> flows, bool grows_with_size);
+
+// Among few samples, one size may slip past a queue where the other does not. A slow link also
+// parts their medians.
+bool medians_part_by_size(const Window& window, const inference::DelayModel& model,
+                          std::span<const uint32_t> flows, double expected_us);
+
+}  // namespace graylink
