@@ -21,7 +21,7 @@ Prints the accuracy tables as Markdown.
   --row TEXT       Only the rows whose names hold TEXT; repeat for more. `scale` is one
   --skip TEXT      But not those whose names hold this
   --seeds N        Runs for each row; 30 by default
-  --first-seed N   2000000 by default. Tune on seeds below 1000 only
+  --first-seed N   3000000 by default. Tune on seeds below 1000 only
   --jobs N         Runs at a time; 1 by default
   --verbose        Tell each miss, false finding and wrong cause on standard error
   --dump DIR       Write the first chosen row's first seed as `graylink simulate` does
@@ -32,7 +32,7 @@ struct Options {
   std::vector<std::string> rows;
   std::vector<std::string> skipped;
   uint64_t seeds = 30;
-  uint64_t first_seed = 2'000'000;
+  uint64_t first_seed = 3'000'000;
   uint64_t jobs = 1;
   std::string dump;
   bool verbose = false;
@@ -88,9 +88,7 @@ Options parse(std::deque<std::string> words) {
 
 void complain(const Row& row, uint64_t seed, const Trial& trial) {
   auto lines = complaints(trial.score, trial.findings, trial.truth, row.measure == Measure::cause);
-  if (trial.blamed_healthy && !trial.score.blames_healthy()) {
-    lines.emplace_back("false for a while: a finding blamed a healthy cable and then changed");
-  }
+  lines.insert(lines.end(), trial.first_blame.begin(), trial.first_blame.end());
   for (size_t i = 0; i < trial.courses.size(); ++i) {
     if (trial.courses[i].reopenings > 0) lines.push_back("reopened: " + trial.truth[i].describe());
   }

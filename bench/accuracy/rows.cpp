@@ -73,6 +73,11 @@ void add_located(std::vector<Row>& rows) {
       rows.push_back({measure, fmt::format("{}/{}", name, shape.name), faulty(shape, paths)});
     }
   }
+  for (const auto& [name, paths] :
+       {std::pair{"adaptive", Paths::adaptive}, {"mistraced", Paths::mistraced}}) {
+    rows.push_back(
+        {Measure::misled, fmt::format("misled/{}", name), faulty({"leaf-spine:8x4", 3}, paths)});
+  }
 }
 
 SetUp passive(Paths paths) {

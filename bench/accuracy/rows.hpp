@@ -14,6 +14,7 @@ enum class Measure : uint8_t {
   stale,
   unknown,
   sprayed,
+  misled,
   passive,
   follow_up,
   innocent,

@@ -142,6 +142,7 @@ std::string title(Measure measure) {
                     "5% of paths stale",
                     "Paths unknown",
                     "Packets sprayed",
+                    "Traces that mislead",
                     "Passive flows only",
                     "Passive flows, then 5 s of follow-up probes",
                     "Nothing wrong with any cable",

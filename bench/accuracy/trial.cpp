@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
+
+#include <fmt/core.h>
 
 #include "bench/accuracy/feed.hpp"
 #include "core/diagnose.hpp"
@@ -91,7 +94,11 @@ class Runner {
 
   void follow(const Monitor::Update& update, double now) {
     const std::vector<Finding>& open = update.verdict.findings;
-    trial_.blamed_healthy |= sim::score(open, trial_.truth).blames_healthy();
+    const sim::Score score = sim::score(open, trial_.truth);
+    if (score.blames_healthy() && !std::exchange(trial_.blamed_healthy, true)) {
+      for (const std::string& line : complaints(score, open, trial_.truth, false))
+        trial_.first_blame.push_back(fmt::format("at {} s, {}", now, line));
+    }
     for (const Finding& finding : open) latest_[finding.id] = finding;
     for (size_t i = 0; i < trial_.truth.size(); ++i) {
       const sim::TrueFault& fault = trial_.truth[i];

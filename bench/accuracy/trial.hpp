@@ -24,6 +24,7 @@ struct Trial {
   std::vector<std::pair<double, bool>> claims;  // of findings and doubts: confidence, and if right
   std::vector<Course> courses;                  // by fault, in a watched row
   bool blamed_healthy = false;                  // at any time
+  std::vector<std::string> first_blame;         // what was wrong when a watched run first did so
   bool counters = false;
 };
 
