@@ -4,8 +4,9 @@
 
 Each round brings in turn a fault on a random link, a restart, a stall and the removal of a device.
 Only the agents of the first two hosts are restarted, so that a leak in the others, or in the hub,
-has the whole time to show. It exits 1 if a fault is missed, if any other finding opens, or if
-memory or descriptors grow from the second quarter of the rounds to the last.
+has the whole time to show. It exits 1 if a fault is not named exactly within a minute, if any
+other finding opens, or if memory or descriptors grow from the second quarter of the rounds to the
+last.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from tempfile import TemporaryDirectory
 
 from testbed.cluster import Cluster, running_cluster
 from testbed.fabric import Fault, running_fabric
-from testbed.scoring import link_of, mistakes
+from testbed.scoring import link_of
 from testbed.services import Service
 
 RESTARTED_HOSTS = 2
@@ -73,7 +74,7 @@ class Soak:
         link = self.dice.choice(fabric.switch_links + fabric.host_links)
         fault = self.dice.choice([Fault(link, "loss", "5%"), Fault(link, "delay", "5ms")])
         try:
-            self.wrong += mistakes(cluster.sight(fault).verdict, [fault])
+            cluster.sight(fault, exactly=True)
         except TimeoutError:
             self.wrong.append("; ".join([f"{fault} was missed", *cluster.hub.verdict()["notes"]]))
         self.judge(str(fault), link)

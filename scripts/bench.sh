@@ -20,7 +20,7 @@ bench_accuracy() { build/bench/accuracy --jobs "$(nproc)" --skip scale; } # benc
 bench_scale() { build/bench/accuracy --row scale; }                       # benchmarks.md
 bench_troubles() { in_vms "6.1 6.12" bench.confirm --repeats 3; }         # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md
-bench_soak() { in_vms 6.12 bench.soak; }                                  # benchmarks.md
+bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md
 bench_hub() { "${python[@]}" bench.hub_scale --seconds 30; }              # hub.md
 bench_page() { in_vms 6.12 bench.fault_to_page; }                         # hub.md
 bench_agent() { "${python[@]}" bench.agent_cost --seconds 300; }          # agent.md

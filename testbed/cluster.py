@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from testbed.fabric import Fabric, Fault
+from testbed.scoring import mistakes
 from testbed.services import Service, receiver, until
 
 
@@ -60,8 +61,11 @@ class Cluster:
             rows = db.execute("SELECT json FROM findings WHERE event = 'opened' ORDER BY id")
             return [json.loads(text) for text, in rows]
 
-    def sight(self, fault: Fault) -> Sighting:
-        """Injects a fault until it shows everywhere, and then waits for it to clear."""
+    def sight(self, fault: Fault, exactly: bool = False) -> Sighting:
+        """Injects a fault until it shows everywhere, and then waits for it to clear.
+
+        At first a finding may have alternatives. With `exactly`, they must have been ruled out.
+        """
         source, target = fault.link
         self.exported.clear()
         places: dict[str, Callable[[], object]] = {
@@ -71,6 +75,8 @@ class Cluster:
                                    if line.startswith("graylink_finding_info")),
             "OTLP": lambda: any(path == "/v1/logs" and b"opened" in body and source.encode() in body
                                 for _, path, body in self.exported)}
+        if exactly:
+            places["exactly"] = lambda: not mistakes(self.hub.verdict(), [fault])
         seconds: dict[str, float] = {}
         with self.fabric.impaired([fault]):
             began = time.monotonic()
