@@ -18,7 +18,7 @@ from threading import Thread
 
 import pytest
 
-from testbed.fabric import PROGRAM, free_port
+from testbed.fabric import PROGRAM, ROOT, free_port
 from testbed.services import Service, receiver, until
 
 LEAF = {f"gpu{n}/nic0": f"leaf{(n + 2) // 3}" for n in range(1, 10)}
@@ -340,6 +340,25 @@ def test_a_prolog_fails_only_for_its_own_hosts_fault_and_only_up_to_the_cap(star
     hub.process.send_signal(signal.SIGSTOP)
     status, _, err = prolog("gpu5")
     assert status == 0 and "timed out" in err
+
+
+def test_the_example_prolog_drains_only_the_faulty_node(start, tmp_path):
+    hub = start()
+    hub.post(batch(("leaf2", "gpu5/nic0")))
+    hub.verdict()
+    (tmp_path / "token").write_text("0123456789abcdef")
+    script = (ROOT / "deploy/slurm/prolog.sh").read_text()
+    for example, own in [("/usr/bin/graylink", PROGRAM), ("http://hub.example.com:9477", hub.url),
+                         ("/etc/graylink/read-token", tmp_path / "token")]:
+        assert example in script
+        script = script.replace(example, str(own))
+
+    def status_on(host):
+        return subprocess.run(["sh", "-c", script], env={"SLURMD_NODENAME": host}).returncode
+
+    assert (status_on("gpu1"), status_on("gpu5")) == (0, 1)
+    (tmp_path / "token").unlink()
+    assert status_on("gpu5") == 0
 
 
 def test_a_silence_holds_back_the_webhook_and_the_prolog(start):
