@@ -83,7 +83,7 @@ struct sock {
 };
 #pragma clang attribute pop
 
-enum { kInet = 2, kInet6 = 10, kKernelThread = 0x00200000, kMostLevels = 15, kMostPieces = 32 };
+enum { kInet6 = 10, kKernelThread = 0x00200000, kMostLevels = 15, kMostPieces = 32 };
 
 // The loader forgets an id that it has not heard of for three times as long.
 #define RETELL_NS (300 * 1000000000ULL)
