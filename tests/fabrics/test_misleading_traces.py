@@ -37,3 +37,13 @@ def test_a_few_stale_traces_do_not_discredit_the_rest(tmp_path, seed):
         "--duration", "10s", "--totals", status=0)
     verdict = diagnose(tmp_path / "topology.json", tmp_path / "observations.jsonl")
     assert not has_note(verdict, "paths do not explain the measurements")
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_stale_traces_beside_many_faults_do_not_discredit_the_rest(tmp_path, seed):
+    faults = ["loss:2%", "loss:3%", "loss:1%", "switch-loss:1%", "black-hole:50%", "nic-loss:2%"]
+    run("simulate", "--output", tmp_path, "--fabric", "leaf-spine:8x4", "--paths", "stale",
+        *(f"--fault={fault}" for fault in faults), "--seed", seed, "--duration", "30s", "--totals",
+        status=0)
+    verdict = diagnose(tmp_path / "topology.json", tmp_path / "observations.jsonl")
+    assert not has_note(verdict, "paths do not explain the measurements")
