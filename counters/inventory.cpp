@@ -41,7 +41,7 @@ void for_each_gid(const std::string& directory, Visit visit) {
     if (interface.empty()) continue;
     last_used = index;
     const auto ip = canonical_ip(read_attribute(fmt::format("{}/gids/{}", directory, index)));
-    if (!visit(Address{ip.value_or(""), interface})) return;
+    if (!visit(Address{ip.value_or(""), interface, index})) return;
   }
 }
 

@@ -10,6 +10,7 @@ std::vector<PortIdentity> inspect_device(const std::string& sysfs, const std::st
 struct Address {
   std::string ip;
   std::string interface;
+  int gid_index = 0;
 };
 
 // The routable addresses among the GIDs of the port with this folder.

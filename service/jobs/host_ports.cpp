@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "core/text.hpp"
+#include "counters/inventory.hpp"
 
 namespace graylink::service {
 namespace {
@@ -46,13 +47,9 @@ bool follows_flow_label(const fs::path& device) {
 void read_addresses(const fs::path& port, HostPortFacts& facts) {
   facts.interfaces.clear();
   facts.address.clear();
-  for (const fs::path& gid : entries_in(port / "gids")) {
-    const std::string ip = canonical_ip(line_in(gid)).value_or("::");
-    if (ip == "::" || ip.starts_with("fe80:") ||
-        line_in(port / "gid_attrs/types" / gid.filename()) != "RoCE v2") {
-      continue;
-    }
-    facts.interfaces[ip] = line_in(port / "gid_attrs/ndevs" / gid.filename());
+  for (const auto& [ip, interface, index] : counters::addresses_of(port)) {
+    if (line_in(port / "gid_attrs/types" / std::to_string(index)) != "RoCE v2") continue;
+    facts.interfaces[ip] = interface;
     const auto is_v4 = [](const std::string& it) { return it.find('.') != std::string::npos; };
     if (facts.address.empty() || (is_v4(ip) && !is_v4(facts.address))) facts.address = ip;
   }

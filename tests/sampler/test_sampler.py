@@ -180,6 +180,8 @@ def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path):
                        "gid_attrs/ndevs/0": "lo"}.items():
         (port / name).parent.mkdir(parents=True, exist_ok=True)
         (port / name).write_text(text + "\n")
+    # A GID table has up to 1,024 slots. An agent that read them all would hang here.
+    os.mkfifo(port / "gids/500")
     box = tmp_path / "box"
 
     def status(job, *flags):
