@@ -276,7 +276,7 @@ void Tables::print_calibration() const {
     print_line({fmt::format("{} to {}", kBinEdges.at(edge - 1), kBinEdges.at(edge)),
                 std::to_string(bin.right.total),
                 figure(bin.confidence / static_cast<double>(bin.right.total)), share(bin.right),
-                share(bin.right_without_storms)});
+                counted(bin.right_without_storms)});
   }
 }
 
