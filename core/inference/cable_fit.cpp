@@ -87,32 +87,35 @@ CableLevels explain(const Normals& n, CablePrior prior) {
 
 }  // namespace
 
-CableFit::CableFit(const Incidence& incidence, const DelayAnalysis& analysis, size_t size)
+CableFit::CableFit(const Incidence& incidence, const DelayAnalysis& analysis, size_t size,
+                   FaultyFlows faulty)
     : incidence_(incidence),
       flows_(incidence.table().flows.size()),
       faults_(incidence.table().fabric->link_count()),
       groups_(analysis.model.peer_groups()) {
   const DelayModel& model = analysis.model;
-  for (uint32_t id = 0; id < model.trials().size(); ++id) {
-    const Trial& trial = model.trials()[id];
-    if (trial.weight[size] == 0) continue;
-    flows_[trial.flow] = {trial.excess[size], static_cast<float>(model.sampling_variance(id, size)),
-                          0, model.peers_of(id, size)};
-    groups_[model.peers_of(id, size)].push_back(trial.flow);
-  }
-  // A fault on a traced link is fitted again here, since it may be the cable's length. The others
-  // are taken as found.
-  for (const auto& [trial, effect] : analysis.found.effects) {
-    flows_[model.trials()[trial].flow].residual -= static_cast<float>(effect[size]);
-  }
+  std::vector<float> all_faults(flows_.size());
+  for (const auto& [trial, effect] : analysis.found.effects)
+    all_faults[model.trials()[trial].flow] += static_cast<float>(effect[size]);
+  std::vector<float> taken_as_found = all_faults;
   for (const Accusation& accusation : analysis.found.accusations) {
     const Fault& fault = accusation.fault;
     if (fault.suspect >= faults_.size()) continue;
     for (const Incidence::Passage passage : incidence.passages(fault.suspect)) {
       const uint32_t trial = model.trial_of(passage.flow, false);
-      if (trial != kNone)
-        faults_[fault.suspect] = static_cast<float>(fault.effect_on(model.trials()[trial])[size]);
+      if (trial == kNone) continue;
+      faults_[fault.suspect] = static_cast<float>(fault.effect_on(model.trials()[trial])[size]);
+      taken_as_found[passage.flow] -= faults_[fault.suspect];
     }
+  }
+  for (uint32_t id = 0; id < model.trials().size(); ++id) {
+    const Trial& trial = model.trials()[id];
+    if (trial.weight[size] == 0) continue;
+    if (faulty == FaultyFlows::are_left_out && taken_as_found[trial.flow] > kLeastNoiseUs) continue;
+    flows_[trial.flow] = {trial.excess[size] - all_faults[trial.flow],
+                          static_cast<float>(model.sampling_variance(id, size)), 0,
+                          model.peers_of(id, size)};
+    groups_[model.peers_of(id, size)].push_back(trial.flow);
   }
 }
 

@@ -32,7 +32,13 @@ struct CablePrior {
 // Fits one size of packet, a cable at a time, by iteratively reweighted least squares.
 class CableFit {
  public:
-  CableFit(const Incidence& incidence, const DelayAnalysis& analysis, size_t size);
+  // A fault on a traced link is fitted again here, since it may be the cable's length. The others
+  // are taken as found, and the error in their sizes passes for length. Over many fits that adds
+  // up without bound, unless their flows are left out.
+  enum class FaultyFlows : uint8_t { count, are_left_out };
+
+  CableFit(const Incidence& incidence, const DelayAnalysis& analysis, size_t size,
+           FaultyFlows faulty);
 
   bool is_empty() const;
 

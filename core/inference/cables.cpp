@@ -62,13 +62,14 @@ void Cables::sweep(CableFit& fit, size_t size, std::vector<bool>& has_small) {
   }
 }
 
-bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps) {
+bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps,
+                   CableFit::FaultyFlows faulty) {
   const double floor = analysis.model.floor();
   if (!matter_beside(floor)) return false;
   const std::vector<Cable> before = cables_;
   std::vector<bool> has_small(cables_.size());
   for (const size_t size : {kSmall, kLarge}) {
-    CableFit fit(incidence, analysis, size);
+    CableFit fit(incidence, analysis, size, faulty);
     for (int done = 0; done < sweeps && !fit.is_empty(); ++done) sweep(fit, size, has_small);
   }
   for (Cable& cable : cables_) {

@@ -34,7 +34,8 @@ class Cables {
 
   // Refits the cables to what the analysis measured, around the faults that it found. Returns
   // whether they moved enough for it to be worth repeating.
-  bool learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps);
+  bool learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps,
+             CableFit::FaultyFlows faulty);
 
   // Lowers the ceilings of cables that have been fitted often, and lets the others creep up over
   // these seconds, so that a cable that was laid anew is normal within days.

@@ -23,6 +23,7 @@ using inference::DelayAnalysis;
 using inference::DelayModel;
 using inference::LossAnalysis;
 using inference::LossModel;
+using FaultyFlows = inference::CableFit::FaultyFlows;
 
 constexpr size_t kFlowsWorthAThread = 20'000;
 constexpr Inquiry::Slot kWhole = SIZE_MAX;
@@ -99,7 +100,7 @@ void Inquiry::learn_cables(const Window& whole) {
     model.start(DelayModel::Start::best_are_healthy);
     if (!inference::Cables::matter_beside(model.floor())) return;
     if (!cables_.learn(*incidence_, DelayAnalysis(std::move(model), *incidence_, delay_hints_),
-                       kFirstSweeps))
+                       kFirstSweeps, FaultyFlows::count))
       return;
   }
 }
@@ -144,8 +145,9 @@ void Inquiry::examine_load(Slot slot, const Window& window) {
 
 void Inquiry::examine_whole(const Window& whole, bool refits_cables) {
   const Both found = search_both(kWhole, whole);
-  auto lesson =
-      beside(table_, [&] { return refits_cables && cables_.learn(*incidence_, found.delay, 1); });
+  auto lesson = beside(table_, [&] {
+    return refits_cables && cables_.learn(*incidence_, found.delay, 1, FaultyFlows::are_left_out);
+  });
   summarise(whole, found);
   lesson.get();
   note_long_cables();
