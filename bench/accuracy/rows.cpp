@@ -189,7 +189,7 @@ void add_timed(std::vector<Row>& rows) {
       }
     };
     rows.push_back({.measure = Measure::flicker,
-                    .name = mended ? "flicker/mended" : "flicker/lasting",
+                    .name = mended ? "flicker/faults-mended" : "flicker/faults-stay",
                     .set_up = set_up,
                     .watched = true});
   }

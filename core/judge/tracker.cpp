@@ -7,6 +7,8 @@ namespace {
 
 // A monitor looks thousands of times a day, and a new fault in any one look is rare.
 constexpr double kGainToOpen = 5;
+// Among so many looks, three chance losses on one link reach that.
+constexpr double kGainToOpenLoss = 10;
 constexpr double kGainToReopen = 40;
 constexpr double kTraceSeconds = 30;
 constexpr double kSecondsToConfirm = 0.9;  // unless two windows agree at once
@@ -52,8 +54,9 @@ bool is_over(const Case& c) {
 
 // A burst of loss may be over before it is sure.
 bool may_open(const Case& c) {
-  return c.convicts() && c.gain >= kGainToOpen && !c.is_glimpsed &&
-         (!c.finding.ended || c.finding.symptom == Symptom::loss);
+  const bool is_loss = c.finding.symptom == Symptom::loss;
+  return c.convicts() && c.gain >= (is_loss ? kGainToOpenLoss : kGainToOpen) && !c.is_glimpsed &&
+         (is_loss || !c.finding.ended);
 }
 
 bool relocate(Suspect& suspect, const Topology& fabric) {

@@ -259,6 +259,18 @@ TEST(Tracker, WaitsForMoreThanAGlimpseWhichALongerWindowMayHave) {
   }
 }
 
+TEST(Tracker, AFewLossesAreADoubtUntilMoreFollow) {
+  Case loss{.witnesses = 3, .gain = 6, .lost = 3, .agreeing = 2};
+  loss.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf", .to = "spine"},
+                  .symptom = Symptom::loss,
+                  .confidence = 0.997};
+  Tracker tracker;
+  EXPECT_EQ(tracker.update(std::vector{loss}, 1).doubts.size(), 1);
+  loss.lost = 5;
+  loss.gain = 14;
+  EXPECT_EQ(tracker.update(std::vector{loss}, 2).opened.size(), 1);
+}
+
 TEST(Tracker, TheEndOfACablesDelayIsNoFindingOnItsHost) {
   Case cable{.witnesses = 20, .gain = 200, .agreeing = 2};
   cable.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "gpu4/nic0", .to = "leaf2"},
@@ -311,6 +323,20 @@ TEST_F(OverTime, HistoryShowsARestartedMonitorThatACableHasChanged) {
   monitor.restore(history);
   watch(4);
   EXPECT_EQ(opened.size(), 2);
+}
+
+TEST_F(OverTime, ASwitchThatStaysSlowDoesNotChangeTheCablesHistory) {
+  watch(14);
+  const std::vector<CableHistory> before = monitor.history();
+  for (const char* from : {"spine1", "spine2", "gpu3/nic0", "gpu4/nic0"})
+    fabric.faults[{from, "leaf2"}].delay_us = 72;
+  watch(60);
+  const std::vector<CableHistory> after = monitor.history();
+  ASSERT_EQ(after.size(), before.size());
+  for (size_t i = 0; i < after.size(); ++i)
+    EXPECT_NEAR(after[i].small_us, before[i].small_us, 0.15) << after[i].cable;
+  ASSERT_EQ(latest.verdict.findings.size(), 1);
+  EXPECT_EQ(latest.verdict.findings[0].suspect.label(), "switch leaf2");
 }
 
 TEST_F(OverTime, PeriodsCountEachPacketOnceAndSpareTheLinksBesideAFault) {
