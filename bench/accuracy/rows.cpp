@@ -155,7 +155,7 @@ void add_causes(std::vector<Row>& rows) {
       s.faults =
           sim::draw_faults(kinds, 1 + dice.below(shape.most_faults / 2 + 1), s.seconds, dice);
     };
-    rows.push_back({Measure::cause, fmt::format("cause/{}", shape.name), set_up});
+    rows.push_back({Measure::cause, fmt::format("causes/{}", shape.name), set_up});
   }
 }
 

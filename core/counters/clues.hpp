@@ -32,6 +32,8 @@ void add_transport(const Ports& ports, std::vector<Finding>& clues,
 // Whether a port was held up by pause frames, or held up its peer, for much of the time.
 bool is_paused(const PortView& port);
 bool is_pausing(const PortView& port);
+// For a little of it, as at the edge of a storm. By itself that is no sign of one.
+bool is_slightly_paused(const PortView& port);
 
 // The share of packets marked as congested: of those that reach a NIC, or that a switch port sends.
 double marked_share(const PortView& port);

@@ -14,6 +14,7 @@ using Side = Ports::Side;
 // A lossless fabric pauses now and then by design.
 constexpr double kHeldUpShare = 0.1;  // of the time
 constexpr double kHeldUpFramesPerSecond = 1000;
+constexpr double kSlightly = 0.05;  // of either
 // A switch that pauses its neighbours is usually just full. It is stuck if it hardly ever stops.
 constexpr double kStuckShare = 0.8;
 
@@ -25,12 +26,12 @@ double share_of_time(const PortView& port, Count microseconds) {
   return port.recent.seconds > 0 ? port.recent[microseconds] / 1e6 / port.recent.seconds : 0;
 }
 
-bool is_held_up(const PortView& port, Count microseconds, Count frames) {
+bool is_held_up(const PortView& port, Count microseconds, Count frames, double part = 1) {
   if (port.recent.has(microseconds) && port.recent.seconds > 0)
-    return share_of_time(port, microseconds) >= kHeldUpShare;
+    return share_of_time(port, microseconds) >= part * kHeldUpShare;
   // Without an interval, as between two dumps, take it for a minute.
   return port.recent[frames] >=
-         kHeldUpFramesPerSecond * (port.recent.seconds > 0 ? port.recent.seconds : 60);
+         part * kHeldUpFramesPerSecond * (port.recent.seconds > 0 ? port.recent.seconds : 60);
 }
 
 std::string how_much(const PortView& port, Count microseconds, Count frames) {
@@ -95,6 +96,11 @@ bool is_paused(const PortView& port) {
 
 bool is_pausing(const PortView& port) {
   return is_held_up(port, Count::pause_sent_us, Count::pauses_sent);
+}
+
+bool is_slightly_paused(const PortView& port) {
+  return is_paused(port) ||
+         is_held_up(port, Count::pause_received_us, Count::pauses_received, kSlightly);
 }
 
 double marked_share(const PortView& port) {

@@ -75,12 +75,18 @@ bool counts_pauses(const PortView* port) {
          (port->recent.has(Count::pauses_received) || port->recent.has(Count::pause_received_us));
 }
 
+// A storm weakens as it spreads. A few pauses explain a queue, but it takes many to explain more.
+bool pauses_explain(const Case& c, const PortView& sender) {
+  return c.finding.cause == Cause::congestion ? clues::is_slightly_paused(sender)
+                                              : clues::is_paused(sender);
+}
+
 // Whether most flows of a case may have waited at a paused port, as far as the ports tell.
 bool may_wait_at_pauses(const Case& c, const Ports& ports) {
   const FlowTable& table = ports.table();
   const auto is_paused = [&](LinkId link) {
     const PortView* sender = ports.at_tail(link);
-    return !counts_pauses(sender) || clues::is_paused(*sender);
+    return !counts_pauses(sender) || pauses_explain(c, *sender);
   };
   const auto may_pause = [&](FanId fan) {
     return std::ranges::any_of(table.router->fans().links(fan), is_paused);
@@ -101,9 +107,7 @@ bool is_pause_victim(const Case& c, const Case& storm, const Ports& ports) {
   const auto is_held_up = [&](LinkId link) {
     const PortView* sender = ports.at_tail(link);
     const PortView* receiver = ports.at_head(link);
-    if (counts_pauses(sender)) {
-      return clues::is_paused(*sender);
-    }
+    if (counts_pauses(sender)) return pauses_explain(c, *sender);
     if (receiver != nullptr && clues::is_pausing(*receiver)) return true;
     return router.distance(router.head(link), root) < router.distance(router.tail(link), root);
   };

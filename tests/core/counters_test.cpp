@@ -179,6 +179,20 @@ TEST_F(Counters, APauseStormIsItsRootAndNotItsVictims) {
   EXPECT_EQ(findings(fabric.probe()), "NIC gpu3/nic0: pause, pause_storm");
 }
 
+TEST_F(Counters, AQueueAtTheEdgeOfAStormIsItsVictimToo) {
+  fabric.faults[{"leaf1", "spine1"}].delay_us = 20;
+  const std::vector<Observation> probes = fabric.probe();
+  gpu(3).counts[pause_sent_us] = 9'000'000;
+  auto& edge = switch_port("leaf1", "spine1").counts;
+  edge[pause_received_us] = 200'000;
+  EXPECT_THAT(findings(probes), testing::HasSubstr("leaf1 → spine1: delay, added_delay"));
+  edge[tx_packets] = 1'000'000;
+  edge[ecn_marks] = 50'000;
+  EXPECT_EQ(findings(probes), "NIC gpu3/nic0: pause, pause_storm");
+  edge[pause_received_us] = 5'000;
+  EXPECT_THAT(findings(probes), testing::HasSubstr("leaf1 → spine1: delay, congestion"));
+}
+
 TEST_F(Counters, AFailingDriverTakesTheBlameForItsLoss) {
   fabric.faults[{"leaf2", "gpu3/nic0"}].loss = 0.05;
   gpu(3).counts[driver_errors] = 12;
