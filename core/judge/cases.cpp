@@ -24,6 +24,7 @@ constexpr double kQueueVariation = 0.2;  // of the delay, from its low quantile 
 constexpr Tick kLongestSingleFlap = 5 * kTicksPerSecond;
 constexpr double kPlainQueueFloors = 4;
 constexpr double kLeastLateRate = 0.5;
+constexpr double kMostSlowBystanders = 0.1;
 
 Suspect suspect_of(const Incidence& incidence, SuspectId id, double probability) {
   const FlowTable& table = incidence.table();
@@ -182,6 +183,12 @@ void describe_delay(Case& c, const Witnesses& seen, const Group& clear, double t
   if (c.is_queue) evidence.emplace_back("the delay varies from packet to packet, as in a queue");
 }
 
+// Busy hosts make some flows slow all over the fabric, and by chance most of those over one link.
+bool is_common_elsewhere(const Group& clear) {
+  return static_cast<double>(clear.affected) >
+         kMostSlowBystanders * static_cast<double>(clear.flows);
+}
+
 }  // namespace
 
 bool Case::convicts() const {
@@ -210,7 +217,8 @@ std::vector<Case> delay_cases(const Window& window, const Incidence& incidence,
           c.finding.large_packets = !c.is_queue;
         }
         c.finding.added_delay_us = fault.magnitude + (c.is_queue ? added : 0);
-        c.is_glimpsed = are_glimpsed(window, c.flows, c.finding.large_packets);
+        c.is_glimpsed = are_glimpsed(window, c.flows, c.finding.large_packets) ||
+                        (is_common_elsewhere(clear) && has_software_stamps(window, c.flows));
         describe_delay(c, seen, clear, delay.model.typical_us().value_or(0));
       });
 }

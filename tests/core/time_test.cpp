@@ -181,6 +181,27 @@ TEST(SoftwareStamps, OneSlowMomentAsANicArrivesOpensNothingAndALastingDelayDoes)
   }
 }
 
+TEST(SoftwareStamps, ADelayThatManyOtherFlowsShareWaitsUntilTheyAreCalm) {
+  Fabric fabric(3, 2, 2);
+  Monitor monitor(fabric.topology);
+  size_t opened = 0;
+  for (int now = 0; now < 12; ++now) {
+    const bool is_noisy = now < 6;
+    size_t index = 0;
+    for (Observation& o : fabric.probe()) {
+      const bool is_its = o.src == Fabric::nic(0) || o.dst == Fabric::nic(0);
+      const bool is_odd = index++ / 2 % 5 == 0 && is_noisy;
+      o.t = now;
+      o.clock = Observation::Clock::software;
+      for (double& us : o.rtt_us) us += is_its || is_odd ? 2000 : 1000;
+      monitor.add(o, now);
+    }
+    opened += monitor.update(now).opened.size();
+    EXPECT_FALSE(is_noisy && opened > 0) << now;
+  }
+  EXPECT_EQ(opened, 1);
+}
+
 TEST_F(OverTime, AnAgentThatDiesIsItsHostAndOneThatRestartsIsNothing) {
   record(5);
   dead = "gpu3/nic0";
