@@ -336,7 +336,8 @@ class ListReader {
     if (port_name.empty() && std::ranges::count(name, ':') == 1) {
       port_name = name;
       name = take_until(port_name, ":");
-    } else if (contains(name, "/") && switchness + switchness_of_name(name) <= 0) {
+    }
+    if (contains(name, "/") && switchness + switchness_of_name(name) <= 0) {
       nic = name;
       name = name.substr(0, name.find('/'));
       switchness = -Cabling::kLikely;

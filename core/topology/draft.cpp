@@ -265,7 +265,10 @@ MergedTopology Draft::finish() && {
     const auto port = [&](const End& end) {
       return Port{ids[end.vertex], end.port, end.address, cable.rate_gbps, cable.possible_gbps};
     };
-    if (!cable.is_removed) merged.topology.add_cable(port(cable.a), port(cable.b));
+    // A host may have the name of another's NIC, and then the two are one node.
+    const bool is_one_node =
+        cable.a.vertex != cable.b.vertex && ids[cable.a.vertex] == ids[cable.b.vertex];
+    if (!cable.is_removed && !is_one_node) merged.topology.add_cable(port(cable.a), port(cable.b));
   }
   for (const Cabling& file : files) {
     std::ranges::copy(file.remarks, std::back_inserter(merged.remarks));
