@@ -46,7 +46,7 @@ foreach(source ${parsers})
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=c++20 -O1 -g1 -gdwarf-4 -fPIE
             -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=function,vptr
             -fno-sanitize-recover=all "-D$<JOIN:${definitions},;-D>" -I${PROJECT_SOURCE_DIR}
-            ${cgraph_CFLAGS}
+            ${cgraph_CFLAGS} -include tests/fuzz/json_layout.hpp
             -MD -MF ${name}.d -c ${PROJECT_SOURCE_DIR}/${source}.cpp -o ${name}.o
     DEPENDS ${PROJECT_SOURCE_DIR}/${source}.cpp
     DEPFILE ${name}.d
