@@ -1,5 +1,7 @@
 #include "core/diagnose.hpp"
 
+#include <stdexcept>
+
 #include <fmt/core.h>
 
 #include "core/drift/review.hpp"
@@ -96,6 +98,7 @@ std::optional<Verdict> verdict_by(Traces traces, const Evidence& evidence,
 Verdict diagnose(const Evidence& evidence, const Topology& declared) {
   std::optional<Verdict> verdict = verdict_by(Traces::hold, evidence, declared);
   if (!verdict) verdict = verdict_by(Traces::mislead, evidence, declared);
+  if (!verdict) throw std::logic_error("traces were audited after they had been set aside");
   return *std::move(verdict);
 }
 

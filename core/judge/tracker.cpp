@@ -45,6 +45,13 @@ bool is_echo_of(const Case& c, const Finding& open) {
   return c.of_agent && c.gain < kGainToReopen && open.suspect.kind == Suspect::Kind::link;
 }
 
+// In some looks, the two directions of a cable that flaps fare differently and are two cases.
+bool is_of_flap(const Case& c, const Finding& held) {
+  const Suspect& cable = held.suspect;
+  return held.id != 0 && held.cause == Cause::flap && is_about(held, c.finding) &&
+         (is_same(cable, c.finding.suspect) || cable.is_reverse_of(c.finding.suspect));
+}
+
 bool is_over(const Case& c) {
   const Finding& finding = c.finding;
   if (!finding.ended || finding.cause == Cause::flap) return false;
@@ -153,13 +160,7 @@ Tracker::Changes Tracker::update(std::span<const Case> cases, double now) {
     const std::optional<size_t> held = matches[i];
     const bool is_open = held && entries_[*held].finding.id != 0;
     if (is_open && is_echo_of(c, entries_[*held].finding)) continue;
-    // In some looks, the two directions of a cable that flaps fare differently and are two cases.
-    const auto is_its_cable = [&](const Entry& entry) {
-      const Suspect& cable = entry.finding.suspect;
-      return entry.finding.id != 0 && entry.finding.cause == Cause::flap &&
-             is_about(entry.finding, c.finding) &&
-             (is_same(cable, c.finding.suspect) || cable.is_reverse_of(c.finding.suspect));
-    };
+    const auto is_its_cable = [&](const Entry& entry) { return is_of_flap(c, entry.finding); };
     if (!is_open && std::ranges::any_of(entries_, is_its_cable)) continue;
     // The last losses of a fault that has closed linger in the longest window.
     const auto is_its_trace = [&](const Closed& earlier) {
