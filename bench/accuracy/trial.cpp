@@ -113,13 +113,19 @@ class Runner {
           now > *fault.end_s) {
         course.closed_s = now - *fault.end_s;
       }
-      // The two directions of a cable may rightly open together, so a second counts once.
-      std::set<std::pair<size_t, Symptom>> opening;
-      for (const Finding& finding : update.opened) {
-        if (match(finding, fault) != Match::none) opening.emplace(i, finding.symptom);
-      }
-      for (const auto& key : opening) course.reopenings += opened_.insert(key).second ? 0 : 1;
+      course.reopenings += reopenings(i, update.opened);
     }
+  }
+
+  // The two directions of a cable may rightly open together, so a second counts once.
+  int reopenings(size_t fault, const std::vector<Finding>& opened) {
+    std::set<Symptom> symptoms;
+    for (const Finding& finding : opened) {
+      if (match(finding, trial_.truth[fault]) != Match::none) symptoms.insert(finding.symptom);
+    }
+    int count = 0;
+    for (const Symptom symptom : symptoms) count += opened_.emplace(fault, symptom).second ? 0 : 1;
+    return count;
   }
 
   const Row& row_;
