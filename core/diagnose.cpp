@@ -1,7 +1,5 @@
 #include "core/diagnose.hpp"
 
-#include <stdexcept>
-
 #include <fmt/core.h>
 
 #include "core/drift/review.hpp"
@@ -34,72 +32,93 @@ void say_when(Finding& finding, const Timeline& timeline) {
   }
 }
 
-// Nothing if it goes by traces, and they turn out to mislead.
-std::optional<Verdict> verdict_by(Traces traces, const Evidence& evidence,
-                                  const Topology& declared) {
-  const Placement placement(evidence, declared, traces);
-  const FlowTable& table = placement.table();
-  const Timeline timeline = evidence.timeline();
-  const TimeSpan span = timeline.span;
-  const auto part = [&](int index, int parts) {
+// A recording on its fabric, with the cables fitted.
+class Diagnosis {
+ public:
+  Diagnosis(const Evidence& evidence, const Topology& declared, Traces traces)
+      : evidence_(evidence),
+        placement_(evidence, declared, traces),
+        timeline_(evidence.timeline()),
+        whole_(part(0, 1)),
+        inquiry_(evidence, placement_.table(),
+                 has_history() ? inference::Cables::kLongestWithHistoryUs
+                               : inference::Cables::kLongestUs) {
+    inquiry_.prepare();
+    inquiry_.learn_cables(whole_);
+  }
+
+  bool is_misled() {
+    return traces_mislead(evidence_, placement_.table(), inquiry_.cables().by_flow());
+  }
+
+  Verdict verdict() {
+    const std::vector<Case> cases = examine();
+    std::vector<Finding> findings;
+    std::vector<Finding> doubts;
+    for (const Case& c : cases) {
+      const bool may_be_luck = has_history() && c.agreeing == 1 && c.gain < kLeastGainInOnePart;
+      Finding& finding = (c.convicts() && !may_be_luck ? findings : doubts).emplace_back(c.finding);
+      say_when(finding, timeline_);
+    }
+    Verdict verdict = inquiry_.verdict(std::move(findings), std::move(doubts));
+    evidence_.logs().circuits.judge(verdict);
+    drift::compare_whole(evidence_, whole_, verdict);
+    drift::explain(evidence_, timeline_, verdict);
+    add_readings(inquiry_.readings(cases), verdict);
+    return verdict;
+  }
+
+ private:
+  Tick length() const { return timeline_.span.length(); }
+  bool has_history() const { return length() >= 2 * kShortestPart; }
+
+  Window part(int index, int parts) const {
     const auto edge = [&](int i) {
-      return span.begin + static_cast<Tick>(int64_t{span.length()} * i / parts);
+      return timeline_.span.begin + static_cast<Tick>(int64_t{length()} * i / parts);
     };
-    Window window(evidence, timeline, table, edge(index + 1));
+    Window window(evidence_, timeline_, placement_.table(), edge(index + 1));
     window.widen(edge(index));
     return window;
-  };
-
-  const bool has_history = span.length() >= 2 * kShortestPart;
-  Inquiry inquiry(
-      evidence, table,
-      has_history ? inference::Cables::kLongestWithHistoryUs : inference::Cables::kLongestUs);
-  inquiry.prepare();
-  const Window whole = part(0, 1);
-  inquiry.learn_cables(whole);
-  if (traces == Traces::hold && traces_mislead(evidence, table, inquiry.cables().by_flow()))
-    return std::nullopt;
-  inquiry.examine_whole(whole, false);
-  Inquiry::Slot slot = 0;
-  inquiry.examine_load(slot++, whole);
-  int parts = 1;
-  while (parts < kMostParts && span.length() >= 2 * parts * kShortestPart) parts *= 2;
-  for (int index = 0; has_history && index < 2; ++index) inquiry.examine(slot++, part(index, 2));
-  for (int index = 0; parts > 2 && index < parts; ++index)
-    inquiry.examine(slot++, part(index, parts));
-  if (has_history) inquiry.examine_load(slot++, part(1, 2));
-  const std::vector<Case> cases = inquiry.conclude(part(parts - 1, parts), evidence.absences());
-
-  std::vector<Finding> findings;
-  std::vector<Finding> doubts;
-  for (const Case& c : cases) {
-    const bool may_be_luck = has_history && c.agreeing == 1 && c.gain < kLeastGainInOnePart;
-    Finding& finding = (c.convicts() && !may_be_luck ? findings : doubts).emplace_back(c.finding);
-    say_when(finding, timeline);
   }
-  Verdict verdict = inquiry.verdict(std::move(findings), std::move(doubts));
-  evidence.logs().circuits.judge(verdict);
-  drift::compare_whole(evidence, whole, verdict);
-  drift::explain(evidence, timeline, verdict);
 
-  const Readings readings = inquiry.readings(cases);
-  verdict.flow_readings = readings.by_flow(whole);
-  const auto affordable =
-      static_cast<int>(kMostFlowPeriods / (table.flows.size() + table.fabric->link_count() + 1));
-  const int periods =
-      std::clamp(std::min(span.length() / kTicksPerSecond, affordable), 1, kMostPeriods);
-  for (int index = 0; index < periods; ++index)
-    verdict.periods.push_back(readings.by_link(part(index, periods)));
-  return verdict;
-}
+  std::vector<Case> examine() {
+    inquiry_.examine_whole(whole_, false);
+    Inquiry::Slot slot = 0;
+    inquiry_.examine_load(slot++, whole_);
+    int parts = 1;
+    while (parts < kMostParts && length() >= 2 * parts * kShortestPart) parts *= 2;
+    for (int index = 0; has_history() && index < 2; ++index)
+      inquiry_.examine(slot++, part(index, 2));
+    for (int index = 0; parts > 2 && index < parts; ++index)
+      inquiry_.examine(slot++, part(index, parts));
+    if (has_history()) inquiry_.examine_load(slot++, part(1, 2));
+    return inquiry_.conclude(part(parts - 1, parts), evidence_.absences());
+  }
+
+  void add_readings(const Readings& readings, Verdict& verdict) const {
+    const FlowTable& table = placement_.table();
+    verdict.flow_readings = readings.by_flow(whole_);
+    const auto affordable =
+        static_cast<int>(kMostFlowPeriods / (table.flows.size() + table.fabric->link_count() + 1));
+    const int periods =
+        std::clamp(std::min(length() / kTicksPerSecond, affordable), 1, kMostPeriods);
+    for (int index = 0; index < periods; ++index)
+      verdict.periods.push_back(readings.by_link(part(index, periods)));
+  }
+
+  const Evidence& evidence_;
+  Placement placement_;
+  Timeline timeline_;
+  Window whole_;
+  Inquiry inquiry_;
+};
 
 }  // namespace
 
 Verdict diagnose(const Evidence& evidence, const Topology& declared) {
-  std::optional<Verdict> verdict = verdict_by(Traces::hold, evidence, declared);
-  if (!verdict) verdict = verdict_by(Traces::mislead, evidence, declared);
-  if (!verdict) throw std::logic_error("traces were audited after they had been set aside");
-  return *std::move(verdict);
+  if (Diagnosis traced(evidence, declared, Traces::hold); !traced.is_misled())
+    return traced.verdict();
+  return Diagnosis(evidence, declared, Traces::mislead).verdict();
 }
 
 }  // namespace graylink
