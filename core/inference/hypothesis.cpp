@@ -121,8 +121,14 @@ std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
   near.erase(std::ranges::unique(near).begin(), near.end());
   const auto fault = std::ranges::find(faults_, suspect, &Fault::suspect);
   if (fault != faults_.end() && fault->gain >= kClearGain) {
+    // A path that is dead does not tell which way, though the two ways share no other trial.
+    const std::span<const SuspectId> twins = twins_of(suspect);
+    const auto is_way_back = [&](SuspectId other) {
+      return incidence_.kind_of(other) == SuspectKind::link &&
+             (reverse(other) == suspect || std::ranges::binary_search(twins, reverse(other)));
+    };
     std::erase_if(near, [&](SuspectId other) {
-      return share_within(dossier(other).touches, touches) < kLeastOverlap;
+      return !is_way_back(other) && share_within(dossier(other).touches, touches) < kLeastOverlap;
     });
   }
   return near;
