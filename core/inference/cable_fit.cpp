@@ -144,6 +144,11 @@ double CableFit::reweigh() {
   return scale;
 }
 
+void CableFit::move_back(LinkId link, double delay_us) {
+  faults_[link] -= static_cast<float>(delay_us);
+  faults_[reverse(link)] += static_cast<float>(delay_us);
+}
+
 // Calls visit(flow, whether it crosses the link, whether it crosses the other way).
 template <class Visit>
 void CableFit::for_each_flow(LinkId link, Visit visit) {

@@ -48,6 +48,12 @@ class CableFit {
   // Returns nothing if no flow was timed over the cable.
   std::optional<CableLevels> refit(LinkId link, double offset, const CablePrior& prior);
 
+  double fault_on(LinkId link) const { return faults_[link]; }
+
+  // Takes delay from one link and adds it to the way back. Done to all the links into a leaf from
+  // above, that changes no round trip.
+  void move_back(LinkId link, double delay_us);
+
  private:
   struct Residual {
     float residual = 0;

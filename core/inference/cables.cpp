@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/statistics.hpp"
+
 namespace graylink::inference {
 namespace {
 
@@ -62,6 +64,38 @@ void Cables::sweep(CableFit& fit, size_t size, std::vector<bool>& has_small) {
   }
 }
 
+// Every round trip that leaves a leaf also enters it. So if all its uplinks are long, their length
+// fits as well in one direction, as faults, and no refit of one cable finds the way out. It is
+// believed to be length in a fabric that has other long cables.
+void Cables::even_out(CableFit& fit, std::span<const LinkId> links) const {
+  std::vector<double> faults;
+  for (const LinkId link : links) {
+    if (fit.fault_on(link) < kLeastOneWayUs) return;
+    faults.push_back(fit.fault_on(link));
+  }
+  const double each_way = median(std::move(faults)) / 2;
+  const auto has_room = [&](LinkId link) { return each_way <= cables_[link / 2].ceiling_us; };
+  const auto is_as_long = [&](const Cable& other) {
+    return other.offset_us[kSmall] > each_way / 2;
+  };
+  if (!std::ranges::all_of(links, has_room) || std::ranges::none_of(cables_, is_as_long)) return;
+  for (const LinkId link : links) fit.move_back(link, each_way);
+}
+
+void Cables::even_out_leaves(CableFit& fit) const {
+  const Router& router = *table_.router;
+  for (NodeId leaf = 0; leaf < table_.fabric->nodes().size(); ++leaf) {
+    if (router.tier(leaf) != 1) continue;
+    std::vector<LinkId> links;
+    std::ranges::copy_if(table_.fabric->links_from(leaf), std::back_inserter(links),
+                         [&](LinkId link) { return router.joins_switches(link); });
+    if (links.size() < 2) continue;
+    even_out(fit, links);
+    for (LinkId& link : links) link = reverse(link);
+    even_out(fit, links);
+  }
+}
+
 bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, int sweeps,
                    CableFit::FaultyFlows faulty) {
   const double floor = analysis.model.floor();
@@ -70,7 +104,10 @@ bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, in
   std::vector<bool> has_small(cables_.size());
   for (const size_t size : {kSmall, kLarge}) {
     CableFit fit(incidence, analysis, size, faulty);
-    for (int done = 0; done < sweeps && !fit.is_empty(); ++done) sweep(fit, size, has_small);
+    for (int done = 0; done < sweeps && !fit.is_empty(); ++done) {
+      if (done > 0) even_out_leaves(fit);
+      sweep(fit, size, has_small);
+    }
   }
   for (Cable& cable : cables_) {
     if (std::exchange(cable.is_fitted, false) && cable.lessons < kLessonsToSettle) ++cable.lessons;

@@ -49,6 +49,8 @@ class Cables {
 
  private:
   void sweep(CableFit& fit, size_t size, std::vector<bool>& has_small);
+  void even_out(CableFit& fit, std::span<const LinkId> links) const;
+  void even_out_leaves(CableFit& fit) const;
 
   const FlowTable& table_;
   float longest_us_;

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "core/diagnose.hpp"
+#include "core/monitor.hpp"
 #include "sim/score.hpp"
 #include "sim/simulation.hpp"
 
@@ -53,6 +54,21 @@ TEST(Verdicts, APauseStormDoesNotHideAnIncastElsewhere) {
   const Outcome outcome = judge({.counters = true}, {"pause-storm:200us", "incast:200us"});
   EXPECT_THAT(outcome.findings, testing::UnorderedElementsAre(has_cause(Cause::pause_storm),
                                                               has_cause(Cause::congestion)));
+}
+
+TEST(Verdicts, ALeafWhoseUplinksAreAllLongIsHealthyWhereOtherCablesAreLongToo) {
+  Scenario scenario{.fabric = {.shape = "fat-tree:8"}, .seed = 34, .seconds = 3};
+  scenario.fabric.longest_m = 2000;
+  Simulation simulation(scenario);
+  Monitor monitor(simulation.fabric().topology);
+  for (int second = 1; second <= scenario.seconds; ++second) {
+    const double now = second;
+    simulation.step({now - 1, now}, [&](Record record, size_t flow) {
+      if (auto* probe = std::get_if<Observation>(&record)) simulation.add_paths(flow, *probe);
+      monitor.add(record, now);
+    });
+    EXPECT_THAT(monitor.update(now).opened, testing::IsEmpty()) << "at " << second << " s";
+  }
 }
 
 }  // namespace
