@@ -120,6 +120,16 @@ void take_up(Case& c, const Finding& clue) {
     finding.cause = clue.cause;
 }
 
+// In favour of the first suspect.
+void rule_out_switches(Finding& finding) {
+  const auto is_switch = [](const Suspect& other) {
+    return other.kind == Suspect::Kind::network_switch;
+  };
+  for (const Suspect& other : finding.alternatives)
+    finding.suspect.probability += is_switch(other) ? other.probability : 0;
+  std::erase_if(finding.alternatives, is_switch);
+}
+
 class Causes {
  public:
   Causes(const Ports& ports, const inference::Incidence& incidence, const Window& window)
@@ -158,6 +168,10 @@ class Causes {
       finding.cause = Cause::small_mtu;
     } else if (std::ranges::any_of(all, is_its_queue)) {
       finding.cause = Cause::congestion;
+    } else if (c.flows.empty() && probes_only_wait(finding.suspect)) {
+      finding.cause = Cause::congestion;
+      finding.evidence.emplace_back("probes over it wait longer than others and lose nothing");
+      rule_out_switches(finding);
     } else if (c.in_outages && !c.is_selective && !counts_no_flap(finding)) {
       finding.cause = Cause::flap;
     } else if (has_clean_counters(finding)) {
@@ -174,6 +188,16 @@ class Causes {
   }
 
  private:
+  bool probes_only_wait(const Suspect& suspect) const {
+    if (suspect.kind != Suspect::Kind::link) return false;
+    std::vector<uint32_t> probes;
+    for (const inference::Incidence::Passage passage : incidence_.passages(suspect.id)) {
+      if (table_.flows[passage.flow].is_probe()) probes.push_back(passage.flow);
+    }
+    return !probes.empty() &&
+           only_wait(Window(window_).widen(window_.timeline().span.begin), probes);
+  }
+
   bool has_clean_counters(const Finding& finding) const {
     const std::vector<LinkId> links = links_into(*table_.fabric, finding);
     const auto counts = [&](LinkId link) {

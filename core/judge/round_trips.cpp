@@ -9,6 +9,7 @@ namespace {
 
 constexpr double kLeastWaitUs = 2;
 constexpr double kWaitOverUsual = 3;
+constexpr double kHintOfWaitOverUsual = 2;
 constexpr size_t kMostSampled = 512;
 
 // In round trips of each flow.
@@ -70,6 +71,26 @@ bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows) {
   return !own.empty() &&
          median(std::move(own)) >
              kLeastWaitUs + kWaitOverUsual * median(waits_of(window, sample_of_flows(window)));
+}
+
+bool only_wait(const Window& window, std::span<const uint32_t> flows) {
+  const auto wait_of = [&](std::span<const uint32_t> some) {
+    std::vector<double> waits;
+    for (const uint32_t flow : some) {
+      for (const Tally& tally : window[flow]) {
+        if (tally.timed > 1)
+          waits.push_back(tally.spread_us + tally.late_us * tally.late / tally.timed);
+      }
+    }
+    return median(std::move(waits));
+  };
+  const auto has_lost = [&](uint32_t flow) {
+    return window[flow][kSmall].lost + window[flow][kLarge].lost > 0;
+  };
+  std::vector<uint32_t> others = sample_of_flows(window);
+  std::erase_if(others, [&](uint32_t flow) { return std::ranges::binary_search(flows, flow); });
+  return std::ranges::none_of(flows, has_lost) && !others.empty() &&
+         wait_of(flows) > kLeastWaitUs + kHintOfWaitOverUsual * wait_of(others);
 }
 
 bool are_glimpsed(const Window& window, std::span<const uint32_t> flows, bool grows_with_size) {

@@ -17,6 +17,10 @@ bool has_software_stamps(const Window& window, std::span<const uint32_t> flows);
 // Whether they wait far longer than other flows.
 bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows);
 
+// Whether they lose nothing and wait longer than other flows, be it only now and then. That is too
+// little to single out a link, but it tells a queue from damage on one that is already suspected.
+bool only_wait(const Window& window, std::span<const uint32_t> flows);
+
 // Whether they are too few to go by while more are coming. Flows that have just begun or ended were
 // all timed at about one moment, and software stamps take whatever slowed the hosts then for the
 // fabric's delay. By any stamps, so few cannot tell a slow link from a queue.

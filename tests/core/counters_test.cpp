@@ -144,6 +144,25 @@ TEST_F(Counters, GapsWhereProbesOnlyWaitAreAQueueThatOverflows) {
   EXPECT_EQ(verdict.findings.size(), 1);
 }
 
+TEST_F(Counters, GapsWhereProbesWaitNowAndThenAreAQueueUnlessProbesAreLostToo) {
+  gpu(3).counts[gaps_seen] = 9000;
+  for (const int sender : {1, 4}) gpu(sender).counts[naks_received] = 4500;
+  std::vector<Observation> probes = fabric.probe();
+  for (Observation& o : probes) o.clock = Observation::Clock::software;
+  EXPECT_THAT(findings(probes), testing::EndsWith(": loss, silent_drop"));
+
+  const auto is_over_it = [](const Observation& o) {
+    return (o.src == "gpu3/nic0") != (o.dst == "gpu3/nic0");
+  };
+  for (Observation& o : probes) {
+    for (size_t i = 0; is_over_it(o) && i < o.rtt_us.size(); i += 4) o.rtt_us[i] += 100;
+  }
+  EXPECT_EQ(findings(probes), "leaf2 → gpu3/nic0: loss, congestion");
+
+  std::ranges::find_if(probes, is_over_it)->lost = 1;
+  EXPECT_THAT(findings(probes), testing::EndsWith(": loss, silent_drop"));
+}
+
 TEST_F(Counters, GapsWithoutTheirSendersBlameNothing) {
   gpu(3).counts[gaps_seen] = 9000;
   EXPECT_EQ(findings(), "");
