@@ -41,6 +41,7 @@ add_library(graylink_core STATIC
   json_reader.cpp
   judge/cases.cpp
   judge/causes.cpp
+  judge/confidence.cpp
   judge/hosts.cpp
   judge/inquiry.cpp
   judge/readings.cpp

@@ -88,6 +88,10 @@ double Incidence::log_prior(SuspectId suspect) const {
                   link);
 }
 
+bool Incidence::has_nic_as_rival(LinkId link) const {
+  return probes_itself_[table_.router->head(link)] || probes_itself_[table_.router->tail(link)];
+}
+
 void Incidence::find_openings(SuspectId suspect, std::vector<Opening>& openings) const {
   openings.clear();
   const auto add = [&](GateId gate, float share = 1) {

@@ -55,6 +55,7 @@ class Incidence {
   uint32_t index_of(SuspectId suspect) const;  // the link, the node or the host
   SuspectId of_node(NodeId node) const { return first_node_ + node; }
   double log_prior(SuspectId suspect) const;
+  bool has_nic_as_rival(LinkId link) const;  // it ends at a NIC that is a suspect of its own
 
   // In order of flow.
   std::span<const Passage> passages(GateId gate) const {

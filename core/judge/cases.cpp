@@ -57,6 +57,7 @@ Case open_case(const Window& window, const Incidence& incidence, const Accusatio
               .gain = fault.gain,
               .is_selective = fault.shape.reach < 1,
               .spares_small = fault.shape.size_dependence == 1,
+              .is_untraced = seen.maybe.affected > seen.over.affected,
               .of_agent = incidence.kind_of(fault.suspect) == SuspectKind::agent};
   Finding& finding = opened.finding;
   for (const inference::Rival& rival : accusation.alternatives) {
@@ -199,7 +200,11 @@ bool Case::convicts() const {
 std::vector<Case> loss_cases(const Window& window, const Incidence& incidence,
                              const inference::LossAnalysis& loss) {
   std::vector<Case> cases = cases_of(window, incidence, loss, Symptom::loss, describe_loss);
-  for (Case& c : cases) c.is_queued = c.convicts() && wait_in_a_queue(window, c.flows);
+  for (Case& c : cases) {
+    const Suspect& suspect = c.finding.suspect;
+    c.is_queued = c.convicts() && wait_in_a_queue(window, c.flows);
+    c.may_be_nic = suspect.kind == Suspect::Kind::link && incidence.has_nic_as_rival(suspect.id);
+  }
   return cases;
 }
 

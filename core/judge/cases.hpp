@@ -28,7 +28,9 @@ struct Case {
   bool is_cut = false;        // most of its loss came when next to nothing got through
   bool in_outages = false;    // and those times came and went
   bool is_queued = false;     // the flows that lose packets also wait far longer than others
-  bool is_glimpsed = false;   // in so few round trips that a monitor should wait for more
+  bool is_glimpsed = false;   // in few round trips or amid noise, so a monitor waits for more
+  bool is_untraced = false;   // most of its flows only may have met the suspect
+  bool may_be_nic = false;    // loss on the cable of a NIC, whose probes to itself are few
   bool of_agent = false;      // only the probes that a host should answer feel it
 
   bool convicts() const;

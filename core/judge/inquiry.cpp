@@ -1,17 +1,18 @@
 #include "core/judge/inquiry.hpp"
 
 #include <algorithm>
-#include <future>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "core/advice.hpp"
+#include "core/beside.hpp"
 #include "core/counters/clues.hpp"
 #include "core/drift/review.hpp"
 #include "core/driver/driver_log.hpp"
 #include "core/jobs/job_cases.hpp"
 #include "core/judge/causes.hpp"
+#include "core/judge/confidence.hpp"
 #include "core/judge/hosts.hpp"
 #include "core/judge/sift.hpp"
 #include "core/text.hpp"
@@ -25,19 +26,12 @@ using inference::LossAnalysis;
 using inference::LossModel;
 using FaultyFlows = inference::CableFit::FaultyFlows;
 
-constexpr size_t kFlowsWorthAThread = 20'000;
 constexpr Inquiry::Slot kWhole = SIZE_MAX;
 constexpr int kFirstSweeps = 6;
 constexpr int kLearningRounds = 2;
 constexpr double kLeastNotedDoubt = 0.3;  // which also leaves its link unobserved
 constexpr double kLeastNotedDelay = 0.97;
 constexpr size_t kMostNotedDoubts = 8;
-
-template <class Work>
-auto beside(const FlowTable& table, Work work) {
-  return std::async(
-      table.flows.size() >= kFlowsWorthAThread ? std::launch::async : std::launch::deferred, work);
-}
 
 template <class Analysis>
 void mark_odd_flows(const Analysis& analysis, std::vector<bool>& is_odd) {
@@ -57,16 +51,6 @@ void mark_links(const Finding& finding, std::vector<bool>& links) {
   for (const Suspect& other : finding.alternatives) {
     if (other.is_fabric_link()) links[other.id] = true;
   }
-}
-
-// A few losses that one short window alone finds suspicious had every window to fall in. The prior
-// is for a fault that lasts, and the short windows share half as much between them.
-void allow_for_luck(Finding& finding, size_t windows) {
-  const double doubt = std::max(0.0, 1 - finding.confidence / kMostConfidence);
-  const double factor = 1 / (1 + doubt * (2 * static_cast<double>(windows) - 1));
-  finding.confidence *= factor;
-  finding.suspect.probability *= factor;
-  for (Suspect& other : finding.alternatives) other.probability *= factor;
 }
 
 }  // namespace
@@ -174,6 +158,8 @@ std::vector<Case> Inquiry::conclude(const Window& latest, std::span<const Absenc
   for (Case& c : cases) {
     if (c.agreeing == 1 && of_parts.contains(c.analysis))
       allow_for_luck(c.finding, of_parts.size());
+    if (!of_parts.empty() && !c.flows.empty()) allow_for_best_look(c.finding);
+    if (c.is_untraced) allow_for_unknown_paths(c.finding);
   }
   drop_illusions(cases, table_, cables_);
   find_causes(cases, clues_, *ports_, *incidence_, latest);

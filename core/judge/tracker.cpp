@@ -11,7 +11,8 @@ constexpr double kGainToOpen = 5;
 constexpr double kGainToOpenLoss = 10;
 constexpr double kGainToReopen = 40;
 constexpr double kTraceSeconds = 30;
-constexpr double kSecondsToConfirm = 0.9;  // unless two windows agree at once
+// Two windows that agree need not wait, unless a NIC's probes to itself may yet show the same loss.
+constexpr double kSecondsToConfirm = 0.9;
 
 constexpr double kHoldSeconds = 5;
 constexpr double kAbsenceHoldSeconds = 1;
@@ -113,7 +114,7 @@ void Tracker::support(Entry& entry, const Case& c, double now, Changes& changes)
       finding.suspect = before.suspect;  // the same cable, so it keeps its name
       finding.alternatives = before.alternatives;
     }
-  } else if (c.agreeing > 1 || now - entry.first_seen >= kSecondsToConfirm) {
+  } else if ((c.agreeing > 1 && !c.may_be_nic) || now - entry.first_seen >= kSecondsToConfirm) {
     finding.id = next_id_++;
     finding.began = finding.began.value_or(entry.first_seen);
     entry.hold = hold_for(finding);

@@ -301,6 +301,18 @@ TEST_F(Diagnose, APortTellsParallelCablesApart) {
   EXPECT_TRUE(verdict.findings[0].alternatives.empty());
 }
 
+TEST(DiagnoseWide, WithoutPathsADeadLinkHasNoDirectionAndIsNeverCertain) {
+  Fabric fabric{4, 6, 2};
+  const Link link{"leaf1", "spine2"};
+  fabric.faults[link].loss = 1;
+  std::vector<Observation> observations = fabric.probe();
+  for (Observation& o : observations) o.path = o.return_path = std::nullopt;
+  const Verdict verdict = fabric.diagnose(observations);
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_THAT(suspects_of(verdict.findings[0]), testing::IsSupersetOf(either_way(link)));
+  EXPECT_LT(verdict.findings[0].confidence, 0.99);
+}
+
 TEST(DiagnoseLarge, ManyFaultsAtOnceAreAllNamed) {
   Fabric fabric(8, 4, 4);
   fabric.probes = 25;

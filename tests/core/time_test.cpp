@@ -1,6 +1,7 @@
 // Evidence over time: series, clocks, faults that come and go, and the monitor.
 #include <gtest/gtest.h>
 
+#include "core/judge/confidence.hpp"
 #include "core/judge/sift.hpp"
 #include "core/judge/tracker.hpp"
 #include "core/monitor.hpp"
@@ -223,6 +224,23 @@ TEST_F(OverTime, ALongCableIsNormalAndAChangeOnItIsNot) {
   EXPECT_NEAR(*finding.added_delay_us, 2.5, 0.5);
 }
 
+TEST(Confidence, TheBestOfSeveralLooksIsMarkedDownUnlessItIsFaintOrCertain) {
+  const auto after = [](double confidence) {
+    Finding finding{.suspect = {.probability = confidence / 2},
+                    .alternatives = {{.probability = confidence / 2}},
+                    .confidence = confidence};
+    allow_for_best_look(finding);
+    EXPECT_NEAR(finding.suspect.probability + finding.alternatives[0].probability,
+                finding.confidence, 1e-9);
+    return finding.confidence;
+  };
+  EXPECT_NEAR(after(0.03), 0.03, 0.005);
+  EXPECT_LT(after(0.9), kLeastConfidence);
+  EXPECT_DOUBLE_EQ(after(kMostConfidence), kMostConfidence);
+  for (int percent = 1; percent < 99; ++percent)
+    EXPECT_LT(after(percent / 100.0), after((percent + 1) / 100.0)) << percent;
+}
+
 TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
   for (const Impairment fault : {Impairment{.delay_us = 3}, Impairment{.loss = 0.1}}) {
     opened = closed = {};
@@ -290,6 +308,22 @@ TEST(Tracker, AFewLossesAreADoubtUntilMoreFollow) {
   loss.lost = 5;
   loss.gain = 14;
   EXPECT_EQ(tracker.update(std::vector{loss}, 2).opened.size(), 1);
+}
+
+TEST(Tracker, LossOnANicsCableWaitsOneLookForTheNicToShowIt) {
+  Case cable{.witnesses = 5, .gain = 30, .lost = 9, .agreeing = 2, .may_be_nic = true};
+  cable.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf2", .to = "gpu4/nic0"},
+                   .symptom = Symptom::loss,
+                   .confidence = 1};
+  Case nic{.finding = cable.finding, .witnesses = 9, .gain = 90, .lost = 30, .agreeing = 2};
+  nic.finding.suspect = {.kind = Suspect::Kind::nic, .name = "gpu4/nic0"};
+  for (const Case& next : {cable, nic}) {
+    Tracker tracker;
+    EXPECT_EQ(tracker.update(std::vector{cable}, 1).opened.size(), 0);
+    const Tracker::Changes changes = tracker.update(std::vector{next}, 2);
+    ASSERT_EQ(changes.opened.size(), 1);
+    EXPECT_EQ(changes.opened[0].suspect.kind, next.finding.suspect.kind);
+  }
 }
 
 TEST(Tracker, TheEndOfACablesDelayIsNoFindingOnItsHost) {
