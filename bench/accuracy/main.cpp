@@ -21,7 +21,7 @@ Prints the accuracy tables as Markdown.
   --row TEXT       Only the rows whose names hold TEXT; repeat for more. `scale` is one
   --skip TEXT      But not those whose names hold this
   --seeds N        Runs for each row; 30 by default
-  --first-seed N   3000000 by default. Tune on seeds below 1000 only
+  --first-seed N   4000000 by default. Tune on seeds below 1000 only
   --jobs N         Runs at a time; 1 by default
   --verbose        Tell each miss, false finding and wrong cause on standard error
   --dump DIR       Write the first chosen row's first seed as `graylink simulate` does
@@ -32,7 +32,7 @@ struct Options {
   std::vector<std::string> rows;
   std::vector<std::string> skipped;
   uint64_t seeds = 30;
-  uint64_t first_seed = 3'000'000;
+  uint64_t first_seed = 4'000'000;
   uint64_t jobs = 1;
   std::string dump;
   bool verbose = false;

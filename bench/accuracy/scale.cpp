@@ -88,13 +88,18 @@ Cost measure(size_t nics, uint64_t seed) {
   return cost;
 }
 
+std::string median_first_most(const std::vector<double>& seconds) {
+  return fmt::format("{:.2f} s, {:.2f} s, {:.2f} s", median(seconds), seconds.front(),
+                     std::ranges::max(std::span(seconds).subspan(1)));
+}
+
 }  // namespace
 
 void print_scale(uint64_t seed) {
   fmt::print(
       "\n### Cost of an update\n\n"
       "| NICs | Flows | Build, plan and trace | Taking in a second | Update: median, first, most "
-      "after it | Median on the clock | Peak memory | Exact, of {} faults | False |\n"
+      "after it | The same on the clock | Peak memory | Exact, of {} faults | False |\n"
       "|---|---|---|---|---|---|---|---|---|\n",
       kFaults);
   std::vector<Cost> costs;
@@ -102,12 +107,11 @@ void print_scale(uint64_t seed) {
     const Cost& cost = costs.emplace_back(measure(nics, seed));
     const auto& [precision, recall] = cost.accuracy;
     fmt::print(
-        "| {} | {} | {:.1f} s | {:.3f} s | {:.3f} s, {:.3f} s, {:.3f} s | {:.3f} s | {:.0f} MiB "
-        "| {} of {} above the floor | {} |\n",
+        "| {} | {} | {:.1f} s | {:.3f} s | {} | {} | {:.0f} MiB | {} of {} above the floor | {} "
+        "|\n",
         format_count(nics), format_count(cost.flows), cost.plan_s, median(cost.feed_cpu_s),
-        median(cost.update_cpu_s), cost.update_cpu_s.front(),
-        std::ranges::max(std::span(cost.update_cpu_s).subspan(1)), median(cost.update_wall_s),
-        cost.peak_mib, recall.hits, recall.total, precision.total - precision.hits);
+        median_first_most(cost.update_cpu_s), median_first_most(cost.update_wall_s), cost.peak_mib,
+        recall.hits, recall.total, precision.total - precision.hits);
     std::fflush(stdout);
   }
   const double input = static_cast<double>(costs[1].flows) / static_cast<double>(costs[0].flows);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/beside.hpp"
 #include "core/inference/analysis.hpp"
 #include "core/logs.hpp"
 #include "core/statistics.hpp"
@@ -167,16 +168,16 @@ class Hearing {
 // How much more probable the troubles are with the paths forgotten, in log posterior.
 template <class Predicate>
 double lead_without_paths(const Hearing& whole, Predicate is_heard) {
-  double lead = 0;
-  for (const Measure measure : {Measure::loss, Measure::delay}) {
+  const auto lead_in = [&](Measure measure) {
     const Account first = whole.account(measure);
-    if (!is_heard(first) || (measure == Measure::delay && first.faults > kMostDelays)) continue;
+    if (!is_heard(first) || (measure == Measure::delay && first.faults > kMostDelays)) return 0.0;
     const Account with = whole.account_around(first.troubled, measure, Traces::hold);
     const Account without = whole.account_around(first.troubled, measure, Traces::mislead);
-    if (!with.rests_on_paths && !without.rests_on_paths) continue;
-    lead += without.score - with.score;
-  }
-  return lead;
+    return with.rests_on_paths || without.rests_on_paths ? without.score - with.score : 0;
+  };
+  auto of_loss = beside(whole.window().table(), [&] { return lead_in(Measure::loss); });
+  const double of_delay = lead_in(Measure::delay);
+  return of_loss.get() + of_delay;
 }
 
 bool shows_spraying(const Evidence& evidence, const Hearing& whole) {
