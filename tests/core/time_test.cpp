@@ -381,9 +381,13 @@ TEST_F(OverTime, HistoryShowsARestartedMonitorThatACableHasChanged) {
 }
 
 TEST_F(OverTime, ASwitchThatStaysSlowDoesNotChangeTheCablesHistory) {
+  const Link in{"spine1", "leaf2"};
+  fabric.faults = {{in, {.delay_us = 3}}, {{"leaf2", "spine1"}, {.delay_us = 3}}};
   watch(14);
   const std::vector<CableHistory> before = monitor.history();
-  for (const char* from : {"spine1", "spine2", "gpu3/nic0", "gpu4/nic0"})
+  // The port with the long cable is a little less slow, which must not shorten that cable.
+  fabric.faults[in].delay_us += 68;
+  for (const char* from : {"spine2", "gpu3/nic0", "gpu4/nic0"})
     fabric.faults[{from, "leaf2"}].delay_us = 72;
   watch(60);
   const std::vector<CableHistory> after = monitor.history();
