@@ -18,6 +18,7 @@ namespace {
 constexpr size_t kMaxEntries = 4096;  // of the directory that are looked at
 constexpr size_t kMaxUsers = 4096;
 constexpr double kListSeconds = 5;
+constexpr double kOldestEventSeconds = 15;  // of the times and errors that an agent reports
 // A file is left for this long after its process, for the other agents of a host to read too.
 constexpr double kLingerSeconds = 10;
 
@@ -55,7 +56,10 @@ void JobCollector::find_files(double now) {
                                                       closedir);
   for (size_t seen = 0; directory && seen < kMaxEntries && files_.size() < kMaxFiles; ++seen) {
     const dirent* entry = readdir(directory.get());
-    if (entry == nullptr) break;
+    if (entry == nullptr) {
+      all_found_at_ = now;
+      break;
+    }
     const std::string name = entry->d_name;
     if (!name.ends_with(sampler::kFileSuffix) || entry->d_type != DT_REG || files_.contains(name))
       continue;
@@ -63,7 +67,7 @@ void JobCollector::find_files(double now) {
                  O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
     struct stat status{};
     if (fd && fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
-      files_.emplace(name, File{std::move(fd), now});
+      files_.emplace(name, File{std::move(fd), all_found_at_, now});
   }
 }
 
@@ -136,7 +140,8 @@ size_t JobCollector::read(const std::string& name, File& file, SampleReader::Rea
       fstat(file.fd.get(), &status) == 0 ? bytes_of(file.fd.get(), status.st_size) : "";
   try {
     const SampleImage image(bytes, name);
-    if (!file.reader) file.reader.emplace(writer_of(image, status.st_uid, locker.value_or(0)));
+    if (!file.reader)
+      file.reader.emplace(writer_of(image, status.st_uid, locker.value_or(0)), file.made_after);
     reading.process_ended = !locker;
     const bool is_all = file.reader->read(image, reading, out);
     if (is_all && !locker) file.ended_at = file.ended_at.value_or(reading.now);
@@ -216,6 +221,7 @@ std::vector<Record> JobCollector::collect(double now, double t) {
   const SampleReader::Reading reading{
       .now = now,
       .t = t,
+      .oldest = settings_.is_shared ? now - kOldestEventSeconds : SampleReader::kLongAgo,
       .most_slots =
           std::max<size_t>(settings_.most_records / std::max<size_t>(files_.size(), 1), 1),
       .setting_of = [this](const sampler::QpSlot& qp) { return setting_of(qp); }};

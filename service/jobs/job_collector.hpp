@@ -42,6 +42,7 @@ class JobCollector {
  private:
   struct File {
     Fd fd;
+    double made_after = 0;
     double found_at = 0;
     std::optional<SampleReader> reader;
     std::optional<double> ended_at;
@@ -61,6 +62,7 @@ class JobCollector {
   HostPorts ports_;
   std::unique_ptr<JobTracer> tracer_;  // made when there is something to trace
   std::map<std::string, File> files_;
+  double all_found_at_ = SampleReader::kLongAgo;
   std::string next_file_;
   std::map<uint32_t, std::string> users_;
   std::optional<double> listed_at_;

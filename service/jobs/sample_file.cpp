@@ -196,9 +196,31 @@ uint16_t source_port_of(uint32_t flow_label) {
   return static_cast<uint16_t>(0xC000 | ((flow_label & 0x3FFF) ^ (flow_label >> 14 & 0x3F)));
 }
 
+SampleReader::Events SampleReader::Events::of(const Slot& slot) {
+  Events events{.sampled = slot.sampled};
+  if (slot.kind == SlotKind::qp) events.errors = slot.qp.errors;
+  return events;
+}
+
+// A slot has no clock, so only the readings on either side of an event tell its age. An old one
+// would blame a link for a fault that is over.
+void SampleReader::pass_over_old_events(const Slot& slot, Told& told,
+                                        const Reading& reading) const {
+  if (slot.serial != told.slot.serial)
+    told = {.slot = {.serial = slot.serial}, .untold_after = read_at_};
+  const Events all = Events::of(slot);
+  if (told.untold_after < reading.oldest) {
+    const Events& old = read_at_ < reading.oldest ? all : told.last_read;
+    told.slot.sampled = old.sampled;
+    if (slot.kind == SlotKind::qp) told.slot.qp.errors = old.errors;
+    told.untold_after = read_at_;
+  }
+  if (Events::of(told.slot) == all) told.untold_after = reading.now;
+  told.last_read = all;
+}
+
 bool SampleReader::tell(const Slot& slot, Told& told, const Reading& reading,
                         std::vector<Record>& out) const {
-  if (slot.serial != told.slot.serial) told = {};
   if (slot.serial == 0 || slot.kind > SlotKind::nccl) return false;
   const bool is_qp = slot.kind == SlotKind::qp;
   const QpSetting setting = is_qp && reading.setting_of ? reading.setting_of(slot.qp) : QpSetting{};
@@ -217,7 +239,7 @@ bool SampleReader::tell(const Slot& slot, Told& told, const Reading& reading,
     record.report = report_on(told.slot, slot);
   }
   out.push_back(boxed(std::move(record)));
-  told = {slot, reading.now, setting.path};
+  told = {slot, reading.now, setting.path, reading.now, told.last_read};
   return true;
 }
 
@@ -252,6 +274,9 @@ void SampleReader::tell_pace(const SampleImage& image, const Reading& reading,
 bool SampleReader::read(const SampleImage& image, const Reading& reading,
                         std::vector<Record>& out) {
   told_.resize(image.slots.size());
+  for (size_t i = 0; i < told_.size(); ++i) pass_over_old_events(image.slots[i], told_[i], reading);
+  read_at_ = reading.now;
+
   size_t room = reading.most_slots;
   size_t visited = 0;
   for (; visited < told_.size() && room > 0; ++visited) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <string_view>
 
 #include "core/jobs/job_record.hpp"
@@ -50,16 +51,20 @@ class SampleReader {
  public:
   // A QP with nothing new is told of this often, to keep it known.
   static constexpr double kRepeatSeconds = 15;
+  static constexpr double kLongAgo = -std::numeric_limits<double>::infinity();
 
   struct Reading {
-    double now = 0;  // seconds, on a clock that never steps
-    double t = 0;    // Unix seconds
+    double now = 0;            // seconds, on a clock that never steps
+    double t = 0;              // Unix seconds
+    double oldest = kLongAgo;  // times and errors that may be from before this are left out
     bool process_ended = false;
     size_t most_slots = sampler::kMaxSlots;  // the others wait their turn, and lose no count
     std::function<QpSetting(const sampler::QpSlot&)> setting_of;
   };
 
-  explicit SampleReader(JobProcess process) : process_(std::move(process)) {}
+  // The file was made after `made_after`.
+  explicit SampleReader(JobProcess process, double made_after = kLongAgo)
+      : process_(std::move(process)), read_at_(made_after) {}
 
   const JobProcess& process() const { return process_; }
 
@@ -67,17 +72,30 @@ class SampleReader {
   bool read(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
 
  private:
+  // The counts of a slot that can blame a link.
+  struct Events {
+    uint64_t sampled = 0;
+    std::array<uint32_t, sampler::kStatuses> errors{};
+
+    static Events of(const sampler::Slot& slot);
+    bool operator==(const Events&) const = default;
+  };
+
   struct Told {
     sampler::Slot slot{};  // as it was
     std::optional<double> at;
     std::optional<Path> path;
+    double untold_after = kLongAgo;  // no event that is yet to be told is older
+    Events last_read;
   };
 
+  void pass_over_old_events(const sampler::Slot& slot, Told& told, const Reading& reading) const;
   bool tell(const sampler::Slot& slot, Told& told, const Reading& reading,
             std::vector<Record>& out) const;
   void tell_pace(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
 
   JobProcess process_;
+  double read_at_;
   std::vector<Told> told_;
   size_t cursor_ = 0;
 

@@ -4,6 +4,7 @@
 #include <random>
 #include <sstream>
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "core/jobs/job_log.hpp"
@@ -74,6 +75,31 @@ TEST(SampleReader, QpsThatWaitTheirTurnLoseNoByte) {
   for (const Record& record : records) sums[qp_in(record).qpn] += qp_in(record).bytes;
   EXPECT_EQ(records.size(), 12);
   EXPECT_EQ(sums, (std::map<uint32_t, uint64_t>{{1, 10}, {2, 10}, {3, 10}}));
+}
+
+TEST(SampleReader, TimesAndErrorsOfUnknownAgeAreLeftOutAndTheirBytesAreNot) {
+  SampleReader reader({});
+  const auto times_told = [&](double now, uint16_t sampled, bool is_watched = true) {
+    std::vector<Record> records;
+    const auto setting_of = [&](const QpSlot&) { return QpSetting{.is_watched = is_watched}; };
+    Slot slot = busy_qp(17, sampled, sampled);
+    slot.qp.errors.back() = sampled;
+    reader.read(image_of({slot}), {.now = now, .oldest = now - 15, .setting_of = setting_of},
+                records);
+    if (records.empty()) return std::string("nothing");
+    const QpReport& qp = qp_in(records[0]);
+    EXPECT_EQ(qp.errors.empty() ? 0 : qp.errors.begin()->second, qp.completions.size()) << now;
+    return fmt::format("{} of {}", qp.completions.size(), qp.bytes);
+  };
+  EXPECT_EQ(times_told(100, 5), "0 of 5") << "they were there before the reader";
+  EXPECT_EQ(times_told(102, 7), "2 of 2");
+  EXPECT_EQ(times_told(200, 10), "0 of 3") << "the reader stalled";
+  EXPECT_EQ(times_told(205, 14, false), "nothing");
+  EXPECT_EQ(times_told(214, 14, false), "nothing");
+  EXPECT_EQ(times_told(216, 15), "1 of 5") << "four of them waited too long";
+
+  reader = SampleReader({}, 298);
+  EXPECT_EQ(times_told(300, 5), "5 of 5") << "the file is new";
 }
 
 TEST(SampleReader, SendsAreSetApartOnlyWhileThePortCountsRnrNaks) {

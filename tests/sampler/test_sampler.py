@@ -174,7 +174,8 @@ def test_a_signal_reaches_the_command_and_the_samples_are_kept(output):
     assert qps_in(output)[0]["ended"]
 
 
-def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path):
+@pytest.fixture
+def sysfs(tmp_path):
     port = tmp_path / "sys/class/infiniband/null0/ports/1"
     for name, text in {"gids/0": "::ffff:127.0.0.1", "gid_attrs/types/0": "RoCE v2",
                        "gid_attrs/ndevs/0": "lo"}.items():
@@ -182,6 +183,10 @@ def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path):
         (port / name).write_text(text + "\n")
     # A GID table has up to 1,024 slots. An agent that read them all would hang here.
     os.mkfifo(port / "gids/500")
+    return tmp_path / "sys"
+
+
+def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path, sysfs):
     box = tmp_path / "box"
 
     def status(job, *flags):
@@ -189,7 +194,7 @@ def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path):
 
     with (Service("hub", "--db", tmp_path / "hub.db") as hub,
           Service("agent", "--hub", hub.wait().url, "--name", "gpu1", "--path.samples", box,
-                  "--path.sysfs", tmp_path / "sys", "--no-collector.probes",
+                  "--path.sysfs", sysfs, "--no-collector.probes",
                   "--no-collector.syscalls") as agent):
         until((box / "agent").exists)
         assert box.stat().st_mode & 0o7777 == 0o1733
@@ -209,3 +214,23 @@ def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path):
         assert unknown.returncode == 3 and "no agent has seen" in unknown.stdout
         assert "\x1b" not in unknown.stdout
         assert agent.stop() == 0 and not (box / "agent").exists()
+
+
+def test_an_agent_does_not_pass_off_an_earlier_jobs_errors_as_new(tmp_path, sysfs):
+    box = tmp_path / "box"
+    box.mkdir()
+
+    def run_job(job):
+        run(NULL_JOB, "habits", environment=preloaded(box, SLURM_JOB_ID=job), check=True)
+
+    def has_failed(job):
+        return "retry_exc_err" in " ".join(hub.verdict(f"?job={job}")["notes"])
+
+    run_job("1")
+    with (Service("hub", "--db", tmp_path / "hub.db") as hub,
+          Service("agent", "--hub", hub.wait().url, "--name", "gpu1", "--path.samples", box,
+                  "--path.sysfs", sysfs, "--no-collector.probes", "--no-collector.syscalls")):
+        until(lambda: "job" in hub.verdict("?job=1"))
+        run_job("2")
+        until(lambda: has_failed("2"))
+        assert not has_failed("1")
