@@ -58,7 +58,7 @@ class SampleReader {
     double t = 0;              // Unix seconds
     double oldest = kLongAgo;  // times and errors that may be from before this are left out
     bool process_ended = false;
-    size_t most_slots = sampler::kMaxSlots;  // the others wait their turn, and lose no count
+    size_t most_slots = sampler::kMaxSlots;  // the others wait their turn, and lose no byte
     std::function<QpSetting(const sampler::QpSlot&)> setting_of;
   };
 
