@@ -67,6 +67,7 @@ add_library(graylink_core STATIC
   topology/cable_list.cpp
   topology/compare.cpp
   topology/containerlab.cpp
+  topology/csv.cpp
   topology/devices.cpp
   topology/difference.cpp
   topology/document.cpp
@@ -78,6 +79,7 @@ add_library(graylink_core STATIC
   topology/fabric.cpp
   topology/files.cpp
   topology/forwarding.cpp
+  topology/ibdiagnet.cpp
   topology/iblinkinfo.cpp
   topology/ibnetdiscover.cpp
   topology/lldp.cpp
@@ -85,6 +87,7 @@ add_library(graylink_core STATIC
   topology/names.cpp
   topology/outline.cpp
   topology/rails.cpp
+  topology/rate.cpp
   topology/reconcile.cpp
   topology/slurm.cpp
   topology/subnet.cpp

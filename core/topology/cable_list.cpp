@@ -6,13 +6,13 @@
 #include <fmt/core.h>
 
 #include "core/topology/builder.hpp"
+#include "core/topology/csv.hpp"
 #include "core/topology/formats.hpp"
 #include "core/topology/names.hpp"
+#include "core/topology/rate.hpp"
 
 namespace graylink {
 namespace {
-
-using Row = std::vector<std::string>;
 
 constexpr std::string_view kDelimiters = ",;\t| ";
 constexpr size_t kMaxHeaderBytes = 8192;
@@ -25,35 +25,6 @@ bool is_sheet_error(std::string_view text) {
 
 bool is_comment(std::string_view line) {
   return line.starts_with('#') && !is_sheet_error(line);
-}
-
-// Takes a quoted cell, in which a quotation mark is doubled. Fails if it is never closed.
-bool take_quoted(std::string_view& text, std::string& cell) {
-  while (text.starts_with('"')) {
-    const size_t close = text.find('"', 1);
-    if (close == std::string_view::npos) return false;
-    cell += text.substr(1, close - 1);
-    text.remove_prefix(close + 1);
-    if (text.starts_with('"')) cell += '"';
-  }
-  return true;
-}
-
-// Takes one row, which is more than a line if a quoted cell is.
-std::optional<Row> take_row(std::string_view& text, char delimiter) {
-  const std::array<char, 3> ends{'\n', delimiter, delimiter == ' ' ? '\t' : delimiter};
-  Row row;
-  for (bool more = true; more;) {
-    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-    std::string cell;
-    if (!take_quoted(text, cell)) return std::nullopt;
-    const size_t length = std::min(text.find_first_of(ends.data(), 0, ends.size()), text.size());
-    cell += text.substr(0, length);
-    more = length < text.size() && text[length] != '\n';
-    text.remove_prefix(std::min(length + 1, text.size()));
-    if (delimiter != ' ' || !cell.empty()) row.emplace_back(trim(cell));
-  }
-  return row;
 }
 
 // What a column's heading says, such as "Source Port", "b_ip" or "switchName".
@@ -84,7 +55,7 @@ std::vector<std::string_view> heading_words(std::string_view cell) {
       "termination destination neighbour interface bandwidth neighbor hostname endpoint address "
       "adapter source target remote device switch server system number local right start spine "
       "speed iface name node host port intf dest from left near peer side role type rate gbps "
-      "mbps leaf link addr src dst far end nic hca tor dev if ip to no a b z 1 2";
+      "mbps kbps leaf link addr src dst far end nic hca tor dev if ip to no a b z 1 2";
   std::vector<std::string_view> found;
   for (const std::string& run : words_of(cell)) {
     for (std::string_view rest = run; !rest.empty();) {
@@ -117,7 +88,7 @@ Heading parse_heading(std::string_view cell) {
   if (heading.side == 0 && has({"end"})) heading.side = 'b';  // StartDevice and EndDevice
   heading.says_nic = has({"nic", "hca", "adapter"});
   heading.says_name = has({"name"}) && heading.noun.empty();
-  if (has({"speed", "rate", "bandwidth", "gbps", "mbps"})) {
+  if (has({"speed", "rate", "bandwidth", "gbps", "mbps", "kbps"})) {
     heading.field = rate;
   } else if (has({"role", "type"})) {
     heading.field = has({"port", "interface", "termination", "link"}) ? other : role;
@@ -142,7 +113,10 @@ struct Layout {
   char delimiter = ',';
   std::array<Side, 2> sides;
   std::optional<size_t> rate;
-  bool has_nic_column = false;  // which is the host's, so that a plain "port" is the switch's
+  bool has_nic_column = false;     // which is the host's, so that a plain "port" is the switch's
+  bool has_loose_address = false;  // one column of addresses, whose heading names no end
+  std::optional<size_t> nic_side;  // the one whose ports are headed "NIC"
+  std::string rate_unit;           // as in "Speed (Mbps)"; empty if the heading has none
 };
 
 // The side that a column belongs to: the one that it names, else that of the device before it.
@@ -159,8 +133,16 @@ Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
   }
   const int first_sign = switchness_of_name(first.heading.noun);
   const int second_sign = switchness_of_name(second.heading.noun);
-  if (layout.has_nic_column && heading.field == Heading::Field::port && first_sign != second_sign) {
-    return (first_sign < second_sign) == heading.says_nic ? first : second;
+  if (first_sign != second_sign) {
+    Layout::Side& host = first_sign < second_sign ? first : second;
+    Layout::Side& network = first_sign < second_sign ? second : first;
+    // "Host IP" goes with "Hostname", and "Leaf Port" with "Switch".
+    if (const int sign = switchness_of_name(heading.noun)) return sign < 0 ? host : network;
+    if (heading.says_nic) return host;
+    if (heading.field == Heading::Field::port && layout.has_nic_column) return network;
+  }
+  if (heading.says_nic && heading.field == Heading::Field::address && layout.nic_side) {
+    return layout.sides.at(*layout.nic_side);
   }
   const bool first_is_served = heading.noun.empty() && first.columns.contains(heading.field);
   const bool follows_second = column > second.columns[Heading::Field::device];
@@ -171,12 +153,17 @@ Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
   return follows_second ? second : first;
 }
 
-std::optional<Layout> layout_of(const Row& header) {
+std::optional<Layout> layout_of(const CsvRow& header) {
   using enum Heading::Field;
   std::vector<Heading> headings(header.size());
   std::ranges::transform(header, headings.begin(), parse_heading);
   Layout layout;
-  layout.has_nic_column = std::ranges::any_of(headings, &Heading::says_nic);
+  layout.has_nic_column = std::ranges::any_of(
+      headings, [](const Heading& it) { return it.says_nic && it.field == port; });
+  layout.has_loose_address = std::ranges::count(headings, address, &Heading::field) == 1 &&
+                             std::ranges::any_of(headings, [](const Heading& it) {
+                               return it.field == address && it.side == 0 && it.noun.empty();
+                             });
   size_t devices = 0;
   for (size_t column = 0; column < headings.size(); ++column) {
     Heading& heading = headings[column];
@@ -192,9 +179,13 @@ std::optional<Layout> layout_of(const Row& header) {
   for (size_t column = 0; column < headings.size(); ++column) {
     const Heading& heading = headings[column];
     if (heading.field == rate) {
-      layout.rate = layout.rate.value_or(column);
+      if (layout.rate) continue;
+      layout.rate = column;
+      layout.rate_unit = rate_unit_in(header[column]);
     } else if (heading.field != other && heading.field != device) {
-      side_for(layout, heading, column).columns.try_emplace(heading.field, column);
+      Layout::Side& side = side_for(layout, heading, column);
+      side.columns.try_emplace(heading.field, column);
+      if (heading.says_nic && heading.field == port) layout.nic_side = &side - layout.sides.data();
     }
   }
   return layout;
@@ -204,7 +195,7 @@ std::optional<Layout> parse_header(std::string_view line) {
   if (line.size() > kMaxHeaderBytes) return std::nullopt;
   for (const char delimiter : kDelimiters) {
     std::string_view rest = line;
-    const Row row = take_row(rest, delimiter).value_or(Row{});
+    const CsvRow row = take_row(rest, delimiter).value_or(CsvRow{});
     // Words with blanks between them are a title unless each one is a heading.
     if (delimiter == ' ' && (row.size() < 4 || std::ranges::any_of(row, [](const std::string& c) {
                                return parse_heading(c).field == Heading::Field::other;
@@ -231,7 +222,7 @@ std::optional<Layout> bare_layout(const Document& document) {
     bool fits = true;
     document.for_each_line([&](std::string_view line, size_t) {
       if (!fits || line.empty() || line.starts_with('#')) return;
-      const Row row = take_row(line, delimiter).value_or(Row{});
+      const CsvRow row = take_row(line, delimiter).value_or(CsvRow{});
       if (width == 0) width = row.size();
       fits =
           row.size() == width && (width == 2 || width == 4) &&
@@ -290,17 +281,21 @@ class ListReader {
   }
 
  private:
-  static std::string_view cell(const Row& row, const Layout::Side& side, Heading::Field field) {
+  static std::string_view cell(const CsvRow& row, const Layout::Side& side, Heading::Field field) {
     const auto column = side.columns.find(field);
-    if (column == side.columns.end() || column->second >= row.size()) return {};
-    const std::string& text = row[column->second];
+    return cell(row, column == side.columns.end() ? row.size() : column->second);
+  }
+
+  static std::string_view cell(const CsvRow& row, size_t column) {
+    if (column >= row.size()) return {};
+    const std::string& text = row[column];
     const bool is_blank = text.find_first_not_of("-:") == std::string::npos ||
                           is_one_of(lower(text), {"n/a", "na", "null", "none"}) ||
                           is_sheet_error(text);
     return is_blank ? std::string_view() : text;
   }
 
-  void read_row(const Row& row) {
+  void read_row(const CsvRow& row) {
     using enum Heading::Field;
     const auto& [a, b] = layout_.sides;
     const std::string_view first = cell(row, a, device);
@@ -318,12 +313,33 @@ class ListReader {
              parse_heading(text).side == side.heading.side;
     };
     if (repeats(first, a) && repeats(second, b)) return;  // the header of a second sheet
-    const size_t rate_column = layout_.rate.value_or(row.size());
-    builder_.cable(line_, {read_end(row, a, b), read_end(row, b, a),
-                           rate_column < row.size() ? parse_rate(row[rate_column]) : 0});
+    Cabling::Cable cable{read_end(row, a, b), read_end(row, b, a), read_rate(row)};
+    // Such a list is kept for the hosts' addresses, wherever their column stands.
+    if (layout_.has_loose_address && switchness(cable.a) != switchness(cable.b)) {
+      const bool a_is_host = switchness(cable.a) < switchness(cable.b);
+      if ((a_is_host ? cable.a : cable.b).address.empty())
+        std::swap(cable.a.address, cable.b.address);
+    }
+    builder_.cable(line_, std::move(cable));
   }
 
-  Cabling::End read_end(const Row& row, const Layout::Side& side, const Layout::Side& far) {
+  int switchness(const Cabling::End& end) const {
+    const Cabling::Device& device = builder_.cabling.devices[end.device];
+    return std::clamp(device.switchness + switchness_of_name(device.name), -1, 1);
+  }
+
+  // A cell with no number and no name of a speed, such as "auto", says nothing.
+  float read_rate(const CsvRow& row) const {
+    const std::string_view text = cell(row, layout_.rate.value_or(row.size()));
+    const float gbps = parse_rate(text, layout_.rate_unit);
+    if (gbps == 0 && text.find_first_of("123456789") != std::string_view::npos) {
+      document_.refuse(
+          line_, quote(text) + " is not clear as a speed; write it as 400G, 2.5G, 4x100G or NDR");
+    }
+    return gbps;
+  }
+
+  Cabling::End read_end(const CsvRow& row, const Layout::Side& side, const Layout::Side& far) {
     using enum Heading::Field;
     std::string_view name = cell(row, side, device);
     std::string_view port_name = cell(row, side, port);

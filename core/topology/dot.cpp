@@ -11,6 +11,7 @@
 #include "core/topology/dot_extent.hpp"
 #include "core/topology/formats.hpp"
 #include "core/topology/names.hpp"
+#include "core/topology/rate.hpp"
 
 namespace graylink {
 namespace {

@@ -21,6 +21,9 @@ Cabling read_ibnetdiscover(const Document& document);
 bool is_iblinkinfo_line(std::string_view line);
 Cabling read_iblinkinfo(const Document& document);
 
+bool is_ibdiagnet_line(std::string_view line);
+Cabling read_ibdiagnet(const Document& document);
+
 bool is_dot_line(std::string_view line);
 Cabling read_dot(const Document& document);
 

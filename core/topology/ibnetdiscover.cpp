@@ -2,6 +2,7 @@
 #include "core/text.hpp"
 #include "core/topology/formats.hpp"
 #include "core/topology/names.hpp"
+#include "core/topology/rate.hpp"
 #include "core/topology/subnet.hpp"
 
 namespace graylink {

@@ -99,36 +99,4 @@ std::string scheme_of_nic(std::string_view name) {
   return device.starts_with("eth") ? "eth" : PortKey(device).scheme;
 }
 
-float parse_rate(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, float>, 9> kLaneGbps{{{"sdr", 2.5F},
-                                                                         {"ddr", 5},
-                                                                         {"qdr", 10},
-                                                                         {"fdr10", 10},
-                                                                         {"fdr", 14},
-                                                                         {"edr", 25},
-                                                                         {"hdr", 50},
-                                                                         {"ndr", 100},
-                                                                         {"xdr", 200}}};
-  constexpr float kMostGbps = 1e5;
-  Scanner scanner(text);
-  const std::optional<float> number = scanner.decimal();
-  float gbps = 0;
-  if (!number || scanner.skip("x")) {
-    for (const auto& [name, lane] : kLaneGbps) {
-      if (!scanner.skip(name)) continue;
-      gbps = scanner.decimal().value_or(lane * number.value_or(4));  // HDR100 says its own rate
-      break;
-    }
-  } else if (scanner.skip("g")) {
-    gbps = *number;
-  } else if (scanner.skip("t")) {
-    gbps = *number * 1000;
-  } else if (scanner.skip("m")) {
-    gbps = *number / 1000;
-  } else if (scanner.rest().empty()) {
-    gbps = *number == 1000 || *number >= 2500 ? *number / 1000 : *number;
-  }
-  return gbps <= kMostGbps ? gbps : 0;
-}
-
 }  // namespace graylink

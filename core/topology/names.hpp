@@ -32,7 +32,4 @@ struct PortKey {
 // "eth" for gpu1/eth0 or eth1. One NIC may have a name in each scheme, but not two in one.
 std::string scheme_of_nic(std::string_view name);
 
-// Gb/s for "400G", "25 Gbps", "100000" (Mb/s) or "4xNDR", or 0.
-float parse_rate(std::string_view text);
-
 }  // namespace graylink

@@ -324,3 +324,42 @@ def test_files_without_links_are_refused_by_name(file, name):
         status, out, err = run(command, "-", stdin=(DATA / file).read_bytes())
         assert (status, out) == (2, "")
         assert name in err and "holds no links" in err
+
+
+@pytest.mark.parametrize("header, row", [
+    ("host,nic,switch,port,nic_ip", "n7,eth2,tor1,swp3,10.0.0.7"),
+    ("Hostname,NIC,Switch,Switch Port,Host IP", "n7,eth2,tor1,swp3,10.0.0.7"),
+    ("Server,Port,Leaf,Port,IP Address", "n7,eth2,tor1,swp3,10.0.0.7/31"),
+    ("ip,switch,port,host,nic", "10.0.0.7,tor1,swp3,n7,eth2"),
+    ("host,nic,switch,port,switch ip,hca ip", "n7,eth2,tor1,swp3,10.0.0.1,10.0.0.7"),
+    ("a,a_port,b,b_port,ip", "n7,eth2,tor1,swp3,10.0.0.7")])
+def test_an_address_goes_to_the_nic_wherever_its_column_is(header, row):
+    topology = read(stdin=f"{header}\n{row}\n")
+    assert topology["hosts"][0]["nics"] == [{"name": "n7/eth2", "ip": "10.0.0.7"}]
+    assert "10.0.0.7" not in json.dumps(topology["switches"])
+
+
+@pytest.mark.parametrize("heading, speed, gbps", [
+    ("speed", "2,5", 2.5), ("speed", "1,600", 1600), ("speed", "1,6T", 1600),
+    ("speed", "4x100G", 400), ("speed", "25 GB/s", 200), ("speed", "25 Gb/s", 25),
+    ("speed", "400GB", 400), ("speed", "400GBASE-DR4", 400), ("speed", "100GbE", 100),
+    ("speed", "400.000", 400), ("speed", "100 000", 100), ("speed", "53.125G", 53.125),
+    ("speed", "4xNDR", 400), ("speed", "auto", None), ("Speed (Mbps)", "100", 0.1),
+    ("Speed (GB/s)", "50", 400), ("speed_gbps", "3200", 3200)])
+def test_a_speed_is_read_as_it_was_meant(heading, speed, gbps):
+    [link] = read(stdin=f"host;nic;switch;port;{heading}\nn7;eth2;tor1;swp3;{speed}\n")["links"]
+    assert link.get("rate_gbps") == (gbps and pytest.approx(gbps))
+
+
+@pytest.mark.parametrize("speed", ["100/400", "25 GiB/s", "fast 9", "1.2.3"])
+def test_a_speed_that_is_not_clear_is_refused(speed):
+    status, _, err = run("topology", "-", stdin=f"host;switch;speed\nn7;tor1;{speed}\n")
+    assert status == 2 and f':2: "{speed}" is not clear as a speed' in err
+
+
+def test_ibdiagnets_database_gives_its_cables_and_no_column_title():
+    text = (Path(__file__).parents[1] / "fuzz/seeds/ibdiagnet/fabric").read_text()
+    topology = read(stdin=text)
+    assert cables(topology) == ["node-a/mlx5_2 rack7-leaf:11", "node-b/mlx5_2 rack7-leaf:12"]
+    assert "0c42a10300cc0001" in json.dumps(topology["hosts"][0]).replace(":", "")
+    assert "ends inside the table" in run("topology", "-", stdin=text.replace("END_LINKS", ""))[2]

@@ -25,7 +25,7 @@ set(parsers
   core/topology/document core/topology/dot core/topology/dot_extent core/topology/draft
   core/topology/files core/topology/forwarding core/topology/iblinkinfo core/topology/ibnetdiscover
   core/topology/lldp core/topology/names core/topology/outline core/topology/slurm
-  core/topology/subnet
+  core/topology/csv core/topology/ibdiagnet core/topology/rate core/topology/subnet
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
   counters/words

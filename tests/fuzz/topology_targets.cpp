@@ -80,8 +80,9 @@ bool run(std::string_view input) {
 
 std::vector<Target> topology_targets() {
   std::vector<Target> targets;
-  for (const char* name : {"native", "slurm", "slurm_yaml", "containerlab", "dot", "cable_list",
-                           "lldp", "ibnetdiscover", "iblinkinfo", "forwarding", "merge"}) {
+  for (const char* name :
+       {"native", "slurm", "slurm_yaml", "containerlab", "dot", "cable_list", "lldp",
+        "ibnetdiscover", "iblinkinfo", "ibdiagnet", "forwarding", "merge"}) {
     targets.push_back({name, run});
   }
   return targets;
