@@ -47,6 +47,7 @@ add_library(graylink_core STATIC
   judge/readings.cpp
   judge/round_trips.cpp
   judge/sift.cpp
+  judge/sightings.cpp
   judge/tracker.cpp
   judge/witnesses.cpp
   line_reader.cpp

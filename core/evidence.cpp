@@ -66,6 +66,21 @@ void Evidence::add(const Record& record) {
   }
 }
 
+void Evidence::set_reporter(const std::string& host) {
+  const auto [entry, is_new] = reporter_ids_.try_emplace(host, reporters_.size());
+  if (is_new) reporters_.push_back(host);
+  reporter_ = entry->second;
+}
+
+const std::string* Evidence::reporter(const Source& source) const {
+  const bool is_mixed = source.changed && now_ < *source.changed + kPortWindow;
+  return is_mixed ? nullptr : &reporters_[source.reporter];
+}
+
+void Evidence::note_source(Source& source, bool is_new) const {
+  if (std::exchange(source.reporter, reporter_) != reporter_ && !is_new) source.changed = now_;
+}
+
 void Evidence::add_nic(const NicRecord& nic) {
   const auto [latest, is_new] = latest_nics_.try_emplace(nic.name, nics_.size());
   if (!is_new && nics_[latest->second].identity.ip == nic.identity.ip) return;
@@ -115,6 +130,8 @@ uint32_t Evidence::flow_of(const FlowKey& key) {
 void Evidence::add(uint32_t flow, const Tally& tally, std::optional<double> t) {
   if (tally.empty()) return;
   Flow& known = flows_[flow];
+  note_source(known.source, !known.measured);
+  if (tally.lost > 0) known.last_loss = now_;
   const bool timed = tally.timed > 0;
   const bool delivered = timed || tally.lost < static_cast<float>(tally.sent);
   if (!known.measured || (timed && !known.timed) || (delivered && !known.delivered)) {
@@ -154,10 +171,12 @@ void Evidence::add_port(const PortRecord& record) {
   Port& port = ports_[id];
   const Tick when =
       now_ ? port_clocks_.stamp(id, record.t, *now_) : port_clocks_.stamp(id, record.t);
+  note_source(port.source, port.series.slices().empty());
+  port.latest = Counts::of(record);
   const bool is_newer = port.series.slices().empty() || when >= port.series.slices().back().last;
   if (now_)
     port.series.forget_before(when - kPortWindow, [&](const Counts& old) { port.past.add(old); });
-  port.series.add(when, Counts::of(record), now_ ? kLivePorts : recorded(ports_.size(), 1'000'000));
+  port.series.add(when, port.latest, now_ ? kLivePorts : recorded(ports_.size(), 1'000'000));
   port.last_arrival = now_.value_or(0);
 
   PortRecord& state = port.state;
@@ -232,6 +251,8 @@ Evidence Evidence::without_idle(Tick since) && {
   Evidence kept;
   kept.now_ = now_;
   kept.last_arrival_ = last_arrival_;
+  kept.reporters_ = std::move(reporters_);
+  kept.reporter_ids_ = std::move(reporter_ids_);
   kept.unknown_kinds_ = std::move(unknown_kinds_);
   kept.logs_ = std::move(logs_);
   for (size_t i = 0; i < nics_.size(); ++i) {
@@ -264,6 +285,8 @@ Evidence Evidence::without_idle(Tick since) && {
     copy.timed = flow.timed;
     copy.delivered = flow.delivered;
     copy.last_arrival = flow.last_arrival;
+    copy.last_loss = flow.last_loss;
+    copy.source = flow.source;
     copy.series = std::move(flows_[id].series);
     copy.series.move_by(clocks_.shift(flow.key.src));
   }

@@ -57,10 +57,18 @@ class Evidence {
     }
   };
 
+  // Which agent told of a flow or a port.
+  struct Source {
+    uint32_t reporter = 0;
+    std::optional<Tick> changed;  // when it took over from another
+  };
+
   struct Flow {
     FlowKey key;
     Series<Tally> series;  // in the ticks of its source
     Tick last_arrival = 0;
+    std::optional<Tick> last_loss;  // by arrival
+    Source source;
     bool measured = false;  // if not, it only tells its path
     bool timed = false;
     bool delivered = false;
@@ -70,8 +78,10 @@ class Evidence {
     PortRecord state;  // the latest of each value, without counts
     NameId nic = 0;    // if it is a NIC's
     Series<Counts> series;
-    Counts past;  // what has left the window
+    Counts past;    // what has left the window
+    Counts latest;  // of the record that arrived last
     Tick last_arrival = 0;
+    Source source;
     bool was_up = false;
     double best_gbps = 0;
   };
@@ -89,6 +99,10 @@ class Evidence {
   // Makes the evidence live: what is added from now on arrives at this time, and ages.
   void set_time(Tick now) { now_ = now; }
   bool is_live() const { return now_.has_value(); }
+  // What is added from now on comes from the agent on this host, or if it is empty, from no agent.
+  void set_reporter(const std::string& host);
+  // Null if the window may hold the word of several.
+  const std::string* reporter(const Source& source) const;
 
   // The flow of observations like this one, and a tally for it that needs no lookup.
   uint32_t flow_of(const Observation& like);
@@ -124,6 +138,7 @@ class Evidence {
   void add_observation(const Observation& observation);
   void add_port(const PortRecord& record);
   void add_nic(const NicRecord& nic);
+  void note_source(Source& source, bool is_new) const;
   uint32_t port_of(const PortRecord& record);
   uint32_t flow_of(const FlowKey& key);
   NameId intern(const std::string& name);
@@ -131,6 +146,9 @@ class Evidence {
 
   std::optional<Tick> now_;
   Tick last_arrival_ = 0;
+  uint32_t reporter_ = 0;
+  std::vector<std::string> reporters_{""};
+  absl::flat_hash_map<std::string, uint32_t> reporter_ids_{{"", 0}};
   Clocks clocks_;       // by name
   Clocks port_clocks_;  // by port
 

@@ -4,6 +4,7 @@
 
 #include "core/drift/review.hpp"
 #include "core/judge/inquiry.hpp"
+#include "core/judge/sightings.hpp"
 #include "core/judge/tracker.hpp"
 #include "core/logs.hpp"
 #include "core/placement.hpp"
@@ -89,6 +90,10 @@ class Monitor::Impl {
     evidence_.logs().circuits.judge(update.verdict, static_cast<double>(tick) / kTicksPerSecond);
     audit_.has_suspects = !cases.empty();
     drift::explain(evidence_, timeline, update.verdict);
+    for (const Finding& finding : update.verdict.findings) {
+      update.sightings.push_back(
+          sightings_of(finding, cases, evidence_, inquiry.ports(), timeline.origin));
+    }
     const Readings readings = inquiry.readings(cases);
     update.verdict.flow_readings = readings.by_flow(latest);
     update.verdict.periods = {
@@ -235,6 +240,10 @@ Monitor::Monitor(Topology declared) : impl_(std::make_unique<Impl>(std::move(dec
 Monitor::Monitor(Monitor&&) noexcept = default;
 Monitor& Monitor::operator=(Monitor&&) noexcept = default;
 Monitor::~Monitor() = default;
+
+void Monitor::set_reporter(const std::string& host, double now) {
+  impl_->at(now).set_reporter(host);
+}
 
 void Monitor::add(const Record& record, double now) {
   if (const auto* more = std::get_if<TopologyRecord>(&record)) {

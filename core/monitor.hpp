@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/jobs/job_summary.hpp"
+#include "core/sighting.hpp"
 #include "core/tally.hpp"
 #include "core/verdict.hpp"
 
@@ -34,12 +35,16 @@ class Monitor {
     Verdict verdict;  // its findings are the open ones, and it has one period: the latest
     std::vector<Finding> opened;
     std::vector<Finding> closed;
+    std::vector<std::vector<Sighting>> sightings;  // for each of the verdict's findings
   };
 
   explicit Monitor(Topology declared);
   Monitor(Monitor&&) noexcept;
   Monitor& operator=(Monitor&&) noexcept;
   ~Monitor();
+
+  // What is added from now on comes from the agent on this host, or if it is empty, from no agent.
+  void set_reporter(const std::string& host, double now);
 
   // A record that has just arrived. A TopologyRecord adds to the declared topology.
   void add(const Record& record, double now);

@@ -14,6 +14,9 @@ constexpr double kHint = 0.1;
 // Damaged frames, FEC near its limit, optical power, flaps and driver errors.
 void add_physical(const Ports& ports, std::vector<Finding>& clues);
 
+// Whether these counts hold more damage, or more FEC corrections, than a sound link's would.
+bool is_out_of_spec(const Counts& counts, const PortRecord& state);
+
 // Damage that ports see but that their own cables did not do. It names no place, so it is a note.
 void add_distant_damage(const Ports& ports, const std::vector<Finding>& clues,
                         std::vector<std::string>& notes);

@@ -220,6 +220,11 @@ void add_physical(const Ports& ports, std::vector<Finding>& clues) {
   }
 }
 
+bool is_out_of_spec(const Counts& counts, const PortRecord& state) {
+  return PortView{.whole = counts}.damage() > kLeastErrorRatio * counts[Count::rx_packets] ||
+         fec_ratio(counts, state) >= kMostFecRatio;
+}
+
 void add_distant_damage(const Ports& ports, const std::vector<Finding>& clues,
                         std::vector<std::string>& notes) {
   const auto names_the_source = [](const Finding& clue) {

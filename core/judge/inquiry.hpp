@@ -23,6 +23,7 @@ class Inquiry {
   // Fits cables that have no history yet.
   void learn_cables(const Window& whole);
   inference::Cables& cables() { return cables_; }
+  const Ports& ports() const { return *ports_; }
 
   // Looks for loss and for delay. A fault that came late or has gone shows only in a short window.
   void examine(Slot slot, const Window& window);
