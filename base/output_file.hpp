@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,11 +15,31 @@ class OutputFile {
   explicit OutputFile(std::string path);
 
   void write(std::string_view bytes);
+  int fd() const { return fd_.get(); }
 
  private:
   std::string path_;
   Fd fd_;
   bool started_ = false;
+};
+
+// A file that appears whole or not at all. It is written beside its place, which is tried at once,
+// to fail early. A pipe or a device is written directly.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string target_;  // the path without its links; empty if it is written directly
+  std::string draft_;
+  std::optional<OutputFile> file_;
 };
 
 }  // namespace graylink

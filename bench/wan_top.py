@@ -28,11 +28,13 @@ def fill(run: Callable[[str], object], prefix: str, rows: int, numbers: str,
     """`numbers` selects n from 0 up to a count, and `text` spells a number."""
     def named(stem: str, count: int) -> str:
         return f"'{stem}' || {text.format(f'n % {count}')}"
+    commit = ", 0" if prefix else ""  # which only ClickHouse's rows have
     run(f"INSERT INTO {prefix}wan_usage SELECT {DAY} + 60 * {minute}, 1000 + n % 1000, 0, "
         f"(1 + {minute}) * (n % 5 = 0), {named('user', 500)}, {named('program', 50)}, "
         f"{named('workflow', 2000)}, 'nyc', 'chicago', 'nfs', {named('host', 9973)}, 'filer', "
-        f"'/data', {named('/data/file', 4000)}, '10.2.0.2', 2049, 0 FROM ({numbers.format(rows)})")
-    run(f"INSERT INTO {prefix}wan_claims SELECT {DAY} + 60 * n, 1 + n "
+        f"'/data', {named('/data/file', 4000)}, '10.2.0.2', 2049, 0{commit} "
+        f"FROM ({numbers.format(rows)})")
+    run(f"INSERT INTO {prefix}wan_claims SELECT {DAY} + 60 * n, 1 + n{commit} "
         f"FROM ({numbers.format(1440)})")
 
 

@@ -11,6 +11,7 @@ add_library(graylink_cli STATIC
   counters_report.cpp
   diagnose.cpp
   doctor.cpp
+  drains.cpp
   drops.cpp
   fabric_picture.cpp
   flows.cpp
@@ -21,6 +22,8 @@ add_library(graylink_cli STATIC
   hub.cpp
   inputs.cpp
   parser.cpp
+  rank_file.cpp
+  repeats.cpp
   report.cpp
   sample.cpp
   service_options.cpp
@@ -29,6 +32,7 @@ add_library(graylink_cli STATIC
   spelling.cpp
   status.cpp
   terminal.cpp
+  token.cpp
   topology.cpp
   trace.cpp
   trace_report.cpp

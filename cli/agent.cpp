@@ -14,6 +14,7 @@ class Agent final : public Command {
   Usage usage() override {
     std::vector<Option> options{
         {"--hub", "URL", "The hub to report to (default: none; only serve metrics)", &hub_},
+        plain_token_option(settings_.plain_token),
         {"--name", "HOST", "This host's name (default: its hostname)", &settings_.host},
         {"--device", "DEVICE[:PORT]", "Watch this device; may be repeated (default: all)",
          &settings_.ports.devices},

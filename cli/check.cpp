@@ -105,9 +105,7 @@ Examples:
 
     const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
       verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
-      const int status = print_verdict(verdict, json_);
-      html_.write(verdict, source);
-      return status;
+      return html_.publish(verdict, source, json_);
     };
     return service::run_check(std::move(settings_), announce, stop_on_signal())
         .value_or(kExitUnknown);

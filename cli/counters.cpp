@@ -15,6 +15,7 @@
 #include "cli/command.hpp"
 #include "cli/counter_dumps.hpp"
 #include "cli/counters_view.hpp"
+#include "cli/repeats.hpp"
 #include "core/error.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -230,7 +231,7 @@ class Counters final : public Command {
     }
     std::vector<DumpFile> files;
     files.reserve(dumps_.size());
-    for (const std::string& path : dumps_) files.push_back(read_file(path));
+    for (const std::string& path : without_repeats(dumps_)) files.push_back(read_file(path));
     DumpedPorts dumped = gather_ports(std::move(files));
     for (const std::string& warning : dumped.warnings) log::warn("{}", warning);
 

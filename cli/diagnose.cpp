@@ -39,9 +39,7 @@ Examples:
     const Topology topology = read_evidence(topologies_, files_, evidence, places_);
     for (const Record& record : read_baseline(baseline_, topology)) evidence.add(record);
     const Verdict verdict = diagnose(evidence, topology);
-    const int status = print_verdict(verdict, json_);
-    html_.write(verdict, "diagnosis of " + list_some(files_, 3));
-    return status;
+    return html_.publish(verdict, "diagnosis of " + list_some(files_, 3), json_);
   }
 
  private:

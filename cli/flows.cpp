@@ -9,6 +9,7 @@
 #include "cli/command.hpp"
 #include "cli/flows_live.hpp"
 #include "cli/flows_report.hpp"
+#include "cli/repeats.hpp"
 #include "core/error.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
@@ -65,7 +66,7 @@ class Flows final : public Command {
 
   int run() override {
     check_options();
-    std::optional<OutputFile> recording;
+    std::optional<AtomicFile> recording;
     if (!record_.empty()) recording.emplace(record_);
 
     const std::vector<xdp::Traffic> sources = files_.empty() ? watch() : read_files();
@@ -102,7 +103,7 @@ class Flows final : public Command {
 
   std::vector<xdp::Traffic> read_files() const {
     std::vector<xdp::Traffic> sources;
-    for (const std::string& path : files_) {
+    for (const std::string& path : without_repeats(files_)) {
       if (path == "-" && !isatty(STDIN_FILENO)) outlive_first_interrupt();
       InputFile file(path);
       sources.push_back(
@@ -111,9 +112,10 @@ class Flows final : public Command {
     return sources;
   }
 
-  void record(const xdp::Testimony& testimony, OutputFile& file) const {
+  void record(const xdp::Testimony& testimony, AtomicFile& file) const {
     file.write(to_line(RecordingHeader{}));
     for (const Observation& observation : testimony.observations) file.write(to_line(observation));
+    file.commit();
     log::info("wrote {} to {}", count_of(testimony.observations.size(), "observation"), record_);
     for (const std::string& caveat : testimony.caveats) log::warn("{}", caveat);
   }

@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "cli/report.hpp"
 #include "core/error.hpp"
 #include "service/page/site.hpp"
 
@@ -36,10 +37,16 @@ void HtmlFile::open(std::initializer_list<std::span<const std::string>> other_fi
   file_.emplace(path_);
 }
 
-void HtmlFile::write(const Verdict& verdict, std::string_view source) {
-  if (!file_) return;
+int HtmlFile::publish(const Verdict& verdict, std::string_view source, bool as_json) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  file_->write(service::page_file(verdict, source, now.count()));
+  try {
+    if (file_) file_->write(service::page_file(verdict, source, now.count()));
+    if (file_) file_->commit();
+  } catch (const std::runtime_error&) {
+    print_verdict(verdict, as_json);
+    throw;
+  }
+  return print_verdict(verdict, as_json);
 }
 
 }  // namespace graylink::cli

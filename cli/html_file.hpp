@@ -19,12 +19,13 @@ class HtmlFile {
   // Fails before the work is done if the file cannot be written, or is one of the command's others.
   void open(std::initializer_list<std::span<const std::string>> other_files);
 
-  // `source` says where the verdict came from. Does nothing unless a file was opened.
-  void write(const Verdict& verdict, std::string_view source);
+  // Writes the file, if one was opened, and then prints the verdict, since a reader that closes the
+  // pipe ends this process. `source` says where the verdict came from. Returns its exit status.
+  int publish(const Verdict& verdict, std::string_view source, bool as_json);
 
  private:
   std::string path_;
-  std::optional<OutputFile> file_;
+  std::optional<AtomicFile> file_;
 };
 
 }  // namespace graylink::cli

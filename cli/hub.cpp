@@ -3,6 +3,7 @@
 #include "cli/inputs.hpp"
 #include "cli/service_options.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "service/access.hpp"
 #include "service/daemon.hpp"
 #include "service/export/metrics.hpp"
@@ -17,6 +18,14 @@ double seconds(std::chrono::milliseconds time) {
   return std::chrono::duration<double>(time).count();
 }
 
+service::HubSettings::PlainTokens plain_tokens_named(const std::string& name) {
+  using enum service::HubSettings::PlainTokens;
+  if (equal_ignoring_case(name, "none")) return none;
+  if (equal_ignoring_case(name, "read")) return read;
+  if (equal_ignoring_case(name, "all")) return all;
+  throw Error("--web.plain-tokens cannot be {}; give none, read or all", quote(name));
+}
+
 class Hub final : public Command {
  public:
   Usage usage() override {
@@ -27,14 +36,19 @@ class Hub final : public Command {
          "An SQLite file or a ClickHouse server (default: $STATE_DIRECTORY/hub.db, or graylink.db)",
          &settings_.store.place},
         {"--db.retention", "TIME", "How long to keep history (default: 14d)", &retention_},
+        {"--db.max-bytes", "N",
+         "Delete an SQLite file's oldest history past this size (default: 80% of its room)",
+         Bounded{&max_bytes_, int64_t{1} << 20, int64_t{1} << 60}},
         {"--sites", "FILE", "Keep a ledger of the bytes between these sites", &sites_},
         {"--switches", "FILE", "Poll the counters of these switches by SNMP or from Prometheus",
          &settings_.switches},
         {"--agent.timeout", "TIME", "Silence that makes an agent a finding (default: 10s)",
          &agent_timeout_},
         {"--prolog.max-hosts", "N",
-         "How many hosts may fail their prologs at once (default: 2%, and at least 2)",
+         "How many hosts prologs may have drained (default: 2%, and at least 2)",
          Bounded{&most_condemned_, 0, 1'000'000}},
+        {"--prolog.hold", "TIME", "How long a drained host counts against that (default: 1d)",
+         &hold_},
         {"--webhook", "URL", "POST here when a finding opens or closes", &webhook_},
         {"--limit.requests", "N", "Requests a second from one address (default: 2000)",
          Bounded{&requests_, 1, 1'000'000}},
@@ -45,6 +59,8 @@ class Hub final : public Command {
          Bounded{&max_links_, 0, service::HubMetrics::kMostMaxLinks}},
         {"--read-token-file", "FILE", "A second token, for people, that can only read",
          &read_token_file_},
+        {"--web.plain-tokens", "none|read|all",
+         "Tokens to take over plain HTTP from other hosts (default: none)", &plain_tokens_},
     };
     probes_.add_to(options, "--agent.timeout");
     web_.add_to(options, settings_.address.text());
@@ -70,6 +86,7 @@ Examples:
     if (store.place.empty()) store.place = service::in_state_directory("hub.db");
     if (store.place.empty()) store.place = "graylink.db";
     store.retention_s = seconds(retention_);
+    store.max_bytes = max_bytes_;
     store.authority = web_.tls.authority;
     if (!web_.address.empty()) {
       settings_.address = service::parse_listen_address(web_.address, "--web.listen-address");
@@ -82,6 +99,8 @@ Examples:
     settings_.trace_budget = probes_.trace_budget;
     settings_.agent_timeout_s = seconds(agent_timeout_);
     settings_.most_condemned = most_condemned_;
+    settings_.drain_hold_s = seconds(hold_);
+    settings_.plain_tokens = plain_tokens_named(plain_tokens_);
     settings_.metrics_max_links = max_links_;
     if (probes_.rate) settings_.packets_per_second = static_cast<double>(*probes_.rate);
     if (requests_) settings_.requests_per_second = static_cast<double>(*requests_);
@@ -105,6 +124,9 @@ Examples:
   std::string read_token_file_;
   std::string sites_;
   std::string webhook_;
+  std::string plain_tokens_ = "none";
+  std::chrono::milliseconds hold_ = 24h;
+  std::optional<int64_t> max_bytes_;
   std::chrono::milliseconds retention_ = 14 * 24h;
   std::chrono::milliseconds agent_timeout_ = 10s;
   std::optional<int64_t> most_condemned_;

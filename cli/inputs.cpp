@@ -5,6 +5,7 @@
 #include "base/input_file.hpp"
 #include "base/log.hpp"
 #include "cli/counter_dumps.hpp"
+#include "cli/repeats.hpp"
 #include "core/drift/review.hpp"
 #include "core/error.hpp"
 #include "core/jobs/nccl_log.hpp"
@@ -38,16 +39,6 @@ void read_record_file(InputFile& file, const std::function<void(const Record&)>&
   } else if (summary.records == 0) {
     log::warn("{} is empty", file.name());
   }
-}
-
-// HOST=FILE, unless a file has that whole name.
-std::pair<std::string, std::string> split_host(const std::string& argument) {
-  const size_t sign = argument.find('=');
-  if (sign == std::string::npos || sign > argument.find('/') ||
-      access(argument.c_str(), F_OK) == 0) {
-    return {"", argument};
-  }
-  return {argument.substr(0, sign), argument.substr(sign + 1)};
 }
 
 void add_topology(InputFile& file, const std::string& host, TopologyFiles& files) {
@@ -183,7 +174,7 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   std::vector<counters::DumpFile> dumps;
   NcclLogs nccl_logs;
   RecordFeed feed(evidence);
-  for (const std::string& argument : paths) {
+  for (const std::string& argument : without_repeats(paths)) {
     const auto [host, path] = split_host(argument);
     InputFile file(path);
     if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
     commands.push_back(cli::make_counters());
     commands.push_back(cli::make_diagnose());
     commands.push_back(cli::make_doctor());
+    commands.push_back(cli::make_drains());
     commands.push_back(cli::make_drops());
     commands.push_back(cli::make_flows());
     commands.push_back(cli::make_hub());
@@ -21,6 +22,7 @@ int main(int argc, char** argv) {
     commands.push_back(cli::make_silence());
     commands.push_back(cli::make_simulate());
     commands.push_back(cli::make_status());
+    commands.push_back(cli::make_token());
     commands.push_back(cli::make_topology());
     commands.push_back(cli::make_trace());
     for (auto& command : cli::make_wan_commands()) commands.push_back(std::move(command));

@@ -11,11 +11,14 @@
 #include "base/log.hpp"
 #include "base/os_error.hpp"
 #include "base/output_file.hpp"
+#include "cli/rank_file.hpp"
 #include "cli/service_options.hpp"
 #include "core/error.hpp"
 #include "core/record_json.hpp"
 #include "core/text.hpp"
+#include "service/jobs/drop_box.hpp"
 #include "service/jobs/job_collector.hpp"
+#include "verbs/sampler/drop_box.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -53,10 +56,18 @@ void load_samplers() {
 
 bool agent_is_running() {
   const std::string given = environment(sampler::kDirectoryVariable);
-  const fs::path directory = given.empty() ? sampler::kAgentDirectory : given;
-  struct stat heartbeat{};
-  return stat((directory / sampler::kHeartbeatName).c_str(), &heartbeat) == 0 &&
-         std::time(nullptr) - heartbeat.st_mtime < sampler::kHeartbeatSeconds;
+  sampler::DropBoxPath found{};
+  if (given.empty() ? sampler::find_drop_box(found) : sampler::has_agent(given.c_str(), false))
+    return true;
+  if (service::is_agent_on_host()) {
+    log::warn(
+        "an agent runs on this host, but {} is not the one that it watches, as when Slurm or a "
+        "container gives the job its own /dev/shm; give the agent --path.samples DIR outside that, "
+        "and the "
+        "job {}=DIR",
+        given.empty() ? sampler::kAgentDirectory : given, sampler::kDirectoryVariable);
+  }
+  return false;
 }
 
 class Scratch {
@@ -229,8 +240,8 @@ Examples:
     const Signals signals;
     const Scratch scratch;
     setenv(sampler::kDirectoryVariable, scratch.path().c_str(), 1);
-    Recorder recorder(output_.empty() ? std::string(kDefaultOutput) : output_,
-                      {scratch.path(), name_or_hostname(host_), sysfs_, {}, traces_});
+    const RankFile file(output_.empty() ? std::string(kDefaultOutput) : output_, output_.empty());
+    Recorder recorder(file.path(), {scratch.path(), name_or_hostname(host_), sysfs_, {}, traces_});
     recorder.record();
 
     posix_spawnattr_t attributes;

@@ -51,6 +51,11 @@ service::Url parse_hub_url(const std::string& text) {
   return service::parse_url(is_bare ? text + ":9477" : text, "--hub");
 }
 
+Option plain_token_option(bool& is_allowed) {
+  return {"--tls.plain-token", "", "Send the token to an http URL in the clear, as a proxy needs",
+          &is_allowed};
+}
+
 void WebOptions::add_to(std::vector<Option>& options, std::string_view default_address) {
   options.insert(
       options.end(),
@@ -83,19 +88,25 @@ void HubLinkOptions::add_to(std::vector<Option>& options) {
       options.begin(),
       {{"--hub", "URL", "The hub (default: $GRAYLINK_HUB, or http://127.0.0.1:9477)", &url},
        {"--token-file", "FILE", "A token of the hub's (default: $GRAYLINK_TOKEN)", &token_file},
-       {"--tls.ca-file", "FILE", "Trust this PEM authority in place of the system's", &authority}});
+       {"--tls.ca-file", "FILE", "Trust this PEM authority in place of the system's", &authority},
+       plain_token_option(plain_token)});
 }
 
 std::string HubLinkOptions::ask(std::string_view method, const std::string& target,
                                 std::string_view body, std::chrono::milliseconds timeout) const {
   const std::string place = url.empty() ? environment("GRAYLINK_HUB") : url;
   const service::Url hub = parse_hub_url(place.empty() ? "127.0.0.1" : place);
-  service::HttpClient client(hub,
-                             {service::read_token(token_file), {.authority = authority}, timeout});
+  using enum service::HttpClient::PlainToken;
+  service::HttpClient client(hub, {service::read_token(token_file),
+                                   {.authority = authority},
+                                   timeout,
+                                   plain_token ? is_sent : keys_tls});
   service::HttpResponse response;
   try {
     response =
         client.send(method, hub.path.substr(0, hub.path.find_last_not_of('/') + 1) + target, body);
+  } catch (const service::TokenRefused& error) {
+    throw Error("cannot ask {}: {}; check --token-file", hub.origin(), error.what());
   } catch (const service::ConnectionError& error) {
     throw Error("cannot ask {}: {}; check --hub, and that the hub is running", hub.origin(),
                 error.what());

@@ -30,6 +30,9 @@ struct ProbeOptions {
 // A bare host name stands for the hub's usual port.
 service::Url parse_hub_url(const std::string& text);
 
+// --tls.plain-token, for a command that reaches a hub.
+Option plain_token_option(bool& is_allowed);
+
 // How a service listens, and whom it trusts.
 struct WebOptions {
   std::string address;
@@ -47,6 +50,7 @@ struct HubLinkOptions {
   std::string url;
   std::string token_file;
   std::string authority;
+  bool plain_token = false;
 
   void add_to(std::vector<Option>& options);
 

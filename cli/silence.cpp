@@ -45,7 +45,7 @@ class Silence final : public Command {
     return {.name = "silence",
             .summary = "Keep findings from the webhook and from prologs during planned work",
             .options = std::move(options),
-            .footer = R"(It prints the silences in force. Changing them takes the agents' token.
+            .footer = R"(It prints the silences in force. Changing them takes the hub's own token.
 
 Examples:
   graylink silence leaf3:swp7 --duration 30m --reason 'new optic'

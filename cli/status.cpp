@@ -1,9 +1,12 @@
 #include <charconv>
+#include <map>
 
 #include <absl/time/time.h>
+#include <yaml-cpp/yaml.h>
 
 #include "base/environment.hpp"
 #include "base/log.hpp"
+#include "cli/config_file.hpp"
 #include "cli/report.hpp"
 #include "cli/service_options.hpp"
 #include "core/error.hpp"
@@ -116,6 +119,8 @@ class Status final : public Command {
         {"--host,--name", "HOST", "Ask about one host and its cables", &host_},
         {"--job", "ID", "Is it the network, for this Slurm job, pod or workflow?", &job_},
         {"--prolog", "", "Fail only for a confident fault in this host or its cables", &prolog_},
+        {"--agent.config", "FILE", "Take the hub and the token from this agent's settings",
+         &agent_config_},
     };
     hub_.add_to(options);
     return {.name = "status",
@@ -134,6 +139,7 @@ Examples:
 
   int run() override {
     if (prolog_) return prolog();
+    take_agents_settings();
     std::string target = "/api/v1/verdict?";
     if (!at_.empty()) target += fmt::format("at={:.3f}&", parse_time(at_));
     if (!host_.empty()) target += "host=" + service::url_escaped(host_) + "&";
@@ -150,6 +156,24 @@ Examples:
   }
 
  private:
+  // A flag wins over the file.
+  void take_agents_settings() {
+    if (agent_config_.empty()) return;
+    const std::map<std::string, std::string*> texts{
+        {"hub", &hub_.url}, {"token-file", &hub_.token_file}, {"tls.ca-file", &hub_.authority}};
+    for (const Setting& setting : read_config_file(agent_config_)) {
+      if (setting.values.empty()) continue;
+      const std::string& value = setting.values.front();
+      const auto text = texts.find(setting.key);
+      if (text != texts.end() && text->second->empty()) *text->second = value;
+      if (bool is_on = false; setting.key == "tls.plain-token" &&
+                              YAML::convert<bool>::decode(YAML::Node(value), is_on)) {
+        hub_.plain_token = hub_.plain_token || is_on;
+      }
+    }
+    if (hub_.url.empty()) throw Error("{} names no hub; set `hub:` there", agent_config_);
+  }
+
   int print(const Json& verdict) const {
     const std::string status = verdict.at("status");
     Page page = Page::for_stdout();
@@ -160,10 +184,11 @@ Examples:
   }
 
   // A failing prolog drains the node, so nothing that goes wrong here may fail it.
-  int prolog() const {
+  int prolog() {
     Json answer = {{"condemned", false}};
     try {
       if (!at_.empty()) throw Error("--prolog is about the present; leave out --at");
+      take_agents_settings();
       const std::string host =
           name_or_hostname(host_.empty() ? environment("SLURMD_NODENAME") : host_);
       const Json given = Json::parse(
@@ -173,7 +198,7 @@ Examples:
       answer = given;
       if (condemned && !json_) fmt::print("{}\n", printable(reason));
       if (!condemned && !reason.empty()) {
-        log::warn("passing, as the hub condemns no more hosts at once: {}", reason);
+        log::warn("passing, as {}: {}", given.value("spared", "the hub spares this host"), reason);
       }
     } catch (const std::exception& error) {
       log::warn("passing without a verdict: {}", error.what());
@@ -183,6 +208,7 @@ Examples:
   }
 
   HubLinkOptions hub_;
+  std::string agent_config_;
   std::string at_;
   std::string host_;
   std::string job_;

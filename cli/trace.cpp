@@ -14,6 +14,7 @@
 #include "base/poll.hpp"
 #include "base/signals.hpp"
 #include "cli/command.hpp"
+#include "cli/rank_file.hpp"
 #include "cli/trace_report.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -216,6 +217,11 @@ class Trace final : public Command {
   }
 
   void open_outputs(const tracer::RecordingStart& host) {
+    const bool is_one_file =
+        !record_.empty() && (record_ == output_ || is_same_file(record_, output_));
+    if (!is_one_file) {
+      for (std::string* path : {&output_, &record_}) *path = claims_.emplace_back(*path).path();
+    }
     out_ = std::make_unique<Sink>(output_);
     if (!record_.empty()) {
       recording_ = std::make_unique<Sink>(record_);
@@ -309,6 +315,7 @@ class Trace final : public Command {
   bool compare_ = false;
 
   tracer::TracerSettings settings_;
+  std::vector<RankFile> claims_;
   std::unique_ptr<Sink> out_;
   std::unique_ptr<Sink> recording_;
 };

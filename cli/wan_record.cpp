@@ -3,36 +3,50 @@
 #include <mutex>
 #include <thread>
 
+#include <absl/strings/numbers.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/child.hpp"
+#include "base/environment.hpp"
+#include "base/fd.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "base/sleep.hpp"
 #include "cli/service_options.hpp"
 #include "core/error.hpp"
+#include "service/gzip.hpp"
 #include "service/wan/ledger.hpp"
+#include "service/wan/outbox.hpp"
 #include "wan/meter.hpp"
 #include "wan/recorder.hpp"
 
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMaxWaiting = 1440;
+constexpr uint64_t kSpoolBytes = uint64_t{256} << 20;
+
+// Under sudo, a new ledger belongs to the user who asked for it, so that they can read it.
+void create_for_user(const std::string& place) {
+  uid_t user = 0;
+  if (geteuid() != 0 || !absl::SimpleAtoi(environment("SUDO_UID"), &user) ||
+      place.find("://") != std::string::npos || place == ":memory:") {
+    return;
+  }
+  const Fd file(open(place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (file && fchown(file.get(), user, -1) != 0) log::warn("only root can read {}", place);
+}
 
 // Writes batches from any thread, and holds on to them while the store is down.
 class Scribe {
  public:
   Scribe(const service::StoreSettings& store, const wan::Layout& layout) : ledger_(store, layout) {}
 
+  bool is_backed_up() const { return outbox_.is_backed_up(); }
+
   void write(const wan::Batch& batch) {
-    const std::scoped_lock lock(mutex_);
-    if (waiting_.size() == kMaxWaiting) waiting_.erase(waiting_.begin());
-    waiting_.push_back(batch);
-    try {
-      ledger_.add(waiting_);
-      waiting_.clear();
-    } catch (const std::runtime_error& error) {
-      if (waiting_.size() == 1) log::warn("holding on to new rows: {}", error.what());
-    }
+    outbox_.add(batch);
+    flush();
   }
 
   void write(std::vector<wan::Octets> octets) {
@@ -43,12 +57,33 @@ class Scribe {
   }
 
   // Throws if the rest cannot be written.
-  void finish() { ledger_.add(waiting_); }
+  void finish() {
+    flush();
+    if (!outbox_.is_empty()) throw Error("some rows were not written: {}", failure_);
+  }
 
  private:
-  std::mutex mutex_;
+  void flush() {
+    const std::scoped_lock lock(mutex_);
+    const auto write = [&](const std::string& body) {
+      try {
+        ledger_.add(std::array{wan::read_batch(service::gunzip(body, SIZE_MAX).value_or(""))});
+      } catch (const std::runtime_error& error) {
+        if (std::exchange(failure_, error.what()).empty())
+          log::warn("holding on to new rows: {}", failure_);
+        return wan::Outbox::Outcome::deferred;
+      }
+      failure_.clear();
+      return wan::Outbox::Outcome::taken;
+    };
+    while (outbox_.send_oldest(write)) {
+    }
+  }
+
+  wan::Outbox outbox_{"", kSpoolBytes};
+  std::mutex mutex_;  // guards the rest
   wan::Ledger ledger_;
-  std::vector<wan::Batch> waiting_;
+  std::string failure_;
 };
 
 class WanRecord final : public Command {
@@ -81,6 +116,8 @@ class WanRecord final : public Command {
     const std::stop_token stop = stop_on_signal();
     wan::Meter meter(sites);
     wan::Recorder recorder(sites, name_or_hostname(host_), hooks_);
+    create_for_user(store_.place);
+    store_.writer = "wan record on " + name_or_hostname(host_);
     Scribe scribe(store_, sites.layout);
     meter.poll();
 
@@ -90,11 +127,13 @@ class WanRecord final : public Command {
     {
       const std::jthread metering([&](const std::stop_token& done) {
         meter.run(done, [&](std::vector<wan::Octets> octets) { scribe.write(std::move(octets)); });
-        scribe.write(meter.poll());
+        scribe.write(meter.poll(true));
       });
       const std::jthread recording([&](const std::stop_token& done) {
         try {
-          recorder.run(done, [&](const wan::Batch& batch) { scribe.write(batch); });
+          recorder.run(
+              done, [&](const wan::Batch& batch) { scribe.write(batch); },
+              [&] { return scribe.is_backed_up(); });
         } catch (const std::runtime_error& error) {
           failure = error.what();
           over.request_stop();

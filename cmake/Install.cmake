@@ -9,13 +9,14 @@ install(TARGETS graylink-sampler nccl-profiler-graylink LIBRARY DESTINATION lib/
 
 install(FILES ${deploy}/systemd/graylink-agent.service ${deploy}/systemd/graylink-hub.service
         DESTINATION lib/systemd/system)
+install(FILES ${deploy}/systemd/tmpfiles.conf RENAME graylink.conf DESTINATION lib/tmpfiles.d)
 install(FILES ${deploy}/systemd/ebpf.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/graylink/systemd)
 install(DIRECTORY ${deploy}/etc ${deploy}/grafana ${deploy}/prometheus ${deploy}/slurm
         DESTINATION ${CMAKE_INSTALL_DATADIR}/graylink USE_SOURCE_PERMISSIONS PATTERN *_test.* EXCLUDE)
 install(FILES ${deploy}/completions/graylink.bash RENAME graylink
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 install(CODE "execute_process(
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/man-pages.sh $<TARGET_FILE:graylink>

@@ -11,6 +11,7 @@ namespace graylink::counters {
 struct PrometheusSource {
   std::string url;
   std::string token;
+  bool plain_token = false;  // it may go to an http URL beyond loopback
   std::string switch_label;  // empty to try the usual ones
   std::string switch_value;  // of that label; a domain or a port number may follow it
   std::string port_label;    // empty to try the usual ones

@@ -139,13 +139,17 @@ class ListReader {
             std::chrono::milliseconds(std::lround(1e3 * number_of(value, key, 0.05, 30)));
       } else if (key == "retries") {
         target.retries = static_cast<int>(number_of(value, key, 0, 5));
+      } else if (key == "plain_token") {
+        if (!YAML::convert<bool>::decode(value, entry.prometheus.plain_token)) {
+          refuse(value, "plain_token is neither true nor false; give one of those");
+        }
       } else if (key == "metrics") {
         take_metrics(value, entry.prometheus);
       } else if (!texts.contains(key)) {
         refuse(field.first,
                "this key is unknown; give name, address, community, user, auth, auth_password, "
                "privacy, privacy_password, context, port_names, prometheus, token, switch_label, "
-               "port_label, metrics, timeout_s or retries");
+               "port_label, plain_token, metrics, timeout_s or retries");
       } else if (value.Scalar().size() > kMaxTextBytes) {
         refuse(field.first, key + " is longer than 8 KiB; check that its quotes are closed");
       } else if (value.IsScalar()) {

@@ -30,18 +30,20 @@ add_library(graylink_service STATIC
   hub/body.cpp
   hub/dispatcher.cpp
   hub/documents.cpp
+  hub/drains.cpp
   hub/engine.cpp
   hub/fleet.cpp
+  hub/gate.cpp
   hub/history.cpp
   hub/hub.cpp
   hub/ledger.cpp
   hub/link_log.cpp
-  hub/prolog.cpp
   hub/saved.cpp
   hub/serve.cpp
   hub/silences.cpp
   hub/webhook.cpp
   hub/writer.cpp
+  jobs/drop_box.cpp
   jobs/host_ports.cpp
   jobs/job_collector.cpp
   jobs/job_document.cpp
@@ -56,7 +58,9 @@ add_library(graylink_service STATIC
   protocol.cpp
   store/clickhouse.cpp
   store/clickhouse_store.cpp
+  store/clickhouse_tables.cpp
   store/sqlite.cpp
+  store/sqlite_room.cpp
   store/sqlite_store.cpp
   store/tables.cpp
   tracer/sensor.cpp)

@@ -12,6 +12,7 @@
 #include "service/access.hpp"
 #include "service/check_load.hpp"
 #include "service/check_rank.hpp"
+#include "service/daemon.hpp"
 
 namespace graylink::service {
 namespace {
@@ -64,6 +65,10 @@ HttpServer::Options rendezvous_at(HostPort address, const std::string& token) {
     address.host.clear();
   }
   const auto gate = [token](const HttpRequest& request) -> std::optional<HttpResponse> {
+    if (!request.is_encrypted && !is_local(request)) {
+      return {
+          {403, "a rank on another host must use TLS; run the same release of graylink on all"}};
+    }
     if (!token.empty() && !bears(request, token)) {
       return {{401, "the token is missing or wrong; give every rank the same GRAYLINK_TOKEN"}};
     }
@@ -71,7 +76,7 @@ HttpServer::Options rendezvous_at(HostPort address, const std::string& token) {
     if (request.method != "POST") return {{405, "only POST is served here"}};
     return std::nullopt;
   };
-  return {.address = std::move(address), .gate = gate};
+  return {.address = std::move(address), .gate = gate, .tokens = lookup_among({token})};
 }
 
 // Rank 0's part: the hub, the server that the others reach it by, and the evidence that it gathers.
@@ -187,6 +192,11 @@ std::optional<int> follow(CheckRank& agent, const CheckSettings& settings, const
     HttpResponse response;
     try {
       response = client.post(kSyncPath, encode(report));
+    } catch (const TokenRefused&) {
+      throw Error(
+          "{} refused rank {}: the token is missing or wrong; give every rank the same "
+          "GRAYLINK_TOKEN, and the same release of graylink",
+          leader.text(), report.rank);
     } catch (const ConnectionError& error) {
       throw ConnectionError(fmt::format("{} at {}", error.what(), leader.text()));
     }

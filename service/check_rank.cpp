@@ -64,11 +64,12 @@ AgentReport CheckRank::next_report() {
   AgentReport report = agent_.report(agent_.take(), std::move(introduction), Clock::now());
   report.finished = finished;
   if (load_answer_.number != 0) report.load = encode(load_answer_);
-  if (report.sequence == 1) report.records = report_lines(settings_news_.take(before_));
+  std::vector<Record> settings;
+  if (report.sequence == 1) settings = settings_news_.take(before_);
   if (finished && collector_) {
     const counters::Sweep after = collector_->sweep(kCounterPatience);
     report.ports = counters::port_records(before_, after, host_);
-    report.records += report_lines(settings_news_.take(after));
+    std::ranges::move(settings_news_.take(after), std::back_inserter(settings));
     collector_.reset();
     for (PortRecord port : report.ports) {
       const double seconds = port.interval_s.value_or(0);
@@ -77,6 +78,7 @@ AgentReport CheckRank::next_report() {
       packet_rates_[port.node] = static_cast<double>(packets) / seconds;
     }
   }
+  report.records = take_report_lines(settings);
   return report;
 }
 

@@ -58,6 +58,7 @@ struct HttpRequest {
   HttpFields headers;
   std::string body;
   std::string peer;  // the client's address
+  bool is_encrypted = false;
 
   std::string_view header(std::string_view name) const { return header_in(headers, name); }
   std::optional<std::string> parameter(std::string_view name) const;
@@ -82,6 +83,9 @@ struct TlsFiles {
 // Throws unless the files that are named can be used.
 void check_tls(const TlsFiles& files);
 
+// The token that a client's TLS identity stands for, or empty. See service/access.hpp.
+using TokenLookup = std::function<std::string(std::string_view identity)>;
+
 // Serves on one thread of its own.
 class HttpServer {
  public:
@@ -99,6 +103,7 @@ class HttpServer {
     HostPort address;
     TlsFiles tls;
     Gate gate;
+    TokenLookup tokens;  // if given, a client may also use TLS that is keyed by its token
     size_t max_connections = 70'000;
     size_t max_held_bytes = size_t{256} << 20;  // of the bodies of all unanswered requests
     std::chrono::milliseconds timeout{30'000};  // to send a request, or to read an answer
@@ -123,13 +128,23 @@ class ConnectionError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// There is no safe way to show the server the token, so trying again will not help.
+class TokenRefused : public ConnectionError {
+ public:
+  using ConnectionError::ConnectionError;
+};
+
 // Keeps one connection open, and opens another when that fails. It follows no redirect.
 class HttpClient {
  public:
+  // What becomes of a token on its way to an http URL beyond loopback.
+  enum class PlainToken { keys_tls, is_refused, is_sent };
+
   struct Options {
     std::string token;  // sent as a bearer token; a user in the URL is sent as Basic
     TlsFiles tls;       // the certificate and key are the client's own, if the server asks
     std::chrono::milliseconds timeout{5000};  // for a whole exchange, finding the address included
+    PlainToken plain_token = PlainToken::keys_tls;  // which only graylink's own servers take
   };
 
   // Only the URL's scheme, server and user matter here.

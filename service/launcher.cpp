@@ -91,6 +91,22 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
+Launch find_launch(const Environment& environment) {
+  Launch launch;
+  for (const char* name :
+       {"SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "TORCHELASTIC_RUN_ID"}) {
+    launch.id += environment(name) + '.';
+  }
+  for (const Launcher& launcher : kLaunchers) {
+    const std::string rank = environment(launcher.rank);
+    const std::string ranks = environment(launcher.ranks);
+    if (rank.empty() || ranks.empty() || ranks == "1") continue;
+    if (rank.find_first_not_of("0123456789") == std::string::npos) launch.rank = rank;
+    break;
+  }
+  return launch;
+}
+
 Membership find_membership(const MembershipFlags& flags, const Environment& environment) {
   std::optional<int64_t> rank = flags.rank;
   std::optional<int64_t> ranks = flags.ranks;

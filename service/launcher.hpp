@@ -25,6 +25,14 @@ struct MembershipFlags {
 // The value of an environment variable, or "" if it is not set.
 using Environment = std::function<std::string(const char* name)>;
 
+// What tells one run of a launcher from another, and this process's rank in it. The rank is empty
+// unless there are several.
+struct Launch {
+  std::string id;
+  std::string rank;
+};
+Launch find_launch(const Environment& environment);
+
 // Flags win over the environment of torchrun, mpirun and srun, which are tried in that order
 // because each may run inside the next.
 Membership find_membership(const MembershipFlags& flags, const Environment& environment);

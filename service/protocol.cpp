@@ -191,16 +191,24 @@ void fields(auto& io, Is<LoadAnswer> auto& it) {
 
 constexpr std::string_view kRemedy = "run the same release of graylink on every host";
 
-std::string report_lines(const std::vector<Record>& records) {
+std::string take_report_lines(std::vector<Record>& records) {
+  constexpr size_t kMostWaiting = 20'000;
   std::string lines;
-  for (size_t i = 0; i < records.size(); ++i) {
-    const std::string line = to_line(records[i]);
-    if (lines.size() + line.size() > kMaxReportRecordBytes) {
-      log::warn("leaving {} out of a report, which holds 1 MiB of them",
-                count_of(records.size() - i, "record"));
-      break;
+  auto next = records.begin();
+  for (; next != records.end(); ++next) {
+    const std::string line = to_line(*next);
+    if (line.size() > kMaxReportRecordBytes) {
+      log::warn("leaving out a record of over 1 MiB");
+      continue;
     }
+    if (lines.size() + line.size() > kMaxReportRecordBytes) break;
     lines += line;
+  }
+  records.erase(records.begin(), next);
+  if (records.size() > kMostWaiting) {
+    log::warn("leaving out {}, as reports hold 1 MiB of them a second",
+              count_of(records.size() - kMostWaiting, "record"));
+    records.resize(kMostWaiting);
   }
   return lines;
 }

@@ -87,8 +87,8 @@ struct HubOrders {
   std::string load;
 };
 
-// As many of the records as fit in a report.
-std::string report_lines(const std::vector<Record>& records);
+// Takes as many of the records as fit in a report. The rest are for the next, up to a limit.
+std::string take_report_lines(std::vector<Record>& records);
 
 std::string encode(const Introduction& introduction);
 std::string encode(const AgentReport& report);

@@ -143,9 +143,9 @@ Json accuracy_json(const Accuracy& accuracy) {
 
 uint64_t write_run(Simulation& simulation, const std::string& folder) {
   make_folder(folder);
-  OutputFile topology(folder + "/topology.json");
-  OutputFile observations(folder + "/observations.jsonl");
-  OutputFile truth(folder + "/truth.json");
+  AtomicFile topology(folder + "/topology.json");
+  AtomicFile observations(folder + "/observations.jsonl");
+  AtomicFile truth(folder + "/truth.json");
   topology.write(dump(to_json(simulation.fabric().topology)) + '\n');
 
   uint64_t records = 0;
@@ -161,6 +161,7 @@ uint64_t write_run(Simulation& simulation, const std::string& folder) {
   log::end_progress();
   observations.write(pending);
   truth.write(to_json_text(simulation.truth()) + '\n');
+  for (AtomicFile* file : {&topology, &observations, &truth}) file->commit();
   return records;
 }
 

@@ -5,12 +5,19 @@ unpacked into the user's cache instead. The libraries come from clickhouse-commo
 """
 
 import os
+import re
 import subprocess
+import sys
 import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
+from urllib.parse import unquote
 
-from testbed.fabric import free_port
+from testbed.fabric import ROOT, free_port
 from testbed.services import until
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graylink"
@@ -64,9 +71,15 @@ class ClickHouse:
         return f"http://{USER}:{PASSWORD.replace(' ', '%20')}@127.0.0.1:{self.port}/{database}"
 
     def start(self) -> None:
-        program = os.environ.get("GRAYLINK_CLICKHOUSE") or server_program()
-        self.process = subprocess.Popen([program, f"--config-file={self.config}"],
-                                        cwd=self.config.parent, stdout=subprocess.DEVNULL,
+        folder = self.config.parent
+        if library := os.environ.get("GRAYLINK_LIBCHDB"):
+            command = [sys.executable, "-m", "testbed.chdb_server", library, str(folder / "data"),
+                       str(self.port)]
+            folder = ROOT  # chDB would take up a config.xml in its working folder
+        else:
+            command = [os.environ.get("GRAYLINK_CLICKHOUSE") or str(server_program()),
+                       f"--config-file={self.config}"]
+        self.process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL,
                                         stderr=subprocess.DEVNULL)
 
         def answers() -> bool:
@@ -88,3 +101,49 @@ class ClickHouse:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(request, timeout=30) as response:
             return str(response.read().decode().strip())
+
+
+class Relay:
+    """Stands before a server, and spoils the inserts into some tables."""
+
+    def __init__(self, server: ClickHouse) -> None:
+        self.lose_replies: set[str] = set()  # the next insert is written, and not answered
+        self.refused: set[str] = set()
+        self._server = server
+        relay = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                table = "".join(re.findall(r"INSERT INTO \S+\.(\w+)", unquote(self.path)))
+                status, answer = 500, b"Code: 252. Refused"
+                if table not in relay.refused:
+                    with closing(HTTPConnection("127.0.0.1", server.port)) as real:
+                        real.request("POST", self.path, body,
+                                     {"Authorization": self.headers["Authorization"]})
+                        response = real.getresponse()
+                        status, answer = response.status, response.read()
+                if table in relay.lose_replies:
+                    relay.lose_replies.remove(table)
+                    return
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(answer)))
+                self.end_headers()
+                self.wfile.write(answer)
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        self._front = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        Thread(target=self._front.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __enter__(self) -> "Relay":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._front.shutdown()
+        self._front.server_close()
+
+    def url(self, database: str) -> str:
+        return self._server.url(database).replace(f":{self._server.port}/",
+                                                  f":{self._front.server_port}/")

@@ -24,6 +24,9 @@ T = TypeVar("T")
 # Stand-ins for RDMA NICs, which the build leaves beside the program. See tests/support.
 FAKE_NICS = Path(PROGRAM).with_name("libfake_nics.so")
 
+# An address beyond loopback, which only the namespace of an `isolated` test has.
+FAR = "192.0.2.1"
+
 
 def until(condition: Callable[[], T], seconds: float = 30, pause: float = 0.1) -> T:
     """The first true value of `condition`."""
@@ -45,11 +48,10 @@ class Service:
     """A hub or an agent. It keeps its port when it is started again."""
 
     def __init__(self, *arguments: object, environment: Mapping[str, str] | None = None,
-                 token: str = "", authority: Path | None = None) -> None:
+                 token: str = "", authority: Path | None = None, host: str = "127.0.0.1") -> None:
         self.port = free_port()
-        self.url = f"{'https' if authority else 'http'}://127.0.0.1:{self.port}"
-        self.command = [PROGRAM, *map(str, arguments),
-                        f"--web.listen-address=127.0.0.1:{self.port}"]
+        self.url = f"{'https' if authority else 'http'}://{host}:{self.port}"
+        self.command = [PROGRAM, *map(str, arguments), f"--web.listen-address={host}:{self.port}"]
         self.environment = {**os.environ, **(environment or {})}
         self.token = token
         tls = ssl.create_default_context(cafile=authority) if authority else None

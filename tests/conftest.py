@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 from itertools import count
 
 import pytest
 
 from testbed.clickhouse import ClickHouse
+from testbed.services import FAR
 
 databases = count()
 
@@ -21,6 +24,23 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs an `isolated` test again in namespaces of its own, where FAR is a local address."""
+    if not pyfuncitem.get_closest_marker("isolated") or os.environ.get("GRAYLINK_ISOLATED"):
+        return None
+    script = f"""PATH=$PATH:/usr/sbin; ip link set lo up; ip address add {FAR}/32 dev lo
+                 mount -t tmpfs none /dev/shm; exec "$@" """
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    result = subprocess.run(
+        ["unshare", *as_root, "--net", "--mount", "sh", "-ec", script, "sh", sys.executable, "-m",
+         "pytest", "-q", "--tb=short", pyfuncitem.nodeid], cwd=pyfuncitem.config.rootpath,
+        env={**os.environ, "GRAYLINK_ISOLATED": "1"}, capture_output=True, text=True, timeout=300)
+    if result.returncode != 0 or "1 passed" not in result.stdout:
+        pytest.fail(result.stdout + result.stderr, pytrace=False)
+    return True
 
 
 def pytest_addoption(parser):

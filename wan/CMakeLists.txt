@@ -1,7 +1,9 @@
 add_library(graylink_wan STATIC
   address.cpp
   bookkeeper.cpp
+  both_ends.cpp
   budget.cpp
+  fold.cpp
   kernel.cpp
   log_follower.cpp
   log_lines.cpp

@@ -128,7 +128,6 @@ const Service* Bookkeeper::service_of(const Flow& flow) const {
 
 // The far end may know a container by its host's address.
 void Bookkeeper::note_claims(int64_t t, const Flow& flow, const std::vector<Address>& own) {
-  if (flow.passive && service_of(flow) == nullptr) return;
   const auto note = [&](const Address& address) {
     if (sites_.site_of(address).empty()) return;
     seen_[flow.passive ? endpoint(address, flow.port) : address.text()] = t;
@@ -138,23 +137,26 @@ void Bookkeeper::note_claims(int64_t t, const Flow& flow, const std::vector<Addr
 }
 
 // A new claim also reaches back a slot, in which the far end may already have sent.
-std::vector<Claim> Bookkeeper::claims(int64_t t) {
+std::vector<Claim> Bookkeeper::claims(int64_t t, bool is_whole) {
   const int64_t oldest = t - kSlotsClaimed * sites_.layout.slot_s;
   std::erase_if(seen_, [&](const auto& it) { return it.second < oldest; });
   std::vector<Claim> all;
   const std::set<std::string> before = std::exchange(claimed_before_, {});
   for (const auto& [subject, last] : seen_) {
-    all.push_back({t, claim_id(t, subject)});
-    if (previous_ && !before.contains(subject)) {
+    const bool is_services = subject.find(' ') != std::string::npos;
+    if (is_whole || is_services) all.push_back({t, claim_id(t, subject)});
+    if (previous_ && !before.contains(subject) && (previous_was_whole_ || is_services)) {
       all.push_back({*previous_, claim_id(*previous_, subject)});
     }
     claimed_before_.insert(subject);
   }
   previous_ = t;
+  previous_was_whole_ = is_whole;
   return all;
 }
 
-Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address>& own) {
+Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address>& own,
+                        bool is_whole) {
   std::string home;
   for (const Address& address : own) {
     if (home.empty()) home = sites_.site_of(address);
@@ -180,15 +182,17 @@ Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address
       nearby.add_both_ways(std::move(row), counts);
       continue;
     }
-    note_claims(t, flow, own);
     const Service* service = service_of(flow);
+    // Only a log would tell of what a service moved in the rest of the slot.
+    const bool is_plain = service == nullptr || (!is_whole && flow.passive && service->log.empty());
+    if (!flow.passive || !is_plain) note_claims(t, flow, own);
     if (service != nullptr) {
       row.labels.user = kOwnerPending;
       row.labels.workflow.clear();
       row.labels.via = service->name;
-      if (flow.passive) row.yields_to = 0;
+      if (flow.passive && !is_plain) row.yields_to = 0;
     }
-    (service != nullptr ? pending : usage).add_both_ways(std::move(row), counts);
+    (is_plain ? usage : pending).add_both_ways(std::move(row), counts);
   }
 
   Batch batch{.t = t, .slot_s = sites_.layout.slot_s};
@@ -196,7 +200,7 @@ Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address
   batch.usage = std::move(usage).sampled(sites_.most_rows, random_);
   batch.pending = std::move(pending).sampled(sites_.most_rows, random_);
   batch.nearby = std::move(nearby).sampled(sites_.most_rows / 20, random_);
-  batch.claims = claims(t);
+  batch.claims = claims(t, is_whole);
   batch.paths = paths.samples(t);
   return batch;
 }

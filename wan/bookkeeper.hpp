@@ -19,18 +19,21 @@ class Bookkeeper {
       : sites_(sites), host_(std::move(host)), random_(seed) {}
 
   // `own` are the host's addresses, which place a socket whose own address is in no site.
-  Batch close(int64_t t, const Flows& flows, const std::vector<Address>& own);
+  // A slot that was recorded only in part gets no claim on addresses, so that the far end's count
+  // of the rest stands.
+  Batch close(int64_t t, const Flows& flows, const std::vector<Address>& own, bool is_whole = true);
 
  private:
   const Service* service_of(const Flow& flow) const;
   void note_claims(int64_t t, const Flow& flow, const std::vector<Address>& own);
-  std::vector<Claim> claims(int64_t t);
+  std::vector<Claim> claims(int64_t t, bool is_whole);
 
   const Sites& sites_;
   std::string host_;
   Random random_;
   std::map<std::string, int64_t> seen_;  // addresses and ports, and the last slot of each
   std::optional<int64_t> previous_;
+  bool previous_was_whole_ = true;
   std::set<std::string> claimed_before_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 
@@ -15,6 +16,7 @@ namespace {
 
 constexpr size_t kMaxLabelBytes = 4096;
 constexpr double kLatestTime = 1e11;
+constexpr size_t kMostRemembered = 100'000;
 
 std::vector<std::string> split_csv(std::string_view line, char delimiter) {
   std::vector<std::string> cells(1);
@@ -48,6 +50,22 @@ std::string text_in(const JsonValue& object, std::string_view name) {
   return inner && inner->is_object() ? text_in(*inner, name) : "";
 }
 
+// 20261203T100000Z, 20261203100000.5 and their like, as 2026-12-03T10:00:00.
+std::string with_separators(std::string_view text) {
+  std::string spelled =
+      fmt::format("{}-{}-{}", text.substr(0, 4), text.substr(4, 2), text.substr(6, 2));
+  text.remove_prefix(8);
+  if (text.find_first_of("Tt _-") == 0) text.remove_prefix(1);
+  if (text.size() > 2 && text[2] == ':') return spelled + 'T' + std::string(text);
+  for (const auto& [separator, width] : {std::pair{'T', 2U}, {':', 2U}, {':', 2U}, {'.', 3U}}) {
+    if (text.size() < width || !std::ranges::all_of(text.substr(0, width), absl::ascii_isdigit))
+      break;
+    spelled += separator + std::string(text.substr(0, width));
+    text.remove_prefix(width);
+  }
+  return spelled + std::string(text);
+}
+
 std::optional<double> number_in(std::string_view text, double most) {
   double number = 0;
   const bool fits = absl::SimpleAtod(std::string(text), &number) && number >= 0 && number <= most;
@@ -57,20 +75,34 @@ std::optional<double> number_in(std::string_view text, double most) {
 }  // namespace
 
 std::optional<double> parse_time(std::string_view text) {
-  if (const std::optional<double> number = number_in(text, 1000 * kLatestTime)) {
-    return *number > kLatestTime ? *number / 1000 : *number;
+  // As a count since 1970, each of these would be before 1971 or after 2500.
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const bool is_compact = (text.starts_with("19") || text.starts_with("20")) &&
+                          (digits == 8 || digits == 12 || digits == 14 || digits == 17);
+  if (std::optional<double> number = number_in(text, 1e9 * kLatestTime); number && !is_compact) {
+    while (*number > kLatestTime) *number /= 1000;
+    return number;
   }
+  const std::string spelled = is_compact ? with_separators(text) : std::string(text);
   for (const char* format :
        {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S %Ez", "%Y-%m-%d%ET%H:%M:%E*S",
-        "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d",
-        "%Y/%m/%d %H:%M:%E*S", "%d %b %Y %H:%M:%E*S"}) {
+        "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M%Ez", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M",
+        "%Y-%m-%d", "%Y/%m/%d %H:%M:%E*S", "%d %b %Y %H:%M:%E*S"}) {
     absl::Time time;
-    if (!absl::ParseTime(format, std::string(text), absl::LocalTimeZone(), &time, nullptr))
-      continue;
+    if (!absl::ParseTime(format, spelled, absl::LocalTimeZone(), &time, nullptr)) continue;
     const double seconds = absl::ToDoubleSeconds(time - absl::UnixEpoch());
     if (seconds >= 0 && seconds <= kLatestTime) return seconds;
   }
   return std::nullopt;
+}
+
+// Lines that tell of the same have the same time, so they are never far apart.
+int64_t LogLines::occurrence_of(const Transfer& transfer) {
+  auto& [latest, before] = seen_;
+  if (latest.size() == kMostRemembered) before = std::exchange(latest, {});
+  const int64_t key = fingerprint(transfer);
+  const auto earlier = before.find(key);
+  return ++latest.try_emplace(key, earlier == before.end() ? 0 : earlier->second).first->second;
 }
 
 std::string LogLines::column(const std::string& ours) const {
@@ -152,6 +184,10 @@ std::optional<Transfer> LogLines::transfer_of(Values values) const {
       transfer.ended > kLatestTime) {
     throw Error("it ends before it starts, or over a week later; check the columns of time");
   }
+  if (transfer.ended > kYear2100) {
+    throw Error("it ends after the year 2100; check how {} is written",
+                quote(column(values["end"].empty() ? "start" : "end")));
+  }
   transfer.t = slot_of(transfer.ended, sites_->layout.slot_s);
   Labels& labels = transfer.labels;
   labels.from_site = site("from");
@@ -186,7 +222,11 @@ std::optional<Transfer> LogLines::read(std::string_view line, uint64_t offset) {
   if (!is_json && take_header(line)) return std::nullopt;
   std::optional<Transfer> transfer = transfer_of(is_json ? json_values(content) : csv_values(line));
   if (transfer && transfer->id == 0) {
-    transfer->id = id_of(fmt::format("{}\n{}\n{}", service_->name, offset, content));
+    // A repeat may have moved to where the first of its kind once was.
+    transfer->occurrence = occurrence_of(*transfer);
+    const std::string repeat =
+        transfer->occurrence > 1 ? fmt::format("\n{}", transfer->occurrence) : "";
+    transfer->id = id_of(fmt::format("{}\n{}\n{}{}", service_->name, offset, content, repeat));
   }
   return transfer;
 }

@@ -3,7 +3,10 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
+
+#include <absl/container/flat_hash_map.h>
 
 #include "wan/rows.hpp"
 #include "wan/sites.hpp"
@@ -22,11 +25,18 @@ class LogLines {
   // Nothing for a header, a blank line, or a transfer within a site. Throws Error for a line that
   // makes no sense. `offset` tells it from other lines with the same text.
   std::optional<Transfer> read(std::string_view line, uint64_t offset);
+  // What follows is the file anew.
+  void begin_file() { seen_ = {}; }
+  void inherit_header(const LogLines& other) {
+    if (!other.header_.empty())
+      std::tie(header_, delimiter_) = std::tie(other.header_, other.delimiter_);
+  }
 
  private:
   using Values = std::map<std::string, std::string>;  // by our names
 
   std::string column(const std::string& ours) const;
+  int64_t occurrence_of(const Transfer& transfer);
   bool take_header(std::string_view line);
   Values csv_values(std::string_view line) const;
   Values json_values(std::string_view line) const;
@@ -34,11 +44,14 @@ class LogLines {
 
   const Sites* sites_;
   const Service* service_;
+  // Lines by their fingerprints: the latest, and those before them.
+  std::array<absl::flat_hash_map<int64_t, uint32_t>, 2> seen_;
   char delimiter_ = ',';
   std::vector<std::string> header_;
 };
 
-// Unix seconds from those, from milliseconds, or from ISO 8601, which without a zone is local.
+// Unix seconds from those, from their thousandths, millionths or billionths, or from ISO 8601 with
+// or without its separators, which without a zone is local.
 std::optional<double> parse_time(std::string_view text);
 
 }  // namespace graylink::wan

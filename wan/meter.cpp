@@ -15,7 +15,6 @@ namespace graylink::wan {
 namespace {
 
 constexpr double kLongestGapS = 3600;
-constexpr double kCounterLagS = 10;  // a switch refreshes its counters only so often
 
 bool is_continuous(const PortReading& before, const PortReading& after) {
   const double seconds = after.t - before.t;
@@ -27,7 +26,8 @@ bool is_continuous(const PortReading& before, const PortReading& after) {
     return false;
   }
   const auto most = static_cast<double>(std::max(after.in - before.in, after.out - before.out));
-  return after.bits_per_second == 0 || 8 * most <= after.bits_per_second * (seconds + kCounterLagS);
+  return after.bits_per_second == 0 ||
+         8 * most <= after.bits_per_second * (seconds + kLongestRefreshS);
 }
 
 std::string_view oid_of(const std::string& port_names) {
@@ -39,7 +39,8 @@ std::string_view oid_of(const std::string& port_names) {
 }  // namespace
 
 std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortReading> before,
-                                   std::span<const PortReading> after, int64_t slot_s) {
+                                   std::span<const PortReading> after, int64_t slot_s,
+                                   double earlier_s) {
   if (before.empty() || !std::ranges::equal(before, after, is_continuous)) return {};
   double in = 0;
   double out = 0;
@@ -49,7 +50,7 @@ std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortR
     out += static_cast<double>(after[i].out - before[i].out);
     speed += after[i].bits_per_second;
   }
-  const double began = before.front().t;
+  const double began = before.front().t - earlier_s;
   const double ended = after.front().t;
   std::vector<Octets> rows;
   for (int64_t t = slot_of(began, slot_s); static_cast<double>(t) < ended; t += slot_s) {
@@ -59,6 +60,40 @@ std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortR
     rows.push_back({t, circuit.name, circuit.a, seconds, out * share, speed});
     rows.push_back({t, circuit.name, circuit.b, seconds, in * share, speed});
   }
+  return rows;
+}
+
+std::vector<Octets> CircuitCounter::add(const Readings& readings, bool is_last) {
+  if (readings.empty()) return {};
+  if (base_.empty()) {
+    base_ = readings;
+    return {};
+  }
+  const bool is_still = std::ranges::equal(
+      base_, readings, [](const auto& a, const auto& b) { return a.in == b.in && a.out == b.out; });
+  const double seconds = readings.front().t - base_.front().t;
+  Readings end = readings;
+  if (is_still && !is_last) {
+    // The circuit was idle, but for the time that a refresh may take.
+    if (seconds < static_cast<double>(kLongestRefreshS + slot_s_)) return {};
+    for (PortReading& port : end) {
+      port.t -= kLongestRefreshS;
+      port.uptime_cs -= std::min<uint64_t>(port.uptime_cs, 100 * kLongestRefreshS);
+    }
+  }
+  // The first reading was stale by a time that only the next interval tells.
+  if (!is_still && !std::exchange(has_moved_, true) && !is_last) {
+    first_base_ = std::exchange(base_, end);
+    return {};
+  }
+  std::vector<Octets> rows;
+  if (const Readings first = std::exchange(first_base_, {}); !first.empty()) {
+    const double refresh_s = is_still || is_last ? 0 : std::min<double>(seconds, kLongestRefreshS);
+    rows = octets_between(*circuit_, first, base_, slot_s_,
+                          std::max(0.0, refresh_s - (base_.front().t - first.front().t)));
+  }
+  std::ranges::move(octets_between(*circuit_, std::exchange(base_, end), end, slot_s_),
+                    std::back_inserter(rows));
   return rows;
 }
 
@@ -106,7 +141,7 @@ void Meter::warn_once(const std::string& subject, const std::string& problem) {
   }
 }
 
-std::vector<Octets> Meter::poll() {
+std::vector<Octets> Meter::poll(bool is_last) {
   std::map<std::string, std::future<Ports>> asked;
   for (const auto& [name, device] : switches_) {
     asked[name] = std::async(std::launch::async, read, std::cref(device));
@@ -134,9 +169,9 @@ std::vector<Octets> Meter::poll() {
     }
     // After a missed poll, the next reading is set against the last good one.
     if (readings.size() < circuit.ports.size()) continue;
-    const std::vector<PortReading> before = std::exchange(last_[circuit.name], readings);
-    std::ranges::move(octets_between(circuit, before, readings, layout_.slot_s),
-                      std::back_inserter(rows));
+    CircuitCounter& counter =
+        counters_.try_emplace(circuit.name, circuit, layout_.slot_s).first->second;
+    std::ranges::move(counter.add(readings, is_last), std::back_inserter(rows));
   }
   return rows;
 }

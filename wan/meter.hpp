@@ -19,9 +19,33 @@ struct PortReading {
 };
 
 // What a circuit carried between two readings of all of its ports, shared among the slots between
-// them. Nothing if any port's counters were reset, or tell of more than it can carry.
+// them. Nothing if any port's counters were reset, or tell of more than it can carry. The
+// first readings may be taken to date from `earlier_s` before they were made.
 std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortReading> before,
-                                   std::span<const PortReading> after, int64_t slot_s);
+                                   std::span<const PortReading> after, int64_t slot_s,
+                                   double earlier_s = 0);
+
+// A switch refreshes its counters only so often: many every 15 s, and SONiC up to every minute.
+constexpr int64_t kLongestRefreshS = 65;
+
+// Turns one circuit's readings into rows. A reading that has not moved may only be stale, so an
+// interval runs on to the next that has.
+class CircuitCounter {
+ public:
+  CircuitCounter(const Circuit& circuit, int64_t slot_s) : circuit_(&circuit), slot_s_(slot_s) {}
+
+  // With `is_last`, nothing is held back.
+  std::vector<Octets> add(const std::vector<PortReading>& readings, bool is_last = false);
+
+ private:
+  using Readings = std::vector<PortReading>;
+
+  const Circuit* circuit_;
+  int64_t slot_s_;
+  Readings base_;        // the next interval begins here
+  Readings first_base_;  // of the first interval, while it waits for the second
+  bool has_moved_ = false;
+};
 
 // Reads the circuits' 64-bit octet counters by SNMP.
 class Meter {
@@ -30,7 +54,7 @@ class Meter {
   explicit Meter(const Sites& sites);
 
   // Waits for the switches, and returns what is new. Trouble is logged when it begins.
-  std::vector<Octets> poll();
+  std::vector<Octets> poll(bool is_last = false);
 
   // Polls now, and as each slot ends, until it is stopped.
   void run(const std::stop_token& stop, const std::function<void(std::vector<Octets>)>& sink);
@@ -48,7 +72,7 @@ class Meter {
 
   const Layout& layout_;
   std::map<std::string, Switch> switches_;
-  std::map<std::string, std::vector<PortReading>> last_;  // by circuit
+  std::map<std::string, CircuitCounter> counters_;  // by circuit
   std::map<std::string, std::string> problems_;
 };
 

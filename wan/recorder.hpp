@@ -18,11 +18,13 @@ class Recorder {
   Recorder(const Sites& sites, const std::string& host, bool hooks_kernel);
 
   // Gives the sink a batch as each slot ends, and a last one once it is stopped.
-  void run(const std::stop_token& stop, const Sink& sink);
+  // While `is_backed_up`, the logs are left to hold their own lines.
+  void run(const std::stop_token& stop, const Sink& sink,
+           const std::function<bool()>& is_backed_up);
 
  private:
-  void read_logs(const Sink& sink, bool is_last);
-  Batch close(int64_t t, const Flows& flows);
+  void read_logs(const Sink& sink, const std::function<bool()>& is_backed_up, bool is_last);
+  Batch close(int64_t t, const Flows& flows, bool is_whole);
 
   const Sites& sites_;
   std::string host_;

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cmath>
 
+#include <absl/hash/hash.h>
+
 #include "core/json_reader.hpp"
 #include "core/json_writer.hpp"
 #include "core/random.hpp"
@@ -35,6 +37,13 @@ int64_t id_of(std::string_view text) {
   return static_cast<int64_t>(mix(hash) % kLargestWhole + 1);
 }
 
+int64_t fingerprint(const Transfer& transfer) {
+  const Labels& it = transfer.labels;
+  return static_cast<int64_t>(absl::HashOf(transfer.began, transfer.ended, transfer.bytes, it.user,
+                                           it.program, it.workflow, it.from_site, it.to_site,
+                                           it.via, it.server, it.file));
+}
+
 int64_t slot_of(double unix_seconds, int64_t slot_s) {
   return static_cast<int64_t>(std::floor(unix_seconds / static_cast<double>(slot_s))) * slot_s;
 }
@@ -52,6 +61,9 @@ std::string to_json_text(const Batch& batch) {
       Row::each(row, [&]<class T>(const char* name, const T& value) {
         if (value != T()) object[name] = value;
       });
+      if constexpr (std::same_as<Row, Transfer>) {
+        if (row.occurrence != 0) object["occurrence"] = row.occurrence;
+      }
     }
   });
   return dump(json);
@@ -75,6 +87,9 @@ Batch read_batch(std::string_view json) {
       Row::each(rows.emplace_back(Row{.t = batch.t}), [&](const char* name, auto& value) {
         if (const auto field = item.find(name)) read(*field, value);
       });
+      if constexpr (std::same_as<Row, Transfer>) {
+        if (const auto field = item.find("occurrence")) read(*field, rows.back().occurrence);
+      }
     }
   });
   for (const Transfer& transfer : batch.transfers) {

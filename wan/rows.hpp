@@ -11,6 +11,7 @@ namespace graylink::wan {
 
 constexpr std::string_view kOwnerPending = "owner pending";
 constexpr std::string_view kOther = "other";
+constexpr int64_t kYear2100 = 4'102'444'800;  // a later time is a mistake
 
 // Whose some bytes are, and where they went. What is unknown is empty.
 struct Labels {
@@ -86,6 +87,9 @@ struct Transfer {
   double ended = 0;
   Labels labels;
   int64_t bytes = 0;
+  // From 1, among the lines of its file that tell of the same; 0 if the log gave an id. It goes in
+  // a batch, and is no column.
+  int64_t occurrence = 0;
 
   static void each(auto& it, auto&& visit) {
     visit("t", it.t);
@@ -194,6 +198,9 @@ struct Batch {
 
 // From 1 to 2^53 - 1, so that JSON holds it. It is the same on every host and in every release.
 int64_t id_of(std::string_view text);
+
+// Equal for two transfers that differ in no more than their ids and hosts, within one process.
+int64_t fingerprint(const Transfer& transfer);
 
 int64_t slot_of(double unix_seconds, int64_t slot_s);
 double unix_now();

@@ -38,6 +38,10 @@ struct tcp_zerocopy_receive {
   __s32 copybuf_len;
 };
 
+struct trace_event_raw_tcp_retransmit_skb {
+  int err;
+};
+
 struct sk_buff {
   struct sock* sk;
   unsigned int len;
@@ -152,8 +156,12 @@ int wan_map(uint64_t* arguments) {
   return count_tcp((struct sock*)arguments[0], 0, request->length + (copied > 0 ? copied : 0));
 }
 
+// Where the tracepoint has `err`, it also fires for a segment that could not be sent again. The
+// verifier of an older kernel skips the read, as the branch is decided when the program is loaded.
 SEC("tp_btf/tcp_retransmit_skb")
 int wan_resend(uint64_t* arguments) {
+  const struct trace_event_raw_tcp_retransmit_skb* event = NULL;
+  if (bpf_core_field_exists(event->err) && (int)*(volatile uint64_t*)&arguments[2] != 0) return 0;
   const struct sk_buff* skb = (void*)arguments[1];
   struct WanKey key = {.kind = kWanResent};
   take_addresses(&key, (struct sock*)arguments[0]);

@@ -18,7 +18,7 @@ groups:
 
       - alert: GraylinkDeviceFault
         expr: >
-          graylink_finding_confidence_ratio{kind!="link", symptom!="absent"} >= 0.9
+          graylink_finding_confidence_ratio{kind!="link", symptom!~"absent|straggler"} >= 0.9
           unless graylink_finding_silenced == 1
           unless ignoring (cause) graylink_finding_info{cause="congestion"}
         for: 1m
@@ -36,6 +36,16 @@ groups:
         annotations:
           summary: "Traffic has queued at {{ or $labels.from $labels.name }} for 15 minutes"
           description: The hardware is sound. Look at the jobs' placement and the ECMP hash.
+
+      - alert: GraylinkStraggler
+        expr: >
+          graylink_finding_confidence_ratio{symptom="straggler"} >= 0.9
+          unless graylink_finding_silenced == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "A job's rank on {{ $labels.name }} holds the others up"
+          description: The network is not at fault. Tell the job's owner.
 
       - alert: GraylinkHostSilent
         expr: >
@@ -82,6 +92,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hub cannot write to its database
+
+      - alert: GraylinkAgentsTroubled
+        expr: graylink_agents{state="troubled"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Agents that stall, or cannot run a sensor: {{ $value }}"
+          description: The hub's page names them and says why.
+
+      # A failed call is tried again at least once a minute.
+      - alert: GraylinkWebhookFailing
+        expr: increase(graylink_hub_webhook_errors_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub cannot call its webhook
+
+      - alert: GraylinkWebhookCallsLost
+        expr: increase(graylink_hub_webhook_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Findings did not reach the webhook
 
       - alert: GraylinkReportsDropped
         expr: count(increase(graylink_agent_dropped_reports_total[10m]) > 0)

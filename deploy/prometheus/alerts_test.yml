@@ -17,6 +17,7 @@ tests:
       - {series: 'graylink_finding_info{kind="link", symptom="delay", from="busy", to="spine2", cause="congestion"}', values: 1x20}
       - {series: 'graylink_finding_confidence_ratio{kind="switch", symptom="delay", name="spine4"}', values: 1x20}
       - {series: 'graylink_finding_confidence_ratio{kind="host", symptom="absent", name="gpu7"}', values: 1x20}
+      - {series: 'graylink_finding_confidence_ratio{kind="host", symptom="straggler", name="gpu8"}', values: 1x20}
     alert_rule_test:
       - {eval_time: 0m, alertname: GraylinkLinkFault}
       - eval_time: 5m
@@ -41,6 +42,13 @@ tests:
             exp_annotations:
               summary: Traffic has queued at busy for 15 minutes
               description: The hardware is sound. Look at the jobs' placement and the ECMP hash.
+      - eval_time: 16m
+        alertname: GraylinkStraggler
+        exp_alerts:
+          - exp_labels: {severity: info, kind: host, symptom: straggler, name: gpu8}
+            exp_annotations:
+              summary: A job's rank on gpu8 holds the others up
+              description: The network is not at fault. Tell the job's owner.
       - eval_time: 6m
         alertname: GraylinkHostSilent
         exp_alerts:
@@ -113,3 +121,32 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, signal: logs}
             exp_annotations: {summary: Findings did not reach the OTLP receiver}
+
+  - name: agents in trouble and a webhook that fails
+    interval: 1m
+    input_series:
+      - {series: 'graylink_agents{instance="a", state="troubled"}', values: 3x20}
+      - {series: 'graylink_agents{instance="brief", state="troubled"}', values: 0x10 1x3 0x7}
+      - {series: 'graylink_agents{instance="a", state="reporting"}', values: 9x20}
+      - {series: 'graylink_hub_webhook_errors_total{instance="a"}', values: 0+1x20}
+      - {series: 'graylink_hub_webhook_errors_total{instance="once"}', values: 0x10 1x10}
+      - {series: 'graylink_hub_webhook_dropped_total{instance="a"}', values: 0x10 1x10}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: GraylinkAgentsTroubled
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, state: troubled}
+            exp_annotations:
+              summary: "Agents that stall, or cannot run a sensor: 3"
+              description: The hub's page names them and says why.
+      - eval_time: 14m
+        alertname: GraylinkWebhookFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The hub cannot call its webhook}
+      - {eval_time: 9m, alertname: GraylinkWebhookCallsLost}
+      - eval_time: 14m
+        alertname: GraylinkWebhookCallsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Findings did not reach the webhook}

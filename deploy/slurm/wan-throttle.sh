@@ -6,6 +6,7 @@
 #
 # The hub's user must be a Slurm operator.
 set -euo pipefail
+umask 077
 
 user=${GRAYLINK_WAN_USER:?} workflow=${GRAYLINK_WAN_WORKFLOW:?}
 # Users choose their jobs' names, so the name is no part of the path.

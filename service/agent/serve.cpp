@@ -143,7 +143,8 @@ class Daemon {
     AgentReport report = agent_.report(results, std::move(sensed.introduction), Clock::now());
     std::ranges::move(sensed.observations, std::back_inserter(report.observations));
     report.ports = std::move(sensed.ports);
-    report.records = report_lines(sensed.records);
+    std::ranges::move(sensed.records, std::back_inserter(unsent_records_));
+    report.records = take_report_lines(unsent_records_);
     report.finished = last;
     report.footprint = gauge_.read(now);
     report.footprint.spooled_bytes = uplink_->spool().bytes();
@@ -164,6 +165,7 @@ class Daemon {
   Agent agent_;
   Sensors sensors_;
   AgentView view_;
+  std::vector<Record> unsent_records_;
   Gauge gauge_;
   bool released_ = false;
 };

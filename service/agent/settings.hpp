@@ -14,6 +14,7 @@ struct AgentSettings {
   std::string host;
   std::optional<Url> hub;
   std::string token;
+  bool plain_token = false;
   TlsFiles tls;  // the certificate is for serving, and the authority for trusting the hub
 
   verbs::PortChoice ports;
@@ -37,6 +38,11 @@ struct AgentSettings {
   HostPort address{"127.0.0.1", 9478};
   bool needs_address = false;  // otherwise it goes on without one that is taken
   std::string metrics_path = "/metrics";
+
+  HttpClient::Options hub_client(std::chrono::milliseconds timeout) const {
+    using enum HttpClient::PlainToken;
+    return {token, {.authority = tls.authority}, timeout, plain_token ? is_sent : keys_tls};
+  }
 };
 
 }  // namespace graylink::service

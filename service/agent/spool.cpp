@@ -1,5 +1,7 @@
 #include "service/agent/spool.hpp"
 
+#include <bit>
+#include <filesystem>
 #include <utility>
 
 #include "base/log.hpp"
@@ -28,12 +30,16 @@ Spool::Spool(const std::string& path, uint64_t most_bytes) : most_bytes_(most_by
 
 // The exclusive lock keeps a second agent out, and the journal open once privileges are gone.
 void Spool::open(const std::string& path) {
+  if (!path.empty() && !std::filesystem::exists(path)) make_private(path);
   const Sqlite& db = db_.emplace(path, path.empty() ? "the temporary spool" : path);
   db.run(fmt::format(
       "PRAGMA page_size = {}; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = TRUNCATE; "
-      "PRAGMA cache_size = 64; PRAGMA secure_delete = OFF",
+      "PRAGMA cache_size = 64; PRAGMA secure_delete = ON",
       kPageBytes));
   db.require_schema(kApplication, kSchemaVersion, kSchema);
+  if (!path.empty()) make_private(path);
+  // The first release left what it had delivered in the free pages.
+  if (db.whole("SELECT count(*) FROM batches") == 0) db.run("VACUUM");
   db.run(
       fmt::format("PRAGMA max_page_count = {}; BEGIN EXCLUSIVE; COMMIT", most_bytes_ / kPageBytes));
   bytes_ = db.whole("SELECT total(length(body)) FROM batches");
@@ -50,34 +56,73 @@ bool Spool::attempt(const auto& work) {
   }
 }
 
-void Spool::push(const Entry& entry) {
-  // Each batch may leave most of a page unused, and the tables need a few.
-  const auto has_room = [&](const Sqlite& db) {
-    const uint64_t used = db.whole("PRAGMA page_count") - db.whole("PRAGMA freelist_count");
-    return (used + 4) * kPageBytes + entry.body.size() * 101 / 100 <= most_bytes_;
-  };
-  const bool pushed = attempt([&](const Sqlite& db) {
-    while (!has_room(db) && entry.body.size() < most_bytes_) {
-      const std::optional<Entry> first = oldest();
-      if (!first) break;
-      remove(first->id);
-      ++dropped_;
-    }
-    db.prepare("INSERT INTO batches (key, t, body) VALUES (?, ?, ?)")
-        .with(entry.key, entry.t, Sqlite::Blob{entry.body})
-        .step();
-    bytes_ += entry.body.size();
-  });
-  if (!pushed) ++dropped_;
+bool Spool::push_if_room(const Entry& entry) {
+  bool has_room = false;
+  return attempt([&](const Sqlite& db) {
+           // Each batch may leave most of a page unused, and the tables need a few.
+           const uint64_t used = db.whole("PRAGMA page_count") - db.whole("PRAGMA freelist_count");
+           has_room = (used + 4) * kPageBytes + entry.body.size() * 101 / 100 <= most_bytes_;
+           if (!has_room) return;
+           db.prepare("INSERT INTO batches (key, t, body) VALUES (?, ?, ?)")
+               .with(entry.key, entry.t, Sqlite::Blob{entry.body})
+               .step();
+           bytes_ += entry.body.size();
+         }) &&
+         has_room;
 }
 
-std::optional<Spool::Entry> Spool::oldest() {
+void Spool::push(const Entry& entry) {
+  while (!push_if_room(entry)) {
+    const std::optional<Entry> first = entry.body.size() < most_bytes_ ? oldest() : std::nullopt;
+    if (!first) {
+      count_drop();
+      return;
+    }
+    drop(first->id);
+  }
+}
+
+void Spool::count_drop() {
+  if (std::has_single_bit(++dropped_)) {
+    log::warn(
+        "the spool has dropped a batch, which makes {}; mend the hub, or raise --spool.max-bytes",
+        dropped_);
+  }
+}
+
+void Spool::drop(int64_t id) {
+  remove(id);
+  count_drop();
+}
+
+std::vector<std::pair<int64_t, std::string>> Spool::keys() {
+  std::vector<std::pair<int64_t, std::string>> all;
+  attempt([&](const Sqlite& db) {
+    auto query = db.prepare("SELECT id, key FROM batches WHERE id > ? ORDER BY id");
+    for (query.with(removed_); query.step();) all.emplace_back(query.whole(0), query.bytes(1));
+  });
+  return all;
+}
+
+bool Spool::replace(std::span<const int64_t> ids, const Entry& entry) {
+  return attempt([&](const Sqlite& db) {
+    db.transact([&] {
+      for (const int64_t id : ids) db.prepare("DELETE FROM batches WHERE id = ?").with(id).step();
+      db.prepare("INSERT INTO batches VALUES (?, ?, ?, ?)")
+          .with(ids.front(), entry.key, entry.t, Sqlite::Blob{entry.body})
+          .step();
+    });
+    bytes_ = db.whole("SELECT total(length(body)) FROM batches");
+  });
+}
+
+std::optional<Spool::Entry> Spool::oldest(int64_t after) {
   std::optional<Entry> entry;
   if (bytes_ == 0) return entry;
   attempt([&](const Sqlite& db) {
     auto query =
         db.prepare("SELECT id, key, t, body FROM batches WHERE id > ? ORDER BY id LIMIT 1");
-    if (query.with(removed_).step()) {
+    if (query.with(std::max(removed_, after)).step()) {
       entry = {query.whole(0), query.bytes(1), query.number(2), query.bytes(3)};
     }
   });

@@ -28,7 +28,7 @@ std::string first_line(const HttpResponse& response) {
 Uplink::Uplink(const Url& hub, const AgentSettings& settings)
     : hub_(hub),
       base_(hub.path.substr(0, hub.path.find_last_not_of('/') + 1)),
-      client_(hub, {settings.token, {.authority = settings.tls.authority}, kTimeout}),
+      client_(hub, settings.hub_client(kTimeout)),
       spool_(settings.spool_path, settings.spool_bytes) {}
 
 std::optional<HubOrders> Uplink::send(const AgentReport& report) {
@@ -77,8 +77,10 @@ void Uplink::drain() {
     log::debug("cannot send a spooled batch: {}", error.what());
   }
   const bool is_hopeless = response.status == 400 || response.status == 413;
-  if (is_hopeless) log::warn("the hub refused a spooled batch: {}", first_line(response));
-  if (response.status == 200 || is_hopeless) {
+  if (is_hopeless) {
+    log::warn("the hub refused a spooled batch: {}", first_line(response));
+    spool_.drop(entry->id);
+  } else if (response.status == 200) {
     spool_.remove(entry->id);
   } else {
     next_drain_ = Clock::now() + kAfterRefusal;

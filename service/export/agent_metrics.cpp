@@ -166,9 +166,18 @@ Families agent_metrics(const AgentView& agent) {
   add_collectors(out, agent);
   if (agent.hub_up) {
     Family(out, "agent_hub_up", "1 if the hub took the latest report.").add(*agent.hub_up);
-    Family(out, "agent_spooled_bytes", "Reports waiting for the hub.").add(agent.spooled_bytes);
-    Family(out, "agent_dropped_reports_total", "Reports dropped because the spool was full.")
-        .add(agent.dropped_reports);
+    const WanOutboxCounts wan = agent.wan.value_or(WanOutboxCounts{});
+    Family(out, "agent_spooled_bytes", "Reports waiting for the hub.")
+        .add(agent.spooled_bytes + wan.spooled_bytes);
+    Family(out, "agent_dropped_reports_total",
+           "Reports that found no room, or that the hub refused.")
+        .add(agent.dropped_reports + wan.dropped_batches);
+  }
+  if (agent.wan) {
+    Family(out, "agent_wan_folded_batches_total", "WAN batches folded into coarser totals.")
+        .add(agent.wan->folded_batches);
+    Family(out, "agent_wan_dropped_bytes_total", "WAN traffic in the batches that were dropped.")
+        .add(agent.wan->dropped_bytes);
   }
   add_probes(out, agent.probes);
   add_drops(out, agent.drops);

@@ -93,10 +93,16 @@ void add_hub(Families& out, const HubView& view) {
   for (const auto& [reason, count] : counts.refused) {
     refused.add(labels({{"reason", reason}}), count);
   }
-  Family(out, "hub_store_up", "1 if the database takes writes.").add(counts.store_up);
+  Family(out, "hub_store_up", "1 if the database takes writes.").add(counts.store_up());
   Family(out, "hub_store_errors_total", "Failed writes to the database.").add(counts.store_errors);
   Family(out, "hub_webhook_errors_total", "Failed calls of the webhook.")
       .add(counts.webhook_errors);
+  Family(out, "hub_webhook_dropped_total", "Calls of the webhook that were given up.")
+      .add(counts.webhook_dropped);
+  Family(out, "hub_dropped_history_rows_total", "Rows lost while the database was down.")
+      .add(counts.history_dropped);
+  Family(out, "drained_hosts", "Hosts that hold a place under the prologs' cap.")
+      .add(counts.drained_hosts);
   Family(out, "hub_update_duration_seconds", "How long the latest run of inference took.")
       .add(counts.update_seconds);
 }

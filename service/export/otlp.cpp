@@ -50,7 +50,9 @@ class OtlpExporter::Impl {
                          silence_of(view, finding) != nullptr};
       const auto known = before.extract(finding.id);
       if (known) event.kind = FindingEvent::Kind::changed;
-      if (!known || !tells_the_same(known.mapped(), event)) enqueue(event);
+      if (known ? !tells_the_same(known.mapped(), event) : finding.id > view.last_earlier_id) {
+        enqueue(event);
+      }
       open_.emplace(finding.id, std::move(event));
     }
     for (auto& [id, event] : before) {

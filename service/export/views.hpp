@@ -44,15 +44,22 @@ struct HubCounts {
   std::map<std::string, uint64_t> refused;  // requests, by a reason from a fixed set of words
   uint64_t store_errors = 0;
   uint64_t webhook_errors = 0;
-  bool store_up = true;
+  uint64_t webhook_dropped = 0;  // calls that were given up
+  uint64_t history_dropped = 0;  // rows that found no room while the store was down
+  uint64_t drained_hosts = 0;    // that hold a place under the cap
+  bool history_store_up = true;
+  bool wan_store_up = true;
   double update_seconds = 0;  // how long the latest run of the core took
+
+  bool store_up() const { return history_store_up && wan_store_up; }
 };
 
 // The hub at one moment. It is shared between threads, and never changed once published.
 struct HubView {
   double now = 0;
   double started = 0;
-  double clock_offset = 0;  // added to a time in a Verdict or a Finding, it gives Unix seconds
+  uint64_t last_earlier_id = 0;  // findings up to this one opened before this process started
+  double clock_offset = 0;       // added to a time in a Verdict or a Finding, it gives Unix seconds
 
   std::shared_ptr<const Verdict> verdict = std::make_shared<const Verdict>();
   std::vector<Finding> closed;  // the most recent, newest first
@@ -92,6 +99,13 @@ struct KernelDrops {
   uint64_t packets = 0;
 };
 
+struct WanOutboxCounts {
+  uint64_t spooled_bytes = 0;
+  uint64_t folded_batches = 0;
+  uint64_t dropped_batches = 0;
+  uint64_t dropped_bytes = 0;  // of the traffic that those told of
+};
+
 struct AgentView {
   double started = 0;
   std::vector<ProbeTotals> probes;
@@ -101,7 +115,8 @@ struct AgentView {
   std::shared_ptr<const tracer::TraceCounts> trace;  // null unless syscalls are traced
   std::optional<bool> hub_up;                        // absent when it has no hub
   uint64_t spooled_bytes = 0;
-  uint64_t dropped_reports = 0;  // because the spool was full
+  uint64_t dropped_reports = 0;  // for want of room in the spool, or because the hub refused them
+  std::optional<WanOutboxCounts> wan;
 };
 
 }  // namespace graylink::service

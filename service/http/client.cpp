@@ -3,6 +3,7 @@
 #include <thread>
 
 #include <absl/strings/escaping.h>
+#include <boost/asio/ssl/error.hpp>
 #include <fmt/core.h>
 
 #include "service/http/stream.hpp"
@@ -19,6 +20,8 @@ class HttpClient::Impl {
         timeout_(options.timeout),
         tls_(url.tls ? client_tls(options.tls) : nullptr) {
     if (!options.token.empty()) {
+      if (!url.tls) plain_token_ = options.plain_token;
+      if (plain_token_ == PlainToken::keys_tls) keyed_tls_ = keyed_client_tls(options.token);
       authorization_ = "Bearer " + std::move(options.token);
     } else if (!url.user.empty() || !url.password.empty()) {
       authorization_ = "Basic " + absl::Base64Escape(url.user + ":" + url.password);
@@ -99,8 +102,14 @@ class HttpClient::Impl {
   void connect() {
     buffer_.clear();
     ErrorCode error = asio::error::host_not_found;
+    bool is_keyed = false;
     for (const tcp::endpoint& endpoint : resolve()) {
-      stream_ = std::make_unique<Stream>(tcp::socket(io_), tls_.get());
+      const bool is_exposed = !endpoint.address().is_loopback();
+      if (is_exposed && plain_token_ == PlainToken::is_refused) {
+        throw TokenRefused("The token would cross the network in the clear, so it was not sent");
+      }
+      is_keyed = is_exposed && keyed_tls_;
+      stream_ = std::make_unique<Stream>(tcp::socket(io_), (is_keyed ? keyed_tls_ : tls_).get());
       error = wait_for([&](const Done& done) {
         stream_->socket().async_connect(endpoint, [done](ErrorCode result) { done(result, 0); });
       });
@@ -116,6 +125,11 @@ class HttpClient::Impl {
     }
     std::ignore = socket.set_option(tcp::no_delay(true), error);
     error = wait_for([&](const Done& done) { stream_->greet_server(server_.host, done); });
+    if (is_keyed && error.category() == asio::error::get_ssl_category()) {
+      throw TokenRefused(
+          "It refuses TLS keyed by this token, so the token is wrong, or the server is a proxy or "
+          "an older graylink");
+    }
     if (const std::string problem = stream_->certificate_problem(); !problem.empty()) {
       throw ConnectionError("Its certificate is not trusted: " + problem);
     }
@@ -163,6 +177,8 @@ class HttpClient::Impl {
   std::chrono::milliseconds timeout_;
   std::string authorization_;
   std::shared_ptr<Tls> tls_;
+  std::shared_ptr<Tls> keyed_tls_;
+  PlainToken plain_token_ = PlainToken::is_sent;
   std::future<std::vector<tcp::endpoint>> lookup_;
   asio::io_context io_{1};
   std::unique_ptr<Stream> stream_;

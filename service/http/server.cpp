@@ -210,7 +210,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
                 .path = url_unescaped(target.substr(0, mark)),
                 .query = parse_query(target.substr(std::min(mark + 1, target.size()))),
                 .headers = fields_of(message),
-                .peer = peer_};
+                .peer = peer_,
+                .is_encrypted = stream_.is_encrypted()};
     if (auto refusal = site_.options.gate ? site_.options.gate(request_) : std::nullopt) {
       keep_alive_ = keep_alive_ && parser_->is_done();
       respond(std::move(*refusal));
@@ -283,7 +284,8 @@ struct Mailbox {
 class Server {
  public:
   Server(HttpServer::Options options, HttpServer::Handler handler)
-      : tls_(server_tls(options.tls)), site_{std::move(options), std::move(handler)} {
+      : tls_(server_tls(options.tls, options.tokens)),
+        site_{std::move(options), std::move(handler)} {
     listen(site_.options.address);
     site_.options.max_connections = allow_connections(site_.options.max_connections);
     mailbox_->wake = [this] { asio::post(io_, [this] { deliver(); }); };

@@ -27,8 +27,11 @@ using Done = std::function<void(ErrorCode, size_t)>;
 
 // Certificates, and the settings that every connection made with them shares. TLS 1.2 or later.
 class Tls;
-std::shared_ptr<Tls> server_tls(const TlsFiles& files);
+// Null if there is neither a certificate nor a token.
+std::shared_ptr<Tls> server_tls(const TlsFiles& files, TokenLookup tokens = {});
 std::shared_ptr<Tls> client_tls(const TlsFiles& files);
+// TLS 1.3 with a pre-shared key, in which each end proves that it has the token.
+std::shared_ptr<Tls> keyed_client_tls(std::string token);
 
 // A connection, with TLS or without.
 class Stream {
@@ -38,8 +41,11 @@ class Stream {
 
   tcp::socket& socket() { return socket_; }
 
-  // Without TLS these two call `done` at once. The second accepts only a certificate for `host`.
+  bool is_encrypted() const { return secure_ != nullptr; }
+
+  // A server with no certificate takes plain HTTP too, and tells by the client's first byte.
   void greet_client(const Done& done);
+  // Of certificates, it accepts only one for `host`.
   void greet_server(const std::string& host, const Done& done);
   std::string certificate_problem() const;
 
@@ -51,6 +57,8 @@ class Stream {
   struct Secure;
 
   tcp::socket socket_;
+  Tls* tls_;
+  uint8_t first_byte_ = 0;
   std::unique_ptr<Secure> secure_;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "base/log.hpp"
 #include "core/json_reader.hpp"
 #include "core/record_json.hpp"
 #include "service/hub/body.hpp"
@@ -46,15 +47,25 @@ bool lasts(const Record& record) {
          std::holds_alternative<NicRecord>(record);
 }
 
-void read_stored(std::span<const Batch> batches, const std::function<void(Record)>& visit) {
+std::vector<double> read_stored(std::span<const Batch> batches,
+                                const std::function<void(Record)>& visit) {
+  std::vector<double> damaged;
   for (const Batch& batch : batches) {
     const double arrived = std::round(batch.at.t * 1000) / 1000;
-    for (Record& record : read_batch(batch.gzipped)) {
+    std::vector<Record> records;
+    try {
+      records = read_batch(batch.gzipped);
+    } catch (const std::runtime_error& error) {
+      log::warn("skipping the stored batch of {:.3f}, which is damaged: {}", arrived, error.what());
+      damaged.push_back(arrived);
+    }
+    for (Record& record : records) {
       if (auto* it = std::get_if<Observation>(&record)) it->t = it->t.value_or(arrived);
       if (auto* it = std::get_if<PortRecord>(&record)) it->t = it->t.value_or(arrived);
       visit(std::move(record));
     }
   }
+  return damaged;
 }
 
 }  // namespace graylink::service

@@ -16,7 +16,9 @@ std::vector<Record> read_batch(std::string_view body, size_t* text_bytes = nullp
 // Whether a record holds until it is replaced, as a topology does.
 bool lasts(const Record& record);
 
-// The records of stored batches, each stamped with its batch's arrival unless it has a time.
-void read_stored(std::span<const Batch> batches, const std::function<void(Record)>& visit);
+// The records of stored batches, each stamped with its batch's arrival unless it has a time. A
+// batch that is damaged is logged and passed over. Returns the times of those.
+std::vector<double> read_stored(std::span<const Batch> batches,
+                                const std::function<void(Record)>& visit);
 
 }  // namespace graylink::service

@@ -35,7 +35,10 @@ bool wants_follow_ups(const Verdict& verdict) {
 void add_records(const AgentReport& report, Monitor& monitor, double now) {
   if (report.records.empty()) return;
   try {
-    for (const Record& record : read_batch(report.records)) monitor.add(record, now);
+    for (const Record& record : read_batch(report.records)) {
+      // An agent's NICs come with its introduction, and the cabling is the operator's to declare.
+      if (!lasts(record)) monitor.add(record, now);
+    }
   } catch (const std::runtime_error& error) {
     log::warn("leaving out records from {}: {}", report.host, error.what());
   }
@@ -100,6 +103,7 @@ void Dispatcher::feed(double now) {
   plan_.settle();
 
   for (auto& [agent, at, report] : round.arrivals) {
+    monitor_.set_reporter(report.host, now);
     for (Observation& observation : report.observations) {
       if (observation.has_counts()) {
         monitor_.add(std::move(observation), now);
@@ -112,7 +116,11 @@ void Dispatcher::feed(double now) {
     }
     add_records(report, monitor_, now);
   }
-  for (const Fleet::Arrival& arrival : round.arrivals) count(arrival, round.standings, now);
+  for (const Fleet::Arrival& arrival : round.arrivals) {
+    monitor_.set_reporter(arrival.report.host, now);
+    count(arrival, round.standings, now);
+  }
+  monitor_.set_reporter("", now);
 }
 
 void Dispatcher::count(const Fleet::Arrival& arrival, std::span<const Fleet::Standing> standings,

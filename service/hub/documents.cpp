@@ -204,10 +204,22 @@ std::string agents_json(const HubView& view) {
   return dump({{"agents", std::move(agents)}});
 }
 
-std::string prolog_json(const std::string& host, const Culprit* culprit) {
-  Json json = {{"host", host}, {"condemned", culprit != nullptr && culprit->condemned}};
-  if (culprit != nullptr) json["reason"] = culprit->reason;
+std::string prolog_json(const std::string& host, const Drains::Candidate* candidate) {
+  Json json = {{"host", host}, {"condemned", candidate != nullptr && candidate->spared.empty()}};
+  if (candidate == nullptr) return dump(json);
+  json["reason"] = candidate->reason;
+  if (!candidate->spared.empty()) json["spared"] = candidate->spared;
   return dump(json);
+}
+
+std::string drains_json(std::span<const Drains::Place> places, double now) {
+  Json list = Json::array();
+  for (const Drains::Place& place : places) {
+    list.push_back({{"host", place.host},
+                    {"reason", place.reason},
+                    {"until", to_the_millisecond(now + place.seconds_left)}});
+  }
+  return dump({{"drains", std::move(list)}});
 }
 
 std::string silences_json(std::span<const SilenceView> silences) {

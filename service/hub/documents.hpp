@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "service/export/views.hpp"
-#include "service/hub/prolog.hpp"
+#include "service/hub/drains.hpp"
 #include "service/hub/silences.hpp"
 
 // The JSON of the hub's API, which docs/hub.md describes.
@@ -23,7 +23,8 @@ std::string past_verdict_json(std::string_view stored, const std::optional<std::
 std::string finding_json(const Finding& finding, const HubView& view);
 std::string webhook_json(std::string_view event, const Finding& finding, const HubView& view);
 std::string agents_json(const HubView& view);
-std::string prolog_json(const std::string& host, const Culprit* culprit);
+std::string prolog_json(const std::string& host, const Drains::Candidate* candidate);
+std::string drains_json(std::span<const Drains::Place> places, double now);
 
 std::string silences_json(std::span<const SilenceView> silences);
 Silence read_silence(std::string_view body, double now);

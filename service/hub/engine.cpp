@@ -41,7 +41,6 @@ Engine::Engine(Parts parts, Saved saved)
       dispatcher_(parts_.settings.topology, parts_.settings.service,
                   parts_.settings.packets_per_second, parts_.fleet, monitor_),
       ledger_(std::move(saved.hub.ledger), saved.uptime),
-      condemned_(std::move(saved.hub.condemned)),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
@@ -71,17 +70,15 @@ void Engine::add(const Record& record, double now) {
 
 void Engine::replay(const Saved& saved) {
   double time = saved.current.empty() ? saved.uptime : saved.current.front().at.uptime;
-  try {
-    read_stored(saved.lasting, [&](const Record& record) {
-      if (lasts(record)) add(record, time);
-    });
-    for (const Batch& batch : saved.current) {
-      if (batch.at.uptime > time + 1) monitor_.update(std::exchange(time, batch.at.uptime) + 1);
-      for (const Record& record : read_batch(batch.gzipped)) add(record, batch.at.uptime);
-    }
-  } catch (const Error& error) {
-    log::warn("going on without some stored batches: {}", error.what());
+  read_stored(saved.lasting, [&](const Record& record) {
+    if (lasts(record)) add(record, time);
+  });
+  for (const Batch& batch : saved.current) {
+    if (batch.at.uptime > time + 1) monitor_.update(std::exchange(time, batch.at.uptime) + 1);
+    read_stored({&batch, 1}, [&](const Record& record) { add(record, batch.at.uptime); });
   }
+  // The links' history has these readings already, so they are taken out of the first period.
+  if (!saved.current.empty()) monitor_.update(saved.uptime - 0.5);
 }
 
 std::shared_ptr<const Snapshot> Engine::snapshot() const {
@@ -116,6 +113,18 @@ void Engine::change_silences(const std::function<void(std::vector<Silence>&)>& c
   Changes changes;
   save(silences_, changes);
   parts_.writer.write(std::move(changes), std::move(done));
+}
+
+void Engine::save_drains(std::function<void(bool)> done) {
+  const std::scoped_lock lock(mutex_);  // so that an older state is never written after a newer
+  const auto [state, revision] = parts_.drains.state();
+  Changes changes;
+  save(state, changes);
+  parts_.writer.write(std::move(changes), [&drains = parts_.drains, stored = revision,
+                                           done = std::move(done)](bool is_stored) {
+    if (is_stored) drains.mark_stored(stored);
+    if (done) done(is_stored);
+  });
 }
 
 // A reader that waits brings the next turn forward, but never so far that turns take over the hub.
@@ -166,6 +175,7 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
   auto view = std::make_shared<HubView>(
       HubView{.now = now.t,
               .started = started_,
+              .last_earlier_id = last_earlier_id_,
               .verdict = std::make_shared<const Verdict>(std::move(verdict)),
               .closed = ledger_.state().closed,
               .agents = parts_.fleet.health(now),
@@ -220,14 +230,17 @@ void Engine::record(const Ledger::News& news, const Snapshot& snapshot, const St
   std::vector<std::string> unsent;
   if (parts_.webhook != nullptr) unsent = parts_.webhook->unsent();
   const std::string digest =
-      fmt::format("{} {} {} {} {} {}", name_of(view.verdict->status), view.verdict->findings.size(),
-                  view.silences.size(), view.agents.size(), condemned_.size(), unsent.size());
+      fmt::format("{} {} {} {} {}", name_of(view.verdict->status), view.verdict->findings.size(),
+                  view.silences.size(), view.agents.size(), unsent.size());
   const bool changed = std::exchange(saved_digest_, digest) != digest || !changes.findings.empty();
+  const uint64_t drains = parts_.drains.state().second;
+  if (std::exchange(saved_drains_, drains) != drains || last || now.uptime >= next_save_) {
+    save_drains();
+  }
   if (changed || last || now.uptime >= next_save_) {
     next_save_ = now.uptime + kVerdictHoldsSeconds / 2 - 1;
     changes.verdicts.push_back({now, verdict_to_store(view)});
-    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), condemned_, std::move(unsent)},
-         changes);
+    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), {}, std::move(unsent)}, changes);
   }
   if (last || now.uptime >= next_cable_save_) {
     next_cable_save_ = now.uptime + kCableSaveSeconds;
@@ -248,18 +261,16 @@ void Engine::turn(bool last) {
   dispatcher_.feed(now.uptime);
   poll_switches(now.uptime);
   monitor_.set_absent(parts_.fleet.absent(now.uptime));
-  Verdict verdict = monitor_.update(now.uptime).verdict;
-  const Ledger::News news = ledger_.update(verdict, now);
-  const std::shared_ptr<HubView> view = view_of(std::move(verdict), now);
+  Monitor::Update update = monitor_.update(now.uptime);
+  const Ledger::News news = ledger_.update(update.verdict, now);
+  const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
 
-  const auto snapshot = std::make_shared<const Snapshot>(
-      Snapshot{view, find_culprits(*view, condemned_, parts_.settings.most_condemned), now.uptime,
-               accepted.batches, monitor_.jobs(*view->verdict)});
-  condemned_.clear();
-  for (const Culprit& culprit : snapshot->culprits) {
-    if (culprit.condemned) condemned_.push_back(culprit.host);
-  }
+  std::vector<Drains::Candidate> candidates =
+      parts_.drains.update(*view, update.sightings, now.uptime);
+  view->counts.drained_hosts = parts_.drains.places(now.uptime).size();
+  const auto snapshot = std::make_shared<const Snapshot>(Snapshot{
+      view, std::move(candidates), now.uptime, accepted.batches, monitor_.jobs(*view->verdict)});
   announce(news, *view);
   record(news, *snapshot, now, last);
   parts_.listener(view);

@@ -9,8 +9,8 @@
 #include "core/monitor.hpp"
 #include "counters/switch_poller.hpp"
 #include "service/hub/dispatcher.hpp"
+#include "service/hub/drains.hpp"
 #include "service/hub/link_log.hpp"
-#include "service/hub/prolog.hpp"
 #include "service/hub/saved.hpp"
 #include "service/hub/settings.hpp"
 #include "service/hub/webhook.hpp"
@@ -21,7 +21,7 @@ namespace graylink::service {
 // All that requests are answered from. It never changes once it is published.
 struct Snapshot {
   std::shared_ptr<const HubView> view;
-  std::vector<Culprit> culprits;
+  std::vector<Drains::Candidate> drain_candidates;
   double uptime = 0;
   uint64_t batches = 0;  // the posted batches that it takes into account
   std::vector<JobSummary> jobs;
@@ -42,6 +42,7 @@ class Engine {
     const HubClock& clock;
     Counts& counts;
     Fleet& fleet;
+    Drains& drains;
     Writer& writer;
     Webhook* webhook;                  // or null
     counters::SwitchPoller* switches;  // likewise
@@ -63,6 +64,8 @@ class Engine {
   // Changes the silences, and tells `done` whether they were stored. `change` may throw.
   void change_silences(const std::function<void(std::vector<Silence>&)>& change,
                        std::function<void(bool)> done);
+  // Stores the drains as they are now, and tells `done` whether that worked.
+  void save_drains(std::function<void(bool)> done = {});
 
  private:
   void replay(const Saved& saved);
@@ -80,12 +83,13 @@ class Engine {
   Ledger ledger_;
   LinkLog link_log_;
   counters::Sweep switch_sweep_;
-  std::vector<std::string> condemned_;
   double started_ = HubClock::unix_seconds();
+  uint64_t last_earlier_id_ = ledger_.state().last_id;
   double next_switch_poll_ = 0;
   double next_save_ = 0;
   double next_cable_save_ = 0;
   std::string saved_digest_;
+  uint64_t saved_drains_ = 0;  // their revision
 
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable_any awaited_;

@@ -30,9 +30,10 @@ std::string verdict_at(Store& store, double t, const std::optional<std::string>&
     verdict.notes.emplace_back("The hub has no record of that time.");
   } else {
     Evidence evidence;
-    read_stored(spooled.batches, [&](const Record& record) { evidence.add(record); });
+    const std::vector<double> damaged =
+        read_stored(spooled.batches, [&](const Record& record) { evidence.add(record); });
     evidence.note(fmt::format("The hub was away then. This is from {} the agents spooled.",
-                              spooled.complete ? "what" : "a part of what"));
+                              spooled.complete && damaged.empty() ? "what" : "a part of what"));
     verdict = diagnose(evidence, declared);
   }
   return verdict_json({.now = t, .verdict = std::make_shared<const Verdict>(std::move(verdict))},
@@ -47,10 +48,13 @@ std::string observations_between(Store& store, double since, double until) {
     if (!fits) throw Refusal(413, "there is too much from that time; narrow `since` and `until`");
   };
   require_room(list.complete);
-  read_stored(list.batches, [&](const Record& record) {
+  const std::vector<double> damaged = read_stored(list.batches, [&](const Record& record) {
     if (!std::holds_alternative<UnknownRecord>(record)) lines += to_line(record);
     require_room(lines.size() <= kMostAnswerBytes);
   });
+  for (const double t : damaged) {
+    lines += fmt::format(R"({{"kind":"damaged_batch","t":{:.3f}}})", t) + '\n';
+  }
   return lines;
 }
 

@@ -9,6 +9,7 @@
 #include "service/daemon.hpp"
 #include "service/gzip.hpp"
 #include "service/hub/documents.hpp"
+#include "service/hub/gate.hpp"
 #include "service/hub/history.hpp"
 #include "service/jobs/job_document.hpp"
 
@@ -18,7 +19,7 @@ namespace {
 using Reply = HttpServer::Reply;
 
 constexpr std::string_view kVerdictPath = "/api/v1/verdict";
-constexpr std::string_view kPrologPath = "/api/v1/prolog";
+constexpr std::string_view kDrainsPath = "/api/v1/drains";
 constexpr std::string_view kAgentsPath = "/api/v1/agents";
 constexpr std::string_view kNeighboursPath = "/api/v1/neighbours";
 constexpr std::string_view kSilencesPath = "/api/v1/silences";
@@ -53,9 +54,28 @@ std::string required(const HttpRequest& request, std::string_view name) {
   return value;
 }
 
+// A NIC is matched to the topology by its address, which must not let one host pass for another.
+void require_own(const AgentReport& report, const std::string& host, const Topology& topology) {
+  if (!equal_ignoring_case(report.host, host)) {
+    throw Refusal(403, "this is the token of {}, not of {}; give each host its own, or set --name",
+                  quote(host), quote(report.host));
+  }
+  if (!report.introduction) return;
+  std::vector<NicIdentity> nics = report.introduction->counted;
+  for (const verbs::Endpoint& nic : report.introduction->nics) {
+    nics.push_back({host, nic.device, nic.address.ip, nic.guid});
+  }
+  for (const NicIdentity& nic : nics) {
+    const std::optional<NodeId> node = topology.match(nic);
+    if (!node || same_host(host_of(topology.node(*node)), host)) continue;
+    throw Refusal(403, "the topology has {} of {} as {}; correct it, or that host's token",
+                  quote(nic.device), quote(host), quote(topology.node(*node).name));
+  }
+}
+
 Refusal no_such_route(const HttpRequest& request) {
-  const std::array known{kSyncPath,   kObservationsPath, kVerdictPath,   kPrologPath,
-                         kAgentsPath, kSilencesPath,     kNeighboursPath};
+  const std::array known{kSyncPath,   kObservationsPath, kVerdictPath,    kPrologPath,
+                         kAgentsPath, kSilencesPath,     kNeighboursPath, kDrainsPath};
   if (std::ranges::count(known, request.path) == 0) {
     return {404, "there is nothing at this path; see /api/v1/verdict"};
   }
@@ -73,6 +93,8 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       clock_(saved_.uptime),
       fleet_(settings.packets_per_second, settings.agent_timeout_s, saved_.hub.agents,
              saved_.uptime),
+      drains_(std::move(saved_.drains), settings.most_condemned, settings.drain_hold_s,
+              saved_.uptime),
       writer_(*store_, clock_, counts, settings.store.retention_s, settings.max_flows),
       webhook_(settings.webhook
                    ? std::make_unique<Webhook>(*settings.webhook, settings.tls.authority, counts)
@@ -88,7 +110,7 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       otlp_(
           "graylink-hub", host_name(), [this] { return metrics_.collect(); }, otlp_over_http(),
           environment),
-      engine_({settings, clock_, counts, fleet_, writer_, webhook_.get(), switches,
+      engine_({settings, clock_, counts, fleet_, drains_, writer_, webhook_.get(), switches,
                [this](const std::shared_ptr<const HubView>& view) {
                  metrics_.update(view);
                  site_.update(view);
@@ -96,9 +118,17 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
                }},
               std::move(saved_)) {
   if (!settings.sites) return;
-  wan_.emplace(*settings.sites, settings.store, [this](std::string lines) {
+  const auto observe = [this](std::string lines) {
     writer_.submit({.body = std::move(lines), .reply = [](const HttpResponse&) {}});
-  });
+  };
+  const auto note_write = [this](bool is_stored) {
+    counts_.change([&](HubCounts& all) {
+      all.wan_store_up = is_stored;
+      all.store_errors += is_stored ? 0 : 1;
+    });
+  };
+  wan_.emplace(*settings.sites, settings.store,
+               wan::Office::Hooks{observe, note_write, [this] { return writer_.expired_until(); }});
 }
 
 void Hub::handle(HttpRequest request, const Reply& reply) {
@@ -113,13 +143,16 @@ void Hub::handle(HttpRequest request, const Reply& reply) {
     add_silence(request, reply);
   } else if (is("DELETE", kSilencesPath)) {
     remove_silence(request, reply);
+  } else if (is("DELETE", kDrainsPath)) {
+    free_drain(request, reply);
   } else if (is("DELETE", kAgentsPath)) {
     fleet_.forget(required(request, "host"), clock_.uptime());
     engine_.touch();
     reply(json_response("{}"));
   } else if (request.path.starts_with(wan::kRoutes)) {
     if (!wan_) throw Refusal(404, "this hub keeps no WAN ledger; start it with --sites");
-    wan_->handle(std::move(request), reply);
+    const std::string host = authenticated_host(request, settings_);
+    wan_->handle(std::move(request), host, reply);
   } else if (request.method == "GET") {
     get(request, reply);
   } else {
@@ -132,6 +165,9 @@ void Hub::get(const HttpRequest& request, const Reply& reply) {
     get_verdict(request, reply);
   } else if (request.path == kPrologPath) {
     reply(prolog(request));
+  } else if (request.path == kDrainsPath) {
+    const Stamp now = clock_.now();
+    reply(json_response(drains_json(drains_.places(now.uptime), now.t)));
   } else if (request.path == kAgentsPath) {
     from_view(request, reply, [](const auto& view) { return json_response(agents_json(*view)); });
   } else if (request.path == kNeighboursPath) {
@@ -189,7 +225,11 @@ void Hub::from_view(const HttpRequest& request, const Reply& reply,
 }
 
 void Hub::sync(const HttpRequest& request, const Reply& reply) {
-  const HubOrders orders = fleet_.sync(decode_report(request.body), clock_.uptime());
+  AgentReport report = decode_report(request.body);
+  if (const std::string host = authenticated_host(request, settings_); !host.empty()) {
+    require_own(report, host, settings_.topology);
+  }
+  const HubOrders orders = fleet_.sync(std::move(report), clock_.uptime());
   counts_.change([&](HubCounts& counts) {
     ++counts.batches;
     counts.received_bytes += request.body.size();
@@ -251,19 +291,28 @@ HttpResponse Hub::prolog(const HttpRequest& request) const {
   if (clock_.uptime() - snapshot->uptime > kStaleSeconds) {
     throw Refusal(503, "the hub's verdict is out of date; read its log");
   }
-  const auto culprit = std::ranges::find_if(
-      snapshot->culprits, [&](const Culprit& it) { return same_host(it.host, host); });
-  return json_response(
-      prolog_json(host, culprit == snapshot->culprits.end() ? nullptr : &*culprit));
+  const std::vector<Drains::Candidate>& candidates = snapshot->drain_candidates;
+  const auto own = std::ranges::find_if(
+      candidates, [&](const Drains::Candidate& it) { return same_host(it.host, host); });
+  return json_response(prolog_json(host, own == candidates.end() ? nullptr : &*own));
 }
 
-void Hub::save_silences(const std::function<void(std::vector<Silence>&)>& change,
-                        const Reply& reply) {
-  engine_.change_silences(change, [&counts = counts_, reply](bool stored) {
+std::function<void(bool)> Hub::confirming(const Reply& reply) {
+  return [&counts = counts_, reply](bool stored) {
     reply(stored ? json_response("{}")
                  : counts.refuse(Refusal(
                        503, "the change holds, but is not stored yet; mend the hub's store")));
-  });
+  };
+}
+
+// The answer waits for a snapshot without the host, so that its next prolog passes.
+void Hub::free_drain(const HttpRequest& request, const Reply& reply) {
+  const std::string host = required(request, "host");
+  if (!drains_.free(host, clock_.uptime())) {
+    throw Refusal(404, "{} holds no place; see `graylink drains`", quote(host));
+  }
+  engine_.touch();
+  engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); });
 }
 
 void Hub::add_silence(const HttpRequest& request, const Reply& reply) {
@@ -274,7 +323,7 @@ void Hub::add_silence(const HttpRequest& request, const Reply& reply) {
                   "SWITCH:PORT, or A,B for the cables between two",
                   quote(silence.target));
   }
-  save_silences(
+  engine_.change_silences(
       [&](std::vector<Silence>& silences) {
         std::erase_if(silences, [&](const Silence& it) { return it.target == silence.target; });
         if (silences.size() == kMaxSilences) {
@@ -282,18 +331,18 @@ void Hub::add_silence(const HttpRequest& request, const Reply& reply) {
         }
         silences.push_back(silence);
       },
-      reply);
+      confirming(reply));
 }
 
 void Hub::remove_silence(const HttpRequest& request, const Reply& reply) {
   const std::string target = required(request, "target");
-  save_silences(
+  engine_.change_silences(
       [&](std::vector<Silence>& silences) {
         if (std::erase_if(silences, [&](const Silence& it) { return it.target == target; }) == 0) {
           throw Refusal(404, "{} is not silenced; see {}", quote(target), kSilencesPath);
         }
       },
-      reply);
+      confirming(reply));
 }
 
 }  // namespace graylink::service

@@ -10,6 +10,8 @@
 
 namespace graylink::service {
 
+constexpr std::string_view kPrologPath = "/api/v1/prolog";
+
 // A hub whose store is open: its parts, and the routes that reach them.
 class Hub {
  public:
@@ -29,8 +31,9 @@ class Hub {
   void get_page(const HttpRequest& request, const HttpServer::Reply& reply);
   void add_silence(const HttpRequest& request, const HttpServer::Reply& reply);
   void remove_silence(const HttpRequest& request, const HttpServer::Reply& reply);
-  void save_silences(const std::function<void(std::vector<Silence>&)>& change,
-                     const HttpServer::Reply& reply);
+  void free_drain(const HttpRequest& request, const HttpServer::Reply& reply);
+  // Answers a change once it is known whether it was stored.
+  std::function<void(bool)> confirming(const HttpServer::Reply& reply);
   HttpResponse prolog(const HttpRequest& request) const;
 
   // Answers from a worker, or from the one that reads the store, which may be slow.
@@ -46,6 +49,7 @@ class Hub {
   Saved saved_;  // until the engine has it
   HubClock clock_;
   Fleet fleet_;
+  Drains drains_;
   Writer writer_;
   std::unique_ptr<Webhook> webhook_;
   HubMetrics metrics_;

@@ -39,6 +39,10 @@ void fields(auto& io, Is<SavedHub> auto& it) {
      it.condemned, it.unsent);
 }
 
+void fields(auto& io, Is<Drains::Host> auto& it) {
+  io(it.first_seen, it.last_seen, it.last_condemned, it.reason);
+}
+
 void fields(auto& io, Is<Silence> auto& it) {
   io(it.target, it.reason, it.until);
 }
@@ -74,6 +78,10 @@ void save(const SavedHub& hub, Changes& changes) {
   changes.state["hub"] = wire::encode(kStateVersion, hub);
 }
 
+void save(const Drains::State& drains, Changes& changes) {
+  changes.state["drains"] = wire::encode(kStateVersion, drains);
+}
+
 void save(const std::vector<Silence>& silences, Changes& changes) {
   changes.state["silences"] = wire::encode(kStateVersion, silences);
 }
@@ -84,10 +92,17 @@ void save(const std::vector<CableHistory>& cables, Changes& changes) {
 
 Saved Saved::load(Store& store) {
   Saved saved{.hub = load_part<SavedHub>(store, "hub"),
+              .drains = load_part<Drains::State>(store, "drains"),
               .silences = load_part<std::vector<Silence>>(store, "silences"),
               .cables = load_part<std::vector<CableHistory>>(store, "cables")};
   saved.uptime = std::max(saved.hub.at.uptime, store.latest_batch_uptime()) + 1;
 
+  // A database of the first release has only the names of the hosts that were condemned.
+  if (!store.state("drains")) {
+    for (const std::string& host : saved.hub.condemned) {
+      saved.drains[host] = {.last_condemned = saved.uptime};
+    }
+  }
   double from = saved.uptime - Monitor::kWindowSeconds;
   BatchList recent = store.batches({.from_uptime = from,
                                     .kinds = {Batch::Kind::current, Batch::Kind::lasting},

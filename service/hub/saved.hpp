@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/monitor.hpp"
+#include "service/hub/drains.hpp"
 #include "service/hub/fleet.hpp"
 #include "service/hub/ledger.hpp"
 #include "service/hub/silences.hpp"
@@ -16,16 +17,18 @@ struct SavedHub {
   Stamp at;
   Ledger::State ledger;
   std::vector<KnownAgent> agents;
-  std::vector<std::string> condemned;
-  std::vector<std::string> unsent;  // for the webhook
+  std::vector<std::string> condemned;  // only the first release wrote any
+  std::vector<std::string> unsent;     // for the webhook
 };
 
 void save(const SavedHub& hub, Changes& changes);
+void save(const Drains::State& drains, Changes& changes);
 void save(const std::vector<Silence>& silences, Changes& changes);
 void save(const std::vector<CableHistory>& cables, Changes& changes);
 
 struct Saved {
   SavedHub hub;
+  Drains::State drains;
   std::vector<Silence> silences;
   std::vector<CableHistory> cables;
 

@@ -13,6 +13,8 @@
 namespace graylink::service {
 
 struct HubSettings {
+  enum class PlainTokens { none, read, all };
+
   Topology topology;
   std::vector<Record> routes;  // InfiniBand's forwarding tables
   StoreSettings store;
@@ -22,8 +24,9 @@ struct HubSettings {
   HostPort address{"127.0.0.1", 9477};
   std::string metrics_path = "/metrics";
   TlsFiles tls;
-  std::string token;       // for agents, and for whoever may change something
-  std::string read_token;  // for people
+  std::string token;                             // for agents, and for whoever may change something
+  std::string read_token;                        // for people
+  PlainTokens plain_tokens = PlainTokens::none;  // those taken over plain HTTP from other hosts
 
   verbs::ServiceClass service;
   std::optional<int64_t> trace_budget;
@@ -31,6 +34,7 @@ struct HubSettings {
   double agent_timeout_s = 10;
 
   std::optional<size_t> most_condemned;  // by default, a share of the hosts
+  double drain_hold_s = 86'400;
   std::optional<Url> webhook;
   std::optional<size_t> metrics_max_links;
   double requests_per_second = 2000;  // from one address, apart from agents' reports

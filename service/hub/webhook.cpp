@@ -18,7 +18,11 @@ Webhook::Webhook(const Url& url, const std::string& authority, Counts& counts)
 void Webhook::send(std::string body) {
   const std::scoped_lock lock(mutex_);
   // The first may be on its way.
-  if (waiting_.size() == kMaxWaiting) waiting_.erase(waiting_.begin() + 1);
+  if (waiting_.size() == kMaxWaiting) {
+    waiting_.erase(waiting_.begin() + 1);
+    log::warn("dropping the oldest of {} calls that wait for the webhook", kMaxWaiting);
+    counts_.change([](HubCounts& counts) { ++counts.webhook_dropped; });
+  }
   waiting_.push_back(std::move(body));
   queued_.notify_one();
 }
@@ -31,9 +35,13 @@ std::vector<std::string> Webhook::unsent() const {
 bool Webhook::is_settled(const std::string& body) {
   std::string problem;
   bool may_pass = true;
+  const std::string key = fmt::format("{:016x}", std::hash<std::string>()(body));
   try {
     const unsigned status =
-        client_.post(url_.target(), body, {{"Content-Type", "application/json"}}).status;
+        client_
+            .post(url_.target(), body,
+                  {{"Content-Type", "application/json"}, {"Idempotency-Key", key}})
+            .status;
     if (status / 100 != 2) problem = fmt::format("It answered {}", status);
     may_pass = status == 408 || status == 429 || status >= 500;
   } catch (const ConnectionError& error) {
@@ -42,7 +50,10 @@ bool Webhook::is_settled(const std::string& body) {
   if (!std::exchange(failing_, !problem.empty()) && failing_) {
     log::warn("cannot call the webhook at {}: {}; check its URL", url_.origin(), problem);
   }
-  if (failing_) counts_.change([](HubCounts& counts) { ++counts.webhook_errors; });
+  counts_.change([&](HubCounts& counts) {
+    counts.webhook_errors += failing_ ? 1 : 0;
+    counts.webhook_dropped += failing_ && !may_pass ? 1 : 0;
+  });
   return !failing_ || !may_pass;
 }
 

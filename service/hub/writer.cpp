@@ -29,10 +29,13 @@ constexpr size_t kMaxWaitingFindings = 100'000;
 
 constexpr double kPrunePeriod = 10;
 
+// Returns how many of the oldest had to go.
 template <class T>
-void append(std::vector<T>& to, std::vector<T>& from, size_t most) {
+size_t append(std::vector<T>& to, std::vector<T>& from, size_t most) {
   std::ranges::move(from, std::back_inserter(to));
-  to.erase(to.begin(), to.end() - static_cast<ptrdiff_t>(std::min(to.size(), most)));
+  const size_t surplus = to.size() - std::min(to.size(), most);
+  to.erase(to.begin(), to.begin() + static_cast<ptrdiff_t>(surplus));
+  return surplus;
 }
 
 size_t hash_of(const std::optional<Path>& path) {
@@ -97,30 +100,46 @@ bool Writer::attempt(const std::function<void()>& work) {
     if (std::exchange(failure_, error.what()).empty()) log::warn("cannot store: {}", failure_);
     counts_.change([](HubCounts& counts) {
       ++counts.store_errors;
-      counts.store_up = false;
+      counts.history_store_up = false;
     });
     return false;
   }
   if (!std::exchange(failure_, "").empty()) log::info("the store is working again");
-  counts_.change([](HubCounts& counts) { counts.store_up = true; });
+  counts_.change([](HubCounts& counts) { counts.history_store_up = true; });
   return true;
 }
 
 void Writer::absorb(Changes changes) {
   for (auto& [name, value] : changes.state) backlog_.state[name] = std::move(value);
-  append(backlog_.findings, changes.findings, kMaxWaitingFindings);
-  append(backlog_.verdicts, changes.verdicts, kMaxWaitingVerdicts);
+  size_t dropped = append(backlog_.findings, changes.findings, kMaxWaitingFindings) +
+                   append(backlog_.verdicts, changes.verdicts, kMaxWaitingVerdicts);
   std::vector<LinkPeriod>& periods = backlog_.periods;
   append(periods, changes.periods, SIZE_MAX);
   size_t rows = 0;
   auto oldest = periods.end();
   while (oldest != periods.begin() && rows < kMaxWaitingRows) rows += (--oldest)->rows.size();
+  for (const LinkPeriod& period : std::span(periods.begin(), oldest)) dropped += period.rows.size();
   periods.erase(periods.begin(), oldest);
+  if (dropped == 0) return;
+  log::warn("dropping the oldest {} of history, as the store is still down",
+            count_of(dropped, "row"));
+  counts_.change([&](HubCounts& counts) { counts.history_dropped += dropped; });
+}
+
+void Writer::prune(double now) {
+  try {
+    store_.keep_within_size();
+    if (now < next_prune_) return;
+    next_prune_ = now + std::min(kPrunePeriod, retention_s_ / 4);
+    if (const std::optional<double> t = store_.time_at(now - retention_s_)) expired_until_ = *t;
+    store_.prune(now - retention_s_);
+  } catch (const std::runtime_error& error) {
+    log::debug("cannot delete old history: {}", error.what());
+  }
 }
 
 void Writer::run(const std::stop_token& stop) {
   double next_try = 0;
-  double next_prune = 0;
   for (bool last = false; !last;) {
     std::unique_lock lock(mutex_);
     arrived_.wait_for(lock, stop, 1s, [&] { return !posts_.empty() || !changes_.empty(); });
@@ -142,14 +161,7 @@ void Writer::run(const std::stop_token& stop) {
     for (const auto& [more, done] : changes) {
       if (done) done(backlog_.empty());
     }
-    if (now >= next_prune && !last) {
-      next_prune = now + std::min(kPrunePeriod, retention_s_ / 4);
-      try {
-        store_.prune(now - retention_s_);
-      } catch (const std::runtime_error& error) {
-        log::debug("cannot delete old history: {}", error.what());
-      }
-    }
+    if (!last) prune(now);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -42,6 +43,8 @@ class Writer {
 
   Accepted take();
   uint64_t batches_accepted() const;
+  // The calendar's time when the hub had run for the retention less than now; 0 until it has.
+  double expired_until() const { return expired_until_; }
 
  private:
   struct Parsed {
@@ -58,6 +61,7 @@ class Writer {
   void limit_flows(const std::vector<Record>& records);
   void store_new(std::vector<Parsed>& group);
   void absorb(Changes changes);
+  void prune(double now);
   bool attempt(const std::function<void()>& work);
 
   Store& store_;
@@ -72,6 +76,8 @@ class Writer {
   std::vector<std::pair<Changes, std::function<void(bool)>>> changes_;
   Accepted accepted_;
 
+  std::atomic<double> expired_until_ = 0;
+  double next_prune_ = 0;
   Changes backlog_;
   std::string failure_;
   std::set<std::string> uncertain_;  // keys of batches that were refused, but may have been written

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include "base/log.hpp"
@@ -17,6 +18,8 @@ namespace {
 
 constexpr size_t kMaxEntries = 4096;  // of the directory that are looked at
 constexpr size_t kMaxUsers = 4096;
+constexpr std::string_view kBookmarkSuffix = ".told";
+constexpr size_t kFailedPerRecord = 4;  // the QPs with new errors that a round takes besides
 constexpr double kListSeconds = 5;
 constexpr double kOldestEventSeconds = 15;  // of the times and errors that an agent reports
 // A file is left for this long after its process, for the other agents of a host to read too.
@@ -61,6 +64,13 @@ void JobCollector::find_files(double now) {
       break;
     }
     const std::string name = entry->d_name;
+    // A bookmark goes once its file has.
+    if (const size_t end = name.rfind(sampler::kFileSuffix);
+        name.ends_with(kBookmarkSuffix) && end != std::string::npos &&
+        faccessat(dirfd(directory.get()), (name.substr(0, end) + sampler::kFileSuffix).c_str(),
+                  F_OK, 0) != 0) {
+      unlinkat(dirfd(directory.get()), name.c_str(), 0);
+    }
     if (!name.ends_with(sampler::kFileSuffix) || entry->d_type != DT_REG || files_.contains(name))
       continue;
     Fd fd(openat(dirfd(directory.get()), name.c_str(),
@@ -131,6 +141,25 @@ QpSetting JobCollector::setting_of(const sampler::QpSlot& qp) {
   return setting;
 }
 
+// The agents of one host watch different devices.
+std::string JobCollector::bookmark_path(const std::string& name) const {
+  const size_t scope = std::hash<std::string>()(fmt::format(
+      "{} {}", fmt::join(settings_.ports.devices, ","), fmt::join(settings_.ports.excluded, ",")));
+  return fmt::format("{}/{}.{:x}{}", settings_.directory, name, scope, kBookmarkSuffix);
+}
+
+void JobCollector::resume(const std::string& name, File& file, double now) const {
+  Fd fd(open(bookmark_path(name).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+             0600));
+  struct stat status{};
+  if (!fd || fstat(fd.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != geteuid() || status.st_nlink != 1) {
+    return;
+  }
+  if (file.reader) file.reader->resume(bytes_of(fd.get(), status.st_size), now);
+  file.bookmark = std::move(fd);
+}
+
 // Returns how many bytes it read.
 size_t JobCollector::read(const std::string& name, File& file, SampleReader::Reading reading,
                           std::vector<Record>& out) {
@@ -140,10 +169,19 @@ size_t JobCollector::read(const std::string& name, File& file, SampleReader::Rea
       fstat(file.fd.get(), &status) == 0 ? bytes_of(file.fd.get(), status.st_size) : "";
   try {
     const SampleImage image(bytes, name);
-    if (!file.reader)
+    if (!file.reader) {
       file.reader.emplace(writer_of(image, status.st_uid, locker.value_or(0)), file.made_after);
+      if (settings_.is_shared) resume(name, file, reading.now);
+    }
     reading.process_ended = !locker;
     const bool is_all = file.reader->read(image, reading, out);
+    if (file.bookmark) {
+      const std::string mark = file.reader->bookmark();
+      // Half of one would be taken for the whole.
+      if (pwrite(file.bookmark.get(), mark.data(), mark.size(), 0) != std::ssize(mark)) {
+        unlink(bookmark_path(name).c_str());
+      }
+    }
     if (is_all && !locker) file.ended_at = file.ended_at.value_or(reading.now);
     file.qps.clear();
     for (const sampler::Slot& slot : image.slots) {
@@ -218,12 +256,14 @@ std::vector<Record> JobCollector::collect(double now, double t) {
   if (is_first || !files_.empty() || !kernel_qps.empty()) ports_.refresh(now);
 
   std::vector<Record> records;
+  const size_t share =
+      std::max<size_t>(settings_.most_records / std::max<size_t>(files_.size(), 1), 1);
   const SampleReader::Reading reading{
       .now = now,
       .t = t,
       .oldest = settings_.is_shared ? now - kOldestEventSeconds : SampleReader::kLongAgo,
-      .most_slots =
-          std::max<size_t>(settings_.most_records / std::max<size_t>(files_.size(), 1), 1),
+      .most_slots = share,
+      .most_failed_slots = kFailedPerRecord * std::min<size_t>(share, sampler::kMaxSlots),
       .setting_of = [this](const sampler::QpSlot& qp) { return setting_of(qp); }};
   auto file = files_.lower_bound(next_file_);
   size_t bytes = 0;

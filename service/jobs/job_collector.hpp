@@ -45,6 +45,7 @@ class JobCollector {
     double made_after = 0;
     double found_at = 0;
     std::optional<SampleReader> reader;
+    Fd bookmark;  // an agent's own file beside it
     std::optional<double> ended_at;
     std::vector<std::pair<std::string, uint32_t>> qps;  // sorted, by device and number
   };
@@ -52,6 +53,8 @@ class JobCollector {
   void find_files(double now);
   size_t read(const std::string& name, File& file, SampleReader::Reading reading,
               std::vector<Record>& out);
+  std::string bookmark_path(const std::string& name) const;
+  void resume(const std::string& name, File& file, double now) const;
   JobProcess writer_of(const SampleImage& image, uint32_t owner, int locker);
   const std::string& user_named(uint32_t uid);
   bool is_watched(const std::string& device) const;

@@ -10,13 +10,38 @@
 #include "base/process.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "service/wire.hpp"
 
 namespace graylink::service {
+namespace wire {
+
+struct Bookmark {
+  struct Slot {
+    std::optional<double> told_at;
+    std::string counts;
+  };
+  double read_at = 0;
+  std::vector<Slot> slots;
+};
+
+void fields(auto& io, Is<Bookmark::Slot> auto& it) {
+  io(it.told_at, it.counts);
+}
+
+void fields(auto& io, Is<Bookmark> auto& it) {
+  io(it.read_at, it.slots);
+}
+
+}  // namespace wire
+
 namespace {
 
+using wire::Bookmark;
 using namespace sampler;
 
 constexpr size_t kMaxTextBytes = 100;
+constexpr size_t kCountBytes = offsetof(Slot, samples);
+constexpr uint32_t kBookmarkVersion = 1;
 constexpr uint32_t kQpnMask = 0xFFFFFF;
 constexpr uint32_t kFlowLabelMask = 0xFFFFF;
 
@@ -203,7 +228,7 @@ SampleReader::Events SampleReader::Events::of(const Slot& slot) {
 }
 
 // A slot has no clock, so only the readings on either side of an event tell its age. An old one
-// would blame a link for a fault that is over.
+// would blame a link for a fault that is over. An error that was new when it was read is kept.
 void SampleReader::pass_over_old_events(const Slot& slot, Told& told,
                                         const Reading& reading) const {
   if (slot.serial != told.slot.serial)
@@ -212,9 +237,9 @@ void SampleReader::pass_over_old_events(const Slot& slot, Told& told,
   if (told.untold_after < reading.oldest) {
     const Events& old = read_at_ < reading.oldest ? all : told.last_read;
     told.slot.sampled = old.sampled;
-    if (slot.kind == SlotKind::qp) told.slot.qp.errors = old.errors;
     told.untold_after = read_at_;
   }
+  if (read_at_ < reading.oldest && slot.kind == SlotKind::qp) told.slot.qp.errors = all.errors;
   if (Events::of(told.slot) == all) told.untold_after = reading.now;
   told.last_read = all;
 }
@@ -225,7 +250,7 @@ bool SampleReader::tell(const Slot& slot, Told& told, const Reading& reading,
   const bool is_qp = slot.kind == SlotKind::qp;
   const QpSetting setting = is_qp && reading.setting_of ? reading.setting_of(slot.qp) : QpSetting{};
   // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): any change will do, even in padding
-  const bool has_changed = std::memcmp(&slot, &told.slot, offsetof(Slot, samples)) != 0;
+  const bool has_changed = std::memcmp(&slot, &told.slot, kCountBytes) != 0;
   const bool is_due = slot.ended == 0 && reading.now - told.at.value_or(0) >= kRepeatSeconds;
   if (!setting.is_watched || !(has_changed || is_due || setting.path != told.path)) return false;
 
@@ -277,13 +302,20 @@ bool SampleReader::read(const SampleImage& image, const Reading& reading,
   for (size_t i = 0; i < told_.size(); ++i) pass_over_old_events(image.slots[i], told_[i], reading);
   read_at_ = reading.now;
 
+  const auto tell_of = [&](size_t index) {
+    Slot slot = image.slots[index];
+    if (reading.process_ended) slot.ended = 1;
+    return tell(slot, told_[index], reading, out);
+  };
+  for (size_t i = 0, left = reading.most_failed_slots; i < told_.size() && left > 0; ++i) {
+    const Slot& slot = image.slots[i];
+    const bool has_failed = slot.kind == SlotKind::qp && slot.qp.errors != told_[i].slot.qp.errors;
+    if (has_failed && tell_of(i)) --left;
+  }
   size_t room = reading.most_slots;
   size_t visited = 0;
   for (; visited < told_.size() && room > 0; ++visited) {
-    const size_t index = (cursor_ + visited) % told_.size();
-    Slot slot = image.slots[index];
-    if (reading.process_ended) slot.ended = 1;
-    if (tell(slot, told_[index], reading, out)) --room;
+    if (tell_of((cursor_ + visited) % told_.size())) --room;
   }
   const bool is_all = visited == told_.size();
   cursor_ = is_all ? 0 : cursor_ + visited;
@@ -298,6 +330,30 @@ bool SampleReader::read(const SampleImage& image, const Reading& reading,
     out.push_back(boxed(std::move(record)));
   }
   return is_all;
+}
+
+std::string SampleReader::bookmark() const {
+  Bookmark mark{.read_at = std::max(read_at_, 0.0)};
+  for (const Told& told : told_) {
+    mark.slots.push_back({told.at, {reinterpret_cast<const char*>(&told.slot), kCountBytes}});
+  }
+  return wire::encode(kBookmarkVersion, mark);
+}
+
+void SampleReader::resume(std::string_view bookmark, double now) {
+  Bookmark mark;
+  try {
+    mark = wire::decode<Bookmark>(kBookmarkVersion, bookmark, "");
+  } catch (const Error&) {
+    return;
+  }
+  if (mark.read_at > now || mark.slots.size() > kMaxSlots) return;
+  read_at_ = mark.read_at;
+  for (const auto& [at, counts] : mark.slots) {
+    Told& told = told_.emplace_back(Told{.at = at, .untold_after = at.value_or(kLongAgo)});
+    counts.copy(reinterpret_cast<char*>(&told.slot), kCountBytes);
+    told.last_read = Events::of(told.slot);
+  }
 }
 
 std::vector<Record> read_sample_file(std::string_view bytes, const std::string& name) {

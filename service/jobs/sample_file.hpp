@@ -58,7 +58,8 @@ class SampleReader {
     double t = 0;              // Unix seconds
     double oldest = kLongAgo;  // times and errors that may be from before this are left out
     bool process_ended = false;
-    size_t most_slots = sampler::kMaxSlots;  // the others wait their turn, and lose no byte
+    size_t most_slots = sampler::kMaxSlots;         // the others wait their turn, and lose no byte
+    size_t most_failed_slots = sampler::kMaxSlots;  // besides; those with new errors come first
     std::function<QpSetting(const sampler::QpSlot&)> setting_of;
   };
 
@@ -70,6 +71,11 @@ class SampleReader {
 
   // Returns whether all that was new has been told.
   bool read(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
+
+  // What has been told so far, for the reader that takes over after a restart. One of another
+  // version, or from before a reboot, is not taken up.
+  std::string bookmark() const;
+  void resume(std::string_view bookmark, double now);
 
  private:
   // The counts of a slot that can blame a link.
@@ -85,7 +91,7 @@ class SampleReader {
     sampler::Slot slot{};  // as it was
     std::optional<double> at;
     std::optional<Path> path;
-    double untold_after = kLongAgo;  // no event that is yet to be told is older
+    double untold_after = kLongAgo;  // no time that is yet to be told is older
     Events last_read;
   };
 

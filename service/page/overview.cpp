@@ -165,7 +165,7 @@ Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
   return {{"version", version()},
           {"now", view.now},
           {"status", name_of(view.verdict->status)},
-          {"store_up", view.counts.store_up},
+          {"store_up", view.counts.store_up()},
           {"summary", summary_json(snapshot)},
           {"findings", first_of(view.verdict->findings, kMostOpen, of_finding)},
           {"doubts", first_of(view.verdict->doubts, kMostOthers, of_finding)},

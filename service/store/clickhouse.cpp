@@ -4,7 +4,9 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <fmt/ranges.h>
 
+#include "base/entropy.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -51,6 +53,39 @@ void ClickHouse::prepare_to_write() {
       select("name FROM system.settings WHERE name = 'async_insert' AND value != '0'").more()) {
     target_ += "async_insert=0&";
   }
+  takes_tokens_ =
+      select("name FROM system.settings WHERE name = 'insert_deduplication_token'").more();
+  for (const auto& [name, value] : {std::pair{"fsync_after_insert", 1},
+                                    {"fsync_part_directory", 1},
+                                    {"min_rows_to_fsync_after_merge", 1},
+                                    {"non_replicated_deduplication_window", 1000}}) {
+    if (select("name FROM system.merge_tree_settings WHERE name = " + literal(name)).more()) {
+      table_settings_.emplace_back(name, value);
+    }
+  }
+}
+
+void ClickHouse::make_durable(const std::string& name) {
+  if (table_settings_.empty()) return;
+  const std::string definition =
+      select(fmt::format("engine_full FROM system.tables WHERE database = {} AND name = {}",
+                         literal(database_), literal(name)))
+          .text();
+  std::vector<std::string> missing;
+  for (const auto& [setting, value] : table_settings_) {
+    if (definition.find(setting) == std::string::npos) {
+      missing.push_back(fmt::format("{} = {}", setting, value));
+    }
+  }
+  if (missing.empty()) return;
+  run(fmt::format("ALTER TABLE {} MODIFY SETTING {}", table(name), fmt::join(missing, ", ")));
+}
+
+bool ClickHouse::has_column(const std::string& name, const std::string& column) {
+  return select(fmt::format(
+                    "name FROM system.columns WHERE database = {} AND table = {} AND name = {}",
+                    literal(database_), literal(name), literal(column)))
+      .more();
 }
 
 std::string ClickHouse::post(const std::string& target, std::string_view body) {
@@ -83,9 +118,21 @@ RowReader ClickHouse::select(const std::string& rest) {
   return RowReader(run("SELECT " + rest + " FORMAT RowBinary"));
 }
 
-void ClickHouse::insert(std::string_view name, const RowWriter& rows) {
+void ClickHouse::insert_unless_written(const Insert& it) {
+  if (!select(fmt::format("1 FROM {} WHERE {} LIMIT 1", table(it.table), it.witness)).more()) {
+    insert(it);
+  }
+}
+
+void ClickHouse::insert(std::string_view name, std::string_view rows, const std::string& token) {
   const std::string sql = "INSERT INTO " + table(name) + " FORMAT RowBinary";
-  const std::string answer = post(target_ + "query=" + url_escaped(sql), rows.bytes());
+  std::string target = target_;
+  // With no token of its own, an insert would be taken for an earlier one of the same rows.
+  if (takes_tokens_) {
+    target += fmt::format("insert_deduplication_token={}&",
+                          token.empty() ? std::to_string(entropy()) : url_escaped(token));
+  }
+  const std::string answer = post(target + "query=" + url_escaped(sql), rows);
   // An insert has nothing to say unless it failed.
   if (!answer.empty()) throw StorageDown(reason_in(url_, 200, answer) + "; read the server's log");
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "service/http.hpp"
 #include "service/store/sqlite.hpp"
@@ -66,6 +67,14 @@ class RowReader {
   size_t read_ = 0;
 };
 
+// Rows for one partition of a table, which a server writes whole or not at all.
+struct Insert {
+  std::string table;
+  std::string rows;
+  std::string token;    // the same each time that it is sent
+  std::string witness;  // a condition that some of these rows meet, and no others
+};
+
 // A connection to one database. It throws StorageDown for what may pass, and Error for the rest.
 class ClickHouse {
  public:
@@ -76,7 +85,15 @@ class ClickHouse {
 
   std::string run(const std::string& sql);
   RowReader select(const std::string& rest);
-  void insert(std::string_view name, const RowWriter& rows);
+  void insert(std::string_view name, std::string_view rows, const std::string& token = "");
+  void insert(const Insert& it) { insert(it.table, it.rows, it.token); }
+  // For an insert that may have been written already. The witness shows one that has been, and
+  // where the server takes tokens, its token stops one that is still on its way.
+  void insert_unless_written(const Insert& it);
+
+  // Has a table sync each insert and remember the tokens of the latest, where the server can.
+  void make_durable(const std::string& name);
+  bool has_column(const std::string& name, const std::string& column);
 
   std::string table(std::string_view name) const;
   std::string origin() const { return url_.origin(); }
@@ -88,6 +105,8 @@ class ClickHouse {
   Url url_;
   std::string database_;
   std::string target_ = "/?";
+  bool takes_tokens_ = false;
+  std::vector<std::pair<std::string, int>> table_settings_;  // those that the server has
   HttpClient client_;
 };
 

@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <deque>
+#include <map>
 #include <thread>
 
+#include "base/entropy.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "service/store/clickhouse.hpp"
@@ -47,15 +51,18 @@ class ClickHouseStore final : public Store {
           db_.origin(), quote(*found), kSchemaVersion);
     }
     version_ = db_.select("max(version) FROM " + db_.table("state")).get<uint64_t>();
-    if (found) return;
+    db_.make_durable("state");
     for (const auto& [name, rest] : kTables) {
-      db_.run(
-          fmt::format("CREATE TABLE IF NOT EXISTS {} (slice UInt32, uptime Float64, t Float64, {} "
-                      "PARTITION BY slice",
-                      db_.table(name), rest));
+      if (!found) {
+        db_.run(fmt::format(
+            "CREATE TABLE IF NOT EXISTS {} (slice UInt32, uptime Float64, t Float64, {} "
+            "PARTITION BY slice",
+            db_.table(name), rest));
+      }
+      db_.make_durable(name);
     }
     Changes first{.state = {{"schema", std::string(kSchemaVersion)}}};
-    write(first);
+    if (!found) write(first);
   }
 
   std::unique_ptr<Store> reader() const override {
@@ -65,22 +72,46 @@ class ClickHouseStore final : public Store {
   void write(Changes& changes) override {
     std::this_thread::sleep_until(last_write_ + kLeastInsertGap);
     last_write_ = std::chrono::steady_clock::now();
-    insert("batches", changes.batches, [&](RowWriter& rows, const Batch& it) {
-      stamp(rows, it.at).add(static_cast<uint8_t>(it.kind), it.key, it.gzipped);
-    });
-    insert("state", changes.state,
-           [&](RowWriter& rows, const auto& it) { rows.add(it.first, ++version_, it.second); });
-    insert("findings", changes.findings, [&](RowWriter& rows, const FindingRow& it) {
+    // A batch whose insert fails is its sender's to repeat, so a reply that was lost is made good
+    // here and now.
+    for (const Insert& insert :
+         inserts("batches", changes.batches, [&](RowWriter& rows, const Batch& it) {
+           stamp(rows, it.at).add(static_cast<uint8_t>(it.kind), it.key, it.gzipped);
+         })) {
+      try {
+        db_.insert(insert);
+      } catch (const StorageDown&) {
+        db_.insert_unless_written(insert);
+      }
+    }
+    changes.batches.clear();
+    if (changes.empty()) return;
+
+    for (; !unconfirmed_.empty(); unconfirmed_.pop_front()) {
+      db_.insert_unless_written(unconfirmed_.front());
+    }
+    RowWriter state;
+    for (const auto& [name, value] : changes.state) state.add(name, ++version_, value);
+    if (!changes.state.empty()) db_.insert("state", state.bytes());
+    changes.state.clear();
+    write_rows("findings", changes.findings, [&](RowWriter& rows, const FindingRow& it) {
       stamp(rows, it.at).add(it.id, it.event, it.suspect, it.symptom, it.cause, it.json);
     });
-    insert("verdicts", changes.verdicts,
-           [&](RowWriter& rows, const StoredVerdict& it) { stamp(rows, it.at).add(it.json); });
-    insert("link_history", changes.periods, [&](RowWriter& rows, const LinkPeriod& period) {
+    write_rows("verdicts", changes.verdicts,
+               [&](RowWriter& rows, const StoredVerdict& it) { stamp(rows, it.at).add(it.json); });
+    write_rows("link_history", changes.periods, [&](RowWriter& rows, const LinkPeriod& period) {
       for (const auto& [link, seconds, it] : period.rows) {
         stamp(rows, period.at).add(link, seconds, it.packets, it.lost, !it.timed);
         if (it.timed) rows.add(it.delay_us);
       }
     });
+  }
+
+  std::optional<double> time_at(double uptime) override {
+    RowReader rows =
+        db_.select(fmt::format("t FROM {} WHERE uptime <= {:.17e} ORDER BY uptime DESC LIMIT 1",
+                               db_.table("verdicts"), uptime));
+    return rows.more() ? std::optional(rows.get<double>()) : std::nullopt;
   }
 
   void prune(double uptime) override {
@@ -189,22 +220,43 @@ class ClickHouseStore final : public Store {
  private:
   double slice_seconds() const { return std::ceil(settings_.retention_s / kSlicesKept); }
 
+  uint32_t slice_of(const Stamp& at) const {
+    return static_cast<uint32_t>(std::ceil(at.uptime / slice_seconds()) * slice_seconds());
+  }
+
   RowWriter& stamp(RowWriter& rows, const Stamp& at) const {
-    const double slice = std::ceil(at.uptime / slice_seconds()) * slice_seconds();
-    rows.add(static_cast<uint32_t>(slice), at.uptime, at.t);
+    rows.add(slice_of(at), at.uptime, at.t);
     return rows;
   }
 
-  void insert(std::string_view name, auto& items, const auto& add) {
-    if (items.empty()) return;
-    RowWriter rows;
-    for (const auto& item : items) add(rows, item);
-    db_.insert(name, rows);
+  // No two writes to a table share an uptime. Its bits are compared, as its digits might round.
+  std::vector<Insert> inserts(const std::string& table, const auto& items, const auto& add) const {
+    std::map<uint32_t, std::pair<RowWriter, double>> slices;
+    for (const auto& item : items) {
+      auto& [rows, uptime] = slices[slice_of(item.at)];
+      add(rows, item);
+      uptime = item.at.uptime;
+    }
+    std::vector<Insert> all;
+    all.reserve(slices.size());
+    for (const auto& [slice, it] : slices) {
+      const auto bits = std::bit_cast<std::array<char, sizeof(double)>>(it.second);
+      all.push_back({table, it.first.bytes(), std::to_string(entropy()),
+                     fmt::format("slice = {} AND uptime = reinterpretAsFloat64({})", slice,
+                                 ClickHouse::literal({bits.begin(), bits.end()}))});
+    }
+    return all;
+  }
+
+  void write_rows(const std::string& table, auto& items, const auto& add) {
+    std::ranges::move(inserts(table, items, add), std::back_inserter(unconfirmed_));
     items.clear();
+    for (; !unconfirmed_.empty(); unconfirmed_.pop_front()) db_.insert(unconfirmed_.front());
   }
 
   StoreSettings settings_;
   ClickHouse db_;
+  std::deque<Insert> unconfirmed_;  // taken out of a write that failed
   uint64_t version_ = 0;
   double next_prune_ = 1;
   std::chrono::steady_clock::time_point last_write_;

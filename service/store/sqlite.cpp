@@ -1,10 +1,32 @@
 #include "service/store/sqlite.hpp"
 
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
 
+#include "base/fd.hpp"
+#include "base/log.hpp"
+#include "base/os_error.hpp"
 #include "core/error.hpp"
 
 namespace graylink::service {
+
+// A file that exists is not opened, since closing it would drop the locks of this process's
+// connections. SQLite gives a journal that it makes the mode of the database.
+void make_private(const std::string& path) {
+  const Fd created(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    const std::string file = path + suffix;
+    struct stat status{};
+    if (stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+        (status.st_mode & 077) == 0) {
+      continue;
+    }
+    if (chmod(file.c_str(), status.st_mode & 0700) != 0) {
+      log::warn("{}", OsError(errno, "make " + file + " private", "run as its owner").what());
+    }
+  }
+}
 
 Sqlite::Sqlite(const std::string& path, std::string name, bool is_uri)
     : name_(std::move(name)), connection_(nullptr, sqlite3_close_v2) {

@@ -18,6 +18,9 @@ class StorageDown : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Creates the file if need be, and takes it and SQLite's files beside it from other users' sight.
+void make_private(const std::string& path);
+
 // A connection to an SQLite file. It throws StorageDown for what may pass, and Error for the rest.
 class Sqlite {
  public:

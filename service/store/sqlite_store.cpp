@@ -9,6 +9,7 @@
 #include "base/os_error.hpp"
 #include "core/error.hpp"
 #include "service/gzip.hpp"
+#include "service/store/sqlite_room.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {
@@ -44,7 +45,7 @@ CREATE VIEW link_history AS
 
 // Two hubs on one file would each count the other's batches as seen.
 Fd lock(const std::string& path) {
-  Fd fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0640));
+  Fd fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!fd) throw OsError(errno, "open " + path, "give --db a file that this user may write");
   if (flock(fd.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("{}: another hub is using it; stop that one, or give --db another file", path);
@@ -54,9 +55,10 @@ Fd lock(const std::string& path) {
 
 class SqliteStore final : public Store {
  public:
-  SqliteStore(std::string path, bool is_uri, Fd lock)
+  SqliteStore(std::string path, bool is_uri, Fd lock, std::optional<int64_t> max_bytes = {})
       : path_(std::move(path)),
         is_uri_(is_uri),
+        max_bytes_(max_bytes),
         lock_(std::move(lock)),
         db_(path_, is_uri ? ":memory:" : path_, is_uri) {}
 
@@ -96,6 +98,16 @@ class SqliteStore final : public Store {
       db_.prepare("DELETE FROM readings WHERE period <= ?").with(id).step();
       db_.prepare("DELETE FROM periods WHERE id <= ?").with(id).step();
     });
+  }
+
+  void keep_within_size() override {
+    if (!is_uri_) make_room(db_, path_, max_bytes_);
+  }
+
+  std::optional<double> time_at(double uptime) override {
+    auto query =
+        db_.prepare("SELECT t FROM verdicts WHERE uptime <= ? ORDER BY uptime DESC LIMIT 1");
+    return query.with(uptime).step() ? std::optional(query.number(0)) : std::nullopt;
   }
 
   std::optional<std::string> state(const std::string& name) override {
@@ -200,6 +212,7 @@ class SqliteStore final : public Store {
 
   std::string path_;
   bool is_uri_;
+  std::optional<int64_t> max_bytes_;
   Fd lock_;  // closing any descriptor of the file drops SQLite's own locks, so this goes last
   Sqlite db_;
   std::unordered_map<std::string, int64_t> link_ids_;
@@ -214,11 +227,14 @@ void set_up_sqlite(const Sqlite& db) {
       "PRAGMA journal_size_limit = 67108864");
 }
 
-std::unique_ptr<Store> open_sqlite(const std::string& path) {
-  auto store = path == ":memory:" ? std::make_unique<SqliteStore>(
-                                        fmt::format("file:/{}?vfs=memdb", entropy()), true, Fd())
-                                  : std::make_unique<SqliteStore>(path, false, lock(path));
+std::unique_ptr<Store> open_sqlite(const StoreSettings& settings) {
+  const std::string& path = settings.place;
+  auto store =
+      path == ":memory:"
+          ? std::make_unique<SqliteStore>(fmt::format("file:/{}?vfs=memdb", entropy()), true, Fd())
+          : std::make_unique<SqliteStore>(path, false, lock(path), settings.max_bytes);
   store->set_up();
+  if (path != ":memory:") make_private(path);  // only once it is known to be a hub's
   return store;
 }
 

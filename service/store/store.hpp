@@ -97,11 +97,17 @@ class Store {
   // Another connection to the same data. It must not outlive this one.
   virtual std::unique_ptr<Store> reader() const = 0;
 
-  // Takes out of `changes` what has become durable, which is all of it unless this throws.
+  // Takes out of `changes` what has become durable, which is all of it unless this throws. It may
+  // then also have taken rows that it will write first the next time.
   virtual void write(Changes& changes) = 0;
 
   // Deletes what is from before this uptime, or some of it.
   virtual void prune(double uptime) = 0;
+  // Deletes some of the oldest history, the WAN's too, if the store is running out of room.
+  virtual void keep_within_size() {}
+
+  // The calendar's time at this uptime or a little before, if a verdict of then is still kept.
+  virtual std::optional<double> time_at(double uptime) = 0;
 
   virtual std::optional<std::string> state(const std::string& name) = 0;
   virtual double latest_batch_uptime() = 0;
@@ -115,18 +121,20 @@ class Store {
 struct StoreSettings {
   std::string place;  // a file, ":memory:", or a ClickHouse server's URL
   double retention_s = 14 * 86'400;
-  std::string authority;  // for https
+  std::string authority;             // for https
+  std::optional<int64_t> max_bytes;  // of a file
+  std::string writer = "hub";        // tells apart those who write to one ledger
 };
 
 // Makes an empty file a hub's, and refuses one that is something else.
 void set_up_sqlite(const Sqlite& db);
 
-std::unique_ptr<Store> open_sqlite(const std::string& path);
+std::unique_ptr<Store> open_sqlite(const StoreSettings& settings);
 std::unique_ptr<Store> open_clickhouse(const StoreSettings& settings);
 
 inline std::unique_ptr<Store> open_store(const StoreSettings& settings) {
   return settings.place.find("://") != std::string::npos ? open_clickhouse(settings)
-                                                         : open_sqlite(settings.place);
+                                                         : open_sqlite(settings);
 }
 
 }  // namespace graylink::service

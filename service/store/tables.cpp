@@ -1,6 +1,7 @@
 #include "service/store/tables.hpp"
 
 #include <array>
+#include <filesystem>
 
 #include <absl/strings/escaping.h>
 #include <fcntl.h>
@@ -8,28 +9,17 @@
 
 #include "base/os_error.hpp"
 #include "core/error.hpp"
-#include "service/store/clickhouse.hpp"
 
 namespace graylink::service {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr int64_t kDay = 86'400;
-
-std::string declared(std::span<const Tables::Column> columns,
-                     const std::array<const char*, 3>& types) {
-  std::string text;
-  for (const auto& [name, type] : columns) {
-    text += fmt::format("{}`{}` {}", text.empty() ? "" : ", ", name, types.at(type.index()));
-  }
-  return text;
-}
-
 class SqliteTables final : public Tables {
  public:
   SqliteTables(const std::string& path, Access access) : db_(path, path) {
-    if (access == Access::write) set_up_sqlite(db_);
+    if (access == Access::write) {
+      set_up_sqlite(db_);
+      make_private(path);
+    }
     db_.run("PRAGMA busy_timeout = 10000");
   }
 
@@ -71,7 +61,6 @@ class SqliteTables final : public Tables {
     }
   }
 
-  bool is_atomic() const override { return true; }
   void transact(const std::function<void()>& work) override { db_.transact(work); }
 
   // A little at a time, so that the hub's other writer never waits long.
@@ -90,77 +79,27 @@ class SqliteTables final : public Tables {
   Sqlite db_;
 };
 
-class ClickHouseTables final : public Tables {
- public:
-  ClickHouseTables(const StoreSettings& settings, Access access)
-      : db_(settings.place, settings.authority, access == Access::write ? 30s : 300s) {
-    if (access == Access::write) db_.prepare_to_write();
-  }
-
-  // By week, since one insert may touch at most 100 partitions.
-  void create(const std::string& table, std::span<const Column> columns,
-              const std::string& key) override {
-    db_.run(fmt::format(
-        "CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = MergeTree() PARTITION BY intDiv(t, {}) "
-        "ORDER BY {}",
-        name(table), declared(columns, {"Int64", "Float64", "String"}), kPartitionS, key));
-  }
-
-  bool has(const std::string& table) override {
-    return db_.run("EXISTS TABLE " + name(table)).starts_with('1');
-  }
-
-  void insert(const std::string& table, std::span<const Row> rows) override {
-    RowWriter writer;
-    for (const Row& row : rows) {
-      for (const Value& value : row) std::visit([&](const auto& it) { writer.add(it); }, value);
-    }
-    db_.insert(table, writer);
-  }
-
-  void select(const std::string& rest, Row shape, const std::function<void(Row&)>& visit) override {
-    for (RowReader reader = db_.select(rest); reader.more(); visit(shape)) {
-      for (Value& value : shape) {
-        if (auto* whole = std::get_if<int64_t>(&value)) *whole = reader.get<int64_t>();
-        if (auto* number = std::get_if<double>(&value)) *number = reader.get<double>();
-        if (auto* text = std::get_if<std::string>(&value)) *text = reader.text();
-      }
-    }
-  }
-
-  bool is_atomic() const override { return false; }
-  void transact(const std::function<void()>& work) override { work(); }
-
-  void prune(const std::string& table, int64_t t) override {
-    RowReader old = db_.select(fmt::format("DISTINCT intDiv(t, {}) FROM {} WHERE t < {}",
-                                           kPartitionS, name(table), t - t % kPartitionS));
-    while (old.more()) {
-      db_.run(fmt::format("ALTER TABLE {} DROP PARTITION {}", name(table), old.get<int64_t>()));
-    }
-  }
-
-  std::string name(const std::string& table) const override { return db_.table(table); }
-  std::string literal(const std::string& text) const override { return ClickHouse::literal(text); }
-
- private:
-  static constexpr int64_t kPartitionS = 7 * kDay;
-
-  ClickHouse db_;
-};
-
 }  // namespace
+
+std::string declared(std::span<const Tables::Column> columns,
+                     const std::array<const char*, 3>& types) {
+  std::string text;
+  for (const auto& [name, type] : columns) {
+    text += fmt::format("{}`{}` {}", text.empty() ? "" : ", ", name, types.at(type.index()));
+  }
+  return text;
+}
 
 std::unique_ptr<Tables> open_tables(const StoreSettings& settings, Access access) {
   const std::string& place = settings.place;
-  if (place.find("://") != std::string::npos) {
-    return std::make_unique<ClickHouseTables>(settings, access);
-  }
+  if (place.find("://") != std::string::npos) return open_clickhouse_tables(settings, access);
   if (place.empty() || place == ":memory:") {
     throw Error("the WAN's ledger needs somewhere to last; give --db a file or a ClickHouse URL");
   }
   if (access == Access::read && faccessat(AT_FDCWD, place.c_str(), R_OK, AT_EACCESS) != 0) {
     throw OsError(errno, "read " + place, "give --db the file of `wan record` or of the hub");
   }
+  if (access == Access::write && !std::filesystem::exists(place)) make_private(place);
   return std::make_unique<SqliteTables>(place, access);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -30,14 +31,15 @@ class Tables {
   virtual void create(const std::string& table, std::span<const Column> columns,
                       const std::string& key) = 0;
   virtual bool has(const std::string& table) = 0;
+  // Only within transact(). The first column is `t`.
   virtual void insert(const std::string& table, std::span<const Row> rows) = 0;
 
   // `shape` has the types of the answer's columns.
   virtual void select(const std::string& rest, Row shape,
                       const std::function<void(Row&)>& visit) = 0;
 
-  // Whether transact() undoes the inserts of work that fails.
-  virtual bool is_atomic() const = 0;
+  // The inserts of `work` are all made once, or none is. After a failure it may be either, which
+  // the next `work` can see.
   virtual void transact(const std::function<void()>& work) = 0;
 
   // Deletes what is from before this time, or some of it.
@@ -48,7 +50,12 @@ class Tables {
   virtual std::string literal(const std::string& text) const = 0;
 };
 
+// "`name` TYPE, ...", where `types` has the name of each of a Value's.
+std::string declared(std::span<const Tables::Column> columns,
+                     const std::array<const char*, 3>& types);
+
 enum class Access { read, write };
+std::unique_ptr<Tables> open_clickhouse_tables(const StoreSettings& settings, Access access);
 
 std::unique_ptr<Tables> open_tables(const StoreSettings& settings, Access access);
 

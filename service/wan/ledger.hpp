@@ -1,6 +1,7 @@
 #pragma once
 
 #include "service/store/tables.hpp"
+#include "wan/both_ends.hpp"
 #include "wan/load.hpp"
 #include "wan/rows.hpp"
 
@@ -49,6 +50,8 @@ class Ledger {
   void add(const Action& action);
   void prune(int64_t before);
 
+  // The last slot of the range for which a switch has spoken.
+  std::optional<int64_t> last_metered(Range range);
   Totals totals(const Query& query);
   Loads loads(Range range, int64_t step_s);
   std::vector<PathSample> paths(Range range);
@@ -58,15 +61,20 @@ class Ledger {
   std::vector<Usage> peers(const std::string& program, Range range);
 
  private:
+  using SumVisitor =
+      std::function<void(const Totals::key_type&, Amount, std::span<const service::Tables::Value>)>;
+
   std::set<int64_t> known(const std::string& table, const std::vector<int64_t>& ids);
-  void flush();
+  std::vector<const Transfer*> unknown_transfers(std::span<const Batch* const> batches);
   std::string counted(Range range) const;
+  void sum_usage(const Query& query, std::string condition,
+                 std::span<const service::Tables::Column> more, const SumVisitor& visit);
+  EndpointCounts count_endpoints(Range range);
   void add_usage(const Query& query, Totals& totals);
   void add_services(const Query& query, Totals& totals);
 
   std::unique_ptr<service::Tables> tables_;
   Layout layout_;
-  std::vector<std::pair<std::string, std::vector<service::Tables::Row>>> unwritten_;
 };
 
 }  // namespace graylink::wan

@@ -13,6 +13,7 @@
 #include "service/wan/circuits.hpp"
 #include "service/wan/throttle.hpp"
 #include "service/worker.hpp"
+#include "wan/fold.hpp"
 #include "wan/meter.hpp"
 #include "wan/recorder.hpp"
 
@@ -28,6 +29,26 @@ constexpr size_t kMaxBatchRows = 200'000;
 constexpr size_t kRowsPerCommit = 50'000;
 constexpr auto kBetweenCommits = 200ms;
 constexpr int64_t kSlotsJudged = 3;
+
+service::StoreSettings for_budget(service::StoreSettings store) {
+  store.writer += "'s budget";
+  return store;
+}
+
+// A host tells of its own sockets and logs, and of no switch.
+void require_own(const Batch& batch, const std::string& host) {
+  Batch::each_list(batch, [&]<class Row>(const char* list, const std::vector<Row>& rows) {
+    for (const Row& row : rows) {
+      bool is_own = !std::same_as<Row, Octets>;
+      if constexpr (requires { row.labels; }) is_own = equal_ignoring_case(row.labels.host, host);
+      if (is_own) continue;
+      throw service::Refusal(403,
+                             "this is the token of {}, and `{}` has a row that is not its own; "
+                             "give each host its own token",
+                             quote(host), list);
+    }
+  });
+}
 
 HttpResponse refusal(unsigned status, std::string_view why) {
   return {status, fmt::format("{}\n", why)};
@@ -47,13 +68,13 @@ std::shared_ptr<const Sites> read_hub_sites(const std::string& path) {
 
 class Office::Impl {
  public:
-  Impl(const Sites& sites, const service::StoreSettings& store, Observer observer)
+  Impl(const Sites& sites, const service::StoreSettings& store, Hooks hooks)
       : sites_(sites),
         store_(store),
-        observer_(std::move(observer)),
+        hooks_(std::move(hooks)),
         writer_(store, sites.layout),
         reader_(store),
-        judge_(store, sites.layout),
+        judge_(for_budget(store), sites.layout),
         meter_(sites),
         budget_(sites.budget.value_or(BudgetRules())) {
     for (const Action& action : judge_.actions({})) budget_.note(action);
@@ -62,9 +83,15 @@ class Office::Impl {
     judging_ = std::jthread([this](const std::stop_token& stop) { keep_judging(stop); });
   }
 
-  void submit(std::string body, const Reply& reply) {
+  struct Post {
+    std::string body;
+    std::string host;
+    Reply reply;
+  };
+
+  void submit(Post post) {
     const std::scoped_lock lock(mutex_);
-    posts_.emplace_back(std::move(body), reply);
+    posts_.push_back(std::move(post));
   }
 
   void ask(service::HttpRequest request, const Reply& reply) {
@@ -82,7 +109,7 @@ class Office::Impl {
   }
 
  private:
-  Batch parse(const std::string& body) const {
+  Batch parse(const std::string& body, const std::string& host) const {
     const std::string text = service::text_of_body(body);
     service::BodyBudget budget;
     budget.spend(text);
@@ -95,6 +122,15 @@ class Office::Impl {
       throw Error("the batch has slots of {} s and the hub of {} s; give both the same sites file",
                   batch.slot_s, sites_.layout.slot_s);
     }
+    // Each week of rows is a partition in ClickHouse, which takes only so many.
+    const auto require_time = [](int64_t t) {
+      if (t > kYear2100) throw Error("the batch has a time after 2100, {}; give Unix seconds", t);
+    };
+    require_time(batch.t);
+    Batch::each_list(batch, [&](auto, const auto& rows) {
+      for (const auto& row : rows) require_time(row.t);
+    });
+    if (!host.empty()) require_own(batch, host);
     return batch;
   }
 
@@ -106,25 +142,29 @@ class Office::Impl {
     while (rows < kRowsPerCommit) {
       std::unique_lock lock(mutex_);
       if (posts_.empty()) break;
-      const auto [body, reply] = std::move(posts_.front());
+      const auto [body, host, reply] = std::move(posts_.front());
       posts_.pop_front();
       lock.unlock();
       try {
-        batches.push_back(parse(body));
+        batches.push_back(parse(body, host));
         replies.push_back(reply);
-        Batch::each_list(batches.back(), [&](auto, const auto& list) { rows += list.size(); });
+        rows += rows_in(batches.back());
       } catch (const service::Refusal& error) {
         reply(refusal(error.status, error.what()));
       } catch (const Error& error) {
         reply(refusal(400, error.what()));
       }
     }
+    if (batches.empty()) return false;
     HttpResponse response{200, "{}\n", "application/json"};
     try {
       writer_.add(batches);
     } catch (const std::runtime_error& error) {
+      if (is_storing_) log::warn("cannot store the WAN's batches: {}", error.what());
       response = refusal(503, error.what());
     }
+    is_storing_ = response.status == 200;
+    hooks_.note_write(is_storing_);
     for (const Reply& reply : replies) reply(response);
     return rows >= kRowsPerCommit;
   }
@@ -134,8 +174,9 @@ class Office::Impl {
       if (!commit_some()) sleep_for(kBetweenCommits, stop);
       if (unix_now() < next_prune) continue;
       next_prune = unix_now() + 10;
-      attempt("prune the WAN's ledger",
-              [&] { writer_.prune(std::llround(unix_now() - store_.retention_s)); });
+      // The uptime and the calendar must agree, so that no step of the clock deletes a row.
+      const double until = std::min(hooks_.expired_until(), unix_now() - store_.retention_s);
+      if (until > 0) attempt("prune the WAN's ledger", [&] { writer_.prune(std::llround(until)); });
     }
   }
 
@@ -144,15 +185,14 @@ class Office::Impl {
     meter_.run(stop, [&](std::vector<Octets> octets) {
       Batch batch{fresh_id(), slot_of(unix_now(), slot_s), slot_s};
       batch.octets = std::move(octets);
-      submit(to_json_text(batch), [](const HttpResponse& response) {
-        if (response.status != 200)
-          log::warn("cannot store a switch's counts: {}", trimmed(response));
-      });
+      submit_until_stored(to_json_text(batch));
     });
   }
 
-  static std::string trimmed(const HttpResponse& response) {
-    return response.body.substr(0, response.body.find('\n'));
+  void submit_until_stored(const std::string& body) {
+    submit({.body = body, .reply = [this, body](const HttpResponse& response) {
+              if (response.status == 503) submit_until_stored(body);
+            }});
   }
 
   // Agents have half a slot, or at least a second, in which to report.
@@ -163,11 +203,15 @@ class Office::Impl {
       const int64_t until = slot_of(unix_now() - grace, slot_s);
       if (std::exchange(judged, until) == until) continue;
       attempt("judge the circuits", [&] {
+        // A switch may be up to a minute late with its counts.
+        const std::optional<int64_t> metered =
+            judge_.last_metered({until - slot_s - kLongestRefreshS, until});
+        const int64_t end = metered ? *metered + slot_s : until;
         std::string lines;
-        for (const auto& record : circuit_records(judge_, {until - kSlotsJudged * slot_s, until})) {
+        for (const auto& record : circuit_records(judge_, {end - kSlotsJudged * slot_s, end})) {
           lines += dump(subject_json(record)) + '\n';
         }
-        if (!lines.empty()) observer_(lines);
+        if (!lines.empty()) hooks_.observe(lines);
       });
       attempt("keep the budget", [&] { keep_budget(until); });
     }
@@ -207,17 +251,18 @@ class Office::Impl {
 
   const Sites& sites_;
   service::StoreSettings store_;
-  Observer observer_;
+  Hooks hooks_;
   // A connection for each thread.
   Ledger writer_;
   Ledger reader_;
   Ledger judge_;
+  bool is_storing_ = true;
   Meter meter_;
   Budget budget_;
   std::deque<Action> unrecorded_;
 
   std::mutex mutex_;
-  std::deque<std::pair<std::string, Reply>> posts_;  // the server bounds their bytes
+  std::deque<Post> posts_;  // the server bounds their bytes
 
   service::Worker answerer_;
   std::jthread writing_;
@@ -225,16 +270,16 @@ class Office::Impl {
   std::jthread judging_;
 };
 
-Office::Office(const Sites& sites, const service::StoreSettings& store, Observer observer)
-    : impl_(std::make_unique<Impl>(sites, store, std::move(observer))) {}
+Office::Office(const Sites& sites, const service::StoreSettings& store, Hooks hooks)
+    : impl_(std::make_unique<Impl>(sites, store, std::move(hooks))) {}
 
 Office::~Office() = default;
 
-void Office::handle(service::HttpRequest request, const Reply& reply) {
+void Office::handle(service::HttpRequest request, const std::string& host, const Reply& reply) {
   if (request.method == "GET") {
     impl_->ask(std::move(request), reply);
-  } else if (request.method == "POST" && request.path.substr(kRoutes.size()) == "batches") {
-    impl_->submit(std::move(request.body), reply);
+  } else if (request.method == "POST" && request.path == kBatchesPath) {
+    impl_->submit({std::move(request.body), host, reply});
   } else {
     reply(refusal(405, "only batches may be posted; see the WAN's manual"));
   }

@@ -12,6 +12,7 @@ namespace graylink::wan {
 struct Sites;
 
 constexpr std::string_view kRoutes = "/api/v1/wan/";
+constexpr std::string_view kBatchesPath = "/api/v1/wan/batches";
 
 // Reads a sites file, and checks what a hub would do with it. Null for the path "".
 std::shared_ptr<const Sites> read_hub_sites(const std::string& path);
@@ -20,14 +21,20 @@ std::shared_ptr<const Sites> read_hub_sites(const std::string& path);
 // fares, keeps the budget, and answers questions.
 class Office {
  public:
-  using Observer = std::function<void(std::string observation_lines)>;
+  struct Hooks {
+    std::function<void(std::string observation_lines)> observe;
+    std::function<void(bool is_stored)> note_write;
+    std::function<double()> expired_until;  // by the hub's uptime, as a time of the calendar
+  };
 
   // Throws StorageDown if the store cannot be used just now.
-  Office(const Sites& sites, const service::StoreSettings& store, Observer observer);
+  Office(const Sites& sites, const service::StoreSettings& store, Hooks hooks);
   ~Office();
 
-  // For a path under kRoutes. It does not wait.
-  void handle(service::HttpRequest request, const service::HttpServer::Reply& reply);
+  // For a path under kRoutes. It does not wait. `host` is the only one that the request may speak
+  // for, or empty.
+  void handle(service::HttpRequest request, const std::string& host,
+              const service::HttpServer::Reply& reply);
 
  private:
   class Impl;

@@ -153,3 +153,29 @@ def test_doctor_explains_every_sensor():
     sensors = {sensor["name"]: sensor for sensor in json.loads(out)["sensors"]}
     assert status == 0 and {"RDMA probes", "path tracing"} <= sensors.keys()
     assert all(sensor["details"] for sensor in sensors.values())
+
+
+def test_a_page_is_whole_even_if_the_verdicts_reader_has_gone(tmp_path):
+    page = tmp_path / "page.html"
+    page.write_text("old")
+    assert graylink("diagnose", "--html", page, "absent")[0] == 2 and page.read_text() == "old"
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run(["stdbuf", "-o0", PROGRAM, "diagnose", "--html", page, RECORDING], stdout=writer,
+                   env={**os.environ, "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    os.close(writer)
+    assert page.read_text().rstrip().endswith("</html>") and list(tmp_path.iterdir()) == [page]
+
+
+def test_what_is_given_twice_counts_once(tmp_path):
+    down = b'{"kind": "counters", "nic": "gpu1/nic0", "counts": {"link_downs": 1}}\n'
+    text = down + flows() * 3
+    for name, content in {"a": text, "a.gz": gzip.compress(text), "begun": down + flows() * 2,
+                          "other": down + flows() * 2 + flows(sent=7)}.items():
+        (tmp_path / name).write_bytes(content)
+    once = graylink("diagnose", "--json", tmp_path / "a")
+    assert once[0] == 0
+    for names in ["a", "a"], ["a.gz", "a"], ["begun", "a", "a.gz"]:
+        status, out, err = graylink("diagnose", "--json", *(tmp_path / it for it in names))
+        assert (status, out) == once[:2] and err.count("leaving out") == len(names) - 1
+    assert "flap" in graylink("diagnose", "--json", tmp_path / "a", tmp_path / "other")[1]

@@ -52,8 +52,13 @@ def test_the_chart_renders_commands_and_settings_that_graylink_accepts(helm, tmp
     run(helm, "lint", "--strict", CHART, *values)
     objects = {it["kind"]: it for it in yaml.safe_load_all(run(helm, "template", CHART, *values))}
     assert set(objects) == {"ConfigMap", "DaemonSet", "Service", "ServiceMonitor", "StatefulSet"}
-    for name, text in {**objects["ConfigMap"]["data"], "token": "0123456789abcdef"}.items():
+    for name, text in {**objects["ConfigMap"]["data"], "token": "0123456789abcdef",
+                       "read-token": "fedcba9876543210"}.items():
         (tmp_path / name).write_text(text)
+    assert {it["port"]: it.get("authorization", {}).get("credentials", {}).get("key")
+            for it in objects["ServiceMonitor"]["spec"]["endpoints"]} == {
+        "http": "read-token", "metrics": None}
+    assert [it["name"] for it in objects["Service"]["spec"]["ports"]] == ["metrics"]
     for kind in "DaemonSet", "StatefulSet":
         [container] = objects[kind]["spec"]["template"]["spec"]["containers"]
         run(PROGRAM, *(re.sub("/etc/graylink|/run/token|/var/lib/graylink", str(tmp_path), word)

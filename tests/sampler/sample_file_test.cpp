@@ -1,6 +1,8 @@
 #include "service/jobs/sample_file.hpp"
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <random>
 #include <sstream>
 
@@ -10,6 +12,7 @@
 #include "core/jobs/job_log.hpp"
 #include "core/jobs/nccl_log.hpp"
 #include "core/record_json.hpp"
+#include "service/jobs/job_collector.hpp"
 
 namespace graylink::service {
 namespace {
@@ -117,6 +120,54 @@ TEST(SampleReader, SendsAreSetApartOnlyWhileThePortCountsRnrNaks) {
   set_apart.reserve(records.size());
   for (const Record& record : records) set_apart.push_back(qp_in(record).rnr_us.size());
   EXPECT_EQ(set_apart, (std::vector<size_t>{0, 1, 1, 0}));
+}
+
+TEST(SampleReader, AnErrorGoesFirstAndOutlastsAnyWait) {
+  std::string bytes = bytes_of(Header{.magic = kMagic, .version = kLayoutVersion, .slots = 100});
+  bytes.resize(file_bytes(100));
+  SampleImage image(bytes, "test");
+  SampleReader reader({}, 0);
+  const auto errors_told = [&](double now, size_t most_failed) {
+    for (Slot& slot : image.slots) {
+      slot.serial = 1;
+      ++slot.qp.bytes.own;
+    }
+    std::vector<Record> records;
+    reader.read(image,
+                {.now = now, .oldest = now - 15, .most_slots = 1, .most_failed_slots = most_failed},
+                records);
+    return std::ranges::count_if(records, [](const Record& it) {
+      return !std::get<QpReport>(unbox<JobRecord>(it)->report).errors.empty();
+    });
+  };
+  image.slots[90].qp.errors[12] = 1;
+  EXPECT_EQ(errors_told(2, 1), 1);
+  image.slots[91].qp.errors[12] = 1;
+  for (int now = 4; now < 40; now += 2) EXPECT_EQ(errors_told(now, 0), 0);
+  EXPECT_EQ(errors_told(40, 1), 1);
+}
+
+TEST(JobCollector, ARestartedAgentTellsEachByteOnce) {
+  std::string folder = testing::TempDir() + "box-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  const auto told_after_restart = [&](uint64_t bytes, double now) {
+    Slot slot{.serial = 1, .kind = SlotKind::nccl, .nccl = {.bytes = bytes}};
+    std::ofstream(folder + "/a.samples")
+        << bytes_of(Header{.magic = kMagic, .version = kLayoutVersion, .slots = 1})
+        << bytes_of(slot);
+    uint64_t told = 0;
+    for (const Record& it :
+         JobCollector({.directory = folder, .is_shared = true}).collect(now, 1e9)) {
+      told += std::get<NcclReport>(unbox<JobRecord>(it)->report).bytes;
+    }
+    return told;
+  };
+  EXPECT_EQ(told_after_restart(1000, 10), 1000);
+  EXPECT_EQ(told_after_restart(1500, 500), 500);
+  std::filesystem::remove(folder + "/a.samples");
+  JobCollector({.directory = folder, .is_shared = true}).collect(600, 1e9);
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+  std::filesystem::remove_all(folder);
 }
 
 // One bad line would make the hub refuse a whole report, with every other user's jobs in it.

@@ -174,18 +174,6 @@ def test_a_signal_reaches_the_command_and_the_samples_are_kept(output):
     assert qps_in(output)[0]["ended"]
 
 
-@pytest.fixture
-def sysfs(tmp_path):
-    port = tmp_path / "sys/class/infiniband/null0/ports/1"
-    for name, text in {"gids/0": "::ffff:127.0.0.1", "gid_attrs/types/0": "RoCE v2",
-                       "gid_attrs/ndevs/0": "lo"}.items():
-        (port / name).parent.mkdir(parents=True, exist_ok=True)
-        (port / name).write_text(text + "\n")
-    # A GID table has up to 1,024 slots. An agent that read them all would hang here.
-    os.mkfifo(port / "gids/500")
-    return tmp_path / "sys"
-
-
 def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path, sysfs):
     box = tmp_path / "box"
 

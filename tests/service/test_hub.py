@@ -2,67 +2,22 @@
 
 import gzip
 import json
-import os
 import resource
-import signal
 import socket
 import sqlite3
 import subprocess
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, permutations, product
+from itertools import count
 from threading import Thread
 
 import pytest
 
-from testbed.fabric import PROGRAM, ROOT, free_port
+from hub_support import TOPOLOGY, UPLINK, batch, graylink, links, stored_lines
 from testbed.services import Service, receiver, until
-
-LEAF = {f"gpu{n}/nic0": f"leaf{(n + 2) // 3}" for n in range(1, 10)}
-TOPOLOGY = {
-    "hosts": [{"name": nic[:4], "nics": [{"name": nic}]} for nic in LEAF],
-    "switches": [{"name": name} for name in ("leaf1", "leaf2", "leaf3", "spine1", "spine2")],
-    "links": [{"a": nic, "b": leaf} for nic, leaf in LEAF.items()]
-    + [{"a": f"leaf{a}", "a_port": f"swp{b}", "b": f"spine{b}"} for a in (1, 2, 3) for b in (1, 2)]}
-UPLINK = ("leaf1", "spine2")
-
-
-def batch(*lossy, sent=1000):
-    """A flow each way between all NICs, by each spine. The links named lose 5%."""
-    lines = []
-    for (src, dst), spine in product(permutations(LEAF, 2), (1, 2)):
-        path = [LEAF[src]] if LEAF[src] == LEAF[dst] else [LEAF[src], f"spine{spine}", LEAF[dst]]
-        crossed = set(zip([src, *path], [*path, dst])) & set(lossy)
-        lines.append({"src": src, "dst": dst, "sport": 50000 + spine, "path": path, "sent": sent,
-                      "lost": len(crossed) * sent // 20})
-    return "".join(json.dumps(line) + "\n" for line in lines).encode()
-
-
-def graylink(*args, **environment):
-    result = subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True, timeout=60,
-                            env={**os.environ, **environment})
-    return result.returncode, result.stdout, result.stderr
-
-
-def links(verdict):
-    return [(finding["from"], finding["to"]) for finding in verdict["findings"]]
-
-
-def stored_lines(hub):
-    return hub.request("/api/v1/observations")[1].splitlines()
-
-
-@pytest.fixture
-def start(tmp_path):
-    (tmp_path / "topology").write_text(json.dumps(TOPOLOGY))
-    with ExitStack() as stack:
-        def start_hub(*flags, db=tmp_path / "hub.db", topology=True, **options):
-            flags += ("--topology", tmp_path / "topology") if topology else ()
-            return stack.enter_context(Service("hub", "--db", db, *flags, **options)).wait()
-        yield start_hub
 
 
 @pytest.mark.parametrize("topology", [True, False])
@@ -215,7 +170,7 @@ class LaterClickHouse(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         headers, answer = {}, b""
-        if b"system.settings" in body:
+        if b"'async_insert'" in body:
             answer = b"\x0casync_insert"
         elif "INSERT" in self.path and self.server.failure:
             headers, answer = self.server.failure
@@ -321,46 +276,6 @@ def test_bodies_flows_and_rates_are_bounded(start):
     assert hub.request("/-/healthy")[0] == 200
 
 
-def test_a_prolog_fails_only_for_its_own_hosts_fault_and_only_up_to_the_cap(start):
-    hub = start("--prolog.max-hosts", 1)
-
-    def prolog(host, url=hub.url):
-        return graylink("status", "--prolog", "--hub", url, SLURMD_NODENAME=host)
-
-    assert prolog("gpu1")[0] == 0
-    hub.post(batch(UPLINK, ("leaf2", "gpu5/nic0")))
-    hub.verdict()
-    assert [prolog(host)[0] for host in ("gpu1", "gpu4", "gpu5")] == [0, 0, 1]
-    hub.post(batch(UPLINK, ("leaf2", "gpu5/nic0"), ("gpu7/nic0", "leaf3")))
-    assert len(hub.verdict()["findings"]) == 3
-    assert prolog("gpu5")[0] == 1 and "gpu5/nic0" in prolog("gpu5")[1]
-    assert prolog("gpu7")[0] == 0 and "no more hosts" in prolog("gpu7")[2]
-
-    assert prolog("gpu5", f"127.0.0.1:{free_port()}")[0] == prolog("gpu5", "ftp://x")[0] == 0
-    hub.process.send_signal(signal.SIGSTOP)
-    status, _, err = prolog("gpu5")
-    assert status == 0 and "timed out" in err
-
-
-def test_the_example_prolog_drains_only_the_faulty_node(start, tmp_path):
-    hub = start()
-    hub.post(batch(("leaf2", "gpu5/nic0")))
-    hub.verdict()
-    (tmp_path / "token").write_text("0123456789abcdef")
-    script = (ROOT / "deploy/slurm/prolog.sh").read_text()
-    for example, own in [("/usr/bin/graylink", PROGRAM), ("http://hub.example.com:9477", hub.url),
-                         ("/etc/graylink/read-token", tmp_path / "token")]:
-        assert example in script
-        script = script.replace(example, str(own))
-
-    def status_on(host):
-        return subprocess.run(["sh", "-c", script], env={"SLURMD_NODENAME": host}).returncode
-
-    assert (status_on("gpu1"), status_on("gpu5")) == (0, 1)
-    (tmp_path / "token").unlink()
-    assert status_on("gpu5") == 0
-
-
 def test_a_silence_holds_back_the_webhook_and_the_prolog(start):
     answers = iter([500])
     with receiver(lambda: next(answers, 200)) as (url, calls):
@@ -379,11 +294,11 @@ def test_a_silence_holds_back_the_webhook_and_the_prolog(start):
         hub.post(batch(UPLINK, ("gpu4/nic0", "leaf2")))
         assert {it["from"]: "silenced" in it for it in hub.verdict()["findings"]} == {
             "leaf1": False, "gpu4/nic0": True}
-        assert not hub.get("/api/v1/prolog?host=gpu4")["condemned"]
+        assert "reason" not in hub.get("/api/v1/prolog?host=gpu4")
         assert until(events) == [("opened", "leaf1")]
 
         assert silence("gpu4", "--remove")[1] == "Nothing is silenced.\n"
-        assert hub.get("/api/v1/prolog?host=gpu4")["condemned"]
+        assert "gpu4/nic0" in hub.get("/api/v1/prolog?host=gpu4")["reason"]
         until(lambda: len(calls) == 2)
         for target in "leaf1:swp2", "spine2,leaf1", "leaf1:swp1":
             silences = json.loads(silence(target, "--json")[1])["silences"]

@@ -9,6 +9,8 @@
 
 #include "core/circuits/circuit_log.hpp"
 #include "core/error.hpp"
+#include "service/gzip.hpp"
+#include "service/wan/outbox.hpp"
 #include "wan/bookkeeper.hpp"
 #include "wan/budget.hpp"
 #include "wan/log_follower.hpp"
@@ -96,6 +98,83 @@ TEST_F(LedgerTest, BytesThatAreReadASlotLaterOrBehindNatCountOnce) {
   add(server(540, 1000));
   add(client(600, 1000, "172.17.0.2"));
   EXPECT_EQ(by_user(), (Sums{{"alice", 1000}}));
+}
+
+TEST_F(LedgerTest, ANatGatewayDoublesNothingAndHidesNoOtherClient) {
+  const auto served = [&](int64_t t, const char* peer, uint64_t bytes) {
+    const Flow flow{
+        .passive = true, .local = ip("10.2.0.7"), .remote = ip(peer), .port = 80, .user = "www"};
+    add(nyc.close(t, {{flow, {.sent = bytes}}}, {ip("10.2.0.7")}));
+  };
+  served(600, "10.1.0.1", 1000);  // the gateway, and the client reads some of it a slot later
+  add(client(600, 700));
+  add(client(660, 300));
+  EXPECT_EQ(by_user(), (Sums{{"alice", 1000}}));
+  EXPECT_EQ(by_user({600, 660}), (Sums{{"alice", 700}}));
+  served(600, "10.1.0.99", 50);  // a host with no recorder
+  EXPECT_EQ(by_user(), (Sums{{"alice", 1000}, {"www", 50}}));
+}
+
+TEST_F(LedgerTest, TheFarEndCountsWhatARecorderMissedOfItsFirstAndLastSlots) {
+  const Flow flow{.local = ip("10.1.0.5"), .remote = ip("10.2.0.7"), .port = 80, .user = "alice"};
+  for (const auto& [t, bytes] : {std::pair{600, 250U}, {660, 1000U}, {720, 100U}}) {
+    add(chicago.close(t, {{flow, {.received = bytes}}}, {ip("10.1.0.5")}, t == 660));
+    add(server(t, 1000));
+  }
+  EXPECT_EQ(by_user(), (Sums{{"alice", 1350}, {"www", 1650}}));
+}
+
+class OutboxTest : public LedgerTest {
+ protected:
+  // Fills an outbox with a batch a minute, and then empties it. Returns the bytes that went in.
+  int64_t pass_through(int slots, size_t claims) {
+    Random random(1);
+    int64_t bytes = 0;
+    for (int64_t t = 0; t < 60L * slots; t += 60) {
+      Batch batch{t + 1, t, 60};
+      for (int i = 0; i < 40; ++i) {
+        const Labels labels{.user = i % 2 == 0 ? "alice" : "bob",
+                            .from_site = "nyc",
+                            .to_site = "chicago",
+                            .via = "nfs",
+                            .file = std::to_string(random.next())};
+        bytes +=
+            batch.usage.emplace_back(Usage{.t = t, .labels = labels, .bytes = 1000 + i % 2}).bytes;
+      }
+      while (batch.claims.size() < claims)
+        batch.claims.push_back({t, id_of(std::to_string(random.next()))});
+      outbox.add(batch);
+      // The ledger takes the first, and its answer is lost.
+      if (t == 0)
+        outbox.send_oldest(
+            [&](const std::string& body) { return deliver(body), Outbox::Outcome::deferred; });
+    }
+    while (outbox.send_oldest(
+        [&](const std::string& body) { return deliver(body), Outbox::Outcome::taken; })) {
+    }
+    return bytes;
+  }
+
+  void deliver(const std::string& body) {
+    add(read_batch(service::gunzip(body, SIZE_MAX).value_or("")));
+  }
+
+  Outbox outbox{"", 65'536};
+};
+
+TEST_F(OutboxTest, AFullSpoolFoldsAndLosesNoByteAndNoOwner) {
+  pass_through(300, 1);
+  EXPECT_EQ(by_user(), (Sums{{"alice", 300 * 20 * 1000}, {"bob", 300 * 20 * 1001}}));
+  EXPECT_GT(outbox.counts().folded_batches, 200);
+  EXPECT_EQ(outbox.counts().dropped_batches, 0);
+}
+
+TEST_F(OutboxTest, WhatCannotBeFoldedIsDroppedAndCounted) {
+  const int64_t bytes = pass_through(40, 400);
+  auto all = static_cast<double>(outbox.counts().dropped_bytes);
+  EXPECT_GT(all, 0);
+  for (const auto& [user, kept] : by_user({60})) all += kept;
+  EXPECT_EQ(all, bytes);
 }
 
 TEST_F(LedgerTest, SenderReceiverAndLogAreOneTransferSpreadOverItsTime) {
@@ -272,6 +351,47 @@ TEST(Meter, AMissedPollIsSpreadAndAResetIsDiscarded) {
   EXPECT_TRUE(rows(before, {720, 1600, 5200, 1e6, 102'000, 95'000}).empty());
   EXPECT_TRUE(rows(before, {720, 1'000'000'000, 5200, 1e6, 102'000}).empty());
   EXPECT_EQ(rows({600, 0, 0, 1e6, UINT32_MAX - 9000}, {720, 9, 9, 1e6, 3000}).size(), 4);
+}
+
+// The busiest and the idlest slot of a circuit that is 98% full, once the readings have begun.
+std::pair<double, double> utilisations(int refresh_s, int64_t slot_s, int phase_s) {
+  const Circuit circuit{"east", "chicago", "nyc"};
+  CircuitCounter counter(circuit, slot_s);
+  std::map<int64_t, Load> slots;
+  for (int64_t t = 6000; t < 6600; t += slot_s) {
+    const auto refreshed = static_cast<uint64_t>((t + phase_s) / refresh_s * refresh_s);
+    for (const Octets& row : counter.add({{static_cast<double>(t), 0, refreshed * 980, 8000,
+                                           static_cast<uint64_t>(100 * t)}})) {
+      if (row.from_site != "chicago") continue;
+      slots[row.t] = {slots[row.t].seconds + row.seconds, slots[row.t].octets + row.octets, 8000};
+    }
+  }
+  std::set<double> all;
+  for (const auto& [t, load] : slots) all.insert(load.utilisation().value_or(0));
+  return all.empty() ? std::pair(0.0, 0.0) : std::pair(*all.begin(), *all.rbegin());
+}
+
+TEST(Meter, ASwitchThatRefreshesRarelyShowsASteadyLoad) {
+  for (const int refresh_s : {1, 15, 60}) {
+    for (int phase_s = 0; phase_s < refresh_s; ++phase_s) {
+      const auto [least, most] = utilisations(refresh_s, 4, phase_s);
+      EXPECT_GT(least, 0.9) << refresh_s << ' ' << phase_s;
+      EXPECT_LT(most, 1.25) << refresh_s << ' ' << phase_s;
+    }
+  }
+}
+
+TEST(Meter, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
+  const Circuit circuit{"east", "chicago", "nyc"};
+  CircuitCounter counter(circuit, 60);
+  double seconds = 0;
+  for (uint64_t t = 600; t <= 1200; t += 60) {
+    for (const Octets& row : counter.add({{static_cast<double>(t), 5, 5, 8000, 100 * t}})) {
+      EXPECT_EQ(row.octets, 0);
+      seconds += row.seconds / 2;
+    }
+  }
+  EXPECT_EQ(seconds, 600 - kLongestRefreshS);
 }
 
 class BudgetTest : public testing::Test {

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "verbs/sampler/atomics.hpp"
+#include "verbs/sampler/drop_box.hpp"
 
 namespace graylink::sampler {
 namespace {
@@ -62,17 +63,9 @@ const char* variable(const char* name) {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-bool agent_is_running() {
-  std::array<char, 64> path{};
-  std::snprintf(path.data(), path.size(), "%s/%s", kAgentDirectory, kHeartbeatName);
-  struct statx heartbeat{};
-  return statx(AT_FDCWD, path.data(), 0, STATX_MTIME, &heartbeat) == 0 &&
-         std::time(nullptr) - heartbeat.stx_mtime.tv_sec < kHeartbeatSeconds;
-}
-
-const char* choose_directory() {
+const char* choose_directory(DropBoxPath& drop_box) {
   if (const char* given = variable(kDirectoryVariable)) return given;
-  if (agent_is_running()) return kAgentDirectory;
+  if (find_drop_box(drop_box)) return drop_box.data();
   const char* temporary = variable("TMPDIR");
   return temporary != nullptr ? temporary : "/tmp";
 }
@@ -129,7 +122,8 @@ void introduce(Header& header) {
 }
 
 bool create_file() {
-  const char* directory = choose_directory();
+  DropBoxPath drop_box{};
+  const char* directory = choose_directory(drop_box);
   uint64_t secret = now_ns();
   if (getrandom(&secret, sizeof(secret), GRND_NONBLOCK) < 0) secret = now_ns();
   std::array<char, PATH_MAX> path{};

@@ -1,6 +1,7 @@
 # An image built from the repository's Dockerfile.
 image: ""
-# A Secret with the agents' token under the key "token".
+# A Secret with the hub's token under the key "token". With serviceMonitor, it needs another under
+# "read-token", which Prometheus sends to the hub.
 tokenSecret: graylink
 
 agent:
@@ -23,6 +24,7 @@ hub:
     log.format: json
   # The text of a cabling file: --set-file hub.topology=fabric.json
   topology: ""
+  # The hub deletes its oldest history to stay within 80% of this.
   storage: 10Gi
   resources:
     requests: {cpu: "1", memory: 1Gi}

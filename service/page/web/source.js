@@ -1,6 +1,8 @@
 // Where answers come from: the hub, or the file itself.
 
 const TOKEN_KEY = "graylink-token";
+const NEEDS_TLS =
+  "The hub takes no such token from here. Reach it over HTTPS or an SSH tunnel, with the read token.";
 const PATIENCE_MS = 10000;
 
 /** @type {{source: string, answers: Record<string, any>} | null} */
@@ -17,7 +19,7 @@ export class Refusal extends Error {
   }
 
   get wantsToken() {
-    return this.status === 401 || this.status === 403;
+    return this.status === 401;
   }
 }
 
@@ -115,6 +117,7 @@ export async function ask(route, query) {
   } catch {
     throw new Refusal(0, "The hub does not answer.");
   }
+  if (response.status === 403) throw new Refusal(403, NEEDS_TLS);
   if (!response.ok || !body) {
     throw new Refusal(response.status, body?.error ?? `The hub answered HTTP ${response.status}.`);
   }

@@ -40,6 +40,10 @@ spec:
             - --config.file=/etc/graylink/hub.yaml
             - --token-file=/run/token/token
             - --web.listen-address=:9477
+            {{- if .Values.serviceMonitor.enabled }}
+            - --read-token-file=/run/token/read-token
+            - --web.plain-tokens=read
+            {{- end }}
             {{- if .Values.hub.topology }}
             - --topology=/etc/graylink/topology
             {{- end }}

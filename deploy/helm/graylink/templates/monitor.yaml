@@ -9,7 +9,7 @@ spec:
   selector: {{- include "graylink.labels" . | nindent 4 }}
     app.kubernetes.io/component: agent
   ports:
-    - {name: http, port: 9478}
+    - {name: metrics, port: 9478}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -20,7 +20,9 @@ spec:
   selector:
     matchLabels: {{- include "graylink.labels" . | nindent 6 }}
   endpoints:
+    # The agents' metrics need no token, so none goes to a node.
+    - port: metrics
     - port: http
       authorization:
-        credentials: {name: {{ .Values.tokenSecret | quote }}, key: token}
+        credentials: {name: {{ .Values.tokenSecret | quote }}, key: read-token}
 {{- end }}

@@ -1,0 +1,76 @@
+#include "cli/service_options.hpp"
+#include "cli/terminal.hpp"
+#include "core/error.hpp"
+#include "core/json_writer.hpp"
+
+namespace graylink::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTimeout = 30s;
+constexpr const char* kPath = "/api/v1/drains";
+
+void write_drains(const Json& drains, Page& page) {
+  if (drains.empty()) {
+    page.line("No host holds a place.");
+    return;
+  }
+  std::vector<Row> rows(1);
+  for (const char* title : {"Host", "Held until", "Reason"}) {
+    rows[0].push_back({{title, Tone::strong}});
+  }
+  for (const Json& drain : drains) {
+    rows.push_back({{{drain.value("host", "")}},
+                    {{local_time(drain.at("until"))}},
+                    {{drain.value("reason", "")}}});
+  }
+  page.table(rows);
+}
+
+class Drains final : public Command {
+ public:
+  Usage usage() override {
+    std::vector<Option> options{
+        {"--free", "HOST", "Give up this host's place; may be repeated", &freed_},
+        {"--json", "", "Print the places as JSON", &json_},
+    };
+    hub_.add_to(options);
+    return {.name = "drains",
+            .summary = "List the hosts that count against the cap on failing prologs, or free one",
+            .options = std::move(options),
+            .footer = R"(Freeing a place takes the hub's own token, and does not resume the node.
+Examples:
+  graylink drains
+  graylink drains --free gpu17 && scontrol update NodeName=gpu17 State=RESUME)"};
+  }
+
+  int run() override {
+    for (const std::string& host : freed_) {
+      hub_.ask("DELETE", fmt::format("{}?host={}", kPath, service::url_escaped(host)), "",
+               kTimeout);
+    }
+    try {
+      const Json answer = Json::parse(hub_.ask("GET", kPath, "", kTimeout));
+      Page page = Page::for_stdout();
+      write_drains(answer.at("drains"), page);
+      fmt::print("{}", json_ ? dump(answer, 2) + "\n" : page.text());
+    } catch (const Json::exception&) {
+      throw Error("the answer is not a list of drains; check that --hub names a graylink hub");
+    }
+    return kExitOk;
+  }
+
+ private:
+  HubLinkOptions hub_;
+  std::vector<std::string> freed_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_drains() {
+  return std::make_unique<Drains>();
+}
+
+}  // namespace graylink::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "service/hub/clock.hpp"
+#include "service/hub/refusal.hpp"
+#include "service/hub/settings.hpp"
+
+namespace graylink::service {
+
+// Who may ask a hub what, and how often. Runs on the server's thread alone.
+class Gate {
+ public:
+  Gate(const HubSettings& settings, Counts& counts) : settings_(settings), counts_(counts) {}
+
+  std::optional<HttpResponse> operator()(const HttpRequest& request);
+
+ private:
+  void authorise(const HttpRequest& request) const;
+  void require_privacy(const HttpRequest& request, const std::string& token) const;
+  void pace(const std::string& client);
+
+  const HubSettings& settings_;
+  Counts& counts_;
+  HubClock clock_{0};
+  std::unordered_map<std::string, Allowance> allowances_;
+};
+
+// The host whose own token a request bears, which it may then speak for alone; else empty.
+std::string authenticated_host(const HttpRequest& request, const HubSettings& settings);
+
+}  // namespace graylink::service
