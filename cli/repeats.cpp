@@ -57,7 +57,7 @@ Order compare(const Input& a, const Input& b) {
 
 std::string name_of(const std::string& host, fs::path path) {
   if (path.extension() == ".gz") path.replace_extension();
-  return host + '=' + fs::weakly_canonical(fs::absolute(path)).string();
+  return host + '=' + fs::absolute(path).lexically_normal().string();
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -70,6 +71,19 @@ std::optional<double> number_in(std::string_view text, double most) {
   double number = 0;
   const bool fits = absl::SimpleAtod(std::string(text), &number) && number >= 0 && number <= most;
   return fits ? std::optional(number) : std::nullopt;
+}
+
+// "1,400" and "1 400" are whole numbers. "1.400" may be one too, and "1.4" is in some other unit.
+std::optional<double> bytes_in(std::string_view text) {
+  static const std::regex kGrouped("\\d{1,3}((,|'| |\xC2\xA0|\xE2\x80\xAF)\\d{3})+");
+  static const std::regex kInDoubt(R"([1-9]\d{0,2}\.\d{3})");
+  std::string digits(text.substr(0, 64));
+  if (!std::ranges::all_of(digits, absl::ascii_isdigit)) {
+    if (std::regex_match(digits, kInDoubt)) return std::nullopt;
+    if (std::regex_match(digits, kGrouped)) std::erase_if(digits, std::not_fn(absl::ascii_isdigit));
+  }
+  const std::optional<double> number = number_in(digits, 9e15);
+  return number && *number == std::floor(*number) ? number : std::nullopt;
 }
 
 }  // namespace
@@ -172,7 +186,8 @@ std::optional<Transfer> LogLines::transfer_of(Values values) const {
   const auto label = [&](const char* ours) { return values[ours].substr(0, kMaxLabelBytes); };
 
   Transfer transfer;
-  transfer.bytes = std::llround(need("bytes", number_in(values["bytes"], 9e15), "a plain number"));
+  transfer.bytes =
+      std::llround(need("bytes", bytes_in(values["bytes"]), "a whole number in plain digits"));
   const double seconds =
       values["seconds"].empty()
           ? 0

@@ -75,10 +75,10 @@ std::vector<Octets> CircuitCounter::add(const Readings& readings, bool is_last) 
   Readings end = readings;
   if (is_still && !is_last) {
     // The circuit was idle, but for the time that a refresh may take.
-    if (seconds < static_cast<double>(kLongestRefreshS + slot_s_)) return {};
+    if (seconds < longest_refresh_s_ + static_cast<double>(slot_s_)) return {};
     for (PortReading& port : end) {
-      port.t -= kLongestRefreshS;
-      port.uptime_cs -= std::min<uint64_t>(port.uptime_cs, 100 * kLongestRefreshS);
+      port.t -= longest_refresh_s_;
+      port.uptime_cs -= std::min<uint64_t>(port.uptime_cs, std::llround(100 * longest_refresh_s_));
     }
   }
   // The first reading was stale by a time that only the next interval tells.
@@ -86,6 +86,7 @@ std::vector<Octets> CircuitCounter::add(const Readings& readings, bool is_last) 
     first_base_ = std::exchange(base_, end);
     return {};
   }
+  if (!is_still && seconds > 0) longest_refresh_s_ = std::min(longest_refresh_s_, 2 * seconds);
   std::vector<Octets> rows;
   if (const Readings first = std::exchange(first_base_, {}); !first.empty()) {
     const double refresh_s = is_still || is_last ? 0 : std::min<double>(seconds, kLongestRefreshS);

@@ -45,6 +45,7 @@ class CircuitCounter {
   Readings base_;        // the next interval begins here
   Readings first_base_;  // of the first interval, while it waits for the second
   bool has_moved_ = false;
+  double longest_refresh_s_ = kLongestRefreshS;  // or twice the shortest time between two moves
 };
 
 // Reads the circuits' 64-bit octet counters by SNMP.

@@ -328,11 +328,13 @@ class ListReader {
     return std::clamp(device.switchness + switchness_of_name(device.name), -1, 1);
   }
 
-  // A cell with no number and no name of a speed, such as "auto", says nothing.
+  // A cell with no number and no name of a speed, such as "auto", says nothing. Full-width digits
+  // begin with the byte EF.
   float read_rate(const CsvRow& row) const {
     const std::string_view text = cell(row, layout_.rate.value_or(row.size()));
     const float gbps = parse_rate(text, layout_.rate_unit);
-    if (gbps == 0 && text.find_first_of("123456789") != std::string_view::npos) {
+    const auto may_be_digit = [](unsigned char c) { return (c >= '1' && c <= '9') || c == 0xEF; };
+    if (gbps == 0 && std::ranges::any_of(text, may_be_digit)) {
       document_.refuse(
           line_, quote(text) + " is not clear as a speed; write it as 400G, 2.5G, 4x100G or NDR");
     }

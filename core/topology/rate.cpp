@@ -32,6 +32,11 @@ std::optional<float> take_number(std::string_view& text) {
     digits += run;
     text = rest.substr(run.size());
   }
+  // A spreadsheet may write 4E+05.
+  if (Scanner exponent(text); exponent.skip("e+") && exponent.whole()) {
+    digits += text.substr(0, text.size() - exponent.rest().size());
+    text = exponent.rest();
+  }
   text = trim(text);
   float number = 0;
   return absl::SimpleAtof(digits, &number) ? std::optional(number) : std::nullopt;

@@ -98,7 +98,7 @@ std::string Drains::decide(const Candidate& candidate, size_t most, double now) 
   if (host.last_seen - host.first_seen < kLeastSeconds) {
     return fmt::format("the fault has neither lasted {} s nor come back", kLeastSeconds);
   }
-  if (!host.last_condemned) {
+  if (!host.last_condemned || most == 0) {
     const size_t taken = std::ranges::count_if(
         state_, [](const auto& it) { return it.second.last_condemned.has_value(); });
     if (taken >= most) return "the hub condemns no more hosts until a place is freed";

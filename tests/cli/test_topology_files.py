@@ -344,6 +344,7 @@ def test_an_address_goes_to_the_nic_wherever_its_column_is(header, row):
     ("speed", "4x100G", 400), ("speed", "25 GB/s", 200), ("speed", "25 Gb/s", 25),
     ("speed", "400GB", 400), ("speed", "400GBASE-DR4", 400), ("speed", "100GbE", 100),
     ("speed", "400.000", 400), ("speed", "100 000", 100), ("speed", "53.125G", 53.125),
+    ("speed", "4E+05", 400),
     ("speed", "4xNDR", 400), ("speed", "auto", None), ("Speed (Mbps)", "100", 0.1),
     ("Speed (GB/s)", "50", 400), ("speed_gbps", "3200", 3200)])
 def test_a_speed_is_read_as_it_was_meant(heading, speed, gbps):
@@ -351,7 +352,7 @@ def test_a_speed_is_read_as_it_was_meant(heading, speed, gbps):
     assert link.get("rate_gbps") == (gbps and pytest.approx(gbps))
 
 
-@pytest.mark.parametrize("speed", ["100/400", "25 GiB/s", "fast 9", "1.2.3"])
+@pytest.mark.parametrize("speed", ["100/400", "25 GiB/s", "fast 9", "４００", "1.2.3"])
 def test_a_speed_that_is_not_clear_is_refused(speed):
     status, _, err = run("topology", "-", stdin=f"host;switch;speed\nn7;tor1;{speed}\n")
     assert status == 2 and f':2: "{speed}" is not clear as a speed' in err

@@ -91,18 +91,18 @@ TEST(SampleReader, TimesAndErrorsOfUnknownAgeAreLeftOutAndTheirBytesAreNot) {
                 records);
     if (records.empty()) return std::string("nothing");
     const QpReport& qp = qp_in(records[0]);
-    EXPECT_EQ(qp.errors.empty() ? 0 : qp.errors.begin()->second, qp.completions.size()) << now;
-    return fmt::format("{} of {}", qp.completions.size(), qp.bytes);
+    return fmt::format("{} and {} of {}", qp.completions.size(),
+                       qp.errors.empty() ? 0 : qp.errors.begin()->second, qp.bytes);
   };
-  EXPECT_EQ(times_told(100, 5), "0 of 5") << "they were there before the reader";
-  EXPECT_EQ(times_told(102, 7), "2 of 2");
-  EXPECT_EQ(times_told(200, 10), "0 of 3") << "the reader stalled";
+  EXPECT_EQ(times_told(100, 5), "0 and 0 of 5") << "they were there before the reader";
+  EXPECT_EQ(times_told(102, 7), "2 and 2 of 2");
+  EXPECT_EQ(times_told(200, 10), "0 and 0 of 3") << "the reader stalled";
   EXPECT_EQ(times_told(205, 14, false), "nothing");
   EXPECT_EQ(times_told(214, 14, false), "nothing");
-  EXPECT_EQ(times_told(216, 15), "1 of 5") << "four of them waited too long";
+  EXPECT_EQ(times_told(216, 15), "1 and 5 of 5") << "four times waited too long";
 
   reader = SampleReader({}, 298);
-  EXPECT_EQ(times_told(300, 5), "5 of 5") << "the file is new";
+  EXPECT_EQ(times_told(300, 5), "5 and 5 of 5") << "the file is new";
 }
 
 TEST(SampleReader, SendsAreSetApartOnlyWhileThePortCountsRnrNaks) {

@@ -394,6 +394,18 @@ TEST(Meter, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
   EXPECT_EQ(seconds, 600 - kLongestRefreshS);
 }
 
+TEST(Meter, ABurstOnASwitchThatIsPromptIsNotSpreadOverTheIdleTimeBeforeIt) {
+  const Circuit circuit{"east", "chicago", "nyc"};
+  CircuitCounter counter(circuit, 2);
+  std::vector<Octets> rows;
+  for (uint64_t t = 600; t <= 640; t += 2) {
+    const uint64_t out = t == 640 ? 2000 : std::min<uint64_t>(t, 606);
+    rows = counter.add({{static_cast<double>(t), 0, out, 8000, 100 * t}});
+  }
+  ASSERT_FALSE(rows.empty());
+  EXPECT_GE(rows.front().t, 634);
+}
+
 class BudgetTest : public testing::Test {
  protected:
   std::string step(int64_t now, std::optional<double> utilisation, double coverage = 1) {

@@ -67,6 +67,14 @@ def test_a_compact_time_is_filed_under_its_day(tmp_path, spelled):
     assert total("--db", tmp_path / "hub.db", "--since", "2026-12-02", "--until", "2026-12-05") == 7
 
 
+@pytest.mark.parametrize("spelled, count", [
+    ('"1,400"', 1400), ("1\xa0400", 1400), ("1.4e3", 1400), ("1400.0", 1400), ("1.000", 0),
+    ("1.4", 0), ('"1,4"', 0)])
+def test_bytes_are_read_whole_or_left_out(tmp_path, spelled, count):
+    (tmp_path / "xfer.log").write_text(f"{HEADER}bob,{T},{spelled},f\n")
+    assert record(tmp_path) == count
+
+
 def test_a_time_that_is_no_time_is_refused_by_its_line(tmp_path):
     (tmp_path / "sites.yaml").write_text(SITES + LOG)
     (tmp_path / "xfer.log").write_text(f"{HEADER}bob,20261303,7,f\nbob,99999999999,7,f\n")

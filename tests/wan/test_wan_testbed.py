@@ -199,6 +199,23 @@ def test_an_unrecorded_source_is_a_gap_and_a_full_table_spills(tmp_path):
     assert sums(db, "user", "via", where=["from_site=nyc"])["owner pending", "xfer"] == 1_000_000
 
 
+@pytest.mark.kernel("6.1")
+def test_both_ends_count_once_behind_a_nat_gateway(tmp_path):
+    def nft(rules):
+        with at("chi-edge"):
+            subprocess.run(["nft", rules], check=True)
+
+    nft("add table ip gateway; add chain ip gateway out { type nat hook postrouting priority 100; };"
+        "add rule ip gateway out ip saddr 10.1.0.2 snat to 10.1.0.1")
+    try:
+        with recording(tmp_path / "wan.db"):
+            moved = sum(move(way, NYC[4]) for way in ("send", "receive", "udp"))
+    finally:
+        nft("delete table ip gateway")
+    assert "10.1.0.1" in {it["peer"] for it in ask(tmp_path / "wan.db", "peers", MOVER)["rows"]}
+    assert sum(sums(tmp_path / "wan.db", "user").values()) == moved
+
+
 @pytest.mark.kernel("6.12")
 def test_a_hub_tells_a_full_circuit_from_a_lossy_one(tmp_path):
     sites = tmp_path / "sites.yaml"
