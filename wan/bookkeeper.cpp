@@ -17,6 +17,14 @@ std::string endpoint(const Address& address, uint16_t port) {
   return fmt::format("{} {}", address.text(), port);
 }
 
+bool is_endpoint(std::string_view subject) {
+  return subject.find(' ') != std::string_view::npos;
+}
+
+bool crosses(const SitePair& sites) {
+  return !sites.first.empty() && !sites.second.empty() && sites.first != sites.second;
+}
+
 int64_t claim_id(int64_t t, std::string_view subject) {
   return id_of(fmt::format("{} {}", t, subject));
 }
@@ -137,47 +145,72 @@ void Bookkeeper::note_claims(int64_t t, const Flow& flow, const std::vector<Addr
 }
 
 // A new claim also reaches back a slot, in which the far end may already have sent.
-std::vector<Claim> Bookkeeper::claims(int64_t t, bool is_whole) {
+std::vector<Claim> Bookkeeper::claims(int64_t t) {
   const int64_t oldest = t - kSlotsClaimed * sites_.layout.slot_s;
   std::erase_if(seen_, [&](const auto& it) { return it.second < oldest; });
   std::vector<Claim> all;
   const std::set<std::string> before = std::exchange(claimed_before_, {});
   for (const auto& [subject, last] : seen_) {
-    const bool is_services = subject.find(' ') != std::string::npos;
-    if (is_whole || is_services) all.push_back({t, claim_id(t, subject)});
-    if (previous_ && !before.contains(subject) && (previous_was_whole_ || is_services)) {
+    all.push_back({t, claim_id(t, subject)});
+    if (previous_ && !before.contains(subject) && (previous_was_whole_ || is_endpoint(subject))) {
       all.push_back({*previous_, claim_id(*previous_, subject)});
     }
     claimed_before_.insert(subject);
   }
   previous_ = t;
-  previous_was_whole_ = is_whole;
   return all;
+}
+
+std::vector<Partial> Bookkeeper::partials(int64_t t, const Flows& flows,
+                                          const std::vector<Address>& own) const {
+  std::map<SitePair, uint64_t> opened{{SitePair(), 0}};  // a claim with no bytes is partial too
+  std::set<std::string> accepted_from;
+  for (const auto& [flow, counts] : flows) {
+    const SitePair sites = sites_of(flow, own);
+    if (!crosses(sites) || flow.kind == Flow::Kind::resent || flow.superseded) continue;
+    if (flow.passive) {
+      accepted_from.insert(flow.remote.text());
+    } else {
+      opened[sites] += counts.sent;
+      opened[{sites.second, sites.first}] += counts.received;
+    }
+  }
+  std::vector<Partial> all;
+  for (const auto& [subject, last] : seen_) {
+    // A host that is in two sites has seen both ends for the same part of the slot.
+    if (is_endpoint(subject) || accepted_from.contains(subject)) continue;
+    for (const auto& [sites, bytes] : opened) {
+      all.push_back(
+          {t, claim_id(t, subject), sites.first, sites.second, static_cast<int64_t>(bytes)});
+    }
+  }
+  return all;
+}
+
+SitePair Bookkeeper::sites_of(const Flow& flow, const std::vector<Address>& own) const {
+  SitePair sites{sites_.site_of(flow.local), sites_.site_of(flow.remote)};
+  for (const Address& address : own) {
+    if (sites.first.empty()) sites.first = sites_.site_of(address);
+  }
+  return sites;
 }
 
 Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address>& own,
                         bool is_whole) {
-  std::string home;
-  for (const Address& address : own) {
-    if (home.empty()) home = sites_.site_of(address);
-  }
   const std::set<std::string_view> files = top_files(flows);
   Sheet usage;
   Sheet pending;
   Sheet nearby;
   Paths paths;
   for (const auto& [flow, counts] : flows) {
-    SitePair sites{sites_.site_of(flow.local), sites_.site_of(flow.remote)};
-    if (sites.first.empty()) sites.first = home;
-    const bool crosses =
-        !sites.first.empty() && !sites.second.empty() && sites.first != sites.second;
-    if (crosses && (flow.kind == Flow::Kind::tcp || flow.kind == Flow::Kind::resent)) {
+    const SitePair sites = sites_of(flow, own);
+    if (crosses(sites) && (flow.kind == Flow::Kind::tcp || flow.kind == Flow::Kind::resent)) {
       paths.add(sites, flow, counts);
     }
     if (flow.kind == Flow::Kind::resent || flow.superseded) continue;
     Usage row = usage_of(t, flow, sites, host_);
     if (!files.contains(flow.file)) row.labels.file = kOther;
-    if (!crosses) {
+    if (!crosses(sites)) {
       row.yields_to = 0;
       nearby.add_both_ways(std::move(row), counts);
       continue;
@@ -200,7 +233,9 @@ Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address
   batch.usage = std::move(usage).sampled(sites_.most_rows, random_);
   batch.pending = std::move(pending).sampled(sites_.most_rows, random_);
   batch.nearby = std::move(nearby).sampled(sites_.most_rows / 20, random_);
-  batch.claims = claims(t, is_whole);
+  batch.claims = claims(t);
+  if (!is_whole) batch.partials = partials(t, flows, own);
+  previous_was_whole_ = is_whole;
   batch.paths = paths.samples(t);
   return batch;
 }

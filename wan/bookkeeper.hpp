@@ -19,14 +19,16 @@ class Bookkeeper {
       : sites_(sites), host_(std::move(host)), random_(seed) {}
 
   // `own` are the host's addresses, which place a socket whose own address is in no site.
-  // A slot that was recorded only in part gets no claim on addresses, so that the far end's count
-  // of the rest stands.
+  // `is_whole` is false for a slot that was recorded only in part.
   Batch close(int64_t t, const Flows& flows, const std::vector<Address>& own, bool is_whole = true);
 
  private:
   const Service* service_of(const Flow& flow) const;
   void note_claims(int64_t t, const Flow& flow, const std::vector<Address>& own);
-  std::vector<Claim> claims(int64_t t, bool is_whole);
+  SitePair sites_of(const Flow& flow, const std::vector<Address>& own) const;
+  std::vector<Claim> claims(int64_t t);
+  std::vector<Partial> partials(int64_t t, const Flows& flows,
+                                const std::vector<Address>& own) const;
 
   const Sites& sites_;
   std::string host_;

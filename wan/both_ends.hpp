@@ -6,9 +6,9 @@
 
 #include "wan/sites.hpp"
 
-// Claims cannot pair a connection's two ends behind a NAT gateway, nor in a slot that was recorded
-// only in part. Both ends still agree on the address and the port that accepted, so the bytes that
-// the accepting end tells without a claim count only beyond those that the openers told.
+// Claims cannot pair a connection's two ends behind a NAT gateway. Both still agree on the address
+// and the port that accepted, so the bytes that the accepting end tells without a claim count only
+// beyond those that the openers told.
 namespace graylink::wan {
 
 struct Endpoint {

@@ -44,6 +44,7 @@ Batch fold(std::span<const Batch> batches, Coarseness level) {
   join(&Batch::pending);
   join(&Batch::nearby);
   join(&Batch::claims);
+  join(&Batch::partials);
   join(&Batch::octets);
   if (level < Coarseness::by_hour) join(&Batch::paths);
 

@@ -79,6 +79,24 @@ struct Claim {
   }
 };
 
+// What the maker of a claim counted in one direction, in a slot that it recorded only in part. The
+// rows that yield to the claim count beyond that.
+struct Partial {
+  int64_t t = 0;
+  int64_t claim = 0;
+  std::string from_site;
+  std::string to_site;
+  int64_t bytes = 0;
+
+  static void each(auto& it, auto&& visit) {
+    visit("t", it.t);
+    visit("claim", it.claim);
+    visit("from_site", it.from_site);
+    visit("to_site", it.to_site);
+    visit("bytes", it.bytes);
+  }
+};
+
 // A line of a service's log. Its slot is the one in which it ended.
 struct Transfer {
   int64_t t = 0;
@@ -181,6 +199,7 @@ struct Batch {
   std::vector<Usage> pending;  // through a service's sockets, which its log should explain
   std::vector<Usage> nearby;   // within a site, or with no site: for `wan peers` alone
   std::vector<Claim> claims;
+  std::vector<Partial> partials;
   std::vector<Transfer> transfers;
   std::vector<PathSample> paths;
   std::vector<Octets> octets;
@@ -190,6 +209,7 @@ struct Batch {
     visit("pending", it.pending);
     visit("nearby", it.nearby);
     visit("claims", it.claims);
+    visit("partials", it.partials);
     visit("transfers", it.transfers);
     visit("paths", it.paths);
     visit("octets", it.octets);

@@ -119,6 +119,21 @@ struct Layout {
   std::string rate_unit;           // as in "Speed (Mbps)"; empty if the heading has none
 };
 
+// "Host IP" goes with "Hostname", "Leaf Port" with "Switch", and whatever is a NIC's with the host.
+std::optional<size_t> side_by_role(const Layout& layout, const Heading& heading) {
+  const int first_sign = switchness_of_name(layout.sides[0].heading.noun);
+  const int second_sign = switchness_of_name(layout.sides[1].heading.noun);
+  if (first_sign == second_sign) {
+    return heading.says_nic && heading.field == Heading::Field::address ? layout.nic_side
+                                                                        : std::nullopt;
+  }
+  const size_t host = first_sign < second_sign ? 0 : 1;
+  if (const int sign = switchness_of_name(heading.noun)) return sign < 0 ? host : 1 - host;
+  if (heading.says_nic) return host;
+  if (heading.field == Heading::Field::port && layout.has_nic_column) return 1 - host;
+  return std::nullopt;
+}
+
 // The side that a column belongs to: the one that it names, else that of the device before it.
 Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
   auto& [first, second] = layout.sides;
@@ -131,19 +146,8 @@ Layout::Side& side_for(Layout& layout, const Heading& heading, size_t column) {
     if (heading.noun == first.heading.noun) return first;
     if (heading.noun == second.heading.noun) return second;
   }
-  const int first_sign = switchness_of_name(first.heading.noun);
-  const int second_sign = switchness_of_name(second.heading.noun);
-  if (first_sign != second_sign) {
-    Layout::Side& host = first_sign < second_sign ? first : second;
-    Layout::Side& network = first_sign < second_sign ? second : first;
-    // "Host IP" goes with "Hostname", and "Leaf Port" with "Switch".
-    if (const int sign = switchness_of_name(heading.noun)) return sign < 0 ? host : network;
-    if (heading.says_nic) return host;
-    if (heading.field == Heading::Field::port && layout.has_nic_column) return network;
-  }
-  if (heading.says_nic && heading.field == Heading::Field::address && layout.nic_side) {
-    return layout.sides.at(*layout.nic_side);
-  }
+  if (const std::optional<size_t> side = side_by_role(layout, heading))
+    return layout.sides.at(*side);
   const bool first_is_served = heading.noun.empty() && first.columns.contains(heading.field);
   const bool follows_second = column > second.columns[Heading::Field::device];
   const bool side_by_side =

@@ -36,8 +36,8 @@ std::vector<Table> tables_of_history(const Sqlite& db) {
 
 // Returns false if there is nothing to delete.
 bool delete_oldest(const Sqlite& db, const std::vector<Table>& tables) {
-  double oldest = INFINITY;
-  double newest = -INFINITY;
+  double oldest = HUGE_VAL;
+  double newest = -HUGE_VAL;
   for (const auto& [name, deletable] : tables) {
     auto query = db.prepare(
         fmt::format("SELECT (SELECT min(t) FROM {0} WHERE {1}), (SELECT max(t) FROM {0} WHERE {1})",

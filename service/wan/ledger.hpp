@@ -71,6 +71,7 @@ class Ledger {
                  std::span<const service::Tables::Column> more, const SumVisitor& visit);
   EndpointCounts count_endpoints(Range range);
   void add_usage(const Query& query, Totals& totals);
+  void add_unrecorded_parts(const Query& query, Totals& totals);
   void add_services(const Query& query, Totals& totals);
 
   std::unique_ptr<service::Tables> tables_;

@@ -127,6 +127,34 @@ void Ledger::add_usage(const Query& query, Totals& totals) {
             });
 }
 
+// What the far ends counted of the rest of a slot in which a recorder started or stopped.
+void Ledger::add_unrecorded_parts(const Query& query, Totals& totals) {
+  if (!tables_->has("wan_partials")) return;  // a ledger that only the first release has written
+  using Key = std::tuple<int64_t, std::string, std::string>;  // a claim and a direction
+  std::map<Key, double> told;
+  for (const Partial& it : read<Partial>(*tables_, "wan_partials", within(query.range))) {
+    told[{it.claim, it.from_site, it.to_site}] += static_cast<double>(it.bytes);
+  }
+  if (told.empty()) return;
+  const std::string condition = fmt::format(
+      "t IN (SELECT t FROM {0} WHERE {1}) AND yields_to IN (SELECT claim FROM {0} WHERE {1})",
+      tables_->name("wan_partials"), within(query.range));
+  const std::array<Tables::Column, 3> place{
+      {{"yields_to", int64_t{0}}, {"from_site", std::string()}, {"to_site", std::string()}}};
+  const auto key_of = [](std::span<const Tables::Value> at) {
+    return Key{std::get<int64_t>(at[0]), std::get<std::string>(at[1]),
+               std::get<std::string>(at[2])};
+  };
+  std::map<Key, double> yielded;
+  sum_usage({}, condition, place,
+            [&](const auto&, Amount amount, auto at) { yielded[key_of(at)] = amount.bytes; });
+  sum_usage(query, condition, place, [&](const Totals::key_type& key, Amount amount, auto at) {
+    const double all = yielded[key_of(at)];
+    const double rest = all - told[key_of(at)];
+    if (rest > 0) totals[key].bytes += std::round(amount.bytes * rest / all);
+  });
+}
+
 void Ledger::add_services(const Query& query, Totals& totals) {
   const auto [since, until] = query.range;
   const int64_t slot_s = layout_.slot_s;
@@ -168,6 +196,7 @@ void Ledger::add_services(const Query& query, Totals& totals) {
 Totals Ledger::totals(const Query& query) {
   Totals totals;
   add_usage(query, totals);
+  add_unrecorded_parts(query, totals);
   add_services(query, totals);
   std::erase_if(totals, [](const auto& it) { return it.second.bytes <= 0; });
   return totals;

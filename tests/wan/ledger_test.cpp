@@ -116,7 +116,8 @@ TEST_F(LedgerTest, ANatGatewayDoublesNothingAndHidesNoOtherClient) {
 }
 
 TEST_F(LedgerTest, TheFarEndCountsWhatARecorderMissedOfItsFirstAndLastSlots) {
-  const Flow flow{.local = ip("10.1.0.5"), .remote = ip("10.2.0.7"), .port = 80, .user = "alice"};
+  // It knows the server by a load balancer's address and port.
+  const Flow flow{.local = ip("10.1.0.5"), .remote = ip("10.2.0.1"), .port = 443, .user = "alice"};
   for (const auto& [t, bytes] : {std::pair{600, 250U}, {660, 1000U}, {720, 100U}}) {
     add(chicago.close(t, {{flow, {.received = bytes}}}, {ip("10.1.0.5")}, t == 660));
     add(server(t, 1000));

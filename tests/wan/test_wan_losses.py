@@ -156,3 +156,17 @@ def test_a_clickhouse_ledger_of_the_first_release_is_migrated_and_synced(tmp_pat
     synced = clickhouse.query("SELECT countIf(engine_full LIKE '%fsync_after_insert = 1%') "
                               "= count() FROM system.tables WHERE database = 'first'")
     assert synced == ("1" if os.environ.get("GRAYLINK_LIBCHDB") else "0")
+
+
+def test_the_far_end_counts_beyond_a_partial_claim_and_beyond_a_gateway(tmp_path, db):
+    def served(count, peer, claim, port):
+        return usage("www", count, server="10.2.0.7", peer=peer, port=port, yields_to=claim)
+
+    with wan_hub(tmp_path, db) as hub:
+        post(hub.wait(), T, usage=[served(1000, "10.1.0.5", 7, 80), served(500, "10.1.0.1", 8, 22)])
+        post(hub, T, claims=[{"id": 7}],
+             partials=[{"claim": 7, "from_site": "nyc", "to_site": "chicago", "bytes": 300}],
+             usage=[usage("alice", count, server="10.2.0.7", peer="10.2.0.7", port=port)
+                    for count, port in [(300, 80), (450, 22)]])
+        rows = hub.get("/api/v1/wan/top?by=user")["rows"]
+    assert {it["user"]: it["bytes"] for it in rows} == {"alice": 750, "www": 750}

@@ -205,7 +205,8 @@ def test_both_ends_count_once_behind_a_nat_gateway(tmp_path):
         with at("chi-edge"):
             subprocess.run(["nft", rules], check=True)
 
-    nft("add table ip gateway; add chain ip gateway out { type nat hook postrouting priority 100; };"
+    nft("add table ip gateway;"
+        "add chain ip gateway out { type nat hook postrouting priority 100; };"
         "add rule ip gateway out ip saddr 10.1.0.2 snat to 10.1.0.1")
     try:
         with recording(tmp_path / "wan.db"):
@@ -213,7 +214,8 @@ def test_both_ends_count_once_behind_a_nat_gateway(tmp_path):
     finally:
         nft("delete table ip gateway")
     assert "10.1.0.1" in {it["peer"] for it in ask(tmp_path / "wan.db", "peers", MOVER)["rows"]}
-    assert sum(sums(tmp_path / "wan.db", "user").values()) == moved
+    ways = sums(tmp_path / "wan.db", "via")
+    assert ways["tcp",] + ways["udp",] == moved
 
 
 @pytest.mark.kernel("6.12")
