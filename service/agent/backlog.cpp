@@ -66,6 +66,12 @@ void Backlog::add(std::span<const PortRecord> ports) {
   }
 }
 
+void Backlog::add(std::span<const Record> records) {
+  for (const Record& record : records) {
+    if (unbox<DriverRecord>(record) != nullptr) events_ += to_line(record);
+  }
+}
+
 std::string Backlog::lines(const Probers& probers) const {
   std::string lines;
   for (const auto& [default_name, nic] : nics_) {
@@ -76,14 +82,14 @@ std::string Backlog::lines(const Probers& probers) const {
       lines += to_line(port);
     }
   }
-  if (lines.empty()) return lines;
+  if (lines.empty()) return events_;
   for (const auto& prober : probers.all()) {
     for (const Observation& path : prober->paths()) lines += to_line(path);
   }
   for (const auto& [key, probes] : probes_) {
     if (probes.has_counts()) lines += to_line(probes);
   }
-  return lines;
+  return lines + events_;
 }
 
 }  // namespace graylink::service

@@ -14,6 +14,8 @@ class Backlog {
  public:
   void add(const Agent::Results& results, const Probers& probers, const std::string& host);
   void add(std::span<const PortRecord> ports);
+  // Of these it keeps the syscall tracer's events, which nothing would tell again.
+  void add(std::span<const Record> records);
 
   // The lines, with the NICs and the paths that they need; empty if nothing was measured.
   std::string lines(const Probers& probers) const;
@@ -22,6 +24,7 @@ class Backlog {
   std::map<std::pair<uint32_t, uint32_t>, Observation> probes_;  // by task and size
   std::map<std::string, NicRecord> nics_;                        // by default name
   std::map<std::string, PortRecord> ports_;                      // likewise
+  std::string events_;
 };
 
 }  // namespace graylink::service

@@ -139,6 +139,7 @@ class Daemon {
     add_totals(results, probers, view_.probes);
     uplink_->backlog().add(results, probers, settings_.host);
     uplink_->backlog().add(sensed.ports);
+    uplink_->backlog().add(sensed.records);
 
     AgentReport report = agent_.report(results, std::move(sensed.introduction), Clock::now());
     std::ranges::move(sensed.observations, std::back_inserter(report.observations));

@@ -12,6 +12,7 @@ namespace {
 constexpr int32_t kApplication = 0x474C'5350;  // "GLSP"
 constexpr int kSchemaVersion = 1;
 constexpr uint64_t kPageBytes = 4096;
+constexpr uint64_t kEmptyPages = 3;
 
 constexpr const char* kSchema =
     "CREATE TABLE batches (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, "
@@ -39,7 +40,9 @@ void Spool::open(const std::string& path) {
   db.require_schema(kApplication, kSchemaVersion, kSchema);
   if (!path.empty()) make_private(path);
   // The first release left what it had delivered in the free pages.
-  if (db.whole("SELECT count(*) FROM batches") == 0) db.run("VACUUM");
+  if (db.whole("PRAGMA freelist_count") > 0 && db.whole("SELECT count(*) FROM batches") == 0) {
+    db.run("PRAGMA temp_store = MEMORY; VACUUM");
+  }
   db.run(
       fmt::format("PRAGMA max_page_count = {}; BEGIN EXCLUSIVE; COMMIT", most_bytes_ / kPageBytes));
   bytes_ = db.whole("SELECT total(length(body)) FROM batches");
@@ -56,24 +59,28 @@ bool Spool::attempt(const auto& work) {
   }
 }
 
-bool Spool::push_if_room(const Entry& entry) {
-  bool has_room = false;
-  return attempt([&](const Sqlite& db) {
-           // Each batch may leave most of a page unused, and the tables need a few.
-           const uint64_t used = db.whole("PRAGMA page_count") - db.whole("PRAGMA freelist_count");
-           has_room = (used + 4) * kPageBytes + entry.body.size() * 101 / 100 <= most_bytes_;
-           if (!has_room) return;
-           db.prepare("INSERT INTO batches (key, t, body) VALUES (?, ?, ?)")
-               .with(entry.key, entry.t, Sqlite::Blob{entry.body})
-               .step();
-           bytes_ += entry.body.size();
-         }) &&
-         has_room;
+Spool::Outcome Spool::push_if_room(const Entry& entry) {
+  Outcome outcome = Outcome::failed;
+  attempt([&](const Sqlite& db) {
+    // Each batch may leave most of a page unused, and the tables need a few.
+    const uint64_t used = db.whole("PRAGMA page_count") - db.whole("PRAGMA freelist_count");
+    const uint64_t needed = 4 * kPageBytes + entry.body.size() * 101 / 100;
+    if (used * kPageBytes + needed > most_bytes_) {
+      if (kEmptyPages * kPageBytes + needed <= most_bytes_) outcome = Outcome::full;
+      return;
+    }
+    db.prepare("INSERT INTO batches (key, t, body) VALUES (?, ?, ?)")
+        .with(entry.key, entry.t, Sqlite::Blob{entry.body})
+        .step();
+    bytes_ += entry.body.size();
+    outcome = Outcome::stored;
+  });
+  return outcome;
 }
 
 void Spool::push(const Entry& entry) {
-  while (!push_if_room(entry)) {
-    const std::optional<Entry> first = entry.body.size() < most_bytes_ ? oldest() : std::nullopt;
+  for (Outcome outcome{}; (outcome = push_if_room(entry)) != Outcome::stored;) {
+    const std::optional<Entry> first = outcome == Outcome::full ? oldest() : std::nullopt;
     if (!first) {
       count_drop();
       return;

@@ -25,7 +25,9 @@ class Spool {
 
   // The oldest go to make room, and are counted.
   void push(const Entry& entry);
-  [[nodiscard]] bool push_if_room(const Entry& entry);
+  // It has failed if removing others would not help, as when the disk is full.
+  enum class Outcome { stored, full, failed };
+  [[nodiscard]] Outcome push_if_room(const Entry& entry);
 
   // The oldest after this id.
   std::optional<Entry> oldest(int64_t after = 0);

@@ -61,8 +61,9 @@ void Outbox::add_transfers(std::vector<Transfer> transfers, const Batch& like) {
     }
     Spool::Entry entry = entry_of(batch, std::string(kAsItIs));
     const bool may_spool =
-        transfers_.empty() && spool_.bytes() + entry.body.size() <= most_bytes_ / 2;
-    if (!may_spool || !spool_.push_if_room(entry)) transfers_.push_back(std::move(entry.body));
+        unspooled_.empty() && spool_.bytes() + entry.body.size() <= most_bytes_ / 2;
+    if (!may_spool || spool_.push_if_room(entry) != Spool::Outcome::stored)
+      unspooled_.push_back(std::move(entry.body));
   }
 }
 
@@ -78,11 +79,22 @@ void Outbox::add(Batch batch) {
     entry = entry_of(fold({&batch, 1}, static_cast<Coarseness>(level)), std::to_string(level));
     counts_.folded_batches += level == 1 ? 1 : 0;
   }
-  while (!spool_.push_if_room(entry)) {
-    if (entry.body.size() < most_bytes_ && (fold_oldest() || drop_oldest())) continue;
-    count_drop(entry.body, "the spool cannot take it");
+  for (Spool::Outcome outcome{};
+       (outcome = spool_.push_if_room(entry)) != Spool::Outcome::stored;) {
+    if (outcome == Spool::Outcome::full && (fold_oldest() || drop_oldest())) continue;
+    if (unspooled_bytes() < most_bytes_) {
+      unspooled_.push_back(std::move(entry.body));
+    } else {
+      count_drop(entry.body, "neither the spool nor memory can take it");
+    }
     return;
   }
+}
+
+uint64_t Outbox::unspooled_bytes() const {
+  uint64_t bytes = 0;
+  for (const std::string& body : unspooled_) bytes += body.size();
+  return bytes;
 }
 
 // Joins the oldest of the finest entries into one that is coarser. The very oldest is left alone,
@@ -148,8 +160,8 @@ void Outbox::count_drop(const std::string& body, std::string_view why) {
 bool Outbox::send_oldest(const Sender& send) {
   std::unique_lock lock(mutex_);
   const std::optional<Spool::Entry> entry = spool_.oldest();
-  if (!entry && transfers_.empty()) return false;
-  const std::string body = entry ? entry->body : transfers_.front();
+  if (!entry && unspooled_.empty()) return false;
+  const std::string body = entry ? entry->body : unspooled_.front();
   lock.unlock();
   const Outcome outcome = send(body);
   if (outcome == Outcome::deferred) return false;
@@ -158,26 +170,25 @@ bool Outbox::send_oldest(const Sender& send) {
   if (entry) {
     spool_.remove(entry->id);
   } else {
-    transfers_.pop_front();
+    unspooled_.pop_front();
   }
   return true;
 }
 
 bool Outbox::is_backed_up() const {
   const std::scoped_lock lock(mutex_);
-  return !transfers_.empty();
+  return !unspooled_.empty();
 }
 
 bool Outbox::is_empty() const {
   const std::scoped_lock lock(mutex_);
-  return transfers_.empty() && spool_.bytes() == 0;
+  return unspooled_.empty() && spool_.bytes() == 0;
 }
 
 service::WanOutboxCounts Outbox::counts() const {
   const std::scoped_lock lock(mutex_);
   service::WanOutboxCounts counts = counts_;
-  counts.spooled_bytes = spool_.bytes();
-  for (const std::string& body : transfers_) counts.spooled_bytes += body.size();
+  counts.spooled_bytes = spool_.bytes() + unspooled_bytes();
   return counts;
 }
 

@@ -29,13 +29,14 @@ class Outbox {
   // Returns whether there was a batch, and it has gone.
   bool send_oldest(const Sender& send);
 
-  // Whether lines of a log are waiting for which the spool has no room.
+  // Whether batches are waiting that the spool could not take.
   bool is_backed_up() const;
   bool is_empty() const;
   service::WanOutboxCounts counts() const;
 
  private:
   void add_transfers(std::vector<Transfer> transfers, const Batch& like);
+  uint64_t unspooled_bytes() const;
   bool fold_oldest();
   bool drop_oldest();
   void count_drop(const std::string& body, std::string_view why);
@@ -43,7 +44,7 @@ class Outbox {
   const uint64_t most_bytes_;
   mutable std::mutex mutex_;
   service::Spool spool_;
-  std::deque<std::string> transfers_;  // batches of them that are in memory alone
+  std::deque<std::string> unspooled_;  // batches that are in memory alone
   service::WanOutboxCounts counts_;
 };
 

@@ -2,6 +2,9 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
+#include "core/driver/driver_record.hpp"
+#include "core/record_json.hpp"
+#include "service/agent/backlog.hpp"
 #include "service/agent/probers.hpp"
 #include "service/agent/spool.hpp"
 #include "service/hub/dispatcher.hpp"
@@ -222,6 +225,13 @@ TEST(LinkLog, LosesNoPacketAndBoundsItsRows) {
   EXPECT_LE(rows, 30 * LinkLog::kRowsPerSecond);
 }
 
+TEST(Backlog, KeepsTheTracersEventsOnAHostThatProbesNothing) {
+  Backlog backlog;
+  const Record event = std::make_shared<const DriverRecord>(DriverRecord{.verb = "modify_qp"});
+  backlog.add(std::array{event, Record(AbsenceRecord{"gpu1", "not an event"})});
+  EXPECT_EQ(backlog.lines(Probers({}, false)), to_line(event));
+}
+
 TEST(Spool, DropsTheOldestToStayWithinItsSize) {
   Spool spool("", 100'000);
   for (int i = 0; i < 30; ++i)
@@ -233,6 +243,14 @@ TEST(Spool, DropsTheOldestToStayWithinItsSize) {
     spool.remove(entry->id);
   }
   EXPECT_EQ(next, 30);
+}
+
+TEST(Spool, ABatchThatCannotBeStoredCostsNoOther) {
+  Spool spool("", 100'000);
+  spool.push({.key = "kept", .body = "x"});
+  spool.push({.key = "huge", .body = std::string(99'000, 'x')});
+  EXPECT_EQ(spool.dropped(), 1);
+  EXPECT_EQ(spool.oldest().value_or(Spool::Entry()).key, "kept");
 }
 
 TEST(Probers, FollowAChangeOfAddressAndLetGoOfEverything) {
