@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+from pathlib import Path
 
 import pytest
 from wire_support import PROGRAM, PROJECT, finish, run, started
@@ -22,6 +23,11 @@ def pair():
     assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     run_testbed("down")
     run_testbed("up --mirror")
+    # A veth delivers on the sending CPU, so one that stalls lets the other's packets overtake its
+    # own, and the responder sends a NAK. One queue keeps them in order, as a cable does.
+    for interface in "veth-a", "veth-b", "m1":
+        for queue in Path("/sys/class/net", interface, "queues").glob("rx-*"):
+            (queue / "rps_cpus").write_text("1")
     yield
     run_testbed("down")
 
