@@ -96,6 +96,9 @@ class TestCluster:
         until(lambda: any(b"closed" in body for _, _, body in cluster.exported))
 
     def test_an_agent_lets_a_device_go_and_follows_it_to_a_new_address(self, cluster):
+        def answered():
+            return agent.metric("probes_total") - agent.metric("probes_lost_total")
+
         agent, before = cluster.agents["gpu6"], self.settle(cluster)
         cluster.replace_device("gpu6")
 
@@ -109,9 +112,9 @@ class TestCluster:
                   ip address delete 10.3.6.2/24 dev veth-gpu6""")
         try:
             until(lambda: "probing from rxe6 (10.3.6.9)" in agent.log)
-            answered = agent.metric("probes_total") - agent.metric("probes_lost_total")
+            so_far = answered()
+            until(lambda: answered() > so_far + 100)
             assert self.settle(cluster) == before
-            assert agent.metric("probes_total") - agent.metric("probes_lost_total") > answered + 100
         finally:
             shell(f"ip rule delete {rule}")
 
