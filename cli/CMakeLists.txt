@@ -20,6 +20,7 @@ add_library(graylink_cli STATIC
   flows_report.cpp
   html_file.cpp
   hub.cpp
+  hub_list.cpp
   inputs.cpp
   parser.cpp
   rank_file.cpp

@@ -1,6 +1,8 @@
+#include <fmt/format.h>
+
+#include "cli/hub_list.hpp"
 #include "cli/service_options.hpp"
 #include "cli/terminal.hpp"
-#include "core/error.hpp"
 #include "core/json_writer.hpp"
 
 namespace graylink::cli {
@@ -50,14 +52,7 @@ Examples:
       hub_.ask("DELETE", fmt::format("{}?host={}", kPath, service::url_escaped(host)), "",
                kTimeout);
     }
-    try {
-      const Json answer = Json::parse(hub_.ask("GET", kPath, "", kTimeout));
-      Page page = Page::for_stdout();
-      write_drains(answer.at("drains"), page);
-      fmt::print("{}", json_ ? dump(answer, 2) + "\n" : page.text());
-    } catch (const Json::exception&) {
-      throw Error("the answer is not a list of drains; check that --hub names a graylink hub");
-    }
+    print_hub_list(hub_, "drains", write_drains, json_, kTimeout);
     return kExitOk;
   }
 

@@ -40,8 +40,10 @@ void HtmlFile::open(std::initializer_list<std::span<const std::string>> other_fi
 int HtmlFile::publish(const Verdict& verdict, std::string_view source, bool as_json) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   try {
-    if (file_) file_->write(service::page_file(verdict, source, now.count()));
-    if (file_) file_->commit();
+    if (file_) {
+      file_->write(service::page_file(verdict, source, now.count()));
+      file_->commit();
+    }
   } catch (const std::runtime_error&) {
     print_verdict(verdict, as_json);
     throw;

@@ -63,8 +63,7 @@ bool agent_is_running() {
     log::warn(
         "an agent runs on this host, but {} is not the one that it watches, as when Slurm or a "
         "container gives the job its own /dev/shm; give the agent --path.samples DIR outside that, "
-        "and the "
-        "job {}=DIR",
+        "and the job {}=DIR",
         given.empty() ? sampler::kAgentDirectory : given, sampler::kDirectoryVariable);
   }
   return false;

@@ -1,3 +1,4 @@
+#include "cli/hub_list.hpp"
 #include "cli/service_options.hpp"
 #include "cli/terminal.hpp"
 #include "core/error.hpp"
@@ -66,14 +67,7 @@ Examples:
                  kTimeout);
       }
     }
-    try {
-      const Json answer = Json::parse(hub_.ask("GET", kPath, "", kTimeout));
-      Page page = Page::for_stdout();
-      write_silences(answer.at("silences"), page);
-      fmt::print("{}", json_ ? dump(answer, 2) + "\n" : page.text());
-    } catch (const Json::exception&) {
-      throw Error("the answer is not a list of silences; check that --hub names a graylink hub");
-    }
+    print_hub_list(hub_, "silences", write_silences, json_, kTimeout);
     return kExitOk;
   }
 
