@@ -101,9 +101,14 @@ std::string Drains::decide(const Candidate& candidate, size_t most, double now) 
   if (!host.last_condemned || most == 0) {
     const size_t taken = std::ranges::count_if(
         state_, [](const auto& it) { return it.second.last_condemned.has_value(); });
-    if (taken >= most) return "the hub condemns no more hosts until a place is freed";
+    if (taken >= most) {
+      return fmt::format(
+          "the hub has reached its cap of {} and condemns no more hosts; "
+          "to list or free them, run graylink drains",
+          most);
+    }
     taken_in_[name] = ++revision_;
-    log::info("condemning {}", printable(name));
+    log::info("condemning {}: {}", printable(name), printable(candidate.reason));
   }
   host.last_condemned = now;
   host.reason = candidate.reason;
