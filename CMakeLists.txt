@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(graylink VERSION 0.1.0 LANGUAGES CXX)
 
 option(GRAYLINK_TESTS "Build the unit tests" OFF)
+option(GRAYLINK_UNITY "Compile each folder as one translation unit" ON)
 option(GRAYLINK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Bpf.cmake)

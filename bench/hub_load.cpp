@@ -15,9 +15,9 @@
 
 #include "base/fd.hpp"
 #include "base/os_error.hpp"
-#include "core/random.hpp"
-#include "core/record_json.hpp"
-#include "service/protocol.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/random.hpp"
+#include "service/protocol/protocol.hpp"
 #include "sim/forwarding.hpp"
 
 namespace graylink::service {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "core/record_json.hpp"
+#include "core/records/record_json.hpp"
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
 

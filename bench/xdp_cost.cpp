@@ -9,8 +9,8 @@
 #include <xdp_cost.skel.h>
 
 #include "base/bpf.hpp"
-#include "core/error.hpp"
-#include "core/statistics.hpp"
+#include "core/util/error.hpp"
+#include "core/util/statistics.hpp"
 #include "xdp/live_flows.hpp"
 
 namespace graylink {

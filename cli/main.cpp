@@ -3,7 +3,7 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "cli/parser.hpp"
+#include "cli/options/parser.hpp"
 
 int main(int argc, char** argv) {
   using namespace graylink;

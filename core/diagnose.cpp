@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "core/drift/review.hpp"
-#include "core/judge/inquiry.hpp"
-#include "core/logs.hpp"
-#include "core/placement.hpp"
-#include "core/topology/trace_audit.hpp"
+#include "core/evidence/logs.hpp"
+#include "core/evidence/placement.hpp"
+#include "core/findings/drift/review.hpp"
+#include "core/findings/localizer.hpp"
+#include "core/inference/path_check.hpp"
 
 namespace graylink {
 namespace {
@@ -83,7 +83,7 @@ class Diagnosis {
 
   std::vector<Case> examine() {
     inquiry_.examine_whole(whole_, false);
-    Inquiry::Slot slot = 0;
+    Localizer::Slot slot = 0;
     inquiry_.examine_load(slot++, whole_);
     int parts = 1;
     while (parts < kMostParts && length() >= 2 * parts * kShortestPart) parts *= 2;
@@ -110,7 +110,7 @@ class Diagnosis {
   Placement placement_;
   Timeline timeline_;
   Window whole_;
-  Inquiry inquiry_;
+  Localizer inquiry_;
 };
 
 }  // namespace

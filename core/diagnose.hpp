@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/evidence.hpp"
-#include "core/verdict.hpp"
+#include "core/evidence/evidence.hpp"
+#include "core/report/verdict.hpp"
 
 namespace graylink {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 
 namespace graylink {
 

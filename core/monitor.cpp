@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "core/drift/review.hpp"
-#include "core/judge/inquiry.hpp"
-#include "core/judge/sightings.hpp"
-#include "core/judge/tracker.hpp"
-#include "core/logs.hpp"
-#include "core/placement.hpp"
-#include "core/text.hpp"
-#include "core/topology/trace_audit.hpp"
+#include "core/evidence/logs.hpp"
+#include "core/evidence/placement.hpp"
+#include "core/findings/drift/review.hpp"
+#include "core/findings/localizer.hpp"
+#include "core/findings/sightings.hpp"
+#include "core/findings/tracker.hpp"
+#include "core/inference/path_check.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink {
 namespace {
@@ -73,7 +73,7 @@ class Monitor::Impl {
     timeline.origin = origin_.value_or(now);
     const Tick end = timeline.span.end;
 
-    Inquiry& inquiry = view.inquiry;
+    Localizer& inquiry = view.inquiry;
     inquiry.prepare();
     if (table.flows.size() > view.flows_learned + view.flows_learned / 4) {
       inquiry.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
@@ -142,7 +142,7 @@ class Monitor::Impl {
           last_lesson(now) {}
 
     Placement placement;
-    Inquiry inquiry;
+    Localizer inquiry;
     size_t updates = 0;
     size_t flows_learned = 0;
     Tick made;
@@ -230,7 +230,7 @@ class Monitor::Impl {
   bool is_outgrown_ = false;
   absl::flat_hash_map<std::string, CableHistory> remembered_;  // of cables that the view lacks
   Tracker tracker_;
-  TraceAudit audit_;
+  PathCheck audit_;
   Tick read_until_ = 0;
   Tick last_tidied_ = 0;
   size_t size_when_tidied_ = 0;

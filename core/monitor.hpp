@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "core/jobs/job_summary.hpp"
-#include "core/sighting.hpp"
-#include "core/tally.hpp"
-#include "core/verdict.hpp"
+#include "core/evidence/tally.hpp"
+#include "core/findings/sighting.hpp"
+#include "core/report/job_summary.hpp"
+#include "core/report/verdict.hpp"
 
 namespace graylink {
 

@@ -8,7 +8,7 @@
 
 #include "base/log.hpp"
 #include "base/unix_time.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/ethtool.hpp"
 #include "counters/inventory.hpp"
 #include "counters/rdma_netlink.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/json_reader.hpp"
+#include "core/util/json_reader.hpp"
 #include "counters/dump_sections.hpp"
 #include "counters/ib_dumps.hpp"
 #include "counters/paste.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/line_reader.hpp"
+#include "core/util/line_reader.hpp"
 #include "counters/totals.hpp"
 
 // Finds the saved output of ethtool, rdma and InfiniBand's tools, among whatever else a file holds.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/json_reader.hpp"
-#include "core/text.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/text.hpp"
 #include "counters/paste.hpp"
 #include "counters/sysfs.hpp"
 #include "counters/words.hpp"

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/ib_dumps.hpp"
 
 namespace graylink::counters {

@@ -5,9 +5,9 @@
 #include <set>
 #include <utility>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "counters/totals.hpp"
 
 // Turns two readings of a port into what it counted in between.

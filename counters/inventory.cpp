@@ -6,7 +6,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/sysfs.hpp"
 #include "counters/words.hpp"
 

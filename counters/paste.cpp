@@ -4,8 +4,8 @@
 #include <ctime>
 #include <span>
 
-#include "core/markup.hpp"
-#include "core/text.hpp"
+#include "core/util/markup.hpp"
+#include "core/util/text.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {

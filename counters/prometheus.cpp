@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "core/json_reader.hpp"
-#include "core/text.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/text.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {
@@ -85,7 +85,7 @@ constexpr auto kDefaults = std::to_array<std::pair<std::string_view, std::string
     {"sonic_interface_optic_transmit_power_dbm", "tx_dbm"},
 });
 
-constexpr auto kGauges =
+constexpr auto kGaugeMetrics =
     std::to_array<std::string_view>({"rx_dbm", "tx_dbm", "rx_low_dbm", "rx_high_dbm", "tx_low_dbm",
                                      "tx_high_dbm", "up", "rate_gbps"});
 
@@ -145,7 +145,7 @@ struct PortSamples {
   }
 };
 
-Reading reading_of(PortSamples& port) {
+Reading scraped_reading(PortSamples& port) {
   Reading reading{.source = Source::prometheus};
   reading.at += std::chrono::milliseconds(std::llround(port.t * 1e3));
   std::vector<std::string> names;
@@ -176,8 +176,8 @@ std::string meaning_of(const PrometheusSource& source, const std::string& name,
 }
 
 // SONiC names a queue Ethernet68:3, and its gNMI server may put the port in the metric's name.
-std::string port_of(const PrometheusSource& source, const std::string& name,
-                    const JsonValue& labels) {
+std::string named_port(const PrometheusSource& source, const std::string& name,
+                       const JsonValue& labels) {
   if (!source.port_label.empty()) return first_label(labels, std::array{source.port_label.c_str()});
   const std::string number = digits_after(name, "_ethernet");
   if (!number.empty()) return "Ethernet" + number;
@@ -203,7 +203,7 @@ bool is_prometheus_meaning(std::string_view name) {
   const bool is_of_switches =
       count && (*count <= Count::rx_bytes || *count == Count::ecn_marks ||
                 (*count >= Count::crc_errors && *count <= Count::tx_discards));
-  return is_of_switches || std::ranges::count(kGauges, name) > 0;
+  return is_of_switches || std::ranges::count(kGaugeMetrics, name) > 0;
 }
 
 PrometheusReader::PrometheusReader(std::string name, PrometheusSource source, PostForm post)
@@ -245,13 +245,13 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
     const JsonValue values = series.at("values");
     const std::vector<JsonValue> samples = values.items();
     const std::string name(labels.at("__name__").text());
-    const std::string port = port_of(source_, name, labels);
+    const std::string port = named_port(source_, name, labels);
     std::string meaning = meaning_of(source_, name, labels);
     const std::string_view text = samples.back().items()[1].text();
     const auto value = text == "-Inf" ? Light::kDarkDbm : leading_number(text);
     if (port.empty() || meaning.empty() || !value) continue;
     if (ports.size() > kMaxPorts) throw Error("it has over 4,096 ports; give the right port_label");
-    if (std::ranges::count(kGauges, meaning) > 0) {
+    if (std::ranges::count(kGaugeMetrics, meaning) > 0) {
       // No light is beyond these, and a record that said so could not be read.
       ports[port].gauges[meaning].push_back(
           meaning.ends_with("_dbm") ? std::clamp(*value, Light::kDarkDbm, -Light::kDarkDbm)
@@ -273,7 +273,7 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
     made.id.device = name_;
     made.id.number = numbers_.try_emplace(port, numbers_.size() + 1).first->second;
     made.id.name = port;
-    made.readings.push_back(reading_of(samples));
+    made.readings.push_back(scraped_reading(samples));
   }
   std::ranges::sort(totals, natural_less,
                     [](const PortTotals& port) -> std::string_view { return port.id.name; });

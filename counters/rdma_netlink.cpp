@@ -72,9 +72,9 @@ class PortLink {
   std::optional<uint32_t> index_;
 };
 
-class StatisticsReader final : public Reader {
+class RdmaStatisticsReader final : public Reader {
  public:
-  StatisticsReader(const PortIdentity& port, std::unique_ptr<Reader> fallback)
+  RdmaStatisticsReader(const PortIdentity& port, std::unique_ptr<Reader> fallback)
       : link_(port), fallback_(std::move(fallback)) {}
 
   bool read(Reading& reading) override {
@@ -131,7 +131,7 @@ class QpSetsReader final : public Reader {
 
 std::unique_ptr<Reader> rdma_statistics_reader(const PortIdentity& port,
                                                std::unique_ptr<Reader> fallback) {
-  return std::make_unique<StatisticsReader>(port, std::move(fallback));
+  return std::make_unique<RdmaStatisticsReader>(port, std::move(fallback));
 }
 
 std::unique_ptr<Reader> qp_sets_reader(const PortIdentity& port) {

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/collector.hpp"
 
 namespace graylink::counters {

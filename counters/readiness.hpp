@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/readiness.hpp"
+#include "core/util/readiness.hpp"
 
 namespace graylink::counters {
 

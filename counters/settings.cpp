@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 
 #include "base/netlink.hpp"
-#include "core/drift/record.hpp"
-#include "core/record_json.hpp"
-#include "core/text.hpp"
+#include "core/records/drift_record.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/text.hpp"
 #include "counters/increments.hpp"
 #include "counters/inventory.hpp"
 #include "counters/pods.hpp"

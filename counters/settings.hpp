@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "counters/reader.hpp"
 
 // How a port is set up, and which pods send through it.

@@ -9,9 +9,9 @@
 
 #include "base/input_file.hpp"
 #include "base/log.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/yaml_file.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "core/util/yaml_file.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {

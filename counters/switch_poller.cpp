@@ -8,8 +8,8 @@
 
 #include "base/log.hpp"
 #include "base/unix_time.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "counters/switch_list.hpp"
 #include "counters/words.hpp"
 #include "counters/workers.hpp"

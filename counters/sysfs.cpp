@@ -10,7 +10,7 @@
 
 #include "base/fd.hpp"
 #include "base/os_error.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {

@@ -8,7 +8,7 @@
 namespace graylink::counters {
 namespace {
 
-constexpr uint8_t kPriorities = 8;
+constexpr uint8_t kPfcPriorities = 8;
 
 // Decibels to the nearer limit. Without limits, the dimmer lane is the worse.
 double margin(const Light& lane) {
@@ -77,7 +77,7 @@ std::map<Count, uint64_t> PortTotals::meanings() const {
 
 std::map<uint8_t, std::map<Count, uint64_t>> PortTotals::meanings_by_priority() const {
   std::map<uint8_t, std::map<Count, uint64_t>> all;
-  for (uint8_t priority = 0; priority < kPriorities; ++priority) {
+  for (uint8_t priority = 0; priority < kPfcPriorities; ++priority) {
     if (auto counts = meanings_of(*this, priority); !counts.empty()) all[priority] = counts;
   }
   return all;

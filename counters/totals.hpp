@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "core/port_record.hpp"
+#include "core/records/port_record.hpp"
 #include "counters/layout.hpp"
 
 // What the ports had counted at one moment, under their drivers' names.

@@ -20,7 +20,7 @@ on() {
 
 on '*.cpp' '*.hpp' '*.c' '*.h' -- clang-format-19 --dry-run --Werror
 on '*.sh' '*.bash' .ci/run 'deploy/debian/p*' -- shellcheck -x
-scripts/layers.sh
+scripts/layers.py
 on '*.py' -- /usr/bin/flake8
 on '*.py' ':!tests' -- /usr/bin/mypy --cache-dir "${XDG_CACHE_HOME:-$HOME/.cache}/graylink/mypy"
 

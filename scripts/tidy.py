@@ -31,6 +31,20 @@ def tidy_version() -> bytes:
     return subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
 
 
+def source_folder(entry: dict[str, str]) -> Path:
+    """A unit of the build folder stands for the source folder whose files it includes."""
+    folder = Path(entry["file"]).resolve().parent
+    units = Path(entry["directory"]).resolve() / "units"
+    return ROOT / folder.relative_to(units) if folder.is_relative_to(units) else folder
+
+
+def settings(entry: dict[str, str]) -> list[Path]:
+    """The .clang-tidy files that apply, the nearest first."""
+    folder = source_folder(entry)
+    return [place / ".clang-tidy" for place in (folder, *folder.parents)
+            if (place / ".clang-tidy").exists()]
+
+
 def fingerprint(entry: dict[str, str]) -> str:
     command = shlex.split(entry["command"])
     output = command.index("-o")
@@ -38,8 +52,7 @@ def fingerprint(entry: dict[str, str]) -> str:
     rule = subprocess.run([*command, "-M"], cwd=entry["directory"], capture_output=True, text=True)
     inputs = [Path(entry["directory"], name)
               for name in shlex.split(rule.stdout.replace("\\\n", " "))[1:]]
-    inputs += [folder / ".clang-tidy" for folder in Path(entry["file"]).parents
-               if (folder / ".clang-tidy").exists()]
+    inputs += settings(entry)
     summary = hashlib.sha256(tidy_version() + " ".join(command).replace(str(ROOT), "").encode())
     for path in inputs:
         summary.update(digest(path))
@@ -50,8 +63,9 @@ def is_clean(build: Path, entry: dict[str, str]) -> bool:
     stamp = CACHE / fingerprint(entry)
     if stamp.exists():
         return True
-    result = subprocess.run([TIDY, "--quiet", "-p", build, entry["file"]],
-                            capture_output=True, text=True)
+    result = subprocess.run(
+        [TIDY, "--quiet", "-p", build, f"--config-file={settings(entry)[0]}", entry["file"]],
+        capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
@@ -62,17 +76,18 @@ def is_clean(build: Path, entry: dict[str, str]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder of compile_commands.json")
-    parser.add_argument("only", nargs="*", type=Path, help="files or folders (default: all)")
+    parser.add_argument("only", nargs="*", type=Path, help="folders, or test files (default: all)")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_intermixed_args()
 
     wanted = [path.resolve() for path in args.only] or [ROOT]
     entries = [entry for entry in json.loads((args.build / "compile_commands.json").read_text())
-               if any(Path(entry["file"]).resolve().is_relative_to(path) for path in wanted)]
+               if any(source_folder(entry).is_relative_to(path) or Path(entry["file"]) == path
+                      for path in wanted)]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
         results = list(pool.map(functools.partial(is_clean, args.build), entries))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     return 0 if results and all(results) else 1
 
 

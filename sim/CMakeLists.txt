@@ -1,14 +1,3 @@
-add_library(graylink_sim STATIC
-  baselines.cpp
-  dice.cpp
-  fabric.cpp
-  fault.cpp
-  files.cpp
-  forwarding.cpp
-  placement.cpp
-  port_counters.cpp
-  score.cpp
-  simulation.cpp
-  traffic.cpp
-  wire.cpp)
+add_library(graylink_sim STATIC)
+graylink_folders(graylink_sim .)
 target_link_libraries(graylink_sim PUBLIC graylink_core graylink_base)

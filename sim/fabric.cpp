@@ -4,8 +4,8 @@
 
 #include <absl/strings/numbers.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "sim/dice.hpp"
 
 namespace graylink::sim {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/topology.hpp"
+#include "core/topology/topology.hpp"
 
 namespace graylink::sim {
 

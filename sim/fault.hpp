@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 #include "sim/dice.hpp"
 #include "sim/fabric.hpp"
 

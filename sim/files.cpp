@@ -8,11 +8,11 @@
 #include "base/log.hpp"
 #include "base/os_error.hpp"
 #include "base/output_file.hpp"
-#include "core/json_reader.hpp"
-#include "core/json_writer.hpp"
-#include "core/record_json.hpp"
-#include "core/text.hpp"
-#include "core/topology_json.hpp"
+#include "core/records/record_json.hpp"
+#include "core/topology/topology_json.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::sim {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 
 namespace graylink::sim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/port_record.hpp"
+#include "core/records/port_record.hpp"
 #include "sim/dice.hpp"
 #include "sim/forwarding.hpp"
 #include "sim/scenario.hpp"

@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "core/follow_up.hpp"
+#include "core/planning/follow_up.hpp"
 #include "sim/forwarding.hpp"
 #include "sim/scenario.hpp"
 

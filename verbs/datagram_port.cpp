@@ -6,8 +6,8 @@
 #include <arpa/inet.h>
 
 #include "base/entropy.hpp"
-#include "core/error.hpp"
-#include "core/random.hpp"
+#include "core/util/error.hpp"
+#include "core/util/random.hpp"
 #include "verbs/partition.hpp"
 
 namespace graylink::verbs {

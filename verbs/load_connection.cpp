@@ -5,7 +5,7 @@
 #include <bit>
 #include <thread>
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 #include "verbs/datagram_port.hpp"
 #include "verbs/partition.hpp"
 

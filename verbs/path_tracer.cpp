@@ -4,7 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 
 namespace graylink::verbs {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "verbs/clock.hpp"
 #include "verbs/trace_socket.hpp"
 

@@ -15,8 +15,8 @@
 #include <poll.h>
 
 #include "base/os_error.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "verbs/functions.hpp"
 #include "verbs/handles.hpp"
 #include "verbs/partition.hpp"

@@ -6,8 +6,8 @@
 
 #include "base/log.hpp"
 #include "base/poll.hpp"
-#include "core/random.hpp"
-#include "verbs/probe_ledger.hpp"
+#include "core/util/random.hpp"
+#include "verbs/outstanding_probes.hpp"
 #include "verbs/responder.hpp"
 
 namespace graylink::verbs {
@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kSweep = 100ms;  // between looks for probes that have timed out
 // A host that is late by less than this still answers before anyone gives up on it.
-constexpr auto kStall = ProbeLedger::kLongestWait * 3 / 4;
+constexpr auto kStall = OutstandingProbes::kLongestWait * 3 / 4;
 // Without NIC stamps, what is read this long after the thread should have woken has waited for
 // the host, and nothing tells for how long. It counts as delivered, and is not timed.
 constexpr auto kOversleep = 10ms;
@@ -69,7 +69,7 @@ class Prober::Impl {
       if (!flow) {
         task.lane %= static_cast<uint16_t>(port_.endpoint().lanes.size());
         flow = std::make_shared<Flow>(
-            Flow{task, ProbeLedger(blank_observation(task), task.large_size, port_.clock())});
+            Flow{task, OutstandingProbes(blank_observation(task), task.large_size, port_.clock())});
       }
       flow->task.extra_rate = task.extra_rate;
       flow->next_extra = now;
@@ -126,7 +126,7 @@ class Prober::Impl {
  private:
   struct Flow {
     ProbeTask task;
-    ProbeLedger ledger;
+    OutstandingProbes ledger;
     std::optional<DatagramPort::Destination> destination;
     bool next_hop_is_silent = false;
     bool both_nics_stamp = false;

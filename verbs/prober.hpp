@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "verbs/endpoint.hpp"
 #include "verbs/path_tracer.hpp"
 

@@ -1,18 +1,5 @@
-add_library(graylink_wan STATIC
-  address.cpp
-  bookkeeper.cpp
-  both_ends.cpp
-  budget.cpp
-  fold.cpp
-  kernel.cpp
-  log_follower.cpp
-  log_lines.cpp
-  meter.cpp
-  names.cpp
-  pending.cpp
-  recorder.cpp
-  rows.cpp
-  sites.cpp)
+add_library(graylink_wan STATIC)
+graylink_folders(graylink_wan .)
 graylink_embed_bpf(graylink_wan nfs)
 graylink_embed_bpf(graylink_wan sockets)
 target_link_libraries(graylink_wan

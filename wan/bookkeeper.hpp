@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 #include "wan/flow.hpp"
 #include "wan/rows.hpp"
 #include "wan/sites.hpp"

@@ -11,7 +11,7 @@
 #include "base/bpf.hpp"
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "wan/names.hpp"
 #include "wan/rows.hpp"
 

@@ -11,8 +11,8 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::wan {
 namespace {

@@ -8,9 +8,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 
-#include "core/json_reader.hpp"
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::wan {
 namespace {

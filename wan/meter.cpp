@@ -7,8 +7,8 @@
 
 #include "base/log.hpp"
 #include "base/sleep.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "counters/switch_list.hpp"
 
 namespace graylink::wan {

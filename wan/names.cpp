@@ -9,7 +9,7 @@
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
 
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
 #include "wan/rows.hpp"
 
 namespace graylink::wan {

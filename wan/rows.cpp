@@ -5,9 +5,9 @@
 
 #include <absl/hash/hash.h>
 
-#include "core/json_reader.hpp"
-#include "core/json_writer.hpp"
-#include "core/random.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/random.hpp"
 #include "wan/log_lines.hpp"
 
 namespace graylink::wan {

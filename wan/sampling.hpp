@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 #include "wan/rows.hpp"
 
 namespace graylink::wan {

@@ -9,10 +9,10 @@
 #include <fmt/format.h>
 
 #include "base/input_file.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
-#include "core/yaml_file.hpp"
+#include "core/util/document.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "core/util/yaml_file.hpp"
 #include "wan/log_lines.hpp"
 
 namespace graylink::wan {

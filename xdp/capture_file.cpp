@@ -6,10 +6,13 @@
 #include <exception>
 #include <memory>
 
+// libpcap and Linux both define `struct bpf_insn`, and no filter is used here.
+#define PCAP_DONT_INCLUDE_PCAP_BPF_H
+#include <pcap/dlt.h>
 #include <pcap/pcap.h>
 #include <stdio_ext.h>
 
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 #include "xdp/pcapng.hpp"
 
 namespace graylink::xdp {

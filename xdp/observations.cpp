@@ -5,7 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/core.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::xdp {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "xdp/vantage.hpp"
 
 namespace graylink::xdp {

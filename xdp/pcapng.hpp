@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 #include "xdp/capture_file.hpp"
 
 namespace graylink::xdp {

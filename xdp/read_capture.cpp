@@ -1,8 +1,8 @@
 #include "xdp/read_capture.hpp"
 
 #include "base/log.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "xdp/capture_file.hpp"
 
 namespace graylink::xdp {

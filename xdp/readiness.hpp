@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/readiness.hpp"
+#include "core/util/readiness.hpp"
 
 namespace graylink::xdp {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 
 namespace graylink::xdp {
 

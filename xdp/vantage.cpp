@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/statistics.hpp"
-#include "core/text.hpp"
+#include "core/util/statistics.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::xdp {
 namespace {

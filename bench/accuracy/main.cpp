@@ -8,8 +8,8 @@
 
 #include "bench/accuracy/scale.hpp"
 #include "bench/accuracy/tables.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "sim/files.hpp"
 
 namespace graylink::bench {

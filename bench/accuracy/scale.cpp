@@ -9,8 +9,8 @@
 #include <malloc.h>
 
 #include "bench/accuracy/feed.hpp"
-#include "core/statistics.hpp"
-#include "core/text.hpp"
+#include "core/util/statistics.hpp"
+#include "core/util/text.hpp"
 #include "sim/placement.hpp"
 #include "sim/score.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/statistics.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -13,7 +13,7 @@ constexpr double kLongestUnsplitUs = 0.6;
 constexpr double kCostOfLong = 4;  // in log odds, against an ordinary cable
 constexpr double kCostOfFault = 7;
 constexpr double kLeastNoiseUs = 0.1;
-constexpr size_t kMostSampled = 1024;
+constexpr size_t kCableFitSample = 1024;
 
 // Weighted least squares of the flows over one cable on its delay each way.
 struct Normals {
@@ -98,7 +98,7 @@ CableFit::CableFit(const Incidence& incidence, const DelayAnalysis& analysis, si
   for (const auto& [trial, effect] : analysis.found.effects)
     all_faults[model.trials()[trial].flow] += static_cast<float>(effect[size]);
   std::vector<float> taken_as_found = all_faults;
-  for (const Accusation& accusation : analysis.found.accusations) {
+  for (const FaultEstimate& accusation : analysis.found.accusations) {
     const Fault& fault = accusation.fault;
     if (fault.suspect >= faults_.size()) continue;
     for (const Incidence::Passage passage : incidence.passages(fault.suspect)) {
@@ -128,7 +128,7 @@ double CableFit::reweigh() {
   size_t largest = 0;
   for (const std::vector<uint32_t>& group : groups_) {
     std::vector<double> sample;
-    for (size_t i = 0; i < group.size(); i += 1 + group.size() / kMostSampled)
+    for (size_t i = 0; i < group.size(); i += 1 + group.size() / kCableFitSample)
       sample.push_back(flows_[group[i]].residual);
     const Spread spread = spread_of(std::move(sample));
     // What was fitted to a flow hides part of its error.

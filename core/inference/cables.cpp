@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/statistics.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -137,9 +137,9 @@ CableDelays Cables::by_flow() {
     const Flow& flow = table_.flows[by_flow_.size()];
     BySize<float>& sum = by_flow_.emplace_back();
     for (const Route* route : {&flow.forward, &flow.back}) {
-      for (const FanId fan : *route) {
-        if (fan / 2 >= cables_.size()) continue;  // which cable it takes is unknown
-        for (const size_t size : {kSmall, kLarge}) sum[size] += cables_[fan / 2].offset_us[size];
+      for (const GroupId group : *route) {
+        if (group / 2 >= cables_.size()) continue;  // which cable it takes is unknown
+        for (const size_t size : {kSmall, kLarge}) sum[size] += cables_[group / 2].offset_us[size];
       }
     }
   }

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/random.hpp"
-#include "core/statistics.hpp"
+#include "core/util/random.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -73,7 +73,7 @@ double any_delay(double residual, double scale) {
 
 // Flows are peers if a healthy fabric would give them the same round trip, and as surely.
 uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId link_count) {
-  const auto is_wide = [&](FanId fan) { return fan >= link_count; };
+  const auto is_wide = [&](GroupId group) { return group >= link_count; };
   const bool untraced =
       std::ranges::any_of(flow.forward, is_wide) || std::ranges::any_of(flow.back, is_wide);
   const uint32_t quarter_octave =

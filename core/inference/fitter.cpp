@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/statistics.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -47,7 +47,7 @@ struct Term {
 
 class Fitter {
  public:
-  Fitter(std::span<const Touch> all, const Model& model, Burden& burden)
+  Fitter(std::span<const Touch> all, const Model& model, LikelihoodCache& burden)
       : model_(model), burden_(burden), least_(kLeastFitted * model.floor()) {
     remainders_.reserve(all.size());
     for_each_trial(all, [&](uint32_t id, std::span<const Touch> touches) {
@@ -233,7 +233,7 @@ class Fitter {
   }
 
   const Model& model_;
-  Burden& burden_;
+  LikelihoodCache& burden_;
   double least_;
   std::vector<Remainder> remainders_;
   std::vector<Term> terms_;
@@ -248,7 +248,7 @@ class Fitter {
 }  // namespace
 
 std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
-                               Burden& burden) {
+                               LikelihoodCache& burden) {
   return Fitter(touches, model, burden).fit(lead);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "core/inference/burden.hpp"
+#include "core/inference/likelihood_cache.hpp"
 #include "core/inference/screen.hpp"
 
 namespace graylink::inference {
@@ -11,6 +11,6 @@ namespace graylink::inference {
 // The best fault that could be added on a lead, given the faults that its trials bear already.
 // Nothing if none comes near to paying for its prior.
 std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
-                               Burden& burden);
+                               LikelihoodCache& burden);
 
 }  // namespace graylink::inference

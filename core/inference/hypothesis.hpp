@@ -6,7 +6,7 @@
 
 #include <absl/container/node_hash_map.h>
 
-#include "core/inference/burden.hpp"
+#include "core/inference/likelihood_cache.hpp"
 #include "core/inference/screen.hpp"
 
 namespace graylink::inference {
@@ -59,7 +59,7 @@ class Hypothesis {
   const Model& model_;
   const Incidence& incidence_;
   const Hints& hints_;
-  Burden burden_;
+  LikelihoodCache burden_;
   std::vector<Fault> faults_;
   std::vector<SuspectId> leads_;
   absl::node_hash_map<SuspectId, Dossier> dossiers_;

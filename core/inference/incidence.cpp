@@ -24,8 +24,8 @@ constexpr uint16_t kReturnStage = 1024;  // above any stage of a forward route
 
 Incidence::Incidence(const FlowTable& table)
     : table_(table),
-      fans_(table.router->fans()),
-      first_entry_(static_cast<GateId>(fans_.size())),
+      groups_(table.router->groups()),
+      first_entry_(static_cast<GateId>(groups_.size())),
       first_node_(table.fabric->link_count()),
       first_agent_(first_node_ + static_cast<SuspectId>(table.fabric->nodes().size())),
       first_host_(first_agent_ + static_cast<SuspectId>(table.hosts.size())),
@@ -58,12 +58,12 @@ void Incidence::list_passages() {
 }
 
 void Incidence::list_switch_fans() {
-  for (FanId fan = first_node_; fan < first_entry_; ++fan) {
-    if (passages(fan).empty()) continue;
-    for (const LinkId link : fans_.links(fan)) {
+  for (GroupId group = first_node_; group < first_entry_; ++group) {
+    if (passages(group).empty()) continue;
+    for (const LinkId link : groups_.links(group)) {
       std::vector<Opening>& openings = wide_into_[table_.router->head(link)];
-      if (openings.empty() || openings.back().gate != fan) openings.push_back({fan, 0});
-      openings.back().share += fans_.share(fan);
+      if (openings.empty() || openings.back().gate != group) openings.push_back({group, 0});
+      openings.back().share += groups_.share(group);
     }
   }
 }
@@ -101,8 +101,8 @@ void Incidence::find_openings(SuspectId suspect, std::vector<Opening>& openings)
   switch (kind_of(suspect)) {
     case SuspectKind::link:
       add(index);
-      for (const FanId fan : fans_.holding(index)) {
-        if (fan < first_entry_) add(fan, fans_.share(fan));
+      for (const GroupId group : groups_.holding(index)) {
+        if (group < first_entry_) add(group, groups_.share(group));
       }
       break;
     case SuspectKind::network_switch:

@@ -24,7 +24,7 @@ struct Touch {
   bool is_sure() const { return share > 0.9F; }
 };
 
-// Which flows may meet which suspects. Flows are listed by the gates that they pass: the fans of
+// Which flows may meet which suspects. Flows are listed by the gates that they pass: the groups of
 // their routes, and the ways into a NIC. A suspect is then a few gates.
 class Incidence {
  public:
@@ -63,7 +63,7 @@ class Incidence {
   }
 
   // The share of a gate's flows that take any one of its links.
-  float share_of(GateId gate) const { return gate < first_entry_ ? fans_.share(gate) : 1; }
+  float share_of(GateId gate) const { return gate < first_entry_ ? groups_.share(gate) : 1; }
 
   // Only those that some flow passes. The vector is the caller's, so that it can be reused.
   void find_openings(SuspectId suspect, std::vector<Opening>& openings) const;
@@ -75,7 +75,7 @@ class Incidence {
   template <class Visit>
   void for_each_gate(const Flow& flow, bool back, Visit visit) const {
     uint32_t stage = 0;
-    for (const FanId fan : back ? flow.back : flow.forward) visit(fan, stage++);
+    for (const GroupId group : back ? flow.back : flow.forward) visit(group, stage++);
     const bool asks = flow.is_probe() && !back && flow.src != flow.dst;
     visit(entry(back ? flow.src : flow.dst, asks), stage);
   }
@@ -86,14 +86,14 @@ class Incidence {
   void list_switch_fans();
 
   const FlowTable& table_;
-  const Fans& fans_;
+  const EcmpGroups& groups_;
   GateId first_entry_;
   SuspectId first_node_;
   SuspectId first_agent_;
   SuspectId first_host_;
   std::vector<uint32_t> starts_;  // by gate
   std::vector<Passage> passages_;
-  std::vector<std::vector<Opening>> wide_into_;  // by switch: the fans of several links into it
+  std::vector<std::vector<Opening>> wide_into_;  // by switch: the groups of several links into it
   std::vector<bool> probes_itself_;              // by NIC
 };
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numbers>
 
-#include "core/statistics.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -12,9 +12,9 @@ namespace {
 // Flows over one lossy link see rates that differ by 1/sqrt(this), as loss comes in bursts.
 constexpr double kConcentration = 8;
 
-constexpr double kUsualOddShare = 1e-3;
-constexpr double kLeastOddShare = 1e-4;
-constexpr double kMostOddShare = 0.02;
+constexpr double kUsualLossOutliers = 1e-3;
+constexpr double kMinLossOutliers = 1e-4;
+constexpr double kMaxLossOutliers = 0.02;
 constexpr double kMostSurprise = 12;
 
 constexpr double kLeastBackground = 1e-7;
@@ -22,9 +22,9 @@ constexpr double kMostHealthyBackground = 1e-3;
 // Loss everywhere is as improbable as a fault or two. In a fabric of a few links it is just that,
 // and they are named.
 constexpr double kLogPriorOfLossEverywhere = -12;
-constexpr LinkId kFewLinks = 8;
+constexpr LinkId kShortPathLinks = 8;
 
-constexpr double kLeastFault = 2e-4;
+constexpr double kMinLossFault = 2e-4;
 constexpr double kFaultOverBackground = 6;
 constexpr double kLeastLateFault = 0.5;
 constexpr double kMostRate = 0.99999;
@@ -85,13 +85,14 @@ std::optional<double> share_lost_forward(const BySize<Tally>& tallies) {
 
 // A short run without loss does not prove a perfect fabric.
 double background_of(double lost, double crossings) {
-  return std::max({lost / crossings, std::min(0.5 / crossings, kLeastFault / kFaultOverBackground),
+  return std::max({lost / crossings,
+                   std::min(0.5 / crossings, kMinLossFault / kFaultOverBackground),
                    kLeastBackground});
 }
 
 double log_odd_share(double odd, size_t trials) {
-  const double share = (odd + 1) / (static_cast<double>(trials) + 1 / kUsualOddShare);
-  return std::log(std::clamp(share, kLeastOddShare, kMostOddShare));
+  const double share = (odd + 1) / (static_cast<double>(trials) + 1 / kUsualLossOutliers);
+  return std::log(std::clamp(share, kMinLossOutliers, kMaxLossOutliers));
 }
 
 template <class Value>
@@ -111,7 +112,7 @@ LossModel::LossModel(const Window& window, Events events)
       events_(events),
       link_count_(window.table().fabric->link_count()) {
   const FlowTable& table = window.table();
-  const auto is_wide = [&](FanId fan) { return fan >= link_count_; };
+  const auto is_wide = [&](GroupId group) { return group >= link_count_; };
   if (events == Events::lost) {
     trials_.reserve(2 * table.flows.size());
     terms_.reserve(2 * table.flows.size());
@@ -268,7 +269,7 @@ std::span<const Shape> LossModel::shapes() const {
 
 double LossModel::floor() const {
   return events_ == Events::late ? kLeastLateFault
-                                 : std::max(kLeastFault, kFaultOverBackground * background_);
+                                 : std::max(kMinLossFault, kFaultOverBackground * background_);
 }
 
 // Most faults that are gray lose between a thousandth and a few hundredths.
@@ -304,7 +305,7 @@ void LossModel::start(Start start) {
 
 // Among many links, the few that lose most stand far above the average that they raise.
 bool LossModel::needs_both_starts() const {
-  return events_ == Events::lost && first_guess_ > kLeastFault / kFaultOverBackground &&
+  return events_ == Events::lost && first_guess_ > kMinLossFault / kFaultOverBackground &&
          (link_count_ <= 64 || first_guess_ > kMostHealthyBackground);
 }
 
@@ -341,7 +342,7 @@ bool LossModel::loses_everywhere() const {
 
 double LossModel::log_prior() const {
   if (!loses_everywhere()) return 0;
-  return kLogPriorOfLossEverywhere * (link_count_ > kFewLinks ? 1 : 10);
+  return kLogPriorOfLossEverywhere * (link_count_ > kShortPathLinks ? 1 : 10);
 }
 
 }  // namespace graylink::inference

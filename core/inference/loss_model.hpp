@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "core/evidence/window.hpp"
 #include "core/inference/model.hpp"
-#include "core/window.hpp"
 
 namespace graylink::inference {
 

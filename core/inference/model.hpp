@@ -6,8 +6,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "core/flow_table.hpp"
-#include "core/tally.hpp"
+#include "core/evidence/flow_table.hpp"
+#include "core/evidence/tally.hpp"
 
 namespace graylink::inference {
 

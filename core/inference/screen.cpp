@@ -10,7 +10,8 @@ namespace {
 // A suspect is kept if its promise comes this near to its prior, since doubts are worth reporting.
 constexpr double kSlack = 4;
 constexpr double kMostHintedPrior = 0.3;
-constexpr LinkId kFewLinks = 128;  // among these, one fault distorts the sums of all the others
+constexpr LinkId kSmallFabricLinks =
+    128;  // among these, one fault distorts the sums of all the others
 constexpr size_t kLeadsForTwins = 3;
 constexpr float kPlainSurprise = 7;  // a fault that one flow shows by itself
 constexpr size_t kFlowsToClear = 3;
@@ -19,8 +20,8 @@ constexpr float kWideShare = 1.0F / 128;
 
 struct GateSums {
   std::vector<Signal> signals;
-  // For fans: what a fault on one unknown link could gain from all trials, and from those that show
-  // it only faintly.
+  // For groups: what a fault on one unknown link could gain from all trials, and from those that
+  // show it only faintly.
   std::vector<float> hidden;
   std::vector<float> faint;
 };
@@ -87,19 +88,19 @@ std::vector<Lead> screen(const Incidence& incidence, const Model& model, const H
     return {};
   const GateSums sums = sum_by_gate(incidence, model);
   const LinkId links = incidence.table().fabric->link_count();
-  const Fans& fans = incidence.table().router->fans();
+  const EcmpGroups& groups = incidence.table().router->groups();
   const double link_prior = incidence.log_prior(0);
 
   std::vector<Lead> leads;
   std::map<std::pair<bool, std::vector<Incidence::Opening>>, std::vector<SuspectId>> untraced;
   std::vector<Incidence::Opening> openings;
   for (SuspectId suspect = 0; suspect < incidence.suspect_count(); ++suspect) {
-    if (suspect < links && sums.signals[suspect].surprise == 0 && fans.holding(suspect).empty())
+    if (suspect < links && sums.signals[suspect].surprise == 0 && groups.holding(suspect).empty())
       continue;
     incidence.find_openings(suspect, openings);
     std::erase_if(openings,
                   [&](const auto& opening) { return sums.signals[opening.gate].weight == 0; });
-    const double promise = promise_of(incidence, openings, sums, model, links <= kFewLinks);
+    const double promise = promise_of(incidence, openings, sums, model, links <= kSmallFabricLinks);
     if (promise == 0) continue;
     const float widest = std::ranges::max(openings, {}, &Incidence::Opening::share).share;
     if (const auto hint = hints.find(suspect); hint != hints.end()) {

@@ -283,7 +283,7 @@ class Search {
   }
 
   // The posterior of a fault among the hypotheses that differ from the best one only about it.
-  Accusation weigh(const Fault& fault, const Candidate& best, const Candidate& other_start) {
+  FaultEstimate weigh(const Fault& fault, const Candidate& best, const Candidate& other_start) {
     const auto odds = [&](double score) { return std::exp(std::min(score - best.score, 3.0)); };
     std::map<SuspectId, double> rivals;
     for (const Candidate& image : mirror_images(fault.suspect)) {
@@ -321,7 +321,7 @@ class Search {
   }
 
   // Turns odds against the fault into probabilities. Twins share their leads' odds evenly.
-  Accusation accuse(const Fault& fault, std::map<SuspectId, double> odds, double innocent) {
+  FaultEstimate accuse(const Fault& fault, std::map<SuspectId, double> odds, double innocent) {
     odds[fault.suspect] = 1;
     double total = innocent;
     for (const auto& [suspect, weight] : odds) total += weight;
@@ -336,7 +336,7 @@ class Search {
         probabilities[twin] += above_floor * weight / total / static_cast<double>(twins.size());
       }
     }
-    Accusation accusation{.fault = fault, .probability = probabilities[fault.suspect]};
+    FaultEstimate accusation{.fault = fault, .probability = probabilities[fault.suspect]};
     for (const auto& [suspect, probability] : probabilities) {
       accusation.confidence += probability;
       if (suspect != fault.suspect) accusation.alternatives.push_back({suspect, probability});

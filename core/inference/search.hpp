@@ -14,7 +14,7 @@ struct Rival {
 };
 
 // A fault, weighed against the other ways to explain its trials.
-struct Accusation {
+struct FaultEstimate {
   Fault fault;
   double probability = 0;           // that it is this suspect
   std::vector<Rival> alternatives;  // the most probable first
@@ -22,10 +22,10 @@ struct Accusation {
 };
 
 struct Explanation {
-  std::vector<Accusation> accusations;  // the most probable set, then some that nearly made it
-  Effects effects;                      // of them all
-  double score = 0;                     // the log odds of that set against no fault
-  bool is_cut_short = false;            // at kMaxFaults
+  std::vector<FaultEstimate> accusations;  // the most probable set, then some that nearly made it
+  Effects effects;                         // of them all
+  double score = 0;                        // the log odds of that set against no fault
+  bool is_cut_short = false;               // at kMaxFaults
 };
 
 // Finds the most probable set of faults, and leaves the model calibrated to it.

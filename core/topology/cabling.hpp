@@ -73,4 +73,6 @@ struct Cabling {
   std::map<uint16_t, std::string> lids;  // as Lids
 };
 
+constexpr Cabling::Index kNoIndex = UINT32_MAX;
+
 }  // namespace graylink

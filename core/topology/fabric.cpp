@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
 #include "core/topology/names.hpp"
+#include "core/util/document.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <span>
 
-#include "core/record.hpp"
-#include "core/topology.hpp"
+#include "core/records/record.hpp"
+#include "core/topology/topology.hpp"
 
 // From the cabling that files describe to the fabric that a job's packets cross.
 namespace graylink {

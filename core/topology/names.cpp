@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/text.hpp"
 #include "core/topology/cabling.hpp"
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink {
 namespace {

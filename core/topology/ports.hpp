@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/topology.hpp"
 #include "core/topology/names.hpp"
+#include "core/topology/topology.hpp"
 
 namespace graylink {
 

@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "core/discovery.hpp"
+#include "core/topology/discovery.hpp"
 
 namespace graylink {
 

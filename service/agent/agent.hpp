@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "service/agent/probers.hpp"
-#include "service/protocol.hpp"
+#include "service/protocol/protocol.hpp"
 
 namespace graylink::service {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/record_json.hpp"
+#include "core/records/record_json.hpp"
 
 namespace graylink::service {
 namespace {

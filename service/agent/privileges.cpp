@@ -11,7 +11,7 @@
 #include "base/os_error.hpp"
 #include "counters/pods.hpp"
 #include "service/agent/sensors.hpp"
-#include "service/tracer/sensor.hpp"
+#include "service/agent/sensors/syscall_tracer.hpp"
 
 namespace graylink::service {
 namespace {

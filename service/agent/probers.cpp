@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/log.hpp"
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 
 namespace graylink::service {
 

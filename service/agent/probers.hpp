@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "service/protocol.hpp"
+#include "service/protocol/protocol.hpp"
 #include "verbs/prober.hpp"
 
 namespace graylink::service {

@@ -9,9 +9,9 @@
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
 #include "counters/settings.hpp"
-#include "service/jobs/job_sensor.hpp"
-#include "service/tracer/sensor.hpp"
-#include "service/wan/sensor.hpp"
+#include "service/agent/sensors/jobs.hpp"
+#include "service/agent/sensors/syscall_tracer.hpp"
+#include "service/agent/sensors/wan.hpp"
 
 namespace graylink::service {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "service/agent/settings.hpp"
 #include "service/export/views.hpp"
-#include "service/protocol.hpp"
+#include "service/protocol/protocol.hpp"
 
 // An agent's sensors other than its probers.
 namespace graylink::service {

@@ -8,13 +8,13 @@
 
 #include "base/log.hpp"
 #include "base/signals.hpp"
-#include "core/statistics.hpp"
-#include "core/text.hpp"
-#include "service/agent/desk.hpp"
+#include "core/util/statistics.hpp"
+#include "core/util/text.hpp"
+#include "service/agent/admin_server.hpp"
 #include "service/agent/privileges.hpp"
 #include "service/agent/sensors.hpp"
 #include "service/agent/uplink.hpp"
-#include "service/daemon.hpp"
+#include "service/http/daemon.hpp"
 
 namespace graylink::service {
 namespace {
@@ -74,7 +74,7 @@ class Daemon {
   Daemon(const AgentSettings& settings, Uplink* uplink)
       : settings_(settings),
         uplink_(uplink),
-        desk_(settings),
+        admin_(settings),
         agent_({.host = settings.host, .scope = scope_of(settings.ports.devices)}, settings.ports,
                settings.traces),
         sensors_(settings) {
@@ -82,14 +82,14 @@ class Daemon {
   }
 
   void run(const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [this] { desk_.doorbell().ring(); });
-    std::array fds{desk_.doorbell().watch()};
+    const std::stop_callback wake(stop, [this] { admin_.doorbell().ring(); });
+    std::array fds{admin_.doorbell().watch()};
     for (bool first = true; !stop.stop_requested(); first = false) {
       const Time began = Clock::now();
       const std::chrono::milliseconds pause = turn(began, false);
       if (first) notify_systemd("READY=1");
       poll_until(fds, began + pause);
-      desk_.doorbell().silence();
+      admin_.doorbell().silence();
     }
     notify_systemd("STOPPING=1");
     turn(Clock::now(), true);
@@ -120,7 +120,7 @@ class Daemon {
   }
 
   std::chrono::milliseconds turn(Time now, bool last) {
-    const Desk::Wish wish = desk_.take_wish();
+    const AdminServer::Wish wish = admin_.take_wish();
     release(wish.released);
     Sensed sensed = last ? Sensed() : sense(now);
     for (const HttpServer::Reply& reply : wish.replies) {
@@ -129,7 +129,7 @@ class Daemon {
     std::chrono::milliseconds pause = kReportPeriod;
     if (uplink_ != nullptr) pause = report(std::move(sensed), now, last);
 
-    desk_.show(view_);
+    admin_.show(view_);
     return pause;
   }
 
@@ -162,7 +162,7 @@ class Daemon {
 
   const AgentSettings& settings_;
   Uplink* uplink_;  // null with no hub
-  Desk desk_;
+  AdminServer admin_;
   Agent agent_;
   Sensors sensors_;
   AgentView view_;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 #include "verbs/ports.hpp"
 #include "verbs/sampler/layout.hpp"
 

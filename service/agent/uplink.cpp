@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/log.hpp"
-#include "core/error.hpp"
-#include "service/gzip.hpp"
+#include "core/util/error.hpp"
+#include "service/http/gzip.hpp"
 
 namespace graylink::service {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "service/agent/backlog.hpp"
 #include "service/agent/settings.hpp"
-#include "service/agent/spool.hpp"
+#include "service/store/spool.hpp"
 
 namespace graylink::service {
 

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "service/export/families.hpp"
-#include "service/tracer/metrics.hpp"
+#include "service/export/tracer_metrics.hpp"
 
 namespace graylink::service {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <prometheus/text_serializer.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::service {
 

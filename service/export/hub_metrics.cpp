@@ -3,8 +3,8 @@
 #include <set>
 
 #include "service/export/families.hpp"
-#include "service/export/link_ledger.hpp"
 #include "service/export/link_states.hpp"
+#include "service/export/link_totals.hpp"
 
 namespace graylink::service {
 namespace {
@@ -199,7 +199,7 @@ class HubMetrics::Impl {
   size_t max_links_;
   mutable std::mutex mutex_;
   std::shared_ptr<const HubView> view_;
-  LinkLedger ledger_{kFadeSeconds};
+  LinkTotals ledger_{kFadeSeconds};
   std::set<uint64_t> open_;
   uint64_t opened_ = 0;
 };

@@ -7,7 +7,7 @@
 
 #include "base/log.hpp"
 #include "base/sleep.hpp"
-#include "service/gzip.hpp"
+#include "service/http/gzip.hpp"
 
 namespace graylink::service {
 namespace {

@@ -1,5 +1,5 @@
 #include "service/export/otlp.hpp"
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 
 namespace graylink::service {
 

@@ -7,8 +7,8 @@
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
-#include "core/json_writer.hpp"
-#include "core/text.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::service {
 namespace {

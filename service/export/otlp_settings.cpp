@@ -9,10 +9,10 @@
 #include <absl/strings/str_split.h>
 
 #include "base/log.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "service/export/families.hpp"
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 
 namespace graylink::service {
 namespace {

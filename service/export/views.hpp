@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 #include "counters/totals.hpp"
 #include "verbs/tracer/counts.hpp"
 

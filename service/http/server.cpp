@@ -7,8 +7,8 @@
 #include <boost/asio/steady_timer.hpp>
 #include <sys/resource.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "service/http/stream.hpp"
 
 namespace graylink::service {

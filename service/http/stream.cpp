@@ -4,8 +4,8 @@
 #include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/write.hpp>
 
-#include "core/error.hpp"
-#include "service/access.hpp"
+#include "core/util/error.hpp"
+#include "service/http/access.hpp"
 
 namespace graylink::service::http {
 

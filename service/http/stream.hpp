@@ -12,7 +12,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 
 // What the server and the client share.
 namespace graylink::service::http {

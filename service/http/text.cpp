@@ -1,5 +1,5 @@
 // Addresses, URLs and fields as text.
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -7,8 +7,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include "core/error.hpp"
-#include "service/http.hpp"
+#include "core/util/error.hpp"
+#include "service/http/http.hpp"
 
 namespace graylink::service {
 namespace {

@@ -4,10 +4,10 @@
 #include <sstream>
 
 #include "base/log.hpp"
-#include "core/json_reader.hpp"
-#include "core/record_json.hpp"
-#include "service/hub/body.hpp"
-#include "service/hub/refusal.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/json_reader.hpp"
+#include "service/http/body.hpp"
+#include "service/http/refusal.hpp"
 
 namespace graylink::service {
 namespace {

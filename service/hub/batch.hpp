@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

@@ -5,8 +5,8 @@
 
 #include "base/entropy.hpp"
 #include "base/log.hpp"
-#include "core/text.hpp"
-#include "core/topology/files.hpp"
+#include "core/topology/merge/files.hpp"
+#include "core/util/text.hpp"
 #include "service/hub/batch.hpp"
 
 namespace graylink::service {

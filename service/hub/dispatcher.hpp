@@ -5,7 +5,7 @@
 
 #include "core/monitor.hpp"
 #include "service/hub/fleet.hpp"
-#include "service/probe_plan.hpp"
+#include "service/hub/probe_plan.hpp"
 
 namespace graylink::service {
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "core/headline.hpp"
-#include "core/json_reader.hpp"
-#include "core/json_writer.hpp"
-#include "core/text.hpp"
-#include "service/hub/ledger.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
+#include "service/hub/finding_log.hpp"
 
 namespace graylink::service {
 namespace {

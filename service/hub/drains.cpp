@@ -5,9 +5,9 @@
 
 #include "base/log.hpp"
 #include "core/headline.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/export/link_states.hpp"
-#include "service/hub/ledger.hpp"
+#include "service/hub/finding_log.hpp"
 
 namespace graylink::service {
 namespace {

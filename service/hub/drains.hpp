@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/sighting.hpp"
+#include "core/findings/sighting.hpp"
 #include "service/export/views.hpp"
 
 namespace graylink::service {

@@ -6,7 +6,7 @@
 #include "base/log.hpp"
 #include "base/sleep.hpp"
 #include "core/headline.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/increments.hpp"
 #include "service/export/link_states.hpp"
 #include "service/hub/batch.hpp"
@@ -187,7 +187,7 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
   lock.unlock();
   for (const Silence& silence : silences) {
     SilenceView& shown = view->silences.emplace_back(silence.target, silence.reason, silence.until);
-    for (const Ledger::Entry& entry : ledger_.open()) {
+    for (const FindingLog::Entry& entry : ledger_.open()) {
       if (silence.covers(entry.finding, *view->verdict->fabric)) {
         shown.findings.push_back(entry.finding.id);
       }
@@ -197,30 +197,30 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
 }
 
 // A finding that opens under a silence is announced if it outlasts it.
-void Engine::announce(const Ledger::News& news, const HubView& view) {
+void Engine::announce(const FindingLog::News& news, const HubView& view) {
   for (const Finding& finding : news.opened) {
     log::info("finding {} opened: {}", finding.id, printable(headline_of(finding)));
   }
-  for (const Ledger::Entry& entry : news.closed) {
+  for (const FindingLog::Entry& entry : news.closed) {
     log::info("finding {} closed: {}", entry.finding.id, printable(entry.finding.suspect.label()));
   }
   if (parts_.webhook == nullptr) return;
-  for (Ledger::Entry& entry : ledger_.open()) {
+  for (FindingLog::Entry& entry : ledger_.open()) {
     if (entry.announced || silence_of(view, entry.finding) != nullptr) continue;
     parts_.webhook->send(webhook_json("opened", entry.finding, view));
     entry.announced = true;
   }
-  for (const Ledger::Entry& entry : news.closed) {
+  for (const FindingLog::Entry& entry : news.closed) {
     if (entry.announced) parts_.webhook->send(webhook_json("closed", entry.finding, view));
   }
 }
 
-void Engine::record(const Ledger::News& news, const Snapshot& snapshot, const Stamp& now,
+void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now,
                     bool last) {
   const HubView& view = *snapshot.view;
   Changes changes;
   for (const Finding& it : news.opened) changes.findings.push_back(row_of("opened", it, view, now));
-  for (const Ledger::Entry& it : news.closed) {
+  for (const FindingLog::Entry& it : news.closed) {
     changes.findings.push_back(row_of("closed", it.finding, view, now));
   }
   if (auto rows = link_log_.add(*view.verdict, now.uptime, last); !rows.empty()) {
@@ -262,7 +262,7 @@ void Engine::turn(bool last) {
   poll_switches(now.uptime);
   monitor_.set_absent(parts_.fleet.absent(now.uptime));
   Monitor::Update update = monitor_.update(now.uptime);
-  const Ledger::News news = ledger_.update(update.verdict, now);
+  const FindingLog::News news = ledger_.update(update.verdict, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
 

@@ -74,13 +74,13 @@ class Engine {
   void turn(bool last);
   void poll_switches(double now);
   std::shared_ptr<HubView> view_of(Verdict verdict, const Stamp& now);
-  void announce(const Ledger::News& news, const HubView& view);
-  void record(const Ledger::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
+  void announce(const FindingLog::News& news, const HubView& view);
+  void record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
 
   Parts parts_;
   Monitor monitor_;
   Dispatcher dispatcher_;
-  Ledger ledger_;
+  FindingLog ledger_;
   LinkLog link_log_;
   counters::Sweep switch_sweep_;
   double started_ = HubClock::unix_seconds();

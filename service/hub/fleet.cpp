@@ -5,8 +5,8 @@
 
 #include "base/entropy.hpp"
 #include "base/log.hpp"
-#include "core/text.hpp"
-#include "verbs/probe_ledger.hpp"
+#include "core/util/text.hpp"
+#include "verbs/outstanding_probes.hpp"
 
 namespace graylink::service {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 // heard from more recently, it was alive after those probes were sent, and nothing need be held
 // back to find that out.
 constexpr double kLongestWait =
-    std::chrono::duration<double>(verbs::ProbeLedger::kLongestWait).count();
+    std::chrono::duration<double>(verbs::OutstandingProbes::kLongestWait).count();
 constexpr double kTransit = 0.2;
 
 constexpr double kReportsPerSecond = 10;

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <vector>
 
-#include "service/hub/refusal.hpp"
-#include "service/plan_draft.hpp"
-#include "service/protocol.hpp"
+#include "service/http/refusal.hpp"
+#include "service/hub/plan_draft.hpp"
+#include "service/protocol/protocol.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

@@ -1,7 +1,7 @@
 #include "service/hub/gate.hpp"
 
-#include "service/access.hpp"
-#include "service/daemon.hpp"
+#include "service/http/access.hpp"
+#include "service/http/daemon.hpp"
 #include "service/hub/hub.hpp"
 
 namespace graylink::service {

@@ -1,7 +1,7 @@
 #include "service/hub/history.hpp"
 
 #include "core/diagnose.hpp"
-#include "core/record_json.hpp"
+#include "core/records/record_json.hpp"
 #include "service/hub/batch.hpp"
 #include "service/hub/documents.hpp"
 #include "service/hub/engine.hpp"

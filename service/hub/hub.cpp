@@ -5,13 +5,13 @@
 #include <cmath>
 
 #include "base/environment.hpp"
-#include "core/text.hpp"
-#include "service/daemon.hpp"
-#include "service/gzip.hpp"
+#include "core/util/text.hpp"
+#include "service/http/daemon.hpp"
+#include "service/http/gzip.hpp"
 #include "service/hub/documents.hpp"
 #include "service/hub/gate.hpp"
 #include "service/hub/history.hpp"
-#include "service/jobs/job_document.hpp"
+#include "service/hub/job_document.hpp"
 
 namespace graylink::service {
 namespace {
@@ -127,8 +127,9 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       all.store_errors += is_stored ? 0 : 1;
     });
   };
-  wan_.emplace(*settings.sites, settings.store,
-               wan::Office::Hooks{observe, note_write, [this] { return writer_.expired_until(); }});
+  wan_.emplace(
+      *settings.sites, settings.store,
+      wan::WanService::Hooks{observe, note_write, [this] { return writer_.expired_until(); }});
 }
 
 void Hub::handle(HttpRequest request, const Reply& reply) {

@@ -2,11 +2,11 @@
 
 #include <memory>
 
+#include "base/worker.hpp"
 #include "service/export/metrics.hpp"
 #include "service/export/otlp.hpp"
 #include "service/hub/engine.hpp"
 #include "service/page/site.hpp"
-#include "service/worker.hpp"
 
 namespace graylink::service {
 
@@ -60,7 +60,7 @@ class Hub {
   Worker export_worker_;
   Worker store_worker_;
   Engine engine_;
-  std::optional<wan::Office> wan_;
+  std::optional<wan::WanService> wan_;
 };
 
 }  // namespace graylink::service

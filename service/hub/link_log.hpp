@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "service/hub/clock.hpp"
-#include "service/wire.hpp"
+#include "service/protocol/wire.hpp"
 
 namespace graylink::service {
 namespace wire {
@@ -26,7 +26,7 @@ void fields(auto& io, Is<Finding> auto& it) {
      it.loss_rate, it.large_packets, it.began, it.ended, it.evidence, it.next_steps, it.jobs);
 }
 
-void fields(auto& io, Is<Ledger::Entry> auto& it) {
+void fields(auto& io, Is<FindingLog::Entry> auto& it) {
   io(it.finding, it.announced);
 }
 

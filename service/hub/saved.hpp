@@ -5,8 +5,8 @@
 
 #include "core/monitor.hpp"
 #include "service/hub/drains.hpp"
+#include "service/hub/finding_log.hpp"
 #include "service/hub/fleet.hpp"
-#include "service/hub/ledger.hpp"
 #include "service/hub/silences.hpp"
 #include "service/store/store.hpp"
 
@@ -15,7 +15,7 @@ namespace graylink::service {
 
 struct SavedHub {
   Stamp at;
-  Ledger::State ledger;
+  FindingLog::State ledger;
   std::vector<KnownAgent> agents;
   std::vector<std::string> condemned;  // only the first release wrote any
   std::vector<std::string> unsent;     // for the webhook

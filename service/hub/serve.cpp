@@ -7,12 +7,12 @@
 
 #include "base/log.hpp"
 #include "base/sleep.hpp"
-#include "core/text.hpp"
-#include "service/access.hpp"
-#include "service/daemon.hpp"
+#include "core/util/text.hpp"
+#include "service/http/access.hpp"
+#include "service/http/daemon.hpp"
+#include "service/http/prometheus_client.hpp"
 #include "service/hub/gate.hpp"
 #include "service/hub/hub.hpp"
-#include "service/prometheus_client.hpp"
 
 namespace graylink::service {
 

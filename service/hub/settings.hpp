@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "core/record.hpp"
-#include "service/http.hpp"
+#include "core/records/record.hpp"
+#include "service/http/http.hpp"
 #include "service/store/store.hpp"
-#include "service/wan/office.hpp"
+#include "service/wan/wan_service.hpp"
 #include "verbs/endpoint.hpp"
 
 namespace graylink::service {

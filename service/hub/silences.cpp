@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
-#include "service/hub/ledger.hpp"
+#include "core/util/text.hpp"
+#include "service/hub/finding_log.hpp"
 
 namespace graylink::service {
 namespace {
@@ -17,7 +17,7 @@ bool names_end(std::string_view target, const std::string& node, const std::stri
   return id && fabric.node(*id).is_nic() && same_host(target, host_of(fabric.node(*id)));
 }
 
-bool names(std::string_view target, const Suspect& suspect, const Topology& fabric) {
+bool is_target(std::string_view target, const Suspect& suspect, const Topology& fabric) {
   if (suspect.kind == Suspect::Kind::host) return same_host(target, suspect.name);
   if (suspect.kind != Suspect::Kind::link) return names_end(target, suspect.name, "", fabric);
   const auto from = [&](auto name) {
@@ -34,7 +34,7 @@ bool names(std::string_view target, const Suspect& suspect, const Topology& fabr
 }  // namespace
 
 bool Silence::covers(const Finding& finding, const Topology& fabric) const {
-  const auto is_target = [&](const Suspect& suspect) { return names(target, suspect, fabric); };
+  const auto is_target = [&](const Suspect& suspect) { return is_target(target, suspect, fabric); };
   return target == std::to_string(finding.id) || is_target(finding.suspect) ||
          std::ranges::any_of(finding.alternatives, is_target);
 }
@@ -42,7 +42,7 @@ bool Silence::covers(const Finding& finding, const Topology& fabric) const {
 bool Silence::names_something_in(const Verdict& verdict) const {
   const Topology& fabric = *verdict.fabric;
   for (LinkId link = 0; link < fabric.link_count(); link += 2) {
-    if (names(target, Suspect::of_link(fabric, link), fabric)) return true;
+    if (is_target(target, Suspect::of_link(fabric, link), fabric)) return true;
   }
   return std::ranges::any_of(verdict.findings,
                              [&](const Finding& it) { return covers(it, fabric); });

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 
 namespace graylink::service {
 

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "service/hub/refusal.hpp"
+#include "service/http/refusal.hpp"
 
 namespace graylink::service {
 

@@ -7,8 +7,8 @@
 
 #include "base/log.hpp"
 #include "core/monitor.hpp"
-#include "core/text.hpp"
-#include "service/gzip.hpp"
+#include "core/util/text.hpp"
+#include "service/http/gzip.hpp"
 #include "service/hub/batch.hpp"
 
 namespace graylink::service {

@@ -10,9 +10,9 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "core/record.hpp"
+#include "core/records/record.hpp"
+#include "service/http/refusal.hpp"
 #include "service/hub/clock.hpp"
-#include "service/hub/refusal.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

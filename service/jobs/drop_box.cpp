@@ -8,7 +8,7 @@
 #include "base/entropy.hpp"
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 #include "verbs/sampler/drop_box.hpp"
 
 namespace graylink::service {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "counters/inventory.hpp"
 
 namespace graylink::service {

@@ -9,8 +9,8 @@
 
 #include "base/log.hpp"
 #include "base/process.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "service/jobs/job_tracer.hpp"
 
 namespace graylink::service {

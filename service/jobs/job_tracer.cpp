@@ -26,7 +26,7 @@ constexpr size_t kMostCountsPerRound = 16;
 
 using Address = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
-Address address_of(const std::string& ip, const char* port) {
+Address socket_address(const std::string& ip, const char* port) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   return {getaddrinfo(ip.c_str(), port, &hints, &found) == 0 ? found : nullptr, freeaddrinfo};
@@ -54,8 +54,8 @@ std::optional<uint8_t> routers_in_refusal(int fd) {
 }
 
 std::optional<uint8_t> count_routers(const verbs::FlowHeaders& flow) {
-  const Address from = address_of(flow.src, "0");
-  const Address to = address_of(flow.dst, kTraceroutePort);
+  const Address from = socket_address(flow.src, "0");
+  const Address to = socket_address(flow.dst, kTraceroutePort);
   if (!from || !to) return std::nullopt;
   const Fd fd(socket(to->ai_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd) return std::nullopt;

@@ -8,9 +8,9 @@
 #include <arpa/inet.h>
 
 #include "base/process.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "service/wire.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "service/protocol/wire.hpp"
 
 namespace graylink::service {
 namespace wire {

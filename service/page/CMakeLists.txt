@@ -17,15 +17,6 @@ add_custom_command(
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/assets.cpp PROPERTIES
   COMPILE_OPTIONS -Wno-overlength-strings)
 
-add_library(graylink_page STATIC
-  ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
-  grouping.cpp
-  heat_map.cpp
-  layout.cpp
-  lists.cpp
-  overview.cpp
-  page_file.cpp
-  scene.cpp
-  site.cpp
-  snapshot.cpp)
+add_library(graylink_page STATIC ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
+graylink_folders(graylink_page .)
 target_link_libraries(graylink_page PUBLIC graylink_export PRIVATE graylink_http)

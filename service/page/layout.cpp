@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::service {
 namespace {

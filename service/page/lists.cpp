@@ -3,7 +3,7 @@
 
 #include <absl/strings/ascii.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/page/snapshot.hpp"
 
 // What is too long to send whole: the unobserved links, the agents and the names.

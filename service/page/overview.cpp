@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/headline.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/export/families.hpp"
 #include "service/page/snapshot.hpp"
 

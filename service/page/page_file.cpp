@@ -5,7 +5,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/page/assets.hpp"
 #include "service/page/site.hpp"
 #include "service/page/snapshot.hpp"
@@ -77,7 +77,7 @@ class Crawler {
 PageSnapshot snapshot_of(const Verdict& verdict, double now) {
   // The view does not outlive the verdict, so it need not own or copy it.
   HubView view{.now = now, .verdict = {std::shared_ptr<void>(), &verdict}};
-  LinkLedger ledger(std::numeric_limits<double>::infinity());
+  LinkTotals ledger(std::numeric_limits<double>::infinity());
   ledger.add(verdict);
   const auto history = [&verdict](const Topology&, LinkId link, double) {
     std::vector<LinkSample> samples;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/page/grouping.hpp"
 #include "service/page/snapshot.hpp"
 

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <mutex>
 
-#include "core/text.hpp"
-#include "service/http.hpp"
+#include "core/util/text.hpp"
+#include "service/http/http.hpp"
 #include "service/page/assets.hpp"
 #include "service/page/snapshot.hpp"
 
@@ -142,7 +142,7 @@ class Site::Impl {
   std::mutex latest_mutex_;
   std::shared_ptr<const HubView> view_;
   steady_clock::time_point updated_;
-  LinkLedger ledger_{kFadeSeconds};
+  LinkTotals ledger_{kFadeSeconds};
 
   std::mutex answers_mutex_;  // taken first
   std::shared_ptr<const PageSnapshot> snapshot_;

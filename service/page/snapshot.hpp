@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "core/error.hpp"
-#include "core/json_writer.hpp"
-#include "service/export/link_ledger.hpp"
+#include "core/util/error.hpp"
+#include "core/util/json_writer.hpp"
 #include "service/export/link_states.hpp"
+#include "service/export/link_totals.hpp"
 #include "service/page/layout.hpp"
 
 // The questions that the page asks, and what they are answered from. web/api.d.ts has the answers'

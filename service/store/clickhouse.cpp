@@ -7,8 +7,8 @@
 #include <fmt/ranges.h>
 
 #include "base/entropy.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::service {
 namespace {

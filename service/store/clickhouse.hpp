@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 #include "service/store/sqlite.hpp"
 
 // ClickHouse through its HTTP interface, in SQL that both 18.16 and current releases accept. Rows

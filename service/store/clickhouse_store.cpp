@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "base/entropy.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "service/store/clickhouse.hpp"
 #include "service/store/store.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kSchemaVersion = "1";
+constexpr std::string_view kClickHouseSchemaVersion = "1";
 
 // Each insert makes a part, and a server refuses more once it is behind in merging them.
 constexpr auto kLeastInsertGap = 50ms;
@@ -45,10 +45,10 @@ class ClickHouseStore final : public Store {
             " (name String, version UInt64, value String) "
             "ENGINE = ReplacingMergeTree(version) ORDER BY name");
     const std::optional<std::string> found = state("schema");
-    if (found && found != kSchemaVersion) {
+    if (found && found != kClickHouseSchemaVersion) {
       throw Error(
           "{}: its schema is version {} and this release reads version {}; upgrade graylink",
-          db_.origin(), quote(*found), kSchemaVersion);
+          db_.origin(), quote(*found), kClickHouseSchemaVersion);
     }
     version_ = db_.select("max(version) FROM " + db_.table("state")).get<uint64_t>();
     db_.make_durable("state");
@@ -61,7 +61,7 @@ class ClickHouseStore final : public Store {
       }
       db_.make_durable(name);
     }
-    Changes first{.state = {{"schema", std::string(kSchemaVersion)}}};
+    Changes first{.state = {{"schema", std::string(kClickHouseSchemaVersion)}}};
     if (!found) write(first);
   }
 

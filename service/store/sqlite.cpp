@@ -7,7 +7,7 @@
 #include "base/fd.hpp"
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 
 namespace graylink::service {
 

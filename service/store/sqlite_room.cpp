@@ -8,7 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "base/log.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

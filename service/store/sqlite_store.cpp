@@ -7,8 +7,8 @@
 #include "base/entropy.hpp"
 #include "base/fd.hpp"
 #include "base/os_error.hpp"
-#include "core/error.hpp"
-#include "service/gzip.hpp"
+#include "core/util/error.hpp"
+#include "service/http/gzip.hpp"
 #include "service/store/sqlite_room.hpp"
 #include "service/store/store.hpp"
 

@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "core/verdict.hpp"
+#include "core/report/verdict.hpp"
 #include "service/store/sqlite.hpp"
 
 // What a hub keeps. docs/hub.md describes the tables.
 namespace graylink::service {
 
-// People ask by the calendar, which can step. Order and expiry go by `uptime`, which cannot: the
-// seconds for which a hub has run on this database.
+// ProcessCache ask by the calendar, which can step. Order and expiry go by `uptime`, which cannot:
+// the seconds for which a hub has run on this database.
 struct Stamp {
   double uptime = 0;
   double t = 0;

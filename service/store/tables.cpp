@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/os_error.hpp"
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 
 namespace graylink::service {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <absl/strings/numbers.h>
 
-#include "core/error.hpp"
-#include "core/json_writer.hpp"
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
+#include "core/util/error.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
 #include "service/wan/circuits.hpp"
 #include "wan/log_lines.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 #include "service/wan/ledger.hpp"
 
 namespace graylink::wan {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/circuits/circuit_record.hpp"
+#include "core/records/circuit_record.hpp"
 #include "service/wan/ledger.hpp"
 #include "wan/budget.hpp"
 

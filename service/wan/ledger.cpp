@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "service/protocol/wire.hpp"
 #include "service/wan/sql.hpp"
-#include "service/wire.hpp"
 
 namespace graylink::service::wire {
 

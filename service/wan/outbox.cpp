@@ -6,8 +6,8 @@
 #include <absl/strings/numbers.h>
 
 #include "base/log.hpp"
-#include "core/text.hpp"
-#include "service/gzip.hpp"
+#include "core/util/text.hpp"
+#include "service/http/gzip.hpp"
 #include "wan/fold.hpp"
 #include "wan/recorder.hpp"
 

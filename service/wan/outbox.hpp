@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
-#include "service/agent/spool.hpp"
 #include "service/export/views.hpp"
+#include "service/store/spool.hpp"
 #include "wan/rows.hpp"
 
 namespace graylink::wan {

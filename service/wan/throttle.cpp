@@ -3,9 +3,9 @@
 #include <absl/strings/ascii.h>
 
 #include "base/child.hpp"
-#include "core/error.hpp"
-#include "core/json_writer.hpp"
-#include "service/http.hpp"
+#include "core/util/error.hpp"
+#include "core/util/json_writer.hpp"
+#include "service/http/http.hpp"
 #include "wan/budget.hpp"
 
 namespace graylink::wan {

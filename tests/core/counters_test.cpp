@@ -1,8 +1,8 @@
 // Counters as evidence: alone, and beside probes.
 #include <gmock/gmock.h>
 
-#include "core/json_reader.hpp"
-#include "core/record_json.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/json_reader.hpp"
 #include "tests/core/synthetic.hpp"
 
 namespace graylink::synthetic {

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "core/discovery.hpp"
-#include "core/routing.hpp"
+#include "core/topology/discovery.hpp"
+#include "core/topology/routing.hpp"
 #include "tests/core/synthetic.hpp"
 
 namespace graylink::synthetic {
@@ -15,12 +15,12 @@ const Path* nothing_traced(uint32_t /*src*/, uint32_t /*dst*/, uint16_t /*lane*/
   return nullptr;
 }
 
-std::map<std::string, float> shares_of(const Topology& fabric, const Fans& fans,
+std::map<std::string, float> shares_of(const Topology& fabric, const EcmpGroups& groups,
                                        const Route& route) {
   std::map<std::string, float> shares;
-  for (const FanId fan : route) {
-    for (const LinkId link : fans.links(fan))
-      shares[Suspect::of_link(fabric, link).label()] += fans.share(fan);
+  for (const GroupId group : route) {
+    for (const LinkId link : groups.links(group))
+      shares[Suspect::of_link(fabric, link).label()] += groups.share(group);
   }
   return shares;
 }
@@ -58,9 +58,9 @@ TEST(Router, SpreadsAnUnknownHopOverThePathsThatFit) {
   const auto through = [&](const Path& path) {
     return router.route(src, waypoints(fabric, path), dst);
   };
-  EXPECT_EQ(shares_of(fabric, router.fans(), *router.route(src, dst)), even);
-  EXPECT_EQ(shares_of(fabric, router.fans(), *through({{}, {}, {}})), even);
-  EXPECT_EQ(shares_of(fabric, router.fans(), *through({{}, {"SPINE2"}, {}})).size(), 4);
+  EXPECT_EQ(shares_of(fabric, router.groups(), *router.route(src, dst)), even);
+  EXPECT_EQ(shares_of(fabric, router.groups(), *through({{}, {}, {}})), even);
+  EXPECT_EQ(shares_of(fabric, router.groups(), *through({{}, {"SPINE2"}, {}})).size(), 4);
   EXPECT_FALSE(through({{"leaf2"}, {}, {}}));
   EXPECT_FALSE(through({{"leaf1"}, {"leaf3"}}));
 }

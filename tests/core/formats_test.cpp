@@ -4,10 +4,10 @@
 #include <rapidcheck/gtest.h>
 
 #include "core/diagnose.hpp"
-#include "core/record_json.hpp"
-#include "core/text.hpp"
-#include "core/topology/files.hpp"
-#include "core/topology_json.hpp"
+#include "core/records/record_json.hpp"
+#include "core/topology/merge/files.hpp"
+#include "core/topology/topology_json.hpp"
+#include "core/util/text.hpp"
 #include "tests/support/expect_error.hpp"
 
 namespace graylink {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 
 namespace graylink::synthetic {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/diagnose.hpp"
-#include "core/planner.hpp"
+#include "core/planning/planner.hpp"
 
 // Leaf-spine fabrics and noisy probes over them, with routing of their own.
 namespace graylink::synthetic {

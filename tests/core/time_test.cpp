@@ -1,9 +1,9 @@
 // Evidence over time: series, clocks, faults that come and go, and the monitor.
 #include <gtest/gtest.h>
 
-#include "core/judge/confidence.hpp"
-#include "core/judge/sift.hpp"
-#include "core/judge/tracker.hpp"
+#include "core/findings/confidence.hpp"
+#include "core/findings/sift.hpp"
+#include "core/findings/tracker.hpp"
 #include "core/monitor.hpp"
 #include "tests/core/synthetic.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <gtest/gtest.h>
 
-#include "core/error.hpp"
-#include "core/random.hpp"
+#include "core/util/error.hpp"
+#include "core/util/random.hpp"
 #include "counters/dumped_ports.hpp"
 #include "counters/meanings.hpp"
 #include "counters/module.hpp"

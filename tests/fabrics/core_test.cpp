@@ -2,15 +2,15 @@
 #include <gmock/gmock.h>
 
 #include "core/diagnose.hpp"
-#include "core/discovery.hpp"
-#include "core/drift/load.hpp"
-#include "core/drift/review.hpp"
+#include "core/evidence/placement.hpp"
+#include "core/findings/drift/load.hpp"
+#include "core/findings/drift/review.hpp"
 #include "core/headline.hpp"
-#include "core/json_reader.hpp"
 #include "core/monitor.hpp"
-#include "core/placement.hpp"
-#include "core/random.hpp"
-#include "core/record_json.hpp"
+#include "core/records/record_json.hpp"
+#include "core/topology/discovery.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/random.hpp"
 #include "tests/core/synthetic.hpp"
 
 namespace graylink {
@@ -294,8 +294,8 @@ size_t load(synthetic::Fabric& fabric, const std::map<std::string, double>& slow
   std::vector<drift::Haul> hauls;
   size_t rounds = 0;
   for (; rounds < 100; ++rounds) {
-    const auto round =
-        drift::plan_round(legs, hauls, table.router->fans(), table.fabric->link_count(), expected);
+    const auto round = drift::plan_round(legs, hauls, table.router->groups(),
+                                         table.fabric->link_count(), expected);
     if (round.empty()) break;
     std::set<LinkId> filled;
     for (const drift::Leg* leg : round) {

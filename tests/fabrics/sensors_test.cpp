@@ -6,11 +6,11 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
-#include "core/drift/record.hpp"
+#include "core/records/drift_record.hpp"
 #include "counters/collector.hpp"
 #include "counters/increments.hpp"
 #include "counters/settings.hpp"
-#include "service/check_load.hpp"
+#include "service/check/load.hpp"
 #include "tests/core/synthetic.hpp"
 #include "tests/support/fake_verbs.hpp"
 #include "verbs/icmp_extensions.hpp"

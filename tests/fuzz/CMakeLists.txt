@@ -17,20 +17,20 @@ endif()
 
 set(parsers
   base/netlink base/process
-  cli/config_file
-  core/circuits/circuit_record core/drift/record core/driver/driver_record core/jobs/job_record
-  core/jobs/nccl_log core/json_reader core/line_reader core/markup core/port_record core/record_reader
-  core/text core/topology core/topology_json core/yaml_file
-  core/topology/cable_list core/topology/compare core/topology/containerlab core/topology/devices
-  core/topology/document core/topology/dot core/topology/dot_extent core/topology/draft
-  core/topology/files core/topology/forwarding core/topology/iblinkinfo core/topology/ibnetdiscover
-  core/topology/lldp core/topology/names core/topology/outline core/topology/slurm
-  core/topology/csv core/topology/ibdiagnet core/topology/rate core/topology/subnet
+  cli/options/config_file
+  core/records/circuit_record core/records/drift_record core/records/driver_record core/records/job_record
+  core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_reader
+  core/util/text core/topology/topology core/topology/topology_json core/util/yaml_file
+  core/topology/formats/cable_list core/topology/merge/compare core/topology/formats/containerlab core/topology/merge/devices
+  core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/draft
+  core/topology/merge/files core/evidence/forwarding core/topology/formats/iblinkinfo core/topology/formats/ibnetdiscover
+  core/topology/formats/lldp core/topology/names core/topology/merge/outline core/topology/formats/slurm
+  core/util/csv core/topology/formats/ibdiagnet core/topology/formats/rate core/topology/formats/subnet
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
   counters/words
-  service/check_load service/export/otlp_message service/export/otlp_settings service/http/text
-  service/jobs/sample_file service/launcher service/protocol
+  service/check/load service/export/otlp_message service/export/otlp_settings service/http/text
+  service/jobs/sample_file service/check/launcher service/protocol/protocol
   verbs/icmp_extensions verbs/probe_message verbs/tracer/recording
   wan/address wan/log_follower wan/log_lines wan/rows wan/sites
   xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer

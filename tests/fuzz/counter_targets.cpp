@@ -1,8 +1,8 @@
 // Saved dumps, Prometheus's answers, lists of switches and the memory of optical modules.
 #include <algorithm>
 
-#include "cli/counter_dumps.hpp"
-#include "core/text.hpp"
+#include "cli/inputs/counter_dumps.hpp"
+#include "core/util/text.hpp"
 #include "counters/module.hpp"
 #include "counters/switch_list.hpp"
 #include "tests/fuzz/target.hpp"

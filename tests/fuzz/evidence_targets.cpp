@@ -2,12 +2,12 @@
 #include <cstring>
 #include <list>
 
-#include "cli/inputs.hpp"
+#include "cli/inputs/inputs.hpp"
 #include "core/diagnose.hpp"
-#include "core/jobs/nccl_log.hpp"
-#include "core/json_reader.hpp"
-#include "core/record_json.hpp"
-#include "service/gzip.hpp"
+#include "core/records/nccl_log.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/json_reader.hpp"
+#include "service/http/gzip.hpp"
 #include "service/hub/batch.hpp"
 #include "service/jobs/sample_file.hpp"
 #include "tests/fuzz/target.hpp"

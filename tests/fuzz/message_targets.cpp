@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "base/netlink.hpp"
-#include "service/check_load.hpp"
+#include "service/check/load.hpp"
 #include "service/export/otlp_message.hpp"
-#include "service/protocol.hpp"
+#include "service/protocol/protocol.hpp"
 #include "tests/fuzz/target.hpp"
 #include "verbs/icmp_extensions.hpp"
 #include "verbs/probe_message.hpp"

@@ -1,10 +1,10 @@
 // What an operator types: files of settings, URLs, variables, silences and the simulator's inputs.
 #include <algorithm>
 
-#include "cli/config_file.hpp"
+#include "cli/options/config_file.hpp"
+#include "service/check/launcher.hpp"
 #include "service/export/otlp_settings.hpp"
 #include "service/hub/documents.hpp"
-#include "service/launcher.hpp"
 #include "sim/fault.hpp"
 #include "sim/files.hpp"
 #include "tests/fuzz/target.hpp"

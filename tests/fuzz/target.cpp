@@ -7,9 +7,9 @@
 
 #include <sys/mman.h>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "core/topology/document.hpp"
+#include "core/util/document.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::fuzz {
 

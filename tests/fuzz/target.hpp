@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/fd.hpp"
-#include "core/line_reader.hpp"
-#include "core/record.hpp"
+#include "core/records/record.hpp"
+#include "core/util/line_reader.hpp"
 
 // What the fuzz targets share. docs/fuzzing.md says how to run and add them.
 namespace graylink::fuzz {

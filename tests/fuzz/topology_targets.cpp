@@ -2,12 +2,12 @@
 // seeds.
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/json_writer.hpp"
-#include "core/text.hpp"
-#include "core/topology/dot.hpp"
-#include "core/topology/files.hpp"
-#include "core/topology_json.hpp"
+#include "core/topology/formats/dot.hpp"
+#include "core/topology/merge/files.hpp"
+#include "core/topology/topology_json.hpp"
+#include "core/util/error.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace graylink::fuzz {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/json_reader.hpp"
+#include "core/util/json_reader.hpp"
 #include "service/wan/answers.hpp"
 #include "tests/fuzz/target.hpp"
 #include "wan/log_follower.hpp"

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 #include "service/export/otlp_channel.hpp"
 #include "tests/page/fabrics.hpp"
 #include "tests/support/expect_error.hpp"

@@ -5,8 +5,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "core/error.hpp"
-#include "core/json_writer.hpp"
+#include "core/util/error.hpp"
+#include "core/util/json_writer.hpp"
 #include "service/page/grouping.hpp"
 #include "tests/page/fabrics.hpp"
 

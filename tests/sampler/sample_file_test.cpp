@@ -9,9 +9,9 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "core/jobs/job_log.hpp"
-#include "core/jobs/nccl_log.hpp"
-#include "core/record_json.hpp"
+#include "core/evidence/job_log.hpp"
+#include "core/records/nccl_log.hpp"
+#include "core/records/record_json.hpp"
 #include "service/jobs/job_collector.hpp"
 
 namespace graylink::service {

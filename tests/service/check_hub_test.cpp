@@ -1,4 +1,4 @@
-#include "service/check_hub.hpp"
+#include "service/check/check_hub.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
 // How ranks find each other, and whole checks over HTTP on fake NICs.
-#include "service/check.hpp"
+#include "service/check/check.hpp"
 
 #include <future>
 #include <map>

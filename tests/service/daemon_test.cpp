@@ -2,14 +2,14 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "core/driver/driver_record.hpp"
-#include "core/record_json.hpp"
+#include "core/records/driver_record.hpp"
+#include "core/records/record_json.hpp"
 #include "service/agent/backlog.hpp"
 #include "service/agent/probers.hpp"
-#include "service/agent/spool.hpp"
 #include "service/hub/dispatcher.hpp"
-#include "service/hub/ledger.hpp"
+#include "service/hub/finding_log.hpp"
 #include "service/hub/link_log.hpp"
+#include "service/store/spool.hpp"
 #include "tests/support/expect_error.hpp"
 #include "tests/support/fake_verbs.hpp"
 
@@ -180,7 +180,7 @@ TEST_F(FleetTest, TheHubsOwnStallSilencesNoAgent) {
   EXPECT_THAT(run(3), IsEmpty());
 }
 
-TEST(Ledger, KeepsAFindingAcrossARestartUntilTheEvidenceHasHadTimeToReturn) {
+TEST(FindingLog, KeepsAFindingAcrossARestartUntilTheEvidenceHasHadTimeToReturn) {
   auto fabric = std::make_shared<Topology>();
   fabric->add_cable({fabric->add_node({.name = "a"})}, {fabric->add_node({.name = "b"})});
   const auto verdict = [&](std::vector<Finding> findings) {
@@ -188,20 +188,20 @@ TEST(Ledger, KeepsAFindingAcrossARestartUntilTheEvidenceHasHadTimeToReturn) {
   };
   const Finding out{.id = 70, .suspect = Suspect::of_link(*fabric, 0)};
   const Finding back{.id = 71, .suspect = Suspect::of_link(*fabric, 1), .symptom = Symptom::loss};
-  Ledger first({}, 0);
+  FindingLog first({}, 0);
   Verdict both = verdict({out, back});
   EXPECT_EQ(first.update(both, {5, 1005}).opened.size(), 2);
 
-  Ledger::State saved = first.state();
-  for (Ledger::Entry& entry : saved.open) entry.source = entry.finding.suspect.id = 0;
-  Ledger second(saved, 6);
+  FindingLog::State saved = first.state();
+  for (FindingLog::Entry& entry : saved.open) entry.source = entry.finding.suspect.id = 0;
+  FindingLog second(saved, 6);
   Verdict one = verdict({out});
   EXPECT_THAT(second.update(one, {7, 99}).opened, IsEmpty());  // and the clock has stepped back
   ASSERT_EQ(one.findings.size(), 2);
   EXPECT_EQ(std::tuple(one.findings[0].id, one.findings[0].began), std::tuple(1, 1005));
   EXPECT_EQ(std::tuple(one.findings[1].id, one.findings[1].suspect.id), std::tuple(2, 1));
   one = verdict({out});
-  EXPECT_EQ(second.update(one, {6 + Ledger::kGraceSeconds, 120}).closed.at(0).finding.id, 2);
+  EXPECT_EQ(second.update(one, {6 + FindingLog::kGraceSeconds, 120}).closed.at(0).finding.id, 2);
 }
 
 TEST(LinkLog, LosesNoPacketAndBoundsItsRows) {

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/evidence.hpp"
+#include "core/evidence/evidence.hpp"
 
 namespace graylink::service {
 namespace {

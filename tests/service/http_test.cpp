@@ -1,4 +1,4 @@
-#include "service/http.hpp"
+#include "service/http/http.hpp"
 
 #include <future>
 #include <thread>
@@ -7,7 +7,7 @@
 #include <gmock/gmock.h>
 
 #include "base/fd.hpp"
-#include "service/access.hpp"
+#include "service/http/access.hpp"
 #include "tests/support/expect_error.hpp"
 
 namespace graylink::service {

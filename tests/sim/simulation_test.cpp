@@ -7,8 +7,8 @@
 
 #include <gtest/gtest.h>
 
-#include "core/record_json.hpp"
-#include "core/statistics.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/statistics.hpp"
 #include "sim/baselines.hpp"
 #include "sim/score.hpp"
 

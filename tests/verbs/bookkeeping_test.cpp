@@ -5,8 +5,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include "verbs/outstanding_probes.hpp"
 #include "verbs/path_tracer.hpp"
-#include "verbs/probe_ledger.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -49,15 +49,16 @@ RC_GTEST_PROP(Receipts, RememberTheLast64InAnyOrderAcrossWrap,
   }
 }
 
-std::vector<Observation> settled(ProbeLedger& ledger, Clock::duration after, bool last = false) {
+std::vector<Observation> settled(OutstandingProbes& ledger, Clock::duration after,
+                                 bool last = false) {
   std::vector<Observation> out;
   ledger.settle(kStart + after, last);
   ledger.take(out);
   return out;
 }
 
-TEST(ProbeLedger, SplitsTheRoundTripAcrossAWrappingCounter) {
-  ProbeLedger ledger({}, 4096, NicClock{.khz = 500'000, .mask = 0xFFFF});
+TEST(OutstandingProbes, SplitsTheRoundTripAcrossAWrappingCounter) {
+  OutstandingProbes ledger({}, 4096, NicClock{.khz = 500'000, .mask = 0xFFFF});
   ledger.posted(kStart, 14us);
   ledger.answered({.type = Type::follow_up, .responder_ns = 30'000}, kStart + 45us, 1);
   ledger.answered({.type = Type::stamped_reply}, kStart + 50us, (60'000 + 18'000) & 0xFFFF);
@@ -70,54 +71,54 @@ TEST(ProbeLedger, SplitsTheRoundTripAcrossAWrappingCounter) {
   EXPECT_THAT(o.prober_us, ElementsAre(14));
 }
 
-TEST(ProbeLedger, ALostFollowUpOrAResetClockCostsASampleAndIsNotLoss) {
-  ProbeLedger ledger({}, 4096, NicClock{.khz = 1'000'000, .mask = UINT64_MAX});
+TEST(OutstandingProbes, ALostFollowUpOrAResetClockCostsASampleAndIsNotLoss) {
+  OutstandingProbes ledger({}, 4096, NicClock{.khz = 1'000'000, .mask = UINT64_MAX});
   for (const uint32_t sequence : {0, 1}) {
     ledger.posted(kStart, 0ns);
     ledger.departed(sequence, 1'000'000'000);
     ledger.answered({.type = Type::stamped_reply, .sequence = sequence}, kStart + 50us, 5);
   }
   ledger.answered({.type = Type::follow_up, .sequence = 1}, kStart + 60us, 6);
-  const std::vector<Observation> both = settled(ledger, ProbeLedger::kTimeout);
+  const std::vector<Observation> both = settled(ledger, OutstandingProbes::kTimeout);
   ASSERT_EQ(both.size(), 2);
   for (const Observation& o : both) {
     EXPECT_EQ(std::tuple(o.sent, o.lost, o.rtt_us.size()), std::tuple(1, 0, 0));
   }
 }
 
-TEST(ProbeLedger, WaitsForALaterReplyBeforeGivingUpOnDirection) {
-  ProbeLedger ledger({}, 4096, std::nullopt);
+TEST(OutstandingProbes, WaitsForALaterReplyBeforeGivingUpOnDirection) {
+  OutstandingProbes ledger({}, 4096, std::nullopt);
   ledger.posted(kStart, 0ns);
-  EXPECT_TRUE(settled(ledger, ProbeLedger::kTimeout - 1ms, true).empty());
-  EXPECT_TRUE(settled(ledger, ProbeLedger::kTimeout).empty());
-  const Observation o = settled(ledger, ProbeLedger::kLongestWait).at(0);
+  EXPECT_TRUE(settled(ledger, OutstandingProbes::kTimeout - 1ms, true).empty());
+  EXPECT_TRUE(settled(ledger, OutstandingProbes::kTimeout).empty());
+  const Observation o = settled(ledger, OutstandingProbes::kLongestWait).at(0);
   EXPECT_EQ(std::tuple(o.lost, o.lost_forward, o.lost_return), std::tuple(1, 0, 0));
 }
 
-TEST(ProbeLedger, ALateReplyIsNotLossAndNorIsDoubtAtTheEnd) {
-  ProbeLedger ledger({}, 4096, std::nullopt);
+TEST(OutstandingProbes, ALateReplyIsNotLossAndNorIsDoubtAtTheEnd) {
+  OutstandingProbes ledger({}, 4096, std::nullopt);
   ledger.posted(kStart, 0ns);
   EXPECT_TRUE(settled(ledger, 2s).empty());
   ledger.answered({.type = Type::reply}, kStart + 2s, 0);
   EXPECT_EQ(settled(ledger, 2s).at(0).lost, 0);
   ledger.posted(kStart + 2s, 0ns);
-  EXPECT_TRUE(settled(ledger, 2s + ProbeLedger::kTimeout, true).empty());
+  EXPECT_TRUE(settled(ledger, 2s + OutstandingProbes::kTimeout, true).empty());
   EXPECT_TRUE(ledger.idle());
 }
 
-TEST(ProbeLedger, CountsTheLossesThatComeFourOrMoreInARow) {
+TEST(OutstandingProbes, CountsTheLossesThatComeFourOrMoreInARow) {
   for (const auto& [fates, in_runs] : {std::pair{"+---+---+-+", 0},
                                        {"+----+-+", 4},
                                        {"-----+", 5},
                                        {"+-+----", 4},
                                        {"+----+---", 4}}) {
-    ProbeLedger ledger({}, 4096, std::nullopt);
+    OutstandingProbes ledger({}, 4096, std::nullopt);
     for (const char fate : std::string_view(fates)) {
       const uint32_t sequence = ledger.next_sequence();
       ledger.posted(kStart, 0ns);
       if (fate == '+') ledger.answered({.type = Type::reply, .sequence = sequence}, kStart, 0);
     }
-    const std::vector<Observation> both = settled(ledger, ProbeLedger::kLongestWait);
+    const std::vector<Observation> both = settled(ledger, OutstandingProbes::kLongestWait);
     EXPECT_EQ(both.at(0).lost_in_runs + both.at(1).lost_in_runs, in_runs) << fates;
   }
 }

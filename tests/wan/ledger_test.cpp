@@ -7,9 +7,9 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
-#include "core/circuits/circuit_log.hpp"
-#include "core/error.hpp"
-#include "service/gzip.hpp"
+#include "core/evidence/circuit_log.hpp"
+#include "core/util/error.hpp"
+#include "service/http/gzip.hpp"
 #include "service/wan/outbox.hpp"
 #include "wan/bookkeeper.hpp"
 #include "wan/budget.hpp"

@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "core/random.hpp"
+#include "core/util/random.hpp"
 #include "tests/xdp/frames.hpp"
 #include "xdp/live_flows.hpp"
 

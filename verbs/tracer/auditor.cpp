@@ -3,7 +3,7 @@
 #include <climits>
 #include <utility>
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "verbs/tracer/qp_facts.hpp"
 #include "verbs/tracer/refusals.hpp"
 #include "verbs/tracer/strangers.hpp"

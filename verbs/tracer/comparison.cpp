@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 #include "verbs/tracer/names.hpp"
 
 namespace graylink::tracer {

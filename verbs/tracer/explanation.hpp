@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/driver/driver_record.hpp"
+#include "core/records/driver_record.hpp"
 
 namespace graylink::tracer {
 

@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kReminderNs = 60'000'000'000;
 constexpr size_t kMostFrames = 24;
 
-std::string first_line(const std::string& path) {
+std::string proc_line(const std::string& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line;
@@ -78,7 +78,7 @@ std::vector<std::pair<DriverRecord, uint32_t>> HangWatch::look(std::span<const T
 
     // A hook can miss a return, so the thread must be seen to be in the call.
     const std::string folder = fmt::format("{}/{}/task/{}", proc_root_, thread.pid, thread.tid);
-    const std::string program = first_line(folder + "/comm");
+    const std::string program = proc_line(folder + "/comm");
     const std::vector<std::string> stack = read_stack(folder);
     if (program.empty() || (!stack.empty() && !mentions(stack, {"uverbs", "ucma"}))) continue;
     reported = now_ns;

@@ -9,8 +9,8 @@
 #include <fnmatch.h>
 
 #include "base/log.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::tracer {
 namespace {

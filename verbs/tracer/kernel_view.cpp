@@ -8,7 +8,7 @@
 
 #include "base/netlink.hpp"
 #include "base/os_error.hpp"
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::tracer {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <set>
 
-#include "core/json_reader.hpp"
-#include "core/json_writer.hpp"
-#include "core/record_json.hpp"
-#include "core/text.hpp"
+#include "core/records/record_json.hpp"
+#include "core/util/json_reader.hpp"
+#include "core/util/json_writer.hpp"
+#include "core/util/text.hpp"
 #include "verbs/tracer/names.hpp"
 
 namespace graylink::tracer {

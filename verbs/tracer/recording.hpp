@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/line_reader.hpp"
+#include "core/util/line_reader.hpp"
 #include "verbs/tracer/explanation.hpp"
 #include "verbs/tracer/shared.h"
 

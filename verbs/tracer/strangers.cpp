@@ -1,6 +1,6 @@
 #include "verbs/tracer/strangers.hpp"
 
-#include "core/text.hpp"
+#include "core/util/text.hpp"
 #include "verbs/tracer/qp_facts.hpp"
 
 namespace graylink::tracer {

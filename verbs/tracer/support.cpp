@@ -10,7 +10,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "core/error.hpp"
+#include "core/util/error.hpp"
 
 namespace graylink::tracer {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/readiness.hpp"
+#include "core/util/readiness.hpp"
 
 // Whether this host and this process can trace at all.
 namespace graylink::tracer {

@@ -14,7 +14,7 @@
 #include "verbs/tracer/auditor.hpp"
 #include "verbs/tracer/hangs.hpp"
 #include "verbs/tracer/names.hpp"
-#include "verbs/tracer/people.hpp"
+#include "verbs/tracer/process_cache.hpp"
 #include "verbs/tracer/support.hpp"
 
 namespace graylink::tracer {
@@ -211,7 +211,7 @@ class Tracer::Impl {
 
   void report_failure(const Failure& failure, const std::vector<ThreadState>& threads) {
     const CallEvent& event = failure.event;
-    people_.note({event.pid, failure.parent, failure.uid, text_of(event.program)}, now_ns());
+    processes_.note({event.pid, failure.parent, failure.uid, text_of(event.program)}, now_ns());
     std::vector<Call> others;
     for (const ThreadState& thread : threads) {
       if (thread.pid == event.pid && thread.tid != event.tid)
@@ -240,7 +240,7 @@ class Tracer::Impl {
     if (record.event == Event::hang) ++counts_.hangs;
     record.host = settings_.host;
     if (!record.device.empty()) record.ip = addresses_[record.device];
-    people_.describe(record, now_ns());
+    processes_.describe(record, now_ns());
     settings_.on_event(record);
   }
 
@@ -270,7 +270,7 @@ class Tracer::Impl {
     for (const ThreadState& it : threads) {
       if (has_exited(it.pid, it.tid)) tables_.forget_thread(it.pid, it.tid);
     }
-    people_.forget_before(now_ns() - std::min(now_ns(), ns_of(kAcquaintance)));
+    processes_.forget_before(now_ns() - std::min(now_ns(), ns_of(kAcquaintance)));
   }
 
   void report_hung_dump(Clock::duration waited) {
@@ -306,8 +306,8 @@ class Tracer::Impl {
     now.beliefs = tables_.read_beliefs();
     std::set<GidSlot> slots;
     for (const auto& [context, objects] : now.beliefs | std::views::values) {
-      people_.note({context.pid, context.parent, context.uid, text_of(context.program)}, now.at_ns,
-                   calling.contains(context.pid));
+      processes_.note({context.pid, context.parent, context.uid, text_of(context.program)},
+                      now.at_ns, calling.contains(context.pid));
       if (!now.sees_closing && has_exited(context.pid, context.pid)) now.dead.insert(context.pid);
       for (const Object& it : objects | std::views::values) {
         if (it.has_gid != 0 && it.ended_by == 0) slots.emplace(context.node, it.port, it.gid_index);
@@ -358,7 +358,7 @@ class Tracer::Impl {
   std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> ring_;
   Auditor auditor_;
   HangWatch hangs_;
-  People people_;
+  ProcessCache processes_;
   Epoch epoch_ = present_epoch();
 
   std::vector<CallEvent> calls_;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "core/driver/driver_record.hpp"
+#include "core/records/driver_record.hpp"
 #include "verbs/tracer/counts.hpp"
 #include "verbs/tracer/hooks.hpp"
 #include "verbs/tracer/recording.hpp"

@@ -1,0 +1,145 @@
+#include "service/check/check.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include <absl/strings/numbers.h>
+
+#include "base/environment.hpp"
+#include "base/signals.hpp"
+#include "cli/inputs/inputs.hpp"
+#include "cli/options/command.hpp"
+#include "cli/options/service_options.hpp"
+#include "cli/render/html_file.hpp"
+#include "cli/render/report.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "service/http/access.hpp"
+
+namespace graylink::cli {
+namespace {
+
+class Check final : public Command {
+ public:
+  Usage usage() override {
+    Usage usage{
+        .name = "check",
+        .summary = "Probe the fabric and give a verdict",
+        .options =
+            {
+                {"--topology", "FILE",
+                 "The fabric's cabling; may be repeated (default: built from traces)",
+                 &topologies_},
+                {"--device", "DEVICE[:PORT]",
+                 "Probe from this device; may be repeated (default: all)",
+                 &settings_.ports.devices},
+                {"--duration", "TIME", "How long to probe (default: 10s)", &settings_.hub.duration},
+                {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
+                 &settings_.record_path},
+                {"--json", "", "Print the verdict as JSON", &json_},
+                html_.option(),
+                {"--name", "HOST", "This host's name (default: its hostname)", &settings_.host},
+                {"--rendezvous", "HOST:PORT", "Where rank 0 listens for the others",
+                 &membership_.rendezvous},
+                {"--rank", "R", "This process's number, from 0",
+                 Bounded{&membership_.rank, 0, service::kMaxRanks - 1}},
+                {"--ranks", "N", "How many processes there are",
+                 Bounded{&membership_.ranks, 1, service::kMaxRanks}},
+                {"--wait", "TIME", "How long to wait for a rank (default: 20s)",
+                 &settings_.hub.wait},
+                {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
+                {"--load", "",
+                 "Then fill paths between idle hosts with RDMA writes, to find what is slow",
+                 &settings_.load},
+                {"--expect-gbps", "N", "With --load, the payload rate that each path should carry",
+                 &expected_gbps_},
+                {"--ipv6", "", "Probe over IPv6 where there is also IPv4", &settings_.ports.ipv6},
+                {"--gid-index", "N", "Use this RoCE v2 GID (default: found automatically)",
+                 Bounded{&gid_index_, 0, 255}},
+                {"--[no-]collector.counters", "",
+                 "Read the ports' counters before and after (default: on)", &settings_.counters},
+                {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
+            },
+        .footer =
+            R"(Alone, it probes between this host's devices. Under srun, mpirun or torchrun it finds its rank
+and the rendezvous by itself. Rank 0 prints the verdict, and its settings apply to all. To listen
+beyond loopback, every rank needs the same secret in GRAYLINK_TOKEN.
+
+)" + std::string(kVerdictStatusHelp) +
+            R"(
+
+Examples:
+  graylink check
+  GRAYLINK_TOKEN=$(openssl rand -hex 16) srun --ntasks-per-node 1 graylink check
+  graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl
+  srun --exclusive --ntasks-per-node 1 graylink check --load --baseline run.jsonl)"};
+    probes_.add_to(usage.options, "--baseline");
+    return usage;
+  }
+
+  int run() override {
+    settings_.host = name_or_hostname(settings_.host);
+    if (settings_.record_path == "-") {
+      throw Error("--record cannot share standard output with the verdict; name a file");
+    }
+    check_load_options();
+    settings_.membership = service::find_membership(membership_, environment);
+    if (std::error_code ignored;
+        std::filesystem::equivalent(baseline_, settings_.record_path, ignored)) {
+      throw Error("--record would overwrite the baseline; name another file");
+    }
+    settings_.token = service::read_token("");
+    std::vector<std::string> notes;
+    if (settings_.membership.rank == 0) {
+      settings_.hub.topology = read_topologies(topologies_, &notes, &settings_.hub.records);
+      std::ranges::move(read_baseline(baseline_, settings_.hub.topology),
+                        std::back_inserter(settings_.hub.records));
+      html_.open({topologies_, {&settings_.record_path, 1}});
+    }
+    settings_.hub.service = probes_.service_class();
+    if (probes_.rate) settings_.hub.packets_per_second = static_cast<double>(*probes_.rate);
+    if (probes_.trace_budget)
+      settings_.hub.trace_budget = static_cast<double>(*probes_.trace_budget);
+    if (gid_index_) settings_.ports.gid_index = *gid_index_;
+
+    const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
+      verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
+      return html_.publish(verdict, source, json_);
+    };
+    return service::run_check(std::move(settings_), announce, stop_on_signal())
+        .value_or(kExitUnknown);
+  }
+
+ private:
+  void check_load_options() {
+    if (settings_.load && !settings_.counters) {
+      throw Error("--load tells idle hosts by their counters; leave out --no-collector.counters");
+    }
+    if (expected_gbps_.empty()) return;
+    if (!settings_.load) throw Error("--expect-gbps needs --load; add it");
+    double gbps = 0;
+    if (!absl::SimpleAtod(expected_gbps_, &gbps) || std::isnan(gbps) || gbps <= 0 || gbps > 1e6) {
+      throw Error("--expect-gbps cannot be {}; give a number such as 370", quote(expected_gbps_));
+    }
+    settings_.expected_gbps = gbps;
+  }
+
+  service::CheckSettings settings_;
+  service::MembershipFlags membership_;
+  std::vector<std::string> topologies_;
+  ProbeOptions probes_;
+  std::optional<int64_t> gid_index_;
+  std::string baseline_;
+  std::string expected_gbps_;
+  HtmlFile html_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_check() {
+  return std::make_unique<Check>();
+}
+
+}  // namespace graylink::cli

@@ -1,0 +1,127 @@
+#include "cli/options/service_options.hpp"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/time/time.h>
+
+#include "base/environment.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "service/http/access.hpp"
+#include "service/http/daemon.hpp"
+
+namespace graylink::cli {
+namespace {
+
+uint8_t flag_or_nccl(std::optional<int64_t> flag, const char* variable, uint8_t most) {
+  if (flag) return static_cast<uint8_t>(*flag);
+  const long value = std::strtol(environment(variable).c_str(), nullptr, 0);
+  return value >= 0 && value <= most ? static_cast<uint8_t>(value) : 0;
+}
+
+}  // namespace
+
+std::string name_or_hostname(const std::string& name) {
+  if (name.size() > kMaxNameBytes) {
+    throw Error("--name is longer than {} bytes; shorten it", kMaxNameBytes);
+  }
+  return name.empty() ? service::host_name() : name;
+}
+
+void ProbeOptions::add_to(std::vector<Option>& options, std::string_view before) {
+  options.insert(
+      std::ranges::find(options, before, &Option::name),
+      {{"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
+        Bounded{&tclass, 0, 255}},
+       {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
+        Bounded{&sl, 0, 15}},
+       {"--rate", "N", "Packets a second from each NIC (default: 150)", Bounded{&rate, 10, 10'000}},
+       {"--trace-budget", "N",
+        "Trace packets a second for each switch, from all hosts (default: 200)",
+        Bounded{&trace_budget, 1, 100'000}}});
+}
+
+verbs::ServiceClass ProbeOptions::service_class() const {
+  return {flag_or_nccl(tclass, "NCCL_IB_TC", 255), flag_or_nccl(sl, "NCCL_IB_SL", 15)};
+}
+
+service::Url parse_hub_url(const std::string& text) {
+  const bool is_bare = text.find_first_of(":/?#") == std::string::npos;
+  return service::parse_url(is_bare ? text + ":9477" : text, "--hub");
+}
+
+Option plain_token_option(bool& is_allowed) {
+  return {"--tls.plain-token", "", "Send the token to an http URL in the clear, as a proxy needs",
+          &is_allowed};
+}
+
+void WebOptions::add_to(std::vector<Option>& options, std::string_view default_address) {
+  options.insert(
+      options.end(),
+      {{"--token-file", "FILE", "The agents' token (default: $GRAYLINK_TOKEN)", &token_file},
+       {"--web.listen-address", "[HOST]:PORT",
+        fmt::format("Where to listen (default: {})", default_address), &address},
+       {"--web.telemetry-path", "PATH", "Where the metrics are (default: /metrics)", &metrics_path},
+       {"--web.tls-cert-file", "FILE", "Serve HTTPS with this PEM certificate", &tls.certificate},
+       {"--web.tls-key-file", "FILE", "The certificate's key", &tls.key},
+       {"--tls.ca-file", "FILE", "Trust this PEM authority in place of the system's",
+        &tls.authority},
+       {"--config.check", "", "Check the settings and the files that they name, and exit",
+        &only_check}});
+}
+
+void WebOptions::check() const {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("/-_.").find(c) != std::string_view::npos;
+  };
+  if (!metrics_path.starts_with('/') || metrics_path == "/" || metrics_path.starts_with("/api/") ||
+      metrics_path.starts_with("/-/") || !std::ranges::all_of(metrics_path, is_plain)) {
+    throw Error("--web.telemetry-path cannot be {}; give a path such as /metrics",
+                quote(metrics_path));
+  }
+  service::check_tls(tls);
+}
+
+void HubLinkOptions::add_to(std::vector<Option>& options) {
+  options.insert(
+      options.begin(),
+      {{"--hub", "URL", "The hub (default: $GRAYLINK_HUB, or http://127.0.0.1:9477)", &url},
+       {"--token-file", "FILE", "A token of the hub's (default: $GRAYLINK_TOKEN)", &token_file},
+       {"--tls.ca-file", "FILE", "Trust this PEM authority in place of the system's", &authority},
+       plain_token_option(plain_token)});
+}
+
+std::string HubLinkOptions::ask(std::string_view method, const std::string& target,
+                                std::string_view body, std::chrono::milliseconds timeout) const {
+  const std::string place = url.empty() ? environment("GRAYLINK_HUB") : url;
+  const service::Url hub = parse_hub_url(place.empty() ? "127.0.0.1" : place);
+  using enum service::HttpClient::PlainToken;
+  service::HttpClient client(hub, {service::read_token(token_file),
+                                   {.authority = authority},
+                                   timeout,
+                                   plain_token ? is_sent : keys_tls});
+  service::HttpResponse response;
+  try {
+    response =
+        client.send(method, hub.path.substr(0, hub.path.find_last_not_of('/') + 1) + target, body);
+  } catch (const service::TokenRefused& error) {
+    throw Error("cannot ask {}: {}; check --token-file", hub.origin(), error.what());
+  } catch (const service::ConnectionError& error) {
+    throw Error("cannot ask {}: {}; check --hub, and that the hub is running", hub.origin(),
+                error.what());
+  }
+  if (response.status != 200) {
+    throw Error(
+        "{} answered {}: {}", hub.origin(), response.status,
+        printable(response.body.substr(0, std::min<size_t>(response.body.find('\n'), 500))));
+  }
+  return std::move(response.body);
+}
+
+std::string local_time(double unix_seconds) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S %Z", absl::UnixEpoch() + absl::Seconds(unix_seconds),
+                          absl::LocalTimeZone());
+}
+
+}  // namespace graylink::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/output_file.hpp"
+#include "cli/options/command.hpp"
+#include "core/report/verdict.hpp"
+
+namespace graylink::cli {
+
+// The --html option: the hub's page for one verdict, as one file.
+class HtmlFile {
+ public:
+  Option option();
+
+  // Fails before the work is done if the file cannot be written, or is one of the command's others.
+  void open(std::initializer_list<std::span<const std::string>> other_files);
+
+  // Writes the file, if one was opened, and then prints the verdict, since a reader that closes the
+  // pipe ends this process. `source` says where the verdict came from. Returns its exit status.
+  int publish(const Verdict& verdict, std::string_view source, bool as_json);
+
+ private:
+  std::string path_;
+  std::optional<AtomicFile> file_;
+};
+
+}  // namespace graylink::cli

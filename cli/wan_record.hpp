@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/command.hpp"
-
-namespace graylink::cli {
-
-std::unique_ptr<Command> make_wan_record();
-
-}  // namespace graylink::cli

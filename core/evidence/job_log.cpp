@@ -1,0 +1,194 @@
+#include "core/evidence/job_log.hpp"
+
+#include <bit>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "core/util/statistics.hpp"
+
+namespace graylink {
+namespace {
+
+constexpr size_t kMostIntervals = 512;
+constexpr double kMostUnattended = 0.5;  // of a time that is to count as the network's
+constexpr double kAlwaysAttendedUs = 2;
+constexpr float kWeightOfNews = 0.5;
+
+// A QP gives up when a packet and its seven resends have all gone unanswered.
+constexpr uint64_t kTries = 8;
+
+// Acknowledgements take the path of the peer's QP, whose source port only the peer knows. So each
+// QP also tells its path under its number, as a port below RoCE's range, and replies name that.
+uint16_t port_standing_for(uint32_t qpn) {
+  return static_cast<uint16_t>(qpn % 0xBFFF);
+}
+
+// The times that are the network's. A program that looks away sees its completions late, and if it
+// mostly does, those that it did wait for are only the slow ones.
+std::map<JobLog::Cohort, std::vector<double>> network_times(const QpReport& report) {
+  std::map<JobLog::Cohort, std::vector<double>> times;
+  std::map<JobLog::Cohort, size_t> late;
+  for (const Completion& it : report.completions) {
+    if (it.unattended_us <= std::max(kAlwaysAttendedUs, kMostUnattended * it.us)) {
+      times[JobLog::Cohort::of(it)].push_back(it.us);
+    } else {
+      ++late[JobLog::Cohort::of(it)];
+    }
+  }
+  std::erase_if(times, [&](const auto& it) { return late[it.first] > it.second.size(); });
+  return times;
+}
+
+void learn(JobLog::Times& times, const std::vector<double>& samples) {
+  const auto usual = static_cast<float>(median(samples));
+  times.usual_us = times.samples == 0 ? usual : std::lerp(times.usual_us, usual, kWeightOfNews);
+  times.best_us = times.samples == 0 ? usual : std::min(times.best_us, times.usual_us);
+  times.samples += static_cast<uint32_t>(samples.size());
+}
+
+void sum_up(QpReport& sum, const QpReport& more) {
+  QpReport before = std::exchange(sum, more);
+  sum.completions = std::vector<Completion>();
+  sum.rnr_us = std::vector<double>();
+  if (!sum.path) sum.path = std::move(before.path);
+  sum.bytes += before.bytes;
+  sum.requests += before.requests;
+  for (const auto& [status, count] : before.errors) {
+    if (sum.errors.size() < 64) sum.errors[status] += count;
+  }
+}
+
+}  // namespace
+
+JobLog::Cohort JobLog::Cohort::of(const Completion& completion) {
+  const int dropped_bits = std::max(static_cast<int>(std::bit_width(completion.bytes)) - 3, 0);
+  const auto octave = static_cast<int>(std::bit_width(completion.depth));
+  return {.bytes = completion.bytes >> dropped_bits << dropped_bits,
+          .manner = static_cast<uint8_t>(1 + 2 * octave + (completion.is_read ? 1 : 0))};
+}
+
+template <class Map>
+Map::mapped_type* JobLog::entry(Map& map, const Map::key_type& key) {
+  if (const auto known = map.find(key); known != map.end()) return &known->second;
+  if (entries_ == kMaxEntries) {
+    ++refused_;
+    return nullptr;
+  }
+  ++entries_;
+  return &map[key];
+}
+
+std::vector<Observation> JobLog::add(const JobRecord& record, std::optional<Tick> now) {
+  if (now && *now - tidied_ > kKept / 4) forget_before((tidied_ = *now) - kKept);
+  Process* process = entry(processes_, {record.process.host, record.process.pid});
+  if (process == nullptr) return {};
+  process->identity = record.process;
+  process->heard = now.value_or(0);
+
+  if (const auto* rank = std::get_if<RankReport>(&record.report)) {
+    const double seconds = record.interval_s.value_or(0);
+    if (rank->turns == 0 || seconds < 1e-3) return {};
+    if (process->intervals.size() == kMostIntervals) process->intervals.pop_front();
+    process->intervals.push_back(
+        {static_cast<float>(rank->turn_us), static_cast<float>(rank->held_s / seconds),
+         static_cast<float>(static_cast<double>(rank->bytes) / seconds), process->heard});
+    return {};
+  }
+  if (const auto* more = std::get_if<NcclReport>(&record.report)) {
+    if (NcclReport* sum = entry(process->nccl, {more->collective, more->peer})) {
+      sum->rank = more->rank;
+      sum->network_us += more->network_us;
+      sum->peer_wait_us += more->peer_wait_us;
+      sum->gpu_wait_us += more->gpu_wait_us;
+    }
+    return {};
+  }
+  return add_qp(record, *process, now.has_value());
+}
+
+std::vector<Observation> JobLog::add_qp(const JobRecord& record, Process& process, bool is_live) {
+  const auto& report = std::get<QpReport>(record.report);
+  Qp* qp = entry(process.qps, {report.src + ' ' + report.dst, report.qpn});
+  if (qp == nullptr) return {};
+  sum_up(qp->latest, report);
+  qp->rnr_samples += report.rnr_us.size();
+  qp->heard = process.heard;
+  by_number_[{report.src, report.qpn}] = qp;
+  if (report.lid) names_of_lids_[lid_name(*report.lid)] = report.src;
+  std::string& dst = qp->latest.dst;
+  if (dst.starts_with("lid:")) {
+    const auto named = names_of_lids_.find(dst);
+    dst = named != names_of_lids_.end() ? named->second : "";
+  }
+  if (report.src.empty() || dst.empty() || dst == report.src) return {};
+
+  std::vector<Observation> observations;
+  Observation flow{.src = report.src, .dst = dst, .sport = report.sport};
+  if (report.path && report.sport) {
+    observations.emplace_back(flow).path = report.path;
+    observations.push_back(observations.back());
+    observations.back().sport = port_standing_for(report.qpn);
+  }
+  flow.t = record.t;
+  flow.interval_s = record.interval_s;
+  flow.tclass = report.tclass;
+  flow.flow_label = report.qpn % (1U << kFlowLabelBits);
+  if (!report.sport) flow.path = report.path;
+  if (report.remote_qpn != 0) flow.return_sport = port_standing_for(report.remote_qpn);
+
+  for (auto& [cohort, times] : network_times(report)) {
+    if (qp->times.size() == kMaxCohortsPerQp && !qp->times.contains(cohort)) continue;
+    learn(qp->times[cohort], times);
+    Observation& timed = observations.emplace_back(flow);
+    timed.flow_label = flow.flow_label.value_or(0) | uint32_t{cohort.manner} << kFlowLabelBits;
+    timed.size = cohort.bytes;
+    timed.rtt_us = std::move(times);
+    timed.clock = Observation::Clock::software;
+  }
+
+  // A peer that has gone answers nothing either. A recording does not say which came first.
+  const Qp* peer = is_live ? peer_of(*qp) : nullptr;
+  if (report.errors.contains(std::string(kRetriesExhausted)) && !(peer && peer->latest.ended)) {
+    Observation& unanswered = observations.emplace_back(flow);
+    unanswered.flow_label = flow.flow_label.value_or(0) | 1U << kFlowLabelBits;
+    unanswered.kind = Observation::Kind::probe;
+    unanswered.sent = unanswered.lost = kTries;
+  }
+  return observations;
+}
+
+const JobLog::Qp* JobLog::peer_of(const Qp& qp) const {
+  const auto peer = by_number_.find({qp.latest.dst, qp.latest.remote_qpn});
+  return peer != by_number_.end() && peer->second->latest.remote_qpn == qp.latest.qpn ? peer->second
+                                                                                      : nullptr;
+}
+
+void JobLog::forget_before(Tick when) {
+  const auto is_old = [&](const auto& it) { return it.second.heard < when; };
+  std::erase_if(by_number_, [&](const auto& it) { return it.second->heard < when; });
+  std::erase_if(processes_, is_old);
+  entries_ = 0;
+  refused_ = 0;
+  for (auto& [key, process] : processes_) {
+    std::erase_if(process.qps, is_old);
+    std::erase_if(process.intervals, [&](const Interval& it) { return it.heard < when; });
+    entries_ += 1 + process.qps.size() + process.nccl.size();
+  }
+}
+
+std::string job_key(const JobProcess& process) {
+  if (!process.slurm_job.empty()) return process.slurm_job;
+  return process.user + '\n' + (process.workflow.empty() ? process.program : process.workflow);
+}
+
+std::string job_label(const JobProcess& process) {
+  std::string who = process.user;
+  if (!who.empty() && !process.program.empty()) who += ", ";
+  who += process.program;
+  const std::string& name = process.slurm_job.empty() ? process.workflow : process.slurm_job;
+  const std::string job = name.empty() ? "a job" : "job " + name;
+  return who.empty() ? job : fmt::format("{} ({})", job, who);
+}
+
+}  // namespace graylink

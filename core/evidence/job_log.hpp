@@ -1,0 +1,91 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "core/evidence/series.hpp"
+#include "core/records/job_record.hpp"
+
+namespace graylink {
+
+// Keeps the processes that use RDMA, their QPs and their pace, and turns their completions into
+// observations of flows.
+class JobLog {
+ public:
+  static constexpr size_t kMaxEntries = 400'000;  // processes, QPs and NCCL peers together
+  static constexpr size_t kMaxCohortsPerQp = 16;
+  static constexpr Tick kKept = 60 * kTicksPerSecond;  // a live entry that is not heard of
+
+  // Posts that a healthy fabric would complete in the same time.
+  struct Cohort {
+    uint32_t bytes = 0;  // rounded down to a quarter of an octave
+    uint8_t manner = 0;  // above 0: the octave of the queue's depth, and whether they are reads
+
+    static Cohort of(const Completion& completion);
+    auto operator<=>(const Cohort&) const = default;
+  };
+
+  struct Times {
+    float usual_us = 0;  // lately
+    float best_us = 0;   // the least that has been usual
+    uint32_t samples = 0;
+  };
+
+  struct Qp {
+    QpReport latest;  // without its samples, and with the sums of all its counts
+    uint64_t rnr_samples = 0;
+    std::map<Cohort, Times> times;
+    Tick heard = 0;
+  };
+
+  struct Interval {
+    float turn_us = 0;
+    float held_share = 0;  // of the time
+    float bytes_per_s = 0;
+    Tick heard = 0;
+  };
+
+  struct Process {
+    JobProcess identity;
+    std::map<std::pair<std::string, uint32_t>, Qp> qps;  // by their two ends and number
+    std::deque<Interval> intervals;
+    std::map<std::pair<std::string, uint32_t>, NcclReport> nccl;  // sums, by collective and peer
+    Tick heard = 0;
+  };
+
+  using Processes = std::map<std::pair<std::string, uint32_t>, Process>;  // by host and pid
+
+  // Returns what the record says about paths. `now` is given if the evidence is live.
+  std::vector<Observation> add(const JobRecord& record, std::optional<Tick> now);
+
+  const Processes& processes() const { return processes_; }
+  uint64_t refused() const { return refused_; }
+
+  // The QP at the other end, if it has reported.
+  const Qp* peer_of(const Qp& qp) const;
+
+ private:
+  template <class Map>
+  Map::mapped_type* entry(Map& map, const Map::key_type& key);
+  std::vector<Observation> add_qp(const JobRecord& record, Process& process, bool is_live);
+  void forget_before(Tick when);
+
+  Processes processes_;
+  std::map<std::pair<std::string, uint32_t>, const Qp*> by_number_;  // and source
+  std::map<std::string, std::string> names_of_lids_;
+  size_t entries_ = 0;
+  uint64_t refused_ = 0;
+  Tick tidied_ = 0;
+};
+
+// The flow label of a job's observations has its cohort's manner above the label's own bits.
+constexpr int kFlowLabelBits = 20;
+
+// What the ranks of one job share: Slurm's id, else the user and the workflow or program.
+std::string job_key(const JobProcess& process);
+
+// "job 4211 (alice, python)"
+std::string job_label(const JobProcess& process);
+
+}  // namespace graylink

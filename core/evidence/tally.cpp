@@ -1,0 +1,94 @@
+#include "core/evidence/tally.hpp"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "core/util/statistics.hpp"
+
+namespace graylink {
+namespace {
+
+constexpr double kLowQuantile = 0.1;
+// Software stamps only ever err late, and by much more, so the very fastest are the truest.
+constexpr double kSoftwareQuantile = 0.01;
+
+constexpr double kLeastLateUs = 1.5;
+constexpr double kLeastLateShare = 0.1;  // of the round trip
+
+constexpr uint64_t kLeastLostInOutage = 3;
+constexpr double kOutageRate = 0.6;
+
+using Four = std::array<float, 4>;
+
+// Weighted means of square roots, which one huge value cannot drag far. Four at a time fill a
+// vector register: a monitor adds millions of tallies a second.
+Four blend(const Four& a, const Four& weight_a, const Four& b, const Four& weight_b) {
+  Four means;
+  for (size_t i = 0; i < means.size(); ++i) {
+    const float root = (weight_a[i] * std::sqrt(a[i]) + weight_b[i] * std::sqrt(b[i])) /
+                       (weight_a[i] + weight_b[i] + 1e-9F);
+    means[i] = root * root;
+  }
+  return means;
+}
+
+Four times_of(const Tally& t) {
+  return {std::max(t.spread_us, 0.0F), std::max(t.late_us, 0.0F), std::max(t.responder_us, 0.0F),
+          std::max(t.prober_us, 0.0F)};
+}
+
+// A host's own time is 0 if it is unknown.
+Four weights_of(const Tally& t) {
+  return {t.timed, t.late, t.responder_us > 0 ? t.timed : 0, t.prober_us > 0 ? t.timed : 0};
+}
+
+}  // namespace
+
+Tally Tally::of(const Observation& o) {
+  Tally tally{.sent = static_cast<double>(o.sent),
+              .lost = static_cast<float>(o.lost),
+              .lost_forward = static_cast<float>(o.lost_forward.value_or(0)),
+              .lost_return = static_cast<float>(o.lost_return.value_or(0)),
+              .lost_in_outages = static_cast<float>(o.lost_in_runs),
+              .timed = static_cast<float>(o.rtt_us.size()),
+              .responder_us = static_cast<float>(std::max(0.0, median(o.responder_us))),
+              .prober_us = static_cast<float>(std::max(0.0, median(o.prober_us))),
+              .knows_direction = o.lost == 0 || (o.lost_forward && o.lost_return),
+              .software_clock = o.clock == Observation::Clock::software};
+  if (o.lost >= kLeastLostInOutage && tally.lost >= kOutageRate * tally.sent) {
+    tally.lost_in_outages = tally.lost;
+  }
+  if (o.rtt_us.empty()) return tally;
+
+  std::vector<double> times = o.rtt_us;
+  std::ranges::sort(times);
+  const double low = quantile(times, tally.software_clock ? kSoftwareQuantile : kLowQuantile);
+  const std::span late(
+      std::ranges::upper_bound(times, low + std::max(kLeastLateUs, kLeastLateShare * low)),
+      times.end());
+  tally.low_us = static_cast<float>(low);
+  tally.spread_us = static_cast<float>(quantile(times, 0.5) - low);
+  tally.late = static_cast<float>(late.size());
+  if (!late.empty()) tally.late_us = static_cast<float>(quantile(late, 0.5) - low);
+  return tally;
+}
+
+void Tally::add(const Tally& other) {
+  sent += other.sent;
+  lost += other.lost;
+  lost_forward += other.lost_forward;
+  lost_return += other.lost_return;
+  lost_in_outages += other.lost_in_outages;
+  knows_direction = knows_direction && other.knows_direction;
+  software_clock = software_clock || other.software_clock;
+  if (other.timed == 0) return;
+
+  low_us = timed == 0 ? other.low_us : std::min(low_us, other.low_us);
+  std::tie(spread_us, late_us, responder_us, prober_us) =
+      std::tuple_cat(blend(times_of(*this), weights_of(*this), times_of(other), weights_of(other)));
+  late += other.late;
+  timed += other.timed;
+}
+
+}  // namespace graylink

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+
+#include "core/records/record.hpp"
+
+namespace graylink {
+
+// All that inference needs of a flow's observations, in a fixed size. Tallies add up.
+struct Tally {
+  double sent = 0;
+  float lost = 0;
+  float lost_forward = 0;
+  float lost_return = 0;
+  float lost_in_outages = 0;  // in runs, or in intervals when most of the flow was lost
+
+  float timed = 0;         // round trips sampled
+  float low_us = 0;        // a low quantile of them, which queues and busy CPUs rarely move
+  float spread_us = 0;     // from there to their median
+  float late = 0;          // how many were well above the low quantile
+  float late_us = 0;       // and by how much, typically
+  float responder_us = 0;  // the median of the responder's own time; 0 if unknown
+  float prober_us = 0;     // and of the prober's
+
+  bool knows_direction = true;  // whether every observation had lost_forward and lost_return
+  bool software_clock = false;
+
+  static Tally of(const Observation& observation);
+
+  bool empty() const { return sent == 0 && timed == 0; }
+
+  // What the round trips wait beyond the fastest. A queue that is full for only a part of the time
+  // moves no median, and makes many packets late; by software stamps, so does a busy CPU.
+  float waiting_us() const {
+    return software_clock ? spread_us : std::max(spread_us, late_us * late / timed);
+  }
+
+  void add(const Tally& other);
+};
+
+}  // namespace graylink

@@ -1,0 +1,94 @@
+#include "core/evidence/window.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace graylink {
+namespace {
+
+// Where this share of the hosts that answer probes also send them, all are expected to.
+constexpr double kUsualToProbe = 0.8;
+
+constexpr double kLeastUnanswered = 20;
+constexpr size_t kLookAhead = 6;
+
+struct Activity {
+  bool reported = false;  // it sent probes of its own
+  double asked = 0;
+  double unanswered = 0;
+};
+
+}  // namespace
+
+Window::Window(const Evidence& evidence, const Timeline& timeline, const FlowTable& table, Tick end)
+    : evidence_(evidence),
+      timeline_(timeline),
+      table_(table),
+      span_{end, end},
+      tallies_(table.flows.size()),
+      is_excused_(table.flows.size()) {}
+
+Window& Window::widen(Tick begin) {
+  if (begin >= span_.begin) return *this;
+  const size_t wanted = std::min<size_t>(10, (timeline_.span.end - begin) / kTicksPerSecond + 2);
+  for (size_t id = 0; id < table_.places.size(); ++id) {
+    // Each series has an allocation of its own, so waiting for memory is most of the work.
+    if (id + kLookAhead < table_.places.size()) {
+      const auto ahead = evidence_.flows()[id + kLookAhead].series.slices();
+      for (const auto& slice : ahead.last(std::min(ahead.size(), wanted)))
+        __builtin_prefetch(&slice.first);
+    }
+    if (table_.places[id] == kNone) continue;
+    const Evidence::Flow& raw = evidence_.flows()[id];
+    const Tick shift = timeline_.shifts[raw.key.src];
+    Tally& tally = tallies_[table_.places[id]][size_class(raw.key.size)];
+    for (const Slice<Tally>& slice : std::views::reverse(raw.series.slices())) {
+      const Tick middle = slice.middle() + shift;
+      if (middle < begin) break;
+      if (middle < span_.begin) tally.add(slice.sum);
+    }
+  }
+  span_.begin = begin;
+  excuse_silent_agents();
+  return *this;
+}
+
+// A dead cable leaves its host's agent reporting that all its own probes are lost. An agent that
+// reports nothing is the likelier reason why others get no answer.
+void Window::excuse_silent_agents() {
+  std::vector<Activity> hosts(table_.hosts.size());
+  for (size_t id = 0; id < tallies_.size(); ++id) {
+    const Flow& flow = table_.flows[id];
+    const auto& [small, large] = tallies_[id];
+    if (!flow.is_probe() || flow.manner != 0 || (small.empty() && large.empty())) continue;
+    hosts[table_.host_of[flow.src]].reported = true;
+    Activity& responder = hosts[table_.host_of[flow.dst]];
+    responder.asked += small.sent + large.sent;
+    responder.unanswered += small.lost + large.lost;
+  }
+
+  const auto answering = std::ranges::count_if(table_.hosts, &Host::answers);
+  const auto probing =
+      std::ranges::count_if(table_.hosts, [](const Host& h) { return h.answers && h.probes; });
+  const bool all_should_probe =
+      static_cast<double>(probing) >= kUsualToProbe * static_cast<double>(answering);
+  std::vector<bool> is_away(hosts.size());
+  silent_hosts_.clear();
+  for (uint32_t host = 0; host < hosts.size(); ++host) {
+    const Activity& activity = hosts[host];
+    if (activity.reported || activity.unanswered == 0) continue;
+    const bool mostly_unanswered = activity.unanswered > activity.asked / 2;
+    is_away[host] = table_.hosts[host].probes || (all_should_probe && mostly_unanswered);
+    if (is_away[host] && mostly_unanswered && activity.unanswered >= kLeastUnanswered) {
+      silent_hosts_.push_back(host);
+    }
+  }
+  is_excused_.assign(tallies_.size(), false);
+  if (std::ranges::count(is_away, true) == 0) return;
+  for (size_t id = 0; id < tallies_.size(); ++id) {
+    const Flow& flow = table_.flows[id];
+    is_excused_[id] = flow.is_probe() && is_away[table_.host_of[flow.dst]];
+  }
+}
+
+}  // namespace graylink

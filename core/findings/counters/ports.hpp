@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/evidence/evidence.hpp"
+#include "core/evidence/flow_table.hpp"
+#include "core/report/verdict.hpp"
+
+namespace graylink {
+
+// One port's counters, on the fabric.
+struct PortView {
+  const Evidence::Port* raw = nullptr;
+  NodeId node = 0;
+  std::optional<LinkId> inbound;
+  Counts whole;   // all that the evidence holds
+  Counts recent;  // the last few seconds of live evidence, and all of a recording
+
+  const PortRecord& state() const { return raw->state; }
+  bool is_nic() const { return state().kind == Node::Kind::nic; }
+
+  // Frames or symbols that arrived damaged. Several counters may count one event.
+  double damage() const;
+  bool counts_damage() const;
+};
+
+class Ports {
+ public:
+  Ports(const Evidence& evidence, const FlowTable& table);
+
+  const FlowTable& table() const { return table_; }
+  const std::vector<PortView>& all() const { return views_; }
+
+  // Null where there are no counters.
+  const PortView* at_head(LinkId link) const { return into_.empty() ? nullptr : into_[link]; }
+  const PortView* at_tail(LinkId link) const { return at_head(reverse(link)); }
+  const PortView* of_nic(NodeId nic) const { return of_nic_.empty() ? nullptr : of_nic_[nic]; }
+
+  // "gpu1/nic0", "leaf1 port swp3"
+  std::string name_of(const PortView& port) const;
+
+  // A finding on the link into a port, the link out of it, or its cable. Where the topology does
+  // not place the port, it is on the NIC or the switch.
+  enum class Side { inbound, outbound, cable, device };
+  Finding finding(const PortView& port, Side side, Symptom symptom, Cause cause, double confidence,
+                  std::string evidence) const;
+
+ private:
+  const FlowTable& table_;
+  std::vector<PortView> views_;
+  std::vector<const PortView*> into_;    // by link
+  std::vector<const PortView*> of_nic_;  // by node
+};
+
+}  // namespace graylink

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/topology/topology.hpp"
+
+namespace graylink {
+
+enum class Symptom {
+  delay,
+  loss,
+  errors,  // counted by a port, whether or not a flow has lost a packet
+  down,    // the port is down, or went down
+  rate,    // a port or its PCIe link runs below its siblings
+  light,   // optical power is outside the module's limits
+  pause,
+  unreachable,
+  absent,
+  straggler,  // a rank is slow between its transfers, and the network is not
+  bandwidth,  // it carries less than its siblings, or than was expected
+};
+
+enum class Cause {
+  corruption,
+  silent_drop,
+  reduced_rate,
+  added_delay,
+  congestion,
+  pause_storm,
+  flap,
+  slow_host,
+  driver,
+  undetermined,
+  small_mtu,
+};
+
+// Something that can be at fault.
+struct Suspect {
+  enum class Kind { link, network_switch, nic, host };
+
+  static constexpr uint32_t kOffFabric = UINT32_MAX;  // the id of a circuit between sites
+
+  Kind kind = Kind::link;
+  uint32_t id = 0;   // a link or a node of the verdict's fabric; a host has none
+  std::string name;  // all but links
+  std::string from;  // links only; a port is empty when unknown
+  std::string to;
+  std::string from_port;
+  std::string to_port;
+  double probability = 0;  // that this one, of a finding's suspects, is at fault
+
+  static Suspect of_link(const Topology& fabric, LinkId link);
+  static Suspect of_node(const Topology& fabric, NodeId node);
+
+  // "leaf1 → spine2", "switch leaf1"
+  std::string label() const;
+  bool is_reverse_of(const Suspect& other) const;
+  bool is_fabric_link() const { return kind == Kind::link && id != kOffFabric; }
+};
+
+// A job whose transfers cross a finding. What is unknown is empty.
+struct JobImpact {
+  std::string slurm_job;
+  std::string pod;
+  std::string user;
+  std::string program;
+  std::optional<double> slowdown;  // how many times as long those transfers take as their like
+
+  bool operator==(const JobImpact&) const = default;
+};
+
+struct Finding {
+  uint64_t id = 0;  // a Monitor's finding keeps it for as long as it is open
+  Suspect suspect;
+  std::vector<Suspect> alternatives;  // those that the evidence cannot tell from the suspect
+  Symptom symptom = Symptom::delay;
+  Cause cause = Cause::undetermined;
+  double confidence = 0;  // that the suspect or one of the alternatives is at fault
+  std::optional<double> added_delay_us;
+  std::optional<double> loss_rate;
+  bool large_packets = false;  // the size of the fault holds for large packets, and small do better
+  std::optional<double> began;  // by the evidence's clock, if it was not there from the start
+  std::optional<double> ended;
+  std::vector<std::string> evidence;
+  std::vector<std::string> next_steps;
+  std::vector<JobImpact> jobs;
+
+  // Whether the only alternative, if there is one, is the other direction of the same cable.
+  bool names_one_cable() const;
+  bool direction_is_known() const;
+};
+
+std::string_view name_of(Symptom symptom);
+std::string_view name_of(Cause cause);
+std::string_view name_of(Suspect::Kind kind);
+
+// Stored findings hold these names, so a new value needs no change to a stored format.
+std::optional<Symptom> symptom_named(std::string_view name);
+std::optional<Cause> cause_named(std::string_view name);
+std::optional<Suspect::Kind> suspect_kind_named(std::string_view name);
+
+}  // namespace graylink

@@ -1,0 +1,125 @@
+#include "core/findings/round_trips.hpp"
+
+#include <algorithm>
+
+#include "core/util/statistics.hpp"
+
+namespace graylink {
+namespace {
+
+constexpr double kLeastWaitUs = 2;
+constexpr double kWaitOverUsual = 3;
+constexpr double kHintOfWaitOverUsual = 2;
+constexpr size_t kMostSampled = 512;
+
+// In round trips of each flow.
+constexpr double kLeastTimedForRate = 12;
+constexpr double kLeastSoftwareTimed = 5;
+constexpr double kAmpleSoftwareTimed = 20;
+
+std::vector<uint32_t> sample_of_flows(const Window& window) {
+  std::vector<uint32_t> flows;
+  const size_t count = window.table().flows.size();
+  for (size_t flow = 0; flow < count; flow += 1 + count / kMostSampled)
+    flows.push_back(static_cast<uint32_t>(flow));
+  return flows;
+}
+
+// Software stamps cannot tell a queue from a busy CPU.
+std::vector<double> waits_of(const Window& window, std::span<const uint32_t> flows) {
+  std::vector<double> waits;
+  for (const uint32_t flow : flows) {
+    for (const Tally& tally : window[flow]) {
+      if (tally.timed > 1 && !tally.software_clock) waits.push_back(tally.waiting_us());
+    }
+  }
+  return waits;
+}
+
+// A quantile of the number of round trips that these probe flows have; 0 if none was timed.
+double round_trips_of(const Window& window, std::span<const uint32_t> flows, double share) {
+  std::vector<double> timed;
+  for (const uint32_t flow : flows) {
+    const float own = window[flow][kSmall].timed + window[flow][kLarge].timed;
+    if (own > 0 && window.table().flows[flow].is_probe()) timed.push_back(own);
+  }
+  std::ranges::sort(timed);
+  return quantile(timed, share);
+}
+
+}  // namespace
+
+double typical(const Window& window, std::span<const uint32_t> flows, float Tally::* time,
+               float Tally::* weight) {
+  std::vector<double> times;
+  for (const uint32_t flow : flows) {
+    for (const Tally& tally : window[flow]) {
+      if (tally.*weight > 0) times.push_back(tally.*time);
+    }
+  }
+  return median(std::move(times));
+}
+
+bool has_software_stamps(const Window& window, std::span<const uint32_t> flows) {
+  return std::ranges::any_of(flows, [&](uint32_t flow) {
+    return std::ranges::any_of(window[flow], &Tally::software_clock);
+  });
+}
+
+bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows) {
+  std::vector<double> own = waits_of(window, flows);
+  return !own.empty() &&
+         median(std::move(own)) >
+             kLeastWaitUs + kWaitOverUsual * median(waits_of(window, sample_of_flows(window)));
+}
+
+bool only_wait(const Window& window, std::span<const uint32_t> flows) {
+  const auto wait_of = [&](std::span<const uint32_t> some) {
+    std::vector<double> waits;
+    for (const uint32_t flow : some) {
+      for (const Tally& tally : window[flow]) {
+        if (tally.timed > 1)
+          waits.push_back(tally.spread_us + tally.late_us * tally.late / tally.timed);
+      }
+    }
+    return median(std::move(waits));
+  };
+  const auto has_lost = [&](uint32_t flow) {
+    return window[flow][kSmall].lost + window[flow][kLarge].lost > 0;
+  };
+  std::vector<uint32_t> others = sample_of_flows(window);
+  std::erase_if(others, [&](uint32_t flow) { return std::ranges::binary_search(flows, flow); });
+  return std::ranges::none_of(flows, has_lost) && !others.empty() &&
+         wait_of(flows) > kLeastWaitUs + kHintOfWaitOverUsual * wait_of(others);
+}
+
+bool are_glimpsed(const Window& window, std::span<const uint32_t> flows, bool grows_with_size) {
+  const double timed = round_trips_of(window, flows, 0.5);
+  if (timed == 0) return false;
+  if (grows_with_size && timed < kLeastTimedForRate) return true;
+  if (!has_software_stamps(window, flows)) return false;
+  // After a restart, half of a small fabric's flows may be new or ended.
+  const double usual = round_trips_of(window, sample_of_flows(window), 0.8);
+  return timed < std::clamp(usual / 2, kLeastSoftwareTimed, kAmpleSoftwareTimed);
+}
+
+bool medians_part_by_size(const Window& window, const inference::DelayModel& model,
+                          std::span<const uint32_t> flows, double expected_us) {
+  std::vector<double> gaps;
+  for (const uint32_t flow : flows.first(std::min(flows.size(), kMostSampled))) {
+    const uint32_t trial = model.trial_of(flow, false);
+    const BySize<float>& weight = model.trials()[trial].weight;
+    if (weight[kSmall] == 0 || weight[kLarge] == 0) continue;
+    const auto excess = [&](size_t size) {
+      std::vector<double> medians;
+      window.for_each_slice(flow, size, [&](TimeSpan, const Tally& part) {
+        if (part.timed > 0) medians.push_back(part.low_us + part.spread_us);
+      });
+      return median(std::move(medians)) - model.healthy_us(trial, size);
+    };
+    gaps.push_back(excess(kLarge) - excess(kSmall));
+  }
+  return gaps.empty() || median(std::move(gaps)) > expected_us / 2;
+}
+
+}  // namespace graylink

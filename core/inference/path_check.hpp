@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/evidence/placement.hpp"
+
+namespace graylink {
+
+// Whether the faults are explained far better with the paths in `traced` forgotten. Under adaptive
+// routing, or where a switch hashes more than a trace copies, a trace shows a path that the flow
+// does not keep to, and believing it would blame healthy links. Without a fault it cannot be told.
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDelays cables);
+
+// The same for live evidence. It looks less and less often while something is suspected. Once
+// traces have misled, it does without them for an hour, or until a fault keeps to them.
+class PathCheck {
+ public:
+  bool changes_its_mind(const Evidence& evidence, const Topology& declared, const FlowTable& table,
+                        CableDelays cables, Tick now);
+
+  Traces traces() const { return traces_; }
+
+  bool has_suspects = false;
+
+ private:
+  Traces traces_ = Traces::hold;
+  Tick next_look_ = 0;
+  Tick distrust_ends_ = 0;
+  Tick patience_ = 1;
+};
+
+}  // namespace graylink

@@ -1,0 +1,265 @@
+#include "core/planning/follow_up.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/planning/probe_map.hpp"
+
+namespace graylink {
+namespace {
+
+constexpr size_t kMostQuestions = 64;
+constexpr size_t kMostSuspects = 16;  // of one question
+
+// Several, because each is limited by its NICs' packets and has other links that could be at fault.
+constexpr size_t kFlowsPerSuspect = 8;
+constexpr double kLeastSeparating = 3;  // with fewer flows to choose from, new ones are tried
+constexpr double kMostCrossing = 24;    // unless this many have been tried in vain
+constexpr size_t kMostGuesses = 8;      // for one suspect in one call
+constexpr double kLeastWorth = 1.0 / 64;
+constexpr int kSharingRounds = 3;
+
+bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
+  if (finding.alternatives.empty()) return false;
+  if (finding.suspect.kind != Suspect::Kind::link || !finding.names_one_cable()) return true;
+  // No round trip tells which way a NIC's own cable is slow.
+  const LinkId link = finding.suspect.id;
+  return finding.symptom == Symptom::loss || (!fabric.node(fabric.from(link).node).is_nic() &&
+                                              !fabric.node(fabric.to(link).node).is_nic());
+}
+
+// What more probes could settle, the most pressing first.
+std::vector<const Finding*> questions_of(const Verdict& verdict) {
+  std::vector<const Finding*> questions;
+  const auto shows_in_probes = [](const Finding& finding) {
+    return finding.suspect.kind != Suspect::Kind::host &&
+           (finding.symptom == Symptom::delay || finding.symptom == Symptom::loss);
+  };
+  for (const Finding& finding : verdict.findings) {
+    if (shows_in_probes(finding) && leaves_a_choice(finding, *verdict.fabric)) {
+      questions.push_back(&finding);
+    }
+  }
+  for (const Finding& doubt : verdict.doubts) {
+    if (shows_in_probes(doubt)) questions.push_back(&doubt);
+  }
+  std::ranges::stable_sort(questions, std::greater{}, &Finding::confidence);
+  questions.resize(std::min(questions.size(), kMostQuestions));
+  return questions;
+}
+
+// Shares each NIC's packets among its flows by their weights, which come in as their rates. What
+// one end leaves unused because the other is full goes to its other flows in the next round.
+void share_packets(std::vector<FollowUp>& flows, std::vector<double> left) {
+  std::vector<double> weights;
+  weights.reserve(flows.size());
+  for (FollowUp& flow : flows) weights.push_back(std::exchange(flow.probes_per_second, 0));
+  for (int round = 0; round < kSharingRounds; ++round) {
+    std::vector<double> claims(left.size());
+    for (size_t i = 0; i < flows.size(); ++i) {
+      const PlannedFlow& flow = flows[i].flow;
+      if (std::min(left[flow.src], left[flow.dst]) < 1e-6) weights[i] = 0;
+      claims[flow.src] += weights[i];
+      claims[flow.dst] += weights[i];
+    }
+    const std::vector<double> before = left;
+    for (size_t i = 0; i < flows.size(); ++i) {
+      if (weights[i] == 0) continue;
+      const PlannedFlow& flow = flows[i].flow;
+      const double more = weights[i] * std::min(before[flow.src] / claims[flow.src],
+                                                before[flow.dst] / claims[flow.dst]);
+      flows[i].probes_per_second += more;
+      left[flow.src] -= more;
+      left[flow.dst] -= more;
+    }
+  }
+  std::erase_if(flows, [](const FollowUp& flow) { return flow.probes_per_second <= 0; });
+}
+
+class Investigator {
+ public:
+  Investigator(const Topology& fabric, std::span<const ProbeEndpoint> endpoints,
+               std::span<const PlannedFlow> plan, const PathLookup& traced)
+      : endpoints_(endpoints),
+        plan_(plan),
+        map_(fabric, endpoints, plan, traced),
+        router_(map_.router()),
+        flows_at_(endpoints.size()) {
+    for (uint32_t i = 0; i < plan.size(); ++i) {
+      flows_at_[plan[i].src].push_back(i);
+      if (plan[i].dst != plan[i].src) flows_at_[plan[i].dst].push_back(i);
+    }
+  }
+
+  void ask(const Finding& question) {
+    std::vector<const Suspect*> suspects{&question.suspect};
+    for (const Suspect& other : question.alternatives) {
+      if (other.kind != Suspect::Kind::host && suspects.size() < kMostSuspects) {
+        suspects.push_back(&other);
+      }
+    }
+    const double weight =
+        std::max(question.confidence, 0.01) / static_cast<double>(suspects.size());
+    for (const Suspect* suspect : suspects) test(*suspect, suspects, weight);
+  }
+
+  // With weights for rates.
+  std::vector<FollowUp> chosen() const {
+    std::vector<FollowUp> flows;
+    flows.reserve(weights_.size());
+    for (const auto& [flow, weight] : weights_) flows.push_back({flow, weight});
+    return flows;
+  }
+
+ private:
+  struct Candidate {
+    PlannedFlow flow;
+    double crosses = 0;  // the chance that it meets the suspect
+    double alone = 0;    // and none of the others
+
+    // One that meets the others too still shows whether there is a fault at all.
+    double worth() const { return alone + crosses / 8; }
+  };
+
+  void test(const Suspect& suspect, std::span<const Suspect* const> suspects, double weight) {
+    std::vector<Candidate> candidates;
+    double crossing = 0;
+    double separating = 0;
+    const auto consider = [&](const PlannedFlow& flow) {
+      const Candidate candidate = appraise(flow, suspect, suspects);
+      crossing += candidate.crosses;
+      separating += candidate.alone;
+      if (candidate.crosses > 0) candidates.push_back(candidate);
+    };
+    const std::vector<uint32_t> nearby = flows_near(suspect);
+    for (const uint32_t index : nearby) consider(plan_[index]);
+
+    // Where nothing can be traced, a new flow is no better than those there are.
+    const bool may_guess = suspect.kind == Suspect::Kind::link &&
+                           (nearby.empty() || map_.has_seen_a_trace()) &&
+                           (crossing < 1 || router_.joins_switches(suspect.id));
+    for (size_t i = 0; may_guess && i < kMostGuesses; ++i) {
+      if (separating >= kLeastSeparating || crossing >= kMostCrossing) break;
+      const auto ends = map_.ends_over(suspect.id);
+      if (!ends || appraise_new(*ends, suspect, suspects).crosses < kLeastWorth) break;
+      if (const auto flow = map_.add_between(ends->first, ends->second)) consider(*flow);
+    }
+
+    std::ranges::stable_sort(candidates, std::greater{}, &Candidate::worth);
+    candidates.resize(std::min(candidates.size(), kFlowsPerSuspect + kMostGuesses));
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      const Candidate& candidate = candidates[i];
+      // A guess is kept however little it promises, so that it gets traced.
+      if ((i < kFlowsPerSuspect && candidate.crosses >= kLeastWorth) || candidate.crosses < 1) {
+        weights_[candidate.flow] += weight * candidate.worth();
+      }
+    }
+  }
+
+  // The flows with an end under the suspect, which in a Clos fabric are all that can cross it.
+  std::vector<uint32_t> flows_near(const Suspect& suspect) {
+    constexpr size_t kEnough = 20'000;
+    NodeId low = suspect.id;
+    if (suspect.kind == Suspect::Kind::link) {
+      low = std::min(router_.tail(suspect.id), router_.head(suspect.id),
+                     [&](NodeId a, NodeId b) { return router_.tier(a) < router_.tier(b); });
+    }
+    if (router_.is_nic(low)) {
+      const auto endpoint = map_.endpoint_at(low);
+      return endpoint ? flows_at_[*endpoint] : std::vector<uint32_t>{};
+    }
+    std::vector<uint32_t> flows;
+    for (const uint32_t edge : map_.nearest_edges(low)) {
+      for (const uint32_t id : map_.edges()[edge].members) {
+        flows.insert(flows.end(), flows_at_[id].begin(), flows_at_[id].end());
+      }
+      if (flows.size() > kEnough) break;
+    }
+    std::ranges::sort(flows);
+    flows.erase(std::ranges::unique(flows).begin(), flows.end());
+    return flows;
+  }
+
+  Candidate appraise_new(std::pair<uint32_t, uint32_t> ends, const Suspect& suspect,
+                         std::span<const Suspect* const> suspects) {
+    return appraise({ends.first, ends.second, ProbeMap::kUntraced, ProbeMap::kUntraced}, suspect,
+                    suspects);
+  }
+
+  Candidate appraise(const PlannedFlow& flow, const Suspect& suspect,
+                     std::span<const Suspect* const> suspects) {
+    const auto [entry, is_new] = routes_.try_emplace(flow);
+    if (is_new) {
+      for (const ProbeMap::Leg& leg : ProbeMap::legs_of(flow)) {
+        for (const GroupId group : map_.route(leg)) entry->second.push_back(group);
+      }
+    }
+    Candidate candidate{.flow = flow, .crosses = meets(flow, entry->second, suspect)};
+    if (candidate.crosses == 0) return candidate;
+    candidate.alone = candidate.crosses;
+    for (const Suspect* other : suspects) {
+      const bool inseparable = other->is_reverse_of(suspect) && !router_.joins_switches(suspect.id);
+      if (other != &suspect && !inseparable)
+        candidate.alone *= 1 - meets(flow, entry->second, *other);
+    }
+    return candidate;
+  }
+
+  double meets(const PlannedFlow& flow, std::span<const GroupId> groups,
+               const Suspect& suspect) const {
+    if (suspect.kind == Suspect::Kind::nic) {
+      return endpoints_[flow.src].node == suspect.id || endpoints_[flow.dst].node == suspect.id ? 1
+                                                                                                : 0;
+    }
+    double chance = 0;
+    for (const GroupId group : groups) {
+      const std::span<const LinkId> links = router_.groups().links(group);
+      const auto enters = [&](LinkId link) { return router_.head(link) == suspect.id; };
+      const ptrdiff_t ways = suspect.kind == Suspect::Kind::link
+                                 ? std::ssize(std::ranges::equal_range(links, suspect.id))
+                                 : std::ranges::count_if(links, enters);
+      chance += static_cast<double>(ways) / static_cast<double>(links.size());
+    }
+    return std::min(chance, 1.0);
+  }
+
+  std::span<const ProbeEndpoint> endpoints_;
+  std::span<const PlannedFlow> plan_;
+  ProbeMap map_;
+  const Router& router_;
+  std::vector<std::vector<uint32_t>> flows_at_;         // by endpoint: indexes into the plan
+  std::map<PlannedFlow, std::vector<GroupId>> routes_;  // there and back
+  std::map<PlannedFlow, double> weights_;
+};
+
+}  // namespace
+
+std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
+                                      std::span<const ProbeEndpoint> endpoints,
+                                      std::span<const PlannedFlow> plan, const PathLookup& traced,
+                                      double packets_per_second) {
+  const std::vector<const Finding*> questions = questions_of(verdict);
+  if (questions.empty()) return {};
+  Investigator investigator(*verdict.fabric, endpoints, plan, traced);
+  for (const Finding* question : questions) investigator.ask(*question);
+  std::vector<FollowUp> flows = investigator.chosen();
+  share_packets(flows, std::vector(endpoints.size(), packets_per_second));
+  return flows;
+}
+
+std::vector<FollowUp> plan_sweep(size_t endpoints, std::span<const PlannedFlow> plan,
+                                 std::span<const FollowUp> follow_ups, double packets_per_second) {
+  std::vector<double> left(endpoints, packets_per_second);
+  for (const auto& [flow, rate] : follow_ups) {
+    left[flow.src] -= rate;
+    left[flow.dst] -= rate;
+  }
+  std::vector<FollowUp> flows;
+  for (const PlannedFlow& flow : plan) {
+    if (flow.src != flow.dst) flows.push_back({flow, 1});
+  }
+  share_packets(flows, std::move(left));
+  return flows;
+}
+
+}  // namespace graylink

@@ -1,0 +1,127 @@
+#include "core/report/job_summary.hpp"
+
+#include <set>
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/core.h>
+
+#include "core/findings/job_cases.hpp"
+#include "core/util/text.hpp"
+
+namespace graylink {
+namespace {
+
+using namespace jobs;
+
+struct Seen {
+  std::vector<bool> is_unobserved;  // by link
+  std::vector<bool> is_counted;     // by node
+};
+
+bool concerns(const Finding& finding, const Job& job, const FlowTable& table) {
+  if (finding.symptom != Symptom::straggler) {
+    return std::ranges::any_of(job.qps, [&](const PlacedQp& qp) {
+      return crossing_of(qp, finding, table) != Crossing::no;
+    });
+  }
+  return std::ranges::any_of(job.processes, [&](const JobLog::Process* process) {
+    return std::ranges::count(finding.jobs, impact_of(process->identity)) > 0;
+  });
+}
+
+void identify(const Job& job, JobSummary& summary) {
+  std::set<std::string> names;
+  std::set<std::string> hosts;
+  for (const JobLog::Process* process : job.processes) {
+    const JobProcess& it = process->identity;
+    names.insert({it.slurm_job, it.workflow, it.pod, it.pod.substr(it.pod.find('/') + 1)});
+    hosts.insert(it.host);
+  }
+  names.erase("");
+  if (names.empty()) names.insert(job.identity().program);
+  summary.label = job_label(job.identity());
+  summary.names = {names.begin(), names.end()};
+  summary.hosts = {hosts.begin(), hosts.end()};
+  std::ranges::sort(summary.hosts, natural_less);
+  summary.processes = job.processes.size();
+}
+
+// Returns whether all of the job's paths are known and observed.
+bool survey(const Job& job, const FlowTable& table, const Seen& seen, JobSummary& summary) {
+  absl::flat_hash_set<GroupId> groups;
+  std::set<NodeId> nics;
+  size_t without_peer = 0;
+  size_t untraced = 0;
+  for (const PlacedQp& qp : job.qps) {
+    groups.insert(qp.groups.begin(), qp.groups.end());
+    if (qp.nic) nics.insert(*qp.nic);
+    if (!qp.qp->latest.uncovered.empty()) ++summary.uncovered_qps;
+    if (!qp.knows_peer && (!qp.nic || qp.qp->latest.remote_qpn != 0)) ++without_peer;
+    if (!std::ranges::all_of(qp.groups,
+                             [&](GroupId it) { return table.router->groups().is_link(it); }))
+      ++untraced;
+  }
+  std::set<LinkId> links;
+  for (const GroupId group : groups)
+    std::ranges::copy(table.router->groups().links(group), std::inserter(links, links.end()));
+  std::vector<std::string> unobserved;
+  for (const LinkId link : links) {
+    if (seen.is_unobserved[link])
+      unobserved.push_back(Suspect::of_link(*table.fabric, link).label());
+  }
+  std::vector<std::string> uncounted;
+  for (const NodeId nic : nics) {
+    if (!seen.is_counted[nic]) uncounted.push_back(table.fabric->node(nic).name);
+  }
+  summary.qps = job.qps.size();
+  summary.links = links.size();
+  summary.unobserved_links = unobserved.size();
+  summary.counted_nics = nics.size() - uncounted.size();
+
+  std::vector<std::string>& unseen = summary.unseen = blind_spots_of(job);
+  if (without_peer > 0) {
+    unseen.push_back(fmt::format("The other end of {} is not known, and so neither is the path.",
+                                 count_of(without_peer, "QP")));
+  }
+  if (untraced > 0) {
+    unseen.push_back(
+        fmt::format("The paths of {} are not traced, so every link that they may take counts.",
+                    count_of(untraced, "QP")));
+  }
+  if (!unobserved.empty()) {
+    unseen.push_back(fmt::format("There is too little evidence on {} of its {}: {}.",
+                                 unobserved.size(), count_of(links.size(), "directed link"),
+                                 list_some(unobserved, 4)));
+  }
+  if (!uncounted.empty())
+    unseen.push_back(fmt::format("No port counters came from {}.", list_some(uncounted, 4)));
+  return !links.empty() && unobserved.empty() && without_peer == 0;
+}
+
+}  // namespace
+
+std::vector<JobSummary> summarise_jobs(const Evidence& evidence, const FlowTable& table,
+                                       const Verdict& verdict) {
+  std::vector<Job> all = list_jobs(evidence);
+  if (all.empty()) return {};
+  place(all, evidence, table);
+  Seen seen{std::vector<bool>(table.fabric->link_count()),
+            std::vector<bool>(table.fabric->nodes().size())};
+  for (const LinkId link : verdict.unobserved) seen.is_unobserved[link] = true;
+  for (const PortPlace& port : table.ports) seen.is_counted[port.node] = true;
+
+  std::vector<JobSummary> summaries;
+  for (const Job& job : all) {
+    JobSummary& summary = summaries.emplace_back();
+    identify(job, summary);
+    if (survey(job, table, seen, summary)) summary.status = Status::healthy;
+    for (const Finding& finding : verdict.findings) {
+      if (concerns(finding, job, table)) summary.findings.push_back(finding.id);
+    }
+    if (!summary.findings.empty()) summary.status = Status::degraded;
+    summary.remarks = remarks_on(job);
+  }
+  return summaries;
+}
+
+}  // namespace graylink

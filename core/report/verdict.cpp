@@ -1,0 +1,91 @@
+#include "core/report/verdict.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "core/util/json_writer.hpp"
+
+namespace graylink {
+namespace {
+
+// Four significant digits: more would claim a precision that no estimate has.
+double rounded(double value) {
+  return std::strtod(fmt::format("{:.4g}", value).c_str(), nullptr);
+}
+
+Json place_json(const Suspect& suspect) {
+  Json json = Json::object();
+  set_known(json, "name", suspect.name);
+  set_known(json, "from", suspect.from);
+  set_known(json, "to", suspect.to);
+  set_known(json, "from_port", suspect.from_port);
+  set_known(json, "to_port", suspect.to_port);
+  return json;
+}
+
+Json suspect_json(const Suspect& suspect, const Finding& finding) {
+  Json json = {{"kind", name_of(suspect.kind)}};
+  json.update(place_json(suspect));
+  json["symptom"] = name_of(finding.symptom);
+  json["cause"] = name_of(finding.cause);
+  json["confidence"] = rounded(finding.confidence);
+  json["probability"] = rounded(suspect.probability);
+  if (finding.added_delay_us) json["added_delay_us"] = rounded(*finding.added_delay_us);
+  if (finding.loss_rate) json["loss_rate"] = rounded(*finding.loss_rate);
+  return json;
+}
+
+Json job_json(const JobImpact& job) {
+  Json json = Json::object();
+  set_known(json, "slurm_job", job.slurm_job);
+  set_known(json, "pod", job.pod);
+  set_known(json, "user", job.user);
+  set_known(json, "program", job.program);
+  if (job.slowdown) json["slowdown"] = rounded(*job.slowdown);
+  return json;
+}
+
+Json finding_json(const Finding& finding) {
+  Json json = suspect_json(finding.suspect, finding);
+  set_known(json, "began", finding.began);
+  set_known(json, "ended", finding.ended);
+  json["alternatives"] = Json::array();
+  for (const Suspect& alternative : finding.alternatives) {
+    json["alternatives"].push_back(suspect_json(alternative, finding));
+  }
+  json["evidence"] = finding.evidence;
+  json["next_steps"] = finding.next_steps;
+  for (const JobImpact& job : finding.jobs) json["jobs"].push_back(job_json(job));
+  return json;
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  return std::array{"healthy", "degraded", "unknown"}.at(static_cast<size_t>(status));
+}
+
+std::string to_json_text(const Verdict& verdict) {
+  Json findings = Json::array();
+  for (const Finding& finding : verdict.findings) findings.push_back(finding_json(finding));
+  Json unobserved = Json::array();
+  for (const LinkId link : verdict.unobserved) {
+    unobserved.push_back(place_json(Suspect::of_link(*verdict.fabric, link)));
+  }
+  Json summary = {{"links", verdict.fabric->link_count()},
+                  {"flows", verdict.flows},
+                  {"packets", verdict.packets}};
+  if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);
+  if (verdict.least_delay_us) summary["least_delay_us"] = rounded(*verdict.least_delay_us);
+  return dump({{"status", name_of(verdict.status)},
+               {"findings", std::move(findings)},
+               {"unobserved", std::move(unobserved)},
+               {"notes", verdict.notes},
+               {"summary", std::move(summary)}},
+              2);
+}
+
+}  // namespace graylink

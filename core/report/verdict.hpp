@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/findings/finding.hpp"
+
+namespace graylink {
+
+enum class Status { healthy, degraded, unknown };
+
+// What the flows over one link saw, leaving out those that a finding elsewhere explains.
+struct LinkReading {
+  float packets = 0;
+  float lost = 0;
+  float delay_us = 0;  // how much slower than their peers they were
+  bool timed = false;  // whether delay_us is known
+};
+
+struct Period {
+  double begin = 0;
+  double end = 0;
+  std::vector<LinkReading> links;  // by LinkId
+};
+
+// What one 5-tuple saw: in a Monitor lately, and otherwise in all of the evidence.
+struct FlowReading {
+  NodeId src = 0;
+  NodeId dst = 0;
+  float sent = 0;
+  float lost = 0;
+  float rtt_us = 0;    // 0 if it was not timed
+  float delay_us = 0;  // how much slower than its peers it was
+};
+
+struct Verdict {
+  Status status = Status::unknown;
+  std::vector<Finding> findings;
+  std::vector<Finding> doubts;  // too weak to blame anything; more probes would settle them
+  std::vector<LinkId> unobserved;
+  std::vector<std::string> notes;
+
+  // As declared, or as traced. It is never null, and its ids hold for this verdict only.
+  std::shared_ptr<const Topology> fabric = std::make_shared<const Topology>();
+  std::vector<Period> periods;  // in order
+  std::vector<FlowReading> flow_readings;
+  uint64_t flows = 0;
+  uint64_t packets = 0;
+  std::optional<double> typical_rtt_us;
+  std::optional<double> least_delay_us;  // a smaller added delay would have passed as normal
+};
+
+std::string_view name_of(Status status);
+
+// The verdict as indented JSON, without a final newline.
+std::string to_json_text(const Verdict& verdict);
+
+}  // namespace graylink

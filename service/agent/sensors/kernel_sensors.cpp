@@ -1,0 +1,106 @@
+// The sensors that hook into the kernel: a mirror port's flows, and the drops of RoCE packets.
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "base/log.hpp"
+#include "base/sleep.hpp"
+#include "core/util/error.hpp"
+#include "service/agent/sensors.hpp"
+#include "xdp/attachment.hpp"
+#include "xdp/drop_counter.hpp"
+#include "xdp/live_flows.hpp"
+#include "xdp/observations.hpp"
+
+namespace graylink::service {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::vector<xdp::Interface> interfaces_named(const std::vector<std::string>& names) {
+  std::vector<xdp::Interface> interfaces;
+  for (const std::string& name : std::set(names.begin(), names.end())) {
+    interfaces.push_back(xdp::Interface::named(name));
+  }
+  return interfaces;
+}
+
+class MirrorSensor final : public Sensor {
+ public:
+  explicit MirrorSensor(const AgentSettings& settings)
+      : interfaces_(interfaces_named(settings.mirrors)), flows_({.max_flows = kMaxFlows}) {
+    for (const xdp::Interface& interface : interfaces_) {
+      attachments_.emplace_back(interface, flows_.program_fd());
+      log::info("watching the flows on {}", interface.name);
+    }
+    thread_ = std::jthread([this](const std::stop_token& stop) { poll(stop); });
+  }
+
+  void read(Time now, Sensed& out, AgentView& /*view*/) override {
+    for (const xdp::Interface& interface : interfaces_) {
+      if (!interface.exists()) throw Error("{} has gone; bring it back", interface.name);
+    }
+    if (now < next_) return;
+    next_ = now + kPeriod - 100ms;
+    std::unique_lock lock(mutex_);
+    if (!failure_.empty()) throw Error("{}", failure_);
+    const std::array traffic{flows_.take(interfaces_.front().name)};
+    lock.unlock();
+    const std::array vantage{xdp::Vantage(traffic[0])};
+    std::ranges::move(xdp::testify(traffic, vantage).observations,
+                      std::back_inserter(out.observations));
+  }
+
+ private:
+  // With 128 times each, this many flows fit in a report.
+  static constexpr uint32_t kMaxFlows = 4096;
+  static constexpr auto kPeriod = 2s;
+
+  void poll(const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      sleep_for(xdp::LiveFlows::kPollInterval, stop);
+      const std::scoped_lock lock(mutex_);
+      try {
+        flows_.poll();
+      } catch (const std::runtime_error& error) {
+        failure_ = error.what();
+      }
+    }
+  }
+
+  std::vector<xdp::Interface> interfaces_;
+  std::mutex mutex_;  // guards the next two
+  xdp::LiveFlows flows_;
+  std::string failure_;
+  std::vector<xdp::Attachment> attachments_;
+  Time next_;
+  std::jthread thread_;
+};
+
+class DropSensor final : public Sensor {
+ public:
+  void read(Time now, Sensed& /*out*/, AgentView& view) override {
+    if (now < next_) return;
+    next_ = now + 5s;
+    view.drops.clear();
+    for (const xdp::Drop& drop : counter_.report().drops) {
+      view.drops.push_back({drop.function, drop.reason, drop.packets});
+    }
+  }
+
+ private:
+  xdp::DropCounter counter_;
+  Time next_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sensor> make_mirror_sensor(const AgentSettings& settings) {
+  return std::make_unique<MirrorSensor>(settings);
+}
+
+std::unique_ptr<Sensor> make_drop_sensor(const AgentSettings& /*settings*/) {
+  return std::make_unique<DropSensor>();
+}
+
+}  // namespace graylink::service

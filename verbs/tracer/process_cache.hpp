@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/process.hpp"
+#include "core/records/driver_record.hpp"
+
+namespace graylink::tracer {
+
+// Remembers who each process is, because it is often gone by the time that it is reported.
+class ProcessCache {
+ public:
+  // What the kernel told of a process.
+  struct Sighting {
+    uint32_t pid = 0;
+    uint32_t parent = 0;
+    uint32_t uid = 0;
+    std::string program;
+  };
+
+  // One that has gone, or whose memory may be locked by a call, is taken to be of its parent's job.
+  void note(const Sighting& seen, uint64_t now_ns, bool is_in_a_call = false);
+
+  void describe(DriverRecord& record, uint64_t now_ns);
+  void forget_before(uint64_t ns);
+
+ private:
+  struct Known {
+    ProcessIdentity identity;
+    std::string short_name;  // the kernel's, which tells when the pid has gone to another
+    uint64_t seen_ns = 0;
+  };
+
+  std::map<uint32_t, Known> known_;
+};
+
+}  // namespace graylink::tracer
