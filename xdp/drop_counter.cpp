@@ -18,7 +18,7 @@
 namespace graylink::xdp {
 namespace {
 
-constexpr std::string_view kPrivileges = "CAP_BPF and CAP_PERFMON";
+constexpr std::string_view kDropPrivileges = "CAP_BPF and CAP_PERFMON";
 constexpr std::string_view kNoReason = "NOT_SPECIFIED";
 
 using Btf = std::unique_ptr<btf, decltype(&btf__free)>;
@@ -38,7 +38,7 @@ void add_reasons(const btf* types, const char* enumeration, ReasonNames& names) 
 ReasonNames read_reason_names() {
   bpf::route_messages();
   const Btf kernel(btf__load_vmlinux_btf(), btf__free);
-  if (!kernel) bpf::fail(errno, "read the kernel's BTF", kPrivileges);
+  if (!kernel) bpf::fail(errno, "read the kernel's BTF", kDropPrivileges);
   ReasonNames names;
   add_reasons(kernel.get(), "skb_drop_reason", names);
   if (const Btf ovs(btf__load_module_btf("openvswitch", kernel.get()), btf__free); ovs) {
@@ -85,10 +85,10 @@ struct DropCounter::Tracer {
 DropCounter::DropCounter() : tracer_(std::make_unique<Tracer>()) {
   tracer_->program->rodata->has_reasons = !tracer_->reasons.empty();
   if (const int error = tracer_->program.load()) {
-    bpf::fail(error, "load the drop tracer", kPrivileges);
+    bpf::fail(error, "load the drop tracer", kDropPrivileges);
   }
   if (const int error = tracer_->program.attach()) {
-    bpf::fail(error, "attach to the kfree_skb tracepoint", kPrivileges);
+    bpf::fail(error, "attach to the kfree_skb tracepoint", kDropPrivileges);
   }
 }
 

@@ -56,8 +56,8 @@ std::string address_of(const std::string& device) {
 }
 
 // A dump that fails leaves its socket in an unknown state, so each has its own.
-bool dump(rdma_nldev_command command, std::optional<uint32_t> device,
-          const std::function<void(const Attributes&)>& visit) {
+bool dump_resources(rdma_nldev_command command, std::optional<uint32_t> device,
+                    const std::function<void(const Attributes&)>& visit) {
   netlink::Request request(static_cast<uint16_t>(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command)),
                            netlink::Request::Scope::dump);
   if (device) request.put_u32(RDMA_NLDEV_ATTR_DEV_INDEX, *device);
@@ -129,11 +129,12 @@ uint64_t counter(const fs::path& port, std::initializer_list<const char*> names)
 }
 
 void read_ports(const std::set<GidSlot>& slots, DeviceView& device) {
-  device.is_whole &= dump(RDMA_NLDEV_CMD_PORT_GET, device.index, [&](const Attributes& port) {
-    const uint32_t number = port.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0);
-    device.ports[number].is_active =
-        port.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE).value_or(kPortActive) >= kPortActive;
-  });
+  device.is_whole &=
+      dump_resources(RDMA_NLDEV_CMD_PORT_GET, device.index, [&](const Attributes& port) {
+        const uint32_t number = port.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0);
+        device.ports[number].is_active =
+            port.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE).value_or(kPortActive) >= kPortActive;
+      });
   for (auto& [number, port] : device.ports) {
     const fs::path folder = port_folder(device.name, number);
     port.timeouts = counter(folder, {"req_transport_retries_exceeded", "retry_exceeded_err"});
@@ -164,11 +165,12 @@ std::optional<KernelView> list_devices() {
   KernelView view;
   // Opening the socket would load ib_core.
   if (!fs::exists("/sys/class/infiniband_verbs")) return view;
-  const bool is_listed = dump(RDMA_NLDEV_CMD_GET, std::nullopt, [&](const Attributes& device) {
-    view.push_back({.index = device.number<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX).value_or(0),
-                    .name = device.text(RDMA_NLDEV_ATTR_DEV_NAME),
-                    .firmware = device.text(RDMA_NLDEV_ATTR_FW_VERSION)});
-  });
+  const bool is_listed =
+      dump_resources(RDMA_NLDEV_CMD_GET, std::nullopt, [&](const Attributes& device) {
+        view.push_back({.index = device.number<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX).value_or(0),
+                        .name = device.text(RDMA_NLDEV_ATTR_DEV_NAME),
+                        .firmware = device.text(RDMA_NLDEV_ATTR_FW_VERSION)});
+      });
   std::map<std::string, uint32_t> nodes = nodes_by_device();
   for (DeviceView& device : view) device.node = nodes[device.name];
   return is_listed ? std::optional(view) : std::nullopt;
@@ -181,10 +183,11 @@ std::optional<KernelView> read_kernel_view(const std::set<GidSlot>& slots) {
   for (DeviceView& device : *view) {
     read_ports(slots, device);  // first, so that its counters are from before a QP fails
     for (const Listing& listing : kListings) {
-      device.is_whole &= dump(listing.command, device.index, [&](const Attributes& reply) {
-        for (const Attributes& entry : reply.nest(listing.table).nests(listing.entry))
-          add_resource(entry, listing, owners, device);
-      });
+      device.is_whole &=
+          dump_resources(listing.command, device.index, [&](const Attributes& reply) {
+            for (const Attributes& entry : reply.nest(listing.table).nests(listing.entry))
+              add_resource(entry, listing, owners, device);
+          });
     }
     device.address = address_of(device.name);
   }
