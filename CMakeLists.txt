@@ -7,6 +7,7 @@ option(GRAYLINK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanit
 
 include(cmake/Bpf.cmake)
 include(cmake/Compiler.cmake)
+include(cmake/Protobuf.cmake)
 
 find_package(absl REQUIRED)
 find_package(Boost 1.81 REQUIRED CONFIG)
@@ -15,6 +16,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_package(Protobuf 3.15 REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)

@@ -40,7 +40,7 @@ Engine::Engine(Parts parts, Saved saved)
       monitor_(parts_.settings.topology),
       dispatcher_(parts_.settings.topology, parts_.settings.service,
                   parts_.settings.packets_per_second, parts_.fleet, monitor_),
-      ledger_(std::move(saved.hub.ledger), saved.uptime),
+      ledger_(std::move(saved.hub.findings), saved.uptime),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
@@ -240,7 +240,7 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
   if (changed || last || now.uptime >= next_save_) {
     next_save_ = now.uptime + kVerdictHoldsSeconds / 2 - 1;
     changes.verdicts.push_back({now, verdict_to_store(view)});
-    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), {}, std::move(unsent)}, changes);
+    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), std::move(unsent)}, changes);
   }
   if (last || now.uptime >= next_cable_save_) {
     next_cable_save_ = now.uptime + kCableSaveSeconds;

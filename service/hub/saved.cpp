@@ -2,107 +2,220 @@
 
 #include "base/log.hpp"
 #include "service/hub/clock.hpp"
-#include "service/protocol/wire.hpp"
+#include "service/protocol/stored.hpp"
 
 namespace graylink::service {
-namespace wire {
-
-// clang-format off
-constexpr auto last_of(Tag /*tag*/, Suspect::Kind /*any*/) { return Suspect::Kind::host; }
-constexpr auto last_of(Tag /*tag*/, Symptom /*any*/) { return Symptom::bandwidth; }
-constexpr auto last_of(Tag /*tag*/, Cause /*any*/) { return Cause::small_mtu; }
-// clang-format on
-
-void fields(auto& io, Is<Suspect> auto& it) {
-  io(it.kind, it.name, it.from, it.to, it.from_port, it.to_port, it.probability);
-}
-
-void fields(auto& io, Is<JobImpact> auto& it) {
-  io(it.slurm_job, it.pod, it.user, it.program, it.slowdown);
-}
-
-void fields(auto& io, Is<Finding> auto& it) {
-  io(it.id, it.suspect, it.alternatives, it.symptom, it.cause, it.confidence, it.added_delay_us,
-     it.loss_rate, it.large_packets, it.began, it.ended, it.evidence, it.next_steps, it.jobs);
-}
-
-void fields(auto& io, Is<FindingLog::Entry> auto& it) {
-  io(it.finding, it.announced);
-}
-
-void fields(auto& io, Is<KnownAgent> auto& it) {
-  io(it.host, it.scope, it.last_heard, it.was_stopped, it.was_absent);
-}
-
-void fields(auto& io, Is<SavedHub> auto& it) {
-  io(it.at.uptime, it.at.t, it.ledger.last_id, it.ledger.open, it.ledger.closed, it.agents,
-     it.condemned, it.unsent);
-}
-
-void fields(auto& io, Is<Drains::Host> auto& it) {
-  io(it.first_seen, it.last_seen, it.last_condemned, it.reason);
-}
-
-void fields(auto& io, Is<Silence> auto& it) {
-  io(it.target, it.reason, it.until);
-}
-
-void fields(auto& io, Is<CableHistory> auto& it) {
-  io(it.cable, it.small_us, it.large_us, it.ceiling_us);
-}
-
-}  // namespace wire
-
 namespace {
 
-constexpr uint32_t kStateVersion = 1;
+using codec::if_set;
+using codec::list_of;
 
 // After a longer stop, the last batches before it are history like the rest.
 constexpr double kLongestRestartSeconds = 600;
 
+void put(const Suspect& suspect, pb::Suspect& out) {
+  out.set_kind(std::string(name_of(suspect.kind)));
+  out.set_name(suspect.name);
+  out.set_from(suspect.from);
+  out.set_to(suspect.to);
+  out.set_from_port(suspect.from_port);
+  out.set_to_port(suspect.to_port);
+  out.set_probability(suspect.probability);
+}
+
+void put(const Finding& finding, pb::Finding& out) {
+  out.set_id(finding.id);
+  put(finding.suspect, *out.mutable_suspect());
+  for (const Suspect& suspect : finding.alternatives) put(suspect, *out.add_alternatives());
+  out.set_symptom(std::string(name_of(finding.symptom)));
+  out.set_cause(std::string(name_of(finding.cause)));
+  out.set_confidence(finding.confidence);
+  if (finding.added_delay_us) out.set_added_delay_us(*finding.added_delay_us);
+  if (finding.loss_rate) out.set_loss_rate(*finding.loss_rate);
+  out.set_large_packets(finding.large_packets);
+  if (finding.began) out.set_began(*finding.began);
+  if (finding.ended) out.set_ended(*finding.ended);
+  for (const std::string& sentence : finding.evidence) out.add_evidence(sentence);
+  for (const std::string& sentence : finding.next_steps) out.add_next_steps(sentence);
+  for (const JobImpact& job : finding.jobs) {
+    pb::JobImpact& item = *out.add_jobs();
+    item.set_slurm_job(job.slurm_job);
+    item.set_pod(job.pod);
+    item.set_user(job.user);
+    item.set_program(job.program);
+    if (job.slowdown) item.set_slowdown(*job.slowdown);
+  }
+}
+
+std::optional<Suspect> restore(const pb::Suspect& in) {
+  const std::optional<Suspect::Kind> kind = suspect_kind_named(in.kind());
+  if (!kind) return std::nullopt;
+  return Suspect{.kind = *kind,
+                 .name = in.name(),
+                 .from = in.from(),
+                 .to = in.to(),
+                 .from_port = in.from_port(),
+                 .to_port = in.to_port(),
+                 .probability = codec::finite(in.probability())};
+}
+
+// A later release may have stored names that this one lacks. That costs one finding at most.
+std::optional<Finding> restore(const pb::Finding& in) {
+  const std::optional<Suspect> suspect = restore(in.suspect());
+  const std::optional<Symptom> symptom = symptom_named(in.symptom());
+  if (!suspect || !symptom) {
+    log::warn("leaving out saved finding {}: this release has no '{}' of a '{}'", in.id(),
+              in.symptom(), in.suspect().kind());
+    return std::nullopt;
+  }
+  const auto job_of = [](const pb::JobImpact& job) -> JobImpact {
+    return {job.slurm_job(), job.pod(), job.user(), job.program(),
+            if_set(job.has_slowdown(), codec::finite(job.slowdown()))};
+  };
+  Finding finding{
+      .id = in.id(),
+      .suspect = *suspect,
+      .symptom = *symptom,
+      .cause = cause_named(in.cause()).value_or(Cause::undetermined),
+      .confidence = codec::finite(in.confidence()),
+      .added_delay_us = if_set(in.has_added_delay_us(), codec::finite(in.added_delay_us())),
+      .loss_rate = if_set(in.has_loss_rate(), codec::finite(in.loss_rate())),
+      .large_packets = in.large_packets(),
+      .began = if_set(in.has_began(), codec::finite(in.began())),
+      .ended = if_set(in.has_ended(), codec::finite(in.ended())),
+      .evidence = {in.evidence().begin(), in.evidence().end()},
+      .next_steps = {in.next_steps().begin(), in.next_steps().end()},
+      .jobs = list_of(in.jobs(), job_of)};
+  for (const pb::Suspect& other : in.alternatives()) {
+    if (const auto alternative = restore(other)) finding.alternatives.push_back(*alternative);
+  }
+  return finding;
+}
+
+void restore(const pb::SavedHub& in, Saved& saved) {
+  const auto agent_of = [](const pb::SavedHub::Agent& it) -> KnownAgent {
+    return {it.host(), it.scope(), codec::finite(it.last_heard()), it.was_stopped(),
+            it.was_absent()};
+  };
+  SavedHub hub{.at = {codec::finite(in.uptime()), codec::finite(in.t())},
+               .findings = {.last_id = in.last_id()},
+               .agents = list_of(in.agents(), agent_of),
+               .unsent = {in.unsent().begin(), in.unsent().end()}};
+  for (const pb::SavedHub::Open& open : in.open()) {
+    if (auto it = restore(open.finding())) hub.findings.open.push_back({*it, open.announced()});
+  }
+  for (const pb::Finding& closed : in.closed()) {
+    if (auto it = restore(closed)) hub.findings.closed.push_back(*it);
+  }
+  saved.hub = std::move(hub);
+  saved.uptime = std::max(saved.uptime, saved.hub.at.uptime + 1);
+  for (const std::string& host : in.drained()) saved.drains[host].last_condemned = saved.uptime;
+}
+
+void restore(const pb::Drains& in, Saved& saved) {
+  saved.drains.clear();
+  for (const pb::Drains::Host& it : in.hosts()) {
+    saved.drains[it.name()] = {codec::finite(it.first_seen()), codec::finite(it.last_seen()),
+                               if_set(it.has_last_drained(), codec::finite(it.last_drained())),
+                               it.reason()};
+  }
+}
+
+void restore(const pb::Silences& in, Saved& saved) {
+  saved.silences = list_of(in.silences(), [](const pb::Silences::Silence& it) {
+    return Silence{it.target(), it.reason(), codec::finite(it.until())};
+  });
+}
+
+void restore(const pb::Cables& in, Saved& saved) {
+  saved.cables = list_of(in.cables(), [](const pb::Cables::Cable& it) {
+    return CableHistory{it.key(), codec::finite(it.small_us()), codec::finite(it.large_us()),
+                        codec::finite(it.ceiling_us())};
+  });
+}
+
 // State that cannot be read costs a finding its id, which is no reason to stay down.
-template <class T>
-T load_part(Store& store, const std::string& name) {
+template <class Message>
+void load_part(Store& store, const std::string& name, Saved& saved) {
   const std::optional<std::string> bytes = store.state(name);
+  if (!bytes) return;
   try {
-    if (bytes) return wire::decode<T>(kStateVersion, *bytes, "a later release wrote it");
+    codec::Owned<Message> message;
+    parse_stored(*bytes, "a later release wrote it", message);
+    restore(*message, saved);
   } catch (const Error& error) {
     log::warn("going on without the saved state of the {}: {}", name, error.what());
   }
-  return {};
 }
 
 }  // namespace
 
 void save(const SavedHub& hub, Changes& changes) {
-  changes.state["hub"] = wire::encode(kStateVersion, hub);
+  const codec::Owned<pb::SavedHub> out;
+  out->set_uptime(hub.at.uptime);
+  out->set_t(hub.at.t);
+  out->set_last_id(hub.findings.last_id);
+  for (const FindingLog::Entry& entry : hub.findings.open) {
+    pb::SavedHub::Open& item = *out->add_open();
+    put(entry.finding, *item.mutable_finding());
+    item.set_announced(entry.announced);
+  }
+  for (const Finding& finding : hub.findings.closed) put(finding, *out->add_closed());
+  for (const KnownAgent& agent : hub.agents) {
+    pb::SavedHub::Agent& item = *out->add_agents();
+    item.set_host(agent.host);
+    item.set_scope(agent.scope);
+    item.set_last_heard(agent.last_heard);
+    item.set_was_stopped(agent.was_stopped);
+    item.set_was_absent(agent.was_absent);
+  }
+  for (const std::string& call : hub.unsent) out->add_unsent(call);
+  changes.state["hub"] = codec::serialize(kStoredVersion, *out);
 }
 
 void save(const Drains::State& drains, Changes& changes) {
-  changes.state["drains"] = wire::encode(kStateVersion, drains);
+  const codec::Owned<pb::Drains> out;
+  for (const auto& [name, host] : drains) {
+    pb::Drains::Host& item = *out->add_hosts();
+    item.set_name(name);
+    item.set_first_seen(host.first_seen);
+    item.set_last_seen(host.last_seen);
+    if (host.last_condemned) item.set_last_drained(*host.last_condemned);
+    item.set_reason(host.reason);
+  }
+  changes.state["drains"] = codec::serialize(kStoredVersion, *out);
 }
 
 void save(const std::vector<Silence>& silences, Changes& changes) {
-  changes.state["silences"] = wire::encode(kStateVersion, silences);
+  const codec::Owned<pb::Silences> out;
+  for (const Silence& silence : silences) {
+    pb::Silences::Silence& item = *out->add_silences();
+    item.set_target(silence.target);
+    item.set_reason(silence.reason);
+    item.set_until(silence.until);
+  }
+  changes.state["silences"] = codec::serialize(kStoredVersion, *out);
 }
 
 void save(const std::vector<CableHistory>& cables, Changes& changes) {
-  changes.state["cables"] = wire::encode(kStateVersion, cables);
+  const codec::Owned<pb::Cables> out;
+  for (const CableHistory& cable : cables) {
+    pb::Cables::Cable& item = *out->add_cables();
+    item.set_key(cable.cable);
+    item.set_small_us(cable.small_us);
+    item.set_large_us(cable.large_us);
+    item.set_ceiling_us(cable.ceiling_us);
+  }
+  changes.state["cables"] = codec::serialize(kStoredVersion, *out);
 }
 
 Saved Saved::load(Store& store) {
-  Saved saved{.hub = load_part<SavedHub>(store, "hub"),
-              .drains = load_part<Drains::State>(store, "drains"),
-              .silences = load_part<std::vector<Silence>>(store, "silences"),
-              .cables = load_part<std::vector<CableHistory>>(store, "cables")};
-  saved.uptime = std::max(saved.hub.at.uptime, store.latest_batch_uptime()) + 1;
+  Saved saved{.uptime = store.latest_batch_uptime() + 1};
+  load_part<pb::SavedHub>(store, "hub", saved);
+  load_part<pb::Drains>(store, "drains", saved);
+  load_part<pb::Silences>(store, "silences", saved);
+  load_part<pb::Cables>(store, "cables", saved);
 
-  // A database of the first release has only the names of the hosts that were condemned.
-  if (!store.state("drains")) {
-    for (const std::string& host : saved.hub.condemned) {
-      saved.drains[host] = {.last_condemned = saved.uptime};
-    }
-  }
   double from = saved.uptime - Monitor::kWindowSeconds;
   BatchList recent = store.batches({.from_uptime = from,
                                     .kinds = {Batch::Kind::current, Batch::Kind::lasting},

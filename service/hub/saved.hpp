@@ -15,10 +15,9 @@ namespace graylink::service {
 
 struct SavedHub {
   Stamp at;
-  FindingLog::State ledger;
+  FindingLog::State findings;
   std::vector<KnownAgent> agents;
-  std::vector<std::string> condemned;  // only the first release wrote any
-  std::vector<std::string> unsent;     // for the webhook
+  std::vector<std::string> unsent;  // for the webhook
 };
 
 void save(const SavedHub& hub, Changes& changes);

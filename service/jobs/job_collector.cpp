@@ -178,7 +178,8 @@ size_t JobCollector::read(const std::string& name, File& file, SampleReader::Rea
     if (file.bookmark) {
       const std::string mark = file.reader->bookmark();
       // Half of one would be taken for the whole.
-      if (pwrite(file.bookmark.get(), mark.data(), mark.size(), 0) != std::ssize(mark)) {
+      if (pwrite(file.bookmark.get(), mark.data(), mark.size(), 0) != std::ssize(mark) ||
+          ftruncate(file.bookmark.get(), std::ssize(mark)) != 0) {
         unlink(bookmark_path(name).c_str());
       }
     }

@@ -10,38 +10,15 @@
 #include "base/process.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "service/protocol/wire.hpp"
+#include "service/protocol/stored.hpp"
 
 namespace graylink::service {
-namespace wire {
-
-struct Bookmark {
-  struct Slot {
-    std::optional<double> told_at;
-    std::string counts;
-  };
-  double read_at = 0;
-  std::vector<Slot> slots;
-};
-
-void fields(auto& io, Is<Bookmark::Slot> auto& it) {
-  io(it.told_at, it.counts);
-}
-
-void fields(auto& io, Is<Bookmark> auto& it) {
-  io(it.read_at, it.slots);
-}
-
-}  // namespace wire
-
 namespace {
 
-using wire::Bookmark;
 using namespace sampler;
 
 constexpr size_t kMaxTextBytes = 100;
 constexpr size_t kCountBytes = offsetof(Slot, samples);
-constexpr uint32_t kBookmarkVersion = 1;
 constexpr uint32_t kQpnMask = 0xFFFFFF;
 constexpr uint32_t kFlowLabelMask = 0xFFFFF;
 
@@ -333,25 +310,31 @@ bool SampleReader::read(const SampleImage& image, const Reading& reading,
 }
 
 std::string SampleReader::bookmark() const {
-  Bookmark mark{.read_at = std::max(read_at_, 0.0)};
+  const codec::Owned<pb::Bookmark> mark;
+  mark->set_read_at(std::max(read_at_, 0.0));
   for (const Told& told : told_) {
-    mark.slots.push_back({told.at, {reinterpret_cast<const char*>(&told.slot), kCountBytes}});
+    pb::Bookmark::Slot& slot = *mark->add_slots();
+    if (told.at) slot.set_reported_at(*told.at);
+    slot.set_counts(&told.slot, kCountBytes);
   }
-  return wire::encode(kBookmarkVersion, mark);
+  return codec::serialize(kStoredVersion, *mark);
 }
 
 void SampleReader::resume(std::string_view bookmark, double now) {
-  Bookmark mark;
+  codec::Owned<pb::Bookmark> mark;
   try {
-    mark = wire::decode<Bookmark>(kBookmarkVersion, bookmark, "");
+    parse_stored(bookmark, "", mark);
+    for (const pb::Bookmark::Slot& slot : mark->slots()) codec::finite(slot.reported_at());
+    if (codec::finite(mark->read_at()) > now) return;
   } catch (const Error&) {
     return;
   }
-  if (mark.read_at > now || mark.slots.size() > kMaxSlots) return;
-  read_at_ = mark.read_at;
-  for (const auto& [at, counts] : mark.slots) {
+  if (std::cmp_greater(mark->slots_size(), kMaxSlots)) return;
+  read_at_ = mark->read_at();
+  for (const pb::Bookmark::Slot& slot : mark->slots()) {
+    const std::optional<double> at = codec::if_set(slot.has_reported_at(), slot.reported_at());
     Told& told = told_.emplace_back(Told{.at = at, .untold_after = at.value_or(kLongAgo)});
-    counts.copy(reinterpret_cast<char*>(&told.slot), kCountBytes);
+    slot.counts().copy(reinterpret_cast<char*>(&told.slot), kCountBytes);
     told.last_read = Events::of(told.slot);
   }
 }

@@ -16,7 +16,7 @@ namespace graylink::service {
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
 
-constexpr uint32_t kProtocolVersion = 1;
+constexpr uint8_t kProtocolVersion = 2;  // of the messages in agent.proto
 constexpr std::string_view kSyncPath = "/api/v1/sync";
 constexpr std::string_view kObservationsPath = "/api/v1/observations";
 constexpr uint32_t kMaxRanks = 65'536;

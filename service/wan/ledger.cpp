@@ -4,33 +4,12 @@
 
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "service/protocol/wire.hpp"
+#include "service/protocol/stored.hpp"
 #include "service/wan/sql.hpp"
-
-namespace graylink::service::wire {
-
-void fields(auto& io, Is<wan::Link> auto& it) {
-  io(it.circuit, it.from_site, it.to_site);
-}
-
-void fields(auto& io, Is<wan::SitePair> auto& it) {
-  io(it.first, it.second);
-}
-
-void fields(auto& io, Is<wan::Circuit> auto& it) {
-  io(it.name, it.a, it.b, it.bits_per_second, it.mtu, it.header_bytes);
-}
-
-void fields(auto& io, Is<wan::Layout> auto& it) {
-  io(it.slot_s, it.sites, it.circuits, it.routes);
-}
-
-}  // namespace graylink::service::wire
 
 namespace graylink::wan {
 namespace {
 
-constexpr uint32_t kSchemaVersion = 1;
 constexpr size_t kIdsAtOnce = 5000;  // a statement may have 256 KiB
 
 struct StoredLayout {
@@ -61,12 +40,56 @@ void in_parts(std::span<const int64_t> numbers, const auto& visit) {
   }
 }
 
+std::string encode_layout(const Layout& layout) {
+  pb::WanLayout out;
+  out.set_slot_s(layout.slot_s);
+  for (const std::string& site : layout.sites) out.add_sites(site);
+  for (const Circuit& circuit : layout.circuits) {
+    pb::WanLayout::Circuit& item = *out.add_circuits();
+    item.set_name(circuit.name);
+    item.set_a(circuit.a);
+    item.set_b(circuit.b);
+    item.set_bits_per_second(circuit.bits_per_second);
+    item.set_mtu(circuit.mtu);
+    item.set_header_bytes(circuit.header_bytes);
+  }
+  for (const auto& [sites, links] : layout.routes) {
+    pb::WanLayout::Route& route = *out.add_routes();
+    route.set_from_site(sites.first);
+    route.set_to_site(sites.second);
+    for (const Link& link : links) {
+      pb::WanLayout::Link& item = *route.add_links();
+      item.set_circuit(link.circuit);
+      item.set_from_site(link.from_site);
+      item.set_to_site(link.to_site);
+    }
+  }
+  return service::codec::serialize(service::kStoredVersion, out);
+}
+
+Layout decode_layout(std::string_view bytes) {
+  service::codec::Owned<pb::WanLayout> in;
+  service::parse_stored(bytes, "upgrade graylink to use this WAN ledger", in);
+  service::codec::require(in->slot_s() > 0, "the WAN ledger has no length of slot");
+  Layout layout{.slot_s = in->slot_s(), .sites = {in->sites().begin(), in->sites().end()}};
+  for (const pb::WanLayout::Circuit& it : in->circuits()) {
+    layout.circuits.push_back({it.name(), it.a(), it.b(),
+                               service::codec::finite(it.bits_per_second()), it.mtu(),
+                               it.header_bytes()});
+  }
+  for (const pb::WanLayout::Route& route : in->routes()) {
+    std::vector<Link>& links = layout.routes[{route.from_site(), route.to_site()}];
+    for (const pb::WanLayout::Link& it : route.links())
+      links.push_back({it.circuit(), it.from_site(), it.to_site()});
+  }
+  return layout;
+}
+
 std::optional<Layout> stored_layout(Tables& tables) {
   if (!tables.has("wan_layout")) return std::nullopt;
   const auto last = read<StoredLayout>(tables, "wan_layout", "1 ORDER BY written DESC LIMIT 1");
   if (last.empty()) return std::nullopt;
-  return service::wire::decode<Layout>(kSchemaVersion, last[0].bytes,
-                                       "upgrade graylink to use this WAN ledger");
+  return decode_layout(last[0].bytes);
 }
 
 }  // namespace
@@ -74,7 +97,7 @@ std::optional<Layout> stored_layout(Tables& tables) {
 Ledger::Ledger(const service::StoreSettings& store, Layout layout)
     : tables_(open_tables(store, service::Access::write)), layout_(std::move(layout)) {
   const std::optional<Layout> before = stored_layout(*tables_);
-  const std::string bytes = service::wire::encode(kSchemaVersion, layout_);
+  const std::string bytes = encode_layout(layout_);
   if (before && before->slot_s != layout_.slot_s) {
     throw Error("the ledger in --db has slots of {0} s; set `slot: {0}s`, or begin another",
                 before->slot_s);
@@ -87,7 +110,7 @@ Ledger::Ledger(const service::StoreSettings& store, Layout layout)
   create<Action>(*tables_, "wan_actions");
   create<StoredLayout>(*tables_, "wan_layout");
   tables_->transact([&] {
-    if (before && service::wire::encode(kSchemaVersion, *before) == bytes) return;
+    if (before && encode_layout(*before) == bytes) return;
     tables_->insert("wan_layout", std::array{row_of(StoredLayout{0, unix_now(), bytes})});
   });
 }

@@ -1,6 +1,6 @@
 file(GLOB targets CONFIGURE_DEPENDS *_target*.cpp)
 add_library(fuzz_targets STATIC ${targets} mutate.cpp target.cpp ../xdp/frames.cpp)
-target_link_libraries(fuzz_targets PUBLIC graylink_cli graylink_netlink)
+target_link_libraries(fuzz_targets PUBLIC graylink_cli graylink_messages graylink_netlink)
 
 add_executable(fuzz_test replay.cpp)
 target_link_libraries(fuzz_test PRIVATE fuzz_targets)
@@ -30,7 +30,8 @@ set(parsers
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
   counters/words
   service/check/load service/export/otlp_message service/export/otlp_settings service/http/text
-  service/jobs/sample_file service/check/launcher service/protocol/protocol
+  service/jobs/sample_file service/check/launcher service/protocol/codec service/protocol/decode
+  service/protocol/stored_v1
   verbs/icmp_extensions verbs/probe_message verbs/tracer/recording
   wan/address wan/log_follower wan/log_lines wan/rows wan/sites
   xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer
@@ -46,9 +47,9 @@ foreach(source ${parsers})
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FUZZ_CLANG} -std=c++20 -O1 -g1 -gdwarf-4 -fPIE
             -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=function,vptr
             -fno-sanitize-recover=all "-D$<JOIN:${definitions},;-D>" -I${PROJECT_SOURCE_DIR}
-            ${cgraph_CFLAGS} -include tests/fuzz/json_layout.hpp
+            -isystem ${PROJECT_BINARY_DIR}/generated ${cgraph_CFLAGS} -include tests/fuzz/json_layout.hpp
             -MD -MF ${name}.d -c ${PROJECT_SOURCE_DIR}/${source}.cpp -o ${name}.o
-    DEPENDS ${PROJECT_SOURCE_DIR}/${source}.cpp
+    DEPENDS ${PROJECT_SOURCE_DIR}/${source}.cpp fuzz_targets
     DEPFILE ${name}.d
     COMMENT "Building ${source}.cpp for libFuzzer"
     COMMAND_EXPAND_LISTS VERBATIM)

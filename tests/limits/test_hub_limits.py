@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 
 import pytest
-from limits_support import MIB, bomb, lines
+from limits_support import bomb, lines
 
 from testbed.services import Service, until
 
@@ -15,8 +15,8 @@ BATCHES = "/api/v1/wan/batches"
 OBSERVATIONS = "/api/v1/observations"
 SYNC = "/api/v1/sync"
 WAN = b'{"version": 1, "id": 1, "t": 60, "slot_s": 60, "usage": ['
-# An agent's report, up to the count of its problems, which is 8,000,000.
-PROBLEMS = b"\1\0\0\1h\0\1\1\0" + b"\1\0\0\0\0" + b"\x80\xa4\xe8\x03"
+# An agent's report: its version, and 4,000,000 observations with no fields.
+REPORT = b"\2" + b"\x4a\0" * 4_000_000
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def connect(service):
      "--limit.flows"),
     (BATCHES, lambda: bomb(b"", b"\0", 8192), 413, "64 MiB"),
     (BATCHES, lambda: WAN + b"{}," * 200_000 + b"{}]}", 413, "200,000 rows"),
-    (SYNC, lambda: PROBLEMS + bytes(8 * MIB), 400, "more than 128 MiB"),
+    (SYNC, lambda: REPORT, 400, "more than 128 MiB"),
     ("/api/v1/silences", lambda: b"[" * 99_999 + b"]" * 99_999, 400, "deeper than 32"),
 ], ids=["bomb", "values", "deep", "paths", "WAN bomb", "WAN rows", "report", "deep silence"])
 def test_a_small_body_cannot_take_much_memory(hub, path, make, status, reason):

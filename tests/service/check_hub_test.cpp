@@ -110,7 +110,7 @@ TEST_F(CheckHubTest, RefusesWhatDoesNotAddUp) {
   EXPECT_THAT(error_of([&] { report(0, {.instance = 5}); }),
               HasSubstr("has joined already, from h0"));
   EXPECT_THAT(error_of([&] { report(1, {.ranks = 4}); }), HasSubstr("expects 3 ranks, not 4"));
-  EXPECT_THAT(error_of([] { decode_report("\x02"); }), HasSubstr("same release"));
+  EXPECT_THAT(error_of([] { decode_report("\x01"); }), HasSubstr("same release"));
 }
 
 TEST_F(CheckHubTest, ProbesANicOnceThoughSeveralRanksShareIt) {
