@@ -34,9 +34,9 @@ bool is_target(std::string_view target, const Suspect& suspect, const Topology& 
 }  // namespace
 
 bool Silence::covers(const Finding& finding, const Topology& fabric) const {
-  const auto is_target = [&](const Suspect& suspect) { return is_target(target, suspect, fabric); };
-  return target == std::to_string(finding.id) || is_target(finding.suspect) ||
-         std::ranges::any_of(finding.alternatives, is_target);
+  const auto matches = [&](const Suspect& suspect) { return is_target(target, suspect, fabric); };
+  return target == std::to_string(finding.id) || matches(finding.suspect) ||
+         std::ranges::any_of(finding.alternatives, matches);
 }
 
 bool Silence::names_something_in(const Verdict& verdict) const {
