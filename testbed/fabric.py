@@ -5,11 +5,12 @@ graylink is given the cabling and nothing else. It is never told of a fault.
 
 import json
 import os
+import random
 import socket
 import subprocess
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGTERM
@@ -20,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = os.environ.get("GRAYLINK_PROGRAM", str(ROOT / "build" / "graylink"))
 TESTBED = ROOT / "scripts" / "testbed.sh"
 TIME_LIMIT_S = 120
+PORTS = range(10_000, 18_000)
 
 Link = tuple[str, str]
 
@@ -54,9 +56,18 @@ def testbed(*args: str) -> str:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A port that is this process's until it ends, even while nothing listens on it.
+
+    The kernel hands out none this low, and other test processes respect the reservation.
+    """
+    for port in random.sample(PORTS, len(PORTS)):
+        with socket.socket(socket.AF_UNIX) as reservation, socket.socket() as probe:
+            with suppress(OSError):
+                reservation.bind(f"\0graylink-test-port-{port}")
+                probe.bind(("127.0.0.1", port))
+                reservation.detach()
+                return port
+    raise RuntimeError("no port is free")
 
 
 def finish(ranks: Sequence["subprocess.Popen[str]"]) -> Outcome:

@@ -1,12 +1,13 @@
 import os
-import subprocess
 import sys
 from itertools import count
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from testbed.clickhouse import ClickHouse
 from testbed.services import FAR
+from tests.support.programs import run
 
 databases = count()
 
@@ -27,6 +28,13 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """VM tests rewrite routing rules and firewalls, so anywhere else they fail at once."""
+    if item.get_closest_marker("vm") and not os.environ.get("GRAYLINK_IN_VM"):
+        pytest.fail("run this test through scripts/vm.sh", pytrace=False)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """Runs an `isolated` test again in namespaces of its own, where FAR is a local address."""
     if not pyfuncitem.get_closest_marker("isolated") or os.environ.get("GRAYLINK_ISOLATED"):
@@ -34,10 +42,11 @@ def pytest_pyfunc_call(pyfuncitem):
     script = f"""PATH=$PATH:/usr/sbin; ip link set lo up; ip address add {FAR}/32 dev lo
                  mount -t tmpfs none /dev/shm; exec "$@" """
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    result = subprocess.run(
-        ["unshare", *as_root, "--net", "--mount", "sh", "-ec", script, "sh", sys.executable, "-m",
-         "pytest", "-q", "--tb=short", pyfuncitem.nodeid], cwd=pyfuncitem.config.rootpath,
-        env={**os.environ, "GRAYLINK_ISOLATED": "1"}, capture_output=True, text=True, timeout=300)
+    with TemporaryDirectory() as folder:
+        result = run("unshare", *as_root, "--net", "--mount", "sh", "-ec", script, "sh",
+                     sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={folder}",
+                     pyfuncitem.nodeid, cwd=pyfuncitem.config.rootpath, status=None,
+                     GRAYLINK_ISOLATED=1)
     if result.returncode != 0 or "1 passed" not in result.stdout:
         pytest.fail(result.stdout + result.stderr, pytrace=False)
     return True

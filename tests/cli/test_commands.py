@@ -9,15 +9,10 @@ from pathlib import Path
 import pytest
 
 from testbed.fabric import PROGRAM
+from tests.support.programs import attempt
 
 # A real check on the Soft-RoCE fabric with 1 ms added from leaf2 to spine1, in format version 1.
 RECORDING = Path(__file__).with_name("recording-v1.jsonl.gz")
-
-
-def graylink(*args, stdin=b"", **environment):
-    result = subprocess.run([PROGRAM, *map(str, args)], input=stdin, capture_output=True,
-                            env={**os.environ, **environment}, timeout=60)
-    return result.returncode, result.stdout.decode(), result.stderr.decode()
 
 
 def flows(lossy_spine=None, sent=1000, leaf="leaf"):
@@ -29,7 +24,7 @@ def flows(lossy_spine=None, sent=1000, leaf="leaf"):
 
 
 def test_a_version_1_recording_gives_its_verdict():
-    status, out, _ = graylink("diagnose", "--json", RECORDING)
+    status, out, _ = attempt("diagnose", "--json", RECORDING)
     verdict = json.loads(out)
     [finding] = verdict["findings"]
     assert (status, verdict["status"], verdict["unobserved"]) == (1, "degraded", [])
@@ -41,7 +36,7 @@ def test_a_version_1_recording_gives_its_verdict():
 
 
 def test_the_report_leads_with_one_sentence_then_evidence_picture_and_steps():
-    _, out, _ = graylink("diagnose", "-", stdin=flows(lossy_spine=2))
+    _, out, _ = attempt("diagnose", "-", stdin=flows(lossy_spine=2))
     assert out == """\
 Link leaf1 → spine2 loses 2.0% of packets (confidence 99.9%).
 
@@ -74,24 +69,24 @@ What to do
     (b"", 3, "unknown"), (gzip.compress(flows(2)), 1, "degraded"),
 ], ids=["clean", "lossy", "few packets", "empty", "gzipped"])
 def test_the_exit_status_follows_the_verdict(records, status, word):
-    given, out, _ = graylink("diagnose", "--json", "-", stdin=records)
+    given, out, _ = attempt("diagnose", "--json", "-", stdin=records)
     assert (given, json.loads(out)["status"]) == (status, word)
 
 
 def test_a_recording_that_was_cut_off_gives_what_it_has(tmp_path):
     cut = tmp_path / "cut"
     cut.write_bytes(RECORDING.read_bytes()[:-3000])
-    status, out, err = graylink("diagnose", cut)
+    status, out, err = attempt("diagnose", cut)
     assert status == 1 and out.startswith("Link leaf2") and "cut off" in err
 
 
 def test_names_cannot_drive_the_terminal():
-    _, out, _ = graylink("diagnose", "-", stdin=flows(2, leaf="\x1b]0;x\x07\n{}"))
+    _, out, _ = attempt("diagnose", "-", stdin=flows(2, leaf="\x1b]0;x\x07\n{}"))
     assert out.startswith(r"Link \x1b]0;x\x07\x0a{}1 → spine2") and "\x1b" not in out
 
 
 def test_an_endless_line_is_refused():
-    status, _, err = graylink("diagnose", "-", stdin=gzip.compress(b"{" + b"1" * (65 << 20), 1))
+    status, _, err = attempt("diagnose", "-", stdin=gzip.compress(b"{" + b"1" * (65 << 20), 1))
     assert status == 2 and "longer than 64 MiB" in err
 
 
@@ -114,13 +109,13 @@ def test_an_endless_line_is_refused():
     (["doctor", "now"], '"now" is one argument too many'),
 ])
 def test_bad_usage_exits_2_and_says_what_to_do(args, complaint):
-    status, out, err = graylink(*args, GRAYLINK_TOKEN="")
+    status, out, err = attempt(*args, GRAYLINK_TOKEN="")
     assert (status, out) == (2, "") and complaint in err
 
 
 @pytest.mark.parametrize("command", ["agent", "hub", "wan top"])
 def test_help_fits_a_terminal_and_can_be_asked_for_in_words(command):
-    status, out, _ = graylink("help", *command.split())
+    status, out, _ = attempt("help", *command.split())
     assert status == 0 and f"Usage: graylink {command} " in out and "{false}" not in out
     assert max(map(len, out.splitlines())) <= 100
 
@@ -128,7 +123,7 @@ def test_help_fits_a_terminal_and_can_be_asked_for_in_words(command):
 def test_a_check_that_cannot_start_keeps_the_old_recording(tmp_path):
     old = tmp_path / "run.jsonl"
     old.write_text("kept")
-    assert graylink("check", "--device", "nonesuch", "--record", old)[0] == 2
+    assert attempt("check", "--device", "nonesuch", "--record", old)[0] == 2
     assert old.read_text() == "kept"
 
 
@@ -139,8 +134,8 @@ def test_a_bundle_has_firmware_and_counters_and_no_address_or_secret(tmp_path):
                        "module/mlx5_core/version": b"24.04", "module/nfs/version": b"1"}.items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_bytes(text + b"\n")
-    status, out, _ = graylink("doctor", "--bundle", "--path.sysfs", tmp_path,
-                              GRAYLINK_TOKEN="hunter2")
+    status, out, _ = attempt("doctor", "--bundle", "--path.sysfs", tmp_path,
+                             GRAYLINK_TOKEN="hunter2")
     bundle = json.loads(out)
     assert status == 0 and "hunter2" not in out and "fe80::77" not in out and bundle["sensors"]
     assert bundle["devices"]["mlx5_0"]["fw_ver"].startswith("28.39.1002")
@@ -149,7 +144,7 @@ def test_a_bundle_has_firmware_and_counters_and_no_address_or_secret(tmp_path):
 
 
 def test_doctor_explains_every_sensor():
-    status, out, _ = graylink("doctor", "--json")
+    status, out, _ = attempt("doctor", "--json")
     sensors = {sensor["name"]: sensor for sensor in json.loads(out)["sensors"]}
     assert status == 0 and {"RDMA probes", "path tracing"} <= sensors.keys()
     assert all(sensor["details"] for sensor in sensors.values())
@@ -158,7 +153,7 @@ def test_doctor_explains_every_sensor():
 def test_a_page_is_whole_even_if_the_verdicts_reader_has_gone(tmp_path):
     page = tmp_path / "page.html"
     page.write_text("old")
-    assert graylink("diagnose", "--html", page, "absent")[0] == 2 and page.read_text() == "old"
+    assert attempt("diagnose", "--html", page, "absent")[0] == 2 and page.read_text() == "old"
     reader, writer = os.pipe()
     os.close(reader)
     subprocess.run(["stdbuf", "-o0", PROGRAM, "diagnose", "--html", page, RECORDING], stdout=writer,
@@ -173,9 +168,9 @@ def test_what_is_given_twice_counts_once(tmp_path):
     for name, content in {"a": text, "a.gz": gzip.compress(text), "begun": down + flows() * 2,
                           "other": down + flows() * 2 + flows(sent=7)}.items():
         (tmp_path / name).write_bytes(content)
-    once = graylink("diagnose", "--json", tmp_path / "a")
+    once = attempt("diagnose", "--json", tmp_path / "a")
     assert once[0] == 0
     for names in ["a", "a"], ["a.gz", "a"], ["begun", "a", "a.gz"]:
-        status, out, err = graylink("diagnose", "--json", *(tmp_path / it for it in names))
+        status, out, err = attempt("diagnose", "--json", *(tmp_path / it for it in names))
         assert (status, out) == once[:2] and err.count("leaving out") == len(names) - 1
-    assert "flap" in graylink("diagnose", "--json", tmp_path / "a", tmp_path / "other")[1]
+    assert "flap" in attempt("diagnose", "--json", tmp_path / "a", tmp_path / "other")[1]

@@ -1,18 +1,10 @@
 """graylink simulate, with diagnose between its two halves."""
 
 import json
-import subprocess
 
 import pytest
 
-from testbed.fabric import PROGRAM
-
-
-def graylink(*args, status=0, **options):
-    result = subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True,
-                            timeout=120, **options)
-    assert result.returncode == status, result.stderr
-    return result
+from tests.support.programs import graylink
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +23,7 @@ def verdict(run):
 
 def score(run, verdict):
     return json.loads(graylink("simulate", "--json", "--truth", run / "truth.json", "--score", "-",
-                               input=verdict).stdout)
+                               stdin=verdict).stdout)
 
 
 def test_the_faults_above_the_floor_are_found_and_scored(run, verdict):
@@ -48,7 +40,7 @@ def test_a_wrong_verdict_is_told_what_is_wrong(run, verdict):
     assert (result["exact"]["precision"], result["exact"]["recall"]) == (0.5, 0.5)
     assert [line.split(":")[0] for line in result["complaints"]] == ["missed", "false"]
     text = graylink("simulate", "--truth", run / "truth.json", "--score", "-",
-                    input=json.dumps(wrong)).stdout
+                    stdin=json.dumps(wrong)).stdout
     assert "1 false finding" in text and "\x1b" not in text
 
 
@@ -109,5 +101,5 @@ def test_a_bad_request_is_refused_before_anything_is_written(tmp_path, flags, co
 def test_a_bad_truth_is_refused(tmp_path, text, complaint):
     (tmp_path / "truth").write_text(text)
     result = graylink("simulate", "--truth", tmp_path / "truth", "--score", "-",
-                      input='{"findings": []}', status=2)
+                      stdin='{"findings": []}', status=2)
     assert complaint in result.stderr

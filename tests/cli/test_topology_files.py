@@ -3,27 +3,18 @@
 import gzip
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from testbed.fabric import PROGRAM
+from tests.support.programs import attempt, graylink, report
 
 DATA = Path(__file__).resolve().parents[3] / "shared/data/topology"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public files in {DATA} are absent")
 
 
-def run(*args, stdin=""):
-    data = stdin if isinstance(stdin, bytes) else stdin.encode()
-    result = subprocess.run([PROGRAM, *map(str, args)], input=data, capture_output=True, timeout=60)
-    return result.returncode, result.stdout.decode(), result.stderr.decode()
-
-
 def read(*args, stdin=""):
-    status, out, err = run("topology", "--json", *args or ["-"], stdin=stdin)
-    assert status == 0, err
-    return json.loads(out)
+    return report("topology", *args or ["-"], stdin=stdin)
 
 
 def cables(topology):
@@ -226,7 +217,7 @@ def test_a_recording_may_start_with_a_topology_whose_keys_are_sorted():
     topology = read(stdin=SAMPLES["csv"][0])
     lines = [json.dumps(record, sort_keys=True) for record in [
         topology | {"kind": "topology"}, {"kind": "absent", "name": "gpu1"}]]
-    status, out, err = run("diagnose", "-", stdin="\n".join(lines))
+    status, out, err = attempt("diagnose", "-", stdin="\n".join(lines))
     assert status == 1 and "gpu1" in out, err
 
 
@@ -237,7 +228,7 @@ def test_awkward_names_survive_both_outputs():
               "links": [{"a": "n", "b": odd, "b_port": odd, "b_ip": "10.0.0.2", "rate_gbps": 2.5}]}
     native["hosts"][0]["name"] += "h"
     assert read(stdin=json.dumps(native)) == native
-    assert read(stdin=run("topology", "--dot", "-", stdin=json.dumps(native))[1]) == native
+    assert read(stdin=attempt("topology", "--dot", "-", stdin=json.dumps(native))[1]) == native
 
 
 NODES = " ".join(f"n{i}" for i in range(1100))
@@ -275,7 +266,7 @@ ALIAS_BOMB = "a0: &a0 {k: v}\n" + "".join(
     ('{"src": "a", "dst": "b", "sent": 1}', "hold no paths"),
 ], ids=lambda value: value[:24])
 def test_bad_files_are_refused_with_the_place_and_the_cause(text, message):
-    status, out, err = run("topology", "-", stdin=text)
+    status, out, err = attempt("topology", "-", stdin=text)
     assert (status, out) == (2, "")
     assert re.search(message, err) and "standard input" in err
 
@@ -308,7 +299,7 @@ def test_public_files_are_read_and_read_back(file, counts, some_cables):
     assert "differences" not in topology
     if len(hosts) < 1000:
         assert read(stdin=json.dumps(topology)) == topology
-        drawn = read(stdin=run("topology", "--dot", DATA / file)[1])
+        drawn = read(stdin=attempt("topology", "--dot", DATA / file)[1])
         assert drawn["links"] == topology["links"] and names(drawn, "hosts") == names(topology,
                                                                                       "hosts")
 
@@ -321,7 +312,7 @@ def test_public_files_are_read_and_read_back(file, counts, some_cables):
 def test_files_without_links_are_refused_by_name(file, name):
     # To `diagnose`, the state of ports is evidence.
     for command in ["topology"] if name == "rdma link" else ["topology", "diagnose"]:
-        status, out, err = run(command, "-", stdin=(DATA / file).read_bytes())
+        status, out, err = attempt(command, "-", stdin=(DATA / file).read_bytes())
         assert (status, out) == (2, "")
         assert name in err and "holds no links" in err
 
@@ -354,7 +345,7 @@ def test_a_speed_is_read_as_it_was_meant(heading, speed, gbps):
 
 @pytest.mark.parametrize("speed", ["100/400", "25 GiB/s", "fast 9", "４００", "1.2.3"])
 def test_a_speed_that_is_not_clear_is_refused(speed):
-    status, _, err = run("topology", "-", stdin=f"host;switch;speed\nn7;tor1;{speed}\n")
+    status, _, err = attempt("topology", "-", stdin=f"host;switch;speed\nn7;tor1;{speed}\n")
     assert status == 2 and f':2: "{speed}" is not clear as a speed' in err
 
 
@@ -363,4 +354,5 @@ def test_ibdiagnets_database_gives_its_cables_and_no_column_title():
     topology = read(stdin=text)
     assert cables(topology) == ["node-a/mlx5_2 rack7-leaf:11", "node-b/mlx5_2 rack7-leaf:12"]
     assert "0c42a10300cc0001" in json.dumps(topology["hosts"][0]).replace(":", "")
-    assert "ends inside the table" in run("topology", "-", stdin=text.replace("END_LINKS", ""))[2]
+    cut = text.replace("END_LINKS", "")
+    assert "ends inside the table" in graylink("topology", "-", stdin=cut, status=2).stderr

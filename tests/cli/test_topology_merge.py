@@ -4,7 +4,9 @@ import itertools
 import json
 
 import pytest
-from test_topology_files import cables, names, read, run
+from test_topology_files import cables, names, read
+
+from tests.support.programs import attempt
 
 PLAN = """\
 host,nic,switch,port,speed
@@ -203,7 +205,7 @@ def test_diagnose_notes_the_differences_and_leaves_out_the_management_network(sa
                   for n, name in enumerate(["leaf1", "leaf2", "spine1", "gpu1"]))
     flows = paths(by_spine, hosts=(1, 2, 3), nic="mlx5_0", sent=5000, lost=0)
     plan, seen, flows = save(plan=PLAN + oob, gpu3=lldp(eth0="leaf2 swp5"), flows=flows)
-    status, out, _ = run("diagnose", "--json", "--topology", plan, seen, flows)
+    status, out, _ = attempt("diagnose", "--json", "--topology", plan, seen, flows)
     verdict = json.loads(out)
     assert (status, verdict["unobserved"]) == (0, [])
     assert verdict["notes"] == [f"Miscabled: gpu3/mlx5_0 leads to leaf2:swp5 ({seen}), "

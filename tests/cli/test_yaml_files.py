@@ -1,11 +1,10 @@
 """Files of settings, lists of switches and sites files, which share one reader of YAML."""
 
 import re
-import subprocess
 
 import pytest
 
-from testbed.fabric import PROGRAM
+from tests.support.programs import graylink
 
 # Each file has a mistake in its third line, so its refusal shows that all of it was understood.
 FILES = {
@@ -20,10 +19,7 @@ FILES = {
 
 def refusal(tmp_path, name, content):
     (tmp_path / "f.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    result = subprocess.run([PROGRAM, *FILES[name][0].split(), "f.yaml"], cwd=tmp_path, text=True,
-                            capture_output=True, timeout=20)
-    assert result.returncode == 2
-    return result.stderr
+    return graylink(*FILES[name][0].split(), "f.yaml", cwd=tmp_path, status=2).stderr
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -5,7 +5,9 @@ import json
 import re
 
 import pytest
-from counters_support import DATA, needs_data, ports, run, write_files
+from counters_support import DATA, needs_data, ports, write_files
+
+from tests.support.programs import diagnose, graylink
 
 DUMPS = DATA / "dumps"
 
@@ -57,9 +59,8 @@ def statistics(packets, errors):
 
 def blamed(folder, *files):
     write_files(folder, {"fabric.json": json.dumps(TOPOLOGY)})
-    result = run("diagnose", "--json", "--topology", folder / "fabric.json",
-                 *(folder / name for name in files), status=None)
-    return [(f.get("from"), f.get("to"), f["cause"]) for f in json.loads(result.stdout)["findings"]]
+    verdict = diagnose("--topology", folder / "fabric.json", *(folder / name for name in files))
+    return [(f.get("from"), f.get("to"), f["cause"]) for f in verdict["findings"]]
 
 
 @needs_data
@@ -133,11 +134,11 @@ def test_unrelated_public_dumps_are_not_compared_and_old_totals_blame_nothing():
     compared = [port["name"] for port in ports(*files) if "increments" in port]
     assert compared == ["mlx5_2"]  # two files name it
     counted = [file for file in files if not file.name.startswith("ethtool-m")]
-    assert json.loads(run("diagnose", "--json", *counted, status=None).stdout)["findings"] == []
+    assert diagnose(*counted)["findings"] == []
 
 
 def test_a_ticket_is_sorted_by_port_and_compared():
-    assert run("counters", "-", stdin=TICKET.encode()).stdout == """\
+    assert graylink("counters", "-", stdin=TICKET.encode()).stdout == """\
 Worth a look
   gpu3/mlx5_0   crc_errors rose by 9,000
   gpu3/mlx5_0   receives -16.99 dBm, below its module's limit of -13.30
@@ -196,7 +197,7 @@ def test_other_ways_to_print_counters():
 def test_dumps_that_cannot_follow_each_other_are_not_compared(tmp_path):
     write_files(tmp_path, {"early": statistics(1000, 5), "late": statistics(9000, 90)})
     assert ports(tmp_path / "early", tmp_path / "late")[0]["counts"]["crc_errors"] == 85
-    result = run("counters", "--json", tmp_path / "late", tmp_path / "early")
+    result = graylink("counters", "--json", tmp_path / "late", tmp_path / "early")
     assert "give the earlier first" in result.stderr and "increments" not in result.stdout
 
     write_files(tmp_path, {"early": "2026-03-03T10:00:00+01:00\n" + statistics(1000, 5),
@@ -224,7 +225,7 @@ def test_what_follows_a_cut_is_kept():
 
 
 def test_a_damaged_value_is_unavailable_and_its_line_is_named():
-    result = run("counters", "--json", "-", stdin=statistics(7, "1,2x").encode())
+    result = graylink("counters", "--json", "-", stdin=statistics(7, "1,2x").encode())
     [port] = json.loads(result.stdout)["ports"]
     assert (port["counters"], port["unavailable"]) == ({"rx_packets_phy": 7}, ["rx_crc_errors_phy"])
     assert 'standard input:3: rx_crc_errors_phy is "1,2x"' in result.stderr
@@ -239,4 +240,4 @@ def test_a_damaged_value_is_unavailable_and_its_line_is_named():
     ("FEC parameters for a:\n" * 20000, "more than 16,384 dumps"),
 ], ids=["empty", "prose", "cut off", "negative", "long name", "too many"])
 def test_bad_input_is_refused_by_place(text, message):
-    assert message in run("counters", "-", stdin=text.encode(), status=2).stderr
+    assert message in graylink("counters", "-", stdin=text.encode(), status=2).stderr

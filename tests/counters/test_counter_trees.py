@@ -6,9 +6,10 @@ import signal
 import subprocess
 
 import pytest
-from counters_support import DATA, needs_data, ports, run, write_files
+from counters_support import DATA, needs_data, ports, write_files
 
 from testbed.fabric import PROGRAM
+from tests.support.programs import diagnose, graylink
 
 IB_TRAFFIC = ["port_rcv_data", "port_rcv_packets", "port_xmit_data", "port_xmit_packets"]
 OVERRUN = "excessive_buffer_overrun_errors"
@@ -55,10 +56,9 @@ def test_every_file_of_a_public_tree_is_read(name):
 
 @needs_data
 def test_old_totals_and_a_slower_bond_in_a_public_tree_are_no_fault():
-    recording = run("counters", "--path.sysfs", DATA / "sysfs/gpud-h100-mlx5", "--record", "-",
-                    "--duration", "200ms").stdout
-    verdict = run("diagnose", "--json", "-", stdin=recording.encode(), status=None).stdout
-    assert json.loads(verdict)["findings"] == []
+    recording = graylink("counters", "--path.sysfs", DATA / "sysfs/gpud-h100-mlx5", "--record", "-",
+                         "--duration", "200ms").stdout
+    assert diagnose("-", stdin=recording)["findings"] == []
 
 
 def test_each_port_is_reported_with_what_it_has(tmp_path):
@@ -82,8 +82,8 @@ def test_each_port_is_reported_with_what_it_has(tmp_path):
 
 
 def test_a_host_with_no_infiniband_class_gives_no_ports_and_one_notice(tmp_path):
-    result = run("counters", "--path.sysfs", tmp_path, "--json", "--watch", "--interval", "20ms",
-                 "--duration", "200ms")
+    result = graylink("counters", "--path.sysfs", tmp_path, "--json", "--watch", "--interval",
+                      "20ms", "--duration", "200ms")
     assert {tuple(json.loads(line)["ports"]) for line in result.stdout.splitlines()} == {()}
     assert len(result.stderr.splitlines()) == 1 and "no RDMA device" in result.stderr
 
@@ -98,7 +98,7 @@ def test_anomalies_come_first(tmp_path):
         "mlx5_1": healthy | {"rate": "200 Gb/sec (2X NDR)", "counters/link_downed": 255},
         "mlx5_2": healthy | {"../../device/current_link_width": 8},
         "mlx5_3\x1b[2J": healthy | {"state": "1: DOWN", "rate": "10 Gb/sec (4X SDR)"}})
-    assert run("counters", *flags).stdout == """\
+    assert graylink("counters", *flags).stdout == """\
 Worth a look
   mlx5_1          runs at 200 Gb/s, and others of its model at 400
   mlx5_1          saturated until `perfquery -R` clears it: link_downed
@@ -157,4 +157,4 @@ def test_watching_shows_and_records_what_rose_until_a_signal(tmp_path):
     (["--watch", "-"], "saved dumps do not change"),
 ])
 def test_bad_usage_is_explained(flags, message):
-    assert message in run("counters", *flags, status=2).stderr
+    assert message in graylink("counters", *flags, status=2).stderr

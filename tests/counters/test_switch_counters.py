@@ -7,13 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from counters_support import run, write_files
+from counters_support import write_files
 
-from testbed.fabric import PROGRAM
+from testbed.fabric import PROGRAM, free_port
+from testbed.services import until
+from tests.support.programs import diagnose, graylink, report
 
 IF, IFX, DOT3 = "1.3.6.1.2.1.2.2.1", "1.3.6.1.2.1.31.1.1.1", "1.3.6.1.2.1.10.7"
 COLUMNS = {
@@ -57,14 +58,12 @@ class Switch:
         return "--path.sysfs", self.folder, "--switches", path
 
     def poll(self, *entries):
-        return json.loads(run("counters", "--json", *self.flags(*entries)).stdout)
+        return report("counters", *self.flags(*entries))
 
 
 @contextlib.contextmanager
 def snmpd(folder, modules, configuration=""):
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     write_files(folder, {"snmpd.conf": ACCESS + configuration})
     log = folder / "snmpd.log"
     with subprocess.Popen(["/usr/sbin/snmpd", "-f", "-C", "-c", folder / "snmpd.conf", "-Lf", log,
@@ -72,10 +71,9 @@ def snmpd(folder, modules, configuration=""):
                           env={**os.environ, "MIBS": "", "SNMP_PERSISTENT_DIR": folder / "state"},
                           ) as agent:
         try:
-            deadline = time.monotonic() + 30
-            while not (log.exists() and "NET-SNMP version" in log.read_text()):
-                assert agent.poll() is None and time.monotonic() < deadline
-                time.sleep(0.05)
+            until(lambda: agent.poll() is not None
+                  or log.exists() and "NET-SNMP version" in log.read_text())
+            assert agent.poll() is None
             yield Switch(folder, address)
         finally:
             agent.kill()
@@ -164,9 +162,8 @@ def test_wraps_flaps_and_restarts_become_the_right_increments(switch):
         "hosts": [{"name": "gpu1", "nics": [{"name": "gpu1/nic0"}]}],
         "switches": [{"name": "leaf1"}],
         "links": [{"a": "gpu1/nic0", "b": "leaf1", "b_port": "swp1"}]})})
-    verdict = run("diagnose", "--json", "--topology", switch.folder / "fabric.json", recording,
-                  status=1).stdout
-    assert ("gpu1/nic0", "leaf1") in [(f["from"], f["to"]) for f in json.loads(verdict)["findings"]]
+    verdict = diagnose("--topology", switch.folder / "fabric.json", recording, status=1)
+    assert ("gpu1/nic0", "leaf1") in [(f["from"], f["to"]) for f in verdict["findings"]]
 
 
 @pytest.mark.parametrize("credentials, problem", [
@@ -176,7 +173,7 @@ def test_wraps_flaps_and_restarts_become_the_right_increments(switch):
     ({"user": "private", "auth": "SHA-256", "auth_password": "auth-secret"}, "authorizationError"),
 ])
 def test_a_refusal_is_explained_and_shows_no_secret(switch, credentials, problem):
-    result = run("counters", "--json", "--log.level", "debug", *switch.flags(credentials))
+    result = graylink("counters", "--json", "--log.level", "debug", *switch.flags(credentials))
     assert problem in result.stderr and "-secret" not in result.stdout + result.stderr
     assert [status["ok"] for status in json.loads(result.stdout)["switches"]] == [False]
 
@@ -205,5 +202,5 @@ def test_a_silent_switch_delays_no_other(switch):
 ], ids=["empty", "no credentials", "typo", "short", "port", "twice", "alias", "deep"])
 def test_a_bad_list_is_refused_by_line(tmp_path, text, message):
     (tmp_path / "switches.yaml").write_text(text)
-    errors = run("counters", "--switches", tmp_path / "switches.yaml", status=2).stderr
+    errors = graylink("counters", "--switches", tmp_path / "switches.yaml", status=2).stderr
     assert message in errors and "-secret" not in errors

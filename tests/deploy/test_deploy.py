@@ -3,22 +3,16 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from testbed.fabric import PROGRAM, ROOT
+from testbed.fabric import PROGRAM, ROOT, TESTBED
+from tests.support.programs import run
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/graylink"
-
-
-def run(*command):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("service", ["agent", "hub"])
@@ -29,7 +23,7 @@ def test_a_unit_is_valid_and_its_command_takes_the_shipped_settings(service, tmp
     if service == "agent":
         (tmp_path / f"{name}.d").mkdir()
         shutil.copy(DEPLOY / "systemd/ebpf.conf", tmp_path / f"{name}.d")
-    assert name not in run("systemd-analyze", "verify", "--man=no", tmp_path / name)
+    assert name not in run("systemd-analyze", "verify", "--man=no", tmp_path / name).stderr
     command = re.search("^ExecStart=(.*)", text, re.M)[1]
     run(*command.replace("/etc/graylink", str(DEPLOY / "etc")).split(), "--config.check")
 
@@ -46,11 +40,12 @@ def helm():
 
 
 def test_the_chart_renders_commands_and_settings_that_graylink_accepts(helm, tmp_path):
-    (tmp_path / "fabric").write_text(run(ROOT / "scripts/testbed.sh", "topology", "fabric"))
+    (tmp_path / "fabric").write_text(run(TESTBED, "topology", "fabric").stdout)
     values = ["--set", "image=graylink:1,serviceMonitor.enabled=true",
               "--set-file", f"hub.topology={tmp_path / 'fabric'}"]
     run(helm, "lint", "--strict", CHART, *values)
-    objects = {it["kind"]: it for it in yaml.safe_load_all(run(helm, "template", CHART, *values))}
+    rendered = run(helm, "template", CHART, *values).stdout
+    objects = {it["kind"]: it for it in yaml.safe_load_all(rendered)}
     assert set(objects) == {"ConfigMap", "DaemonSet", "Service", "ServiceMonitor", "StatefulSet"}
     for name, text in {**objects["ConfigMap"]["data"], "token": "0123456789abcdef",
                        "read-token": "fedcba9876543210"}.items():
@@ -72,7 +67,7 @@ def test_the_chart_renders_commands_and_settings_that_graylink_accepts(helm, tmp
 def test_bash_completes(line, expected):
     script = '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($#-1)); _graylink $1; echo ${COMPREPLY[@]}'
     assert run("bash", "-c", script, DEPLOY / "completions/graylink.bash", PROGRAM,
-               *line.split()).split() == expected
+               *line.split()).stdout.split() == expected
 
 
 def test_the_example_builds_against_the_installed_core(tmp_path):
@@ -80,4 +75,4 @@ def test_the_example_builds_against_the_installed_core(tmp_path):
     run("cmake", "-GNinja", "-S", ROOT / "examples/core", "-B", tmp_path / "build",
         f"-DCMAKE_PREFIX_PATH={tmp_path}")
     run("cmake", "--build", tmp_path / "build")
-    assert re.fullmatch(r"Link leaf2 → spine1 loses 2.*\n", run(tmp_path / "build/verdict"))
+    assert re.fullmatch(r"Link leaf2 → spine1 loses 2.*\n", run(tmp_path / "build/verdict").stdout)

@@ -10,20 +10,15 @@ import pytest
 
 from testbed import fabric as harness
 from testbed.services import until
+from tests.support.programs import VERDICTS, run, shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
 UNITS = Path("/usr/lib/systemd/system")
 
 
-def shell(script):
-    return subprocess.run(script, shell=True, check=True, stdout=subprocess.PIPE, text=True,
-                          timeout=180, cwd="/").stdout
-
-
 @pytest.fixture(scope="module", autouse=True)
 def installed():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     package = max((harness.ROOT / "build").glob("graylink_*.deb"), key=os.path.getmtime)
     shell(f"dpkg --no-triggers --force-unsafe-io --install {package}")
     harness.testbed("up", "pair")
@@ -46,12 +41,11 @@ def test_a_check_names_a_link_as_the_agents_user_without_the_checkout():
     unit = (UNITS / "graylink-agent.service").read_text()
     names = re.search("^AmbientCapabilities=(.*)", unit, re.M)[1].lower().split()
     capabilities = "-all," + ",".join("+" + name.removeprefix("cap_") for name in names)
-    check = subprocess.run(
-        ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none "$0"; exec "$@"', harness.ROOT,
-         "setpriv", "--reuid=graylink", "--regid=graylink", "--clear-groups", "--no-new-privs",
-         *(f"--{kind}={capabilities}" for kind in ("inh-caps", "ambient-caps", "bounding-set")),
-         "/usr/bin/graylink", "check", "--duration", "4s", "--name", "here"],
-        cwd="/", stdout=subprocess.PIPE, text=True, timeout=60)
+    check = run(
+        "unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none "$0"; exec "$@"', harness.ROOT,
+        "setpriv", "--reuid=graylink", "--regid=graylink", "--clear-groups", "--no-new-privs",
+        *(f"--{kind}={capabilities}" for kind in ("inh-caps", "ambient-caps", "bounding-set")),
+        "/usr/bin/graylink", "check", "--duration", "4s", "--name", "here", cwd="/", status=1)
     assert check.stdout.startswith("Link here/rxe-b → here/rxe-a loses"), check.stdout
 
 
@@ -94,13 +88,9 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     agent.write_text(packaged + access + "hub: http://127.0.0.1:9477\nname: here\n")
     Path("/etc/graylink/hub.yaml").write_text(access)
 
-    def ask(command):
-        return subprocess.run(["/usr/bin/graylink", *command.split()], stdout=subprocess.PIPE,
-                              text=True, timeout=60).stdout
-
     def findings():
-        verdict = ask("status --json --hub http://127.0.0.1:9477 --token-file /etc/graylink/token")
-        return json.loads(verdict)["findings"]
+        return json.loads(shell("/usr/bin/graylink status --json --hub http://127.0.0.1:9477 "
+                                "--token-file /etc/graylink/token", status=VERDICTS))["findings"]
 
     def collectors():
         metrics = shell("busybox wget -qO- http://127.0.0.1:9478/metrics")

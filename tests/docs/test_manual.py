@@ -2,11 +2,11 @@
 
 import functools
 import re
-import subprocess
 
 import pytest
 
-from testbed.fabric import PROGRAM, ROOT
+from testbed.fabric import ROOT
+from tests.support.programs import attempt
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
@@ -28,7 +28,7 @@ def broken_links(page):
 
 @functools.cache
 def help_of(*command):
-    return subprocess.run([PROGRAM, *command, "--help"], capture_output=True, text=True).stdout
+    return attempt(*command, "--help").stdout
 
 
 def unknown_words(page):

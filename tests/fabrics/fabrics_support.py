@@ -1,21 +1,6 @@
-"""Runs graylink, for the tests beside this file."""
+"""Saves inputs and reads verdicts, for the tests beside this file."""
 
 import json
-import subprocess
-
-from testbed.fabric import PROGRAM
-
-
-def run(*args, status=None):
-    result = subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True, timeout=240)
-    assert status in (None, result.returncode), result.stdout + result.stderr
-    return result
-
-
-def diagnose(*args):
-    result = run("diagnose", "--json", *args)
-    assert result.stdout, result.stderr
-    return json.loads(result.stdout)
 
 
 def saved(folder, name, text):

@@ -1,13 +1,13 @@
 """The output of the real InfiniBand tools, on a simulated subnet."""
 
 import itertools
-import json
 import re
 
 import pytest
-from fabrics_support import diagnose, has_note, only_finding, run, saved, suspects
+from fabrics_support import has_note, only_finding, saved, suspects
 
 from testbed.infiniband import running_subnet
+from tests.support.programs import diagnose, graylink, report
 
 HOSTS = [f"gpu{n}" for n in range(1, 7)]
 
@@ -53,7 +53,7 @@ def test_rising_symbol_errors_are_named_by_switch_and_port(subnet, cabling, tmp_
     pasted = "\ufeffroot@gpu1:~# " + tool + "\n" + before.read_text() + "\n" + after.read_text()
     paste = saved(tmp_path, "paste", pasted.replace("\n", "\r\n"))
     assert only_finding(diagnose(cabling, paste)) == finding
-    ports = json.loads(run("counters", "--json", before, after).stdout)["ports"]
+    ports = report("counters", before, after)["ports"]
     assert [p["port"] for p in ports if p["counts"]["symbol_errors"] == 700] == [3]
 
 
@@ -105,6 +105,7 @@ def test_damaged_output_is_refused_by_its_line(subnet, cabling, tmp_path):
             (subnet.run("dump_fts").replace("0x0002 0", "0x0002 x", 1), "bad:5: "),
             (survey(subnet).replace("1: [SymbolErrorCounter == 500]", "1: [Symbol"), "bad:3: "),
             (subnet.run("perfquery", 2, 1).replace("....0\n", "....-\n", 1), "bad:4: ")]:
-        assert complaint in run("diagnose", cabling, saved(tmp_path, "bad", text), status=2).stderr
+        bad = saved(tmp_path, "bad", text)
+        assert complaint in graylink("diagnose", cabling, bad, status=2).stderr
     tables = saved(tmp_path, "tables", subnet.run("dump_fts"))
-    assert "ibnetdiscover" in run("diagnose", tables, status=2).stderr
+    assert "ibnetdiscover" in graylink("diagnose", tables, status=2).stderr

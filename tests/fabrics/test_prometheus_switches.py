@@ -7,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from fabrics_support import diagnose, only_finding, run, saved
+from fabrics_support import only_finding, saved
 
 from testbed.fabric import free_port
 from testbed.services import Service, until
+from tests.support.programs import diagnose, graylink, report
 
 TOPOLOGY = {
     "hosts": [{"name": f"gpu{n}", "nics": [{"name": f"gpu{n}/nic0"}]} for n in (1, 2)],
@@ -83,8 +84,7 @@ def switch_list(folder, url, switches, **defaults):
 
 
 def poll(switches, *flags):
-    return json.loads(run("counters", "--json", "--path.sysfs", switches.parent, "--switches",
-                          switches, *flags, status=0).stdout)
+    return report("counters", "--path.sysfs", switches.parent, "--switches", switches, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -150,4 +150,4 @@ def test_a_watchdog_names_the_switch_that_set_it_off_and_the_hub_polls_too(url, 
     ({"prometheus": "ftp://x"}, "prometheus")])
 def test_a_bad_mapping_is_refused(tmp_path, defaults, complaint):
     switches = switch_list(tmp_path, "http://127.0.0.1:1", ["leaf1"], **defaults)
-    assert complaint in run("counters", "--switches", switches, status=2).stderr
+    assert complaint in graylink("counters", "--switches", switches, status=2).stderr

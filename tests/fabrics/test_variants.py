@@ -1,23 +1,22 @@
 """graylink check on Soft-RoCE fabrics that are not a tidy leaf-spine."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import pytest
-from fabrics_support import diagnose, has_note, only_finding, run, saved, suspects
+from fabrics_support import has_note, only_finding, saved, suspects
 
 from testbed import fabric as harness
 from testbed.fabric import ROOT, Fabric
+from tests.support.programs import VERDICTS, diagnose, report, run
 
 pytestmark = pytest.mark.vm
 
 
 @contextmanager
 def built(folder, options=""):
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     harness.testbed("up", "fabric", *options.split())
     try:
         yield saved(folder, "topology.json", harness.testbed("topology"))
@@ -31,15 +30,13 @@ def fault(words):
 
 def check(topology, *flags, seconds=5):
     """One process for all the NICs, which starts sooner than one for each host."""
-    result = run("check", "--json", "--topology", topology, "--duration", f"{seconds}s", *flags)
-    assert result.stdout, result.stderr
-    return json.loads(result.stdout)
+    return report("check", "--topology", topology, "--duration", f"{seconds}s", *flags,
+                  status=VERDICTS)
 
 
 def batch(program, lines, switch=None):
     namespace = ["-netns", f"gl-{switch}"] if switch else []
-    subprocess.run([program, *namespace, "-batch", "-"], input="\n".join(lines) + "\n", text=True,
-                   check=True, timeout=60)
+    run(program, *namespace, "-batch", "-", stdin="\n".join(lines) + "\n")
 
 
 def impair_every_uplink(netem):

@@ -2,11 +2,11 @@
 
 import gzip
 import resource
-import subprocess
 
 import pytest
 
 from testbed.fabric import ROOT
+from tests.support.programs import run
 
 # The sanitizers reserve terabytes of address space, so only this build can run under a cap.
 RELEASE = ROOT / "build" / "graylink"
@@ -22,9 +22,7 @@ def capped(*arguments, stdin=b"", mebibytes=512, cpu_seconds=30):
         resource.setrlimit(resource.RLIMIT_AS, (mebibytes * MIB,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
 
-    result = subprocess.run([RELEASE, *map(str, arguments)], input=stdin, capture_output=True,
-                            preexec_fn=cap, timeout=600)
-    return result.returncode, result.stdout.decode(), result.stderr.decode()
+    return run(RELEASE, *arguments, stdin=stdin, preexec_fn=cap, status=None)
 
 
 def bomb(head, piece, mebibytes, tail=b""):

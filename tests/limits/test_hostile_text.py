@@ -3,14 +3,12 @@
 import csv
 import itertools
 import json
-import os
 import re
-import subprocess
 import time
 from urllib.parse import quote, urlencode
 
-from testbed.fabric import PROGRAM
 from testbed.services import Service, receiver, until
+from tests.support.programs import attempt
 
 NAME = ("=1+1\"'`;--\\'); DROP TABLE state; </script><b>{}%s$(id)|&\r\n\0\x1b]0;x\x07\x1b[2J"
         "\x9b\x7f\u202e\u2066\u2028z")
@@ -49,9 +47,7 @@ def fabric():
 
 def on_a_terminal(*arguments, stdin=b""):
     """What a command prints, which must be UTF-8 that only shows text."""
-    result = subprocess.run([PROGRAM, *map(os.fsencode, arguments)], input=stdin,
-                            capture_output=True, timeout=120)
-    text = (result.stdout + result.stderr).decode()
+    text = "".join(attempt(*arguments, stdin=stdin)[1:])
     assert not UNSAFE.search(text), text
     return text
 

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import shutil
-import subprocess
 import time
 
 import pytest
@@ -13,8 +12,8 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.chrome.service import Service
 
-from testbed.fabric import PROGRAM
 from testbed.services import until
+from tests.support.programs import VERDICTS, attempt, graylink
 
 
 class Page:
@@ -74,14 +73,8 @@ def page(browser):
     assert browser.errors() == []
 
 
-def diagnose(*args, stdin=b""):
-    return subprocess.run([PROGRAM, "diagnose", *args], input=stdin, capture_output=True,
-                          timeout=120)
-
-
 def written(folder, *args, stdin=b""):
-    result = diagnose("--html", folder / "page.html", *args, stdin=stdin)
-    assert result.returncode in (0, 1, 3), result.stderr
+    graylink("diagnose", "--html", folder / "page.html", *args, stdin=stdin, status=VERDICTS)
     return (folder / "page.html").as_uri()
 
 
@@ -170,9 +163,8 @@ def test_no_evidence_is_unknown_and_not_healthy(page, tmp_path):
 
 
 def test_a_large_fabric_is_grouped_and_opens_down_to_a_switch(page, tmp_path):
-    subprocess.run([PROGRAM, "simulate", "--output", tmp_path, "--fabric", "leaf-spine:40x2",
-                    "--totals", "--duration", "10s", "--fault", "delay:50us"],
-                   check=True, timeout=120)
+    graylink("simulate", "--output", tmp_path, "--fabric", "leaf-spine:40x2", "--totals",
+             "--duration", "10s", "--fault", "delay:50us")
     page.open(written(tmp_path, "--topology", tmp_path / "topology.json",
                       tmp_path / "observations.jsonl"))
     page.wait(".mark")
@@ -189,10 +181,10 @@ def test_html_never_overwrites_an_input_and_fails_before_the_work(tmp_path):
     records = tmp_path / "run.jsonl"
     records.write_bytes(probes())
     (tmp_path / "alias").symlink_to(records)
-    for target, message in ((tmp_path / "alias", b"would overwrite"), ("-", b"name a file"),
-                            (tmp_path / "no" / "page.html", b"name a file in a folder")):
-        result = diagnose("--html", target, records)
-        assert (result.returncode, result.stdout) == (2, b"") and message in result.stderr
+    for target, message in ((tmp_path / "alias", "would overwrite"), ("-", "name a file"),
+                            (tmp_path / "no" / "page.html", "name a file in a folder")):
+        result = attempt("diagnose", "--html", target, records)
+        assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
     assert records.read_bytes() == probes()
 
 

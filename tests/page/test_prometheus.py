@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import urllib.parse
 
 import pytest
@@ -11,24 +10,19 @@ from page_support import HOSTILE, Hub
 
 from testbed.fabric import ROOT
 from testbed.services import Service, fake_nics, until
+from tests.support.programs import run
 
 RULES = ROOT / "deploy" / "prometheus"
 DASHBOARD = json.loads((ROOT / "deploy" / "grafana" / "graylink.json").read_text())
 
 
-def promtool(*args, text=None):
-    return subprocess.run(["promtool", *args], input=text, capture_output=True, text=True,
-                          timeout=60)
-
-
 def test_the_rules_pass_their_tests_and_a_wrong_rule_does_not(tmp_path):
-    result = promtool("test", "rules", RULES / "alerts_test.yml")
-    assert result.returncode == 0, result.stdout + result.stderr
+    run("promtool", "test", "rules", RULES / "alerts_test.yml")
     rules = (RULES / "alerts.yml").read_text()
     tested = (RULES / "alerts_test.yml").read_text()
     assert set(re.findall(r"alert: (\w+)", rules)) == set(re.findall(r"alertname: (\w+)", tested))
     (tmp_path / "alerts.yml").write_text(rules.replace("silenced == 1", "silenced == 2"))
-    assert promtool("test", "rules", shutil.copy(RULES / "alerts_test.yml", tmp_path)).returncode
+    run("promtool", "test", "rules", shutil.copy(RULES / "alerts_test.yml", tmp_path), status=1)
 
 
 def write_sysfs(root):
@@ -91,8 +85,7 @@ def test_both_expositions_follow_the_conventions_and_are_documented(stack):
     manual = (ROOT / "docs" / "metrics.md").read_text()
     for service in (stack.hub, stack.agent):
         _, text = service.request("/metrics")
-        result = promtool("check", "metrics", text=text)
-        assert result.returncode == 0, result.stdout + result.stderr
+        run("promtool", "check", "metrics", stdin=text)
         names = re.findall(r"^# TYPE graylink_(\w+)", text, re.MULTILINE)
         assert [name for name in names if f"`{name}`" not in manual] == []
 

@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 from pathlib import Path
 
 from testbed.fabric import PROGRAM
@@ -10,11 +8,6 @@ SAMPLER = BUILD / "libgraylink-sampler.so"
 PLUGIN = BUILD / "libnccl-profiler-graylink.so"
 STAND_INS = BUILD / "stand-ins"
 NULL_JOB = STAND_INS / "null_job"
-
-
-def run(*command, environment=None, **options):
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=120,
-                          env={**os.environ, **(environment or {})}, **options)
 
 
 def records_in(path, kind="verbs"):
@@ -35,9 +28,3 @@ def qps_in(path):
             adds = key in ("bytes", "requests") or (isinstance(value, list) and key != "path")
             qp[key] = qp[key] + value if adds and key in qp else value
     return [qps[key] for key in sorted(qps)]
-
-
-def diagnose(*arguments):
-    result = run(PROGRAM, "diagnose", "--json", *arguments)
-    assert result.returncode in (0, 1, 3), result.stderr
-    return json.loads(result.stdout)

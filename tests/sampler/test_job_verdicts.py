@@ -5,10 +5,9 @@ import json
 import random
 
 import pytest
-from sampler_support import diagnose, run
 
-from testbed.fabric import PROGRAM
 from testbed.services import Service, until
+from tests.support.programs import attempt, diagnose
 
 HOSTS = range(1, 9)
 SLOWED = ("leaf1", "spine2")
@@ -116,14 +115,14 @@ def test_infiniband_peers_are_found_by_lid_in_any_order(verdict_on):
 def test_a_bad_line_is_named(topology, tmp_path):
     (tmp_path / "bad").write_text(lines([{"kind": "verbs", "completion_us": [1, 2, 3],
                                           "size": [1, 2]}]))
-    result = run(PROGRAM, "diagnose", tmp_path / "bad")
+    result = attempt("diagnose", tmp_path / "bad")
     assert result.returncode == 2
     assert "bad:1: size" in result.stderr and "one for each of 3 samples" in result.stderr
 
 
 def test_a_hub_says_whether_it_is_the_network(topology, tmp_path):
     def status(name):
-        result = run(PROGRAM, "status", "--hub", hub.url, "--job", name)
+        result = attempt("status", "--hub", hub.url, "--job", name)
         return result.returncode, result.stdout.split(":")[0]
 
     def post_and_find(t):
@@ -138,7 +137,7 @@ def test_a_hub_says_whether_it_is_the_network(topology, tmp_path):
         until(lambda: hub.wait() and post_and_find(next(clock)), 60)
         assert [status(it) for it in ("4211", "7", "8", "9")] == [
             (1, "Yes"), (0, "No"), (1, "No"), (3, "Unknown")]
-        assert run(PROGRAM, "status", "--hub", hub.url, "--prolog", "--host=gpu6").returncode == 0
+        assert attempt("status", "--hub", hub.url, "--prolog", "--host=gpu6").returncode == 0
 
 
 NCCL_FORMS = [

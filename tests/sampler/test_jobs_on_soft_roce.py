@@ -1,7 +1,6 @@
 """Unmodified programs and the testbed's workloads under the sampler, on Soft-RoCE."""
 
 import json
-import os
 import re
 import signal
 import statistics
@@ -10,20 +9,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from sampler_support import SAMPLER, diagnose, qps_in, run
+from sampler_support import SAMPLER, qps_in
 
 from testbed import fabric as harness
-from testbed.fabric import PROGRAM, TESTBED, Fault
+from testbed.fabric import TESTBED, Fault
 from testbed.services import Service, until
+from tests.support.programs import attempt, diagnose, graylink, run, started
 
 pytestmark = pytest.mark.vm
 
 SLOWED = Fault(("leaf1", "spine2"), "delay", "15ms")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def in_vm():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
 
 
 @pytest.fixture
@@ -31,23 +26,8 @@ def output(tmp_path):
     return tmp_path / "samples.jsonl"
 
 
-@contextmanager
-def started(*command, **options):
-    with subprocess.Popen(list(map(str, command)), start_new_session=True, text=True,
-                          **options) as process:
-        try:
-            yield process
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGTERM)
-
-
 def sample(output, *command):
-    with started(PROGRAM, "sample", "--output", output, "--", *command,
-                 stdout=subprocess.PIPE) as job:
-        printed = job.communicate(timeout=120)[0]
-    assert job.returncode == 0
-    return printed
+    return graylink("sample", "--output", output, "--", *command).stdout
 
 
 class TestUnmodifiedPrograms:
@@ -150,7 +130,7 @@ class TestWorkloads:
     def test_agents_without_probes_answer_for_a_sampled_job_and_an_unsampled_one(
             self, fabric, tmp_path):
         def status(job):
-            result = run(PROGRAM, "status", "--hub", hub.url, "--job", job, "--json")
+            result = attempt("status", "--hub", hub.url, "--job", job, "--json")
             return result.returncode, json.loads(result.stdout)
 
         with ExitStack() as stack:
@@ -164,7 +144,7 @@ class TestWorkloads:
 
             cgroup = stack.enter_context(slurm_cgroup(tmp_path / "cgroups", 77))
             with started("sh", "-c", f'echo $$ >{cgroup}; exec "$@"', "-", TESTBED, "traffic", "kv",
-                         "--duration=600", "--qps=1", "--kib=1"):
+                         "--duration=600", "--qps=1", "--kib=1", stop=signal.SIGTERM):
                 until(lambda: hub.verdict("?job=77").get("job", {}).get("qps") == 18, 60, 0.5)
                 answer = status(77)[1]
             assert answer["job"]["hosts"] == fabric.hosts and answer["job"]["counted_nics"] == 6
@@ -173,7 +153,7 @@ class TestWorkloads:
 
             with fabric.impaired([SLOWED]), started(
                     "env", f"LD_PRELOAD={SAMPLER}", "SLURM_JOB_ID=4211", TESTBED, "traffic",
-                    "allreduce", "--duration=600"):
+                    "allreduce", "--duration=600", stop=signal.SIGTERM):
                 until(lambda: any(suspects(it) == {SLOWED.link} and "'slowdown'" in str(it)
                                   for it in hub.verdict("?job=4211")["findings"]), 90, 0.5)
                 code, answer = status(4211)
@@ -184,7 +164,7 @@ class TestWorkloads:
 def slurm_cgroup(mount, job):
     """Yields the file that moves a process into the cgroup of a Slurm job."""
     mount.mkdir()
-    run("mount", "-t", "cgroup2", "none", mount, check=True)
+    run("mount", "-t", "cgroup2", "none", mount)
     cgroup = mount / "slurmstepd.scope" / f"job_{job}"
     try:
         cgroup.mkdir(parents=True)

@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from sampler_support import NULL_JOB, qps_in
 
-from sampler_support import NULL_JOB, qps_in, run
 from testbed.fabric import PROGRAM
 from testbed.services import Service, until
+from tests.support.programs import graylink, run
 
 BOX = Path("/dev/shm/graylink")
 STRANGER = 4321
 
 
 def sample(folder, rank, *flags, step=0):
-    return run(PROGRAM, "sample", *flags, "--", NULL_JOB, "habits", cwd=folder, check=True,
-               environment={"SLURM_PROCID": str(rank), "SLURM_NTASKS": "3", "SLURM_JOB_ID": "7",
-                            "SLURM_STEP_ID": str(step)})
+    return graylink("sample", *flags, "--", NULL_JOB, "habits", cwd=folder, SLURM_PROCID=rank,
+                    SLURM_NTASKS=3, SLURM_JOB_ID=7, SLURM_STEP_ID=step)
 
 
 def processes_by_file(folder):
@@ -86,7 +86,7 @@ def test_a_user_who_takes_the_drop_box_first_gets_no_samples(tmp_path, sysfs, ca
     squat()
     if not can_move_it:  # as for an agent that is not root
         os.chown("/dev/shm", STRANGER, STRANGER)
-    alone = run(PROGRAM, "sample", NULL_JOB, "habits", cwd=tmp_path)
+    alone = graylink("sample", NULL_JOB, "habits", cwd=tmp_path)
     assert "graylink-samples.jsonl" in alone.stderr
     with services(tmp_path, sysfs) as (hub, agent), steady_job(tmp_path):
         until(lambda: "job" in hub.verdict("?job=7"))

@@ -7,11 +7,11 @@ import signal
 import subprocess
 
 import pytest
-from sampler_support import (NULL_JOB, PLUGIN, SAMPLER, STAND_INS, diagnose, qps_in, records_in,
-                             run)
+from sampler_support import NULL_JOB, PLUGIN, SAMPLER, STAND_INS, qps_in, records_in
 
 from testbed.fabric import PROGRAM
 from testbed.services import Service, until
+from tests.support.programs import attempt, diagnose, graylink, run
 
 
 @pytest.fixture
@@ -21,8 +21,7 @@ def output(tmp_path):
 
 def sample(output, *command, every=1, **options):
     flags = ["--every", every] if every else []
-    result = run(PROGRAM, "sample", "--output", output, *flags, "--", *command, **options)
-    assert result.returncode == 0, result.stderr
+    graylink("sample", "--output", output, *flags, "--", *command, **options)
     return qps_in(output)
 
 
@@ -135,33 +134,32 @@ def test_a_descriptor_that_the_job_took_over_is_left_alone(output):
 @pytest.mark.parametrize("trouble", ["ulimit -f 1", "export GRAYLINK_SAMPLES=/proc/nowhere",
                                      "export GRAYLINK_SAMPLE_EVERY=-x"])
 def test_trouble_in_the_sampler_changes_nothing(tmp_path, trouble):
-    result = run("sh", "-c", f"{trouble}; exec $0 habits", NULL_JOB,
-                 environment=preloaded(tmp_path))
+    result = run("sh", "-c", f"{trouble}; exec $0 habits", NULL_JOB, **preloaded(tmp_path))
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 def test_without_an_agent_a_file_is_left_that_diagnose_reads(tmp_path):
-    run(NULL_JOB, "habits", environment=preloaded(tmp_path, SLURM_JOB_ID="4211"))
+    run(NULL_JOB, "habits", **preloaded(tmp_path, SLURM_JOB_ID="4211"))
     [file] = tmp_path.iterdir()
     assert file.stat().st_mode & 0o777 == (0o644 if tmp_path.stat().st_mode & 0o44 == 0 else 0o600)
     notes = " ".join(diagnose(file)["notes"])
     assert "In job 4211 (" in notes and "retry_exc_err (127.0.0.1 → 127.0.0.2)" in notes
     file.write_bytes(file.read_bytes()[:5000])
-    result = run(PROGRAM, "diagnose", file)
+    result = attempt("diagnose", file)
     assert result.returncode == 2 and f"{file}: the file is cut off" in result.stderr
 
 
 @pytest.mark.parametrize("script, status", [("echo out; exit 42", 42), ("echo out; kill $$", 143)])
 def test_the_command_keeps_its_output_and_status(output, script, status):
-    result = run(PROGRAM, "sample", "--output", output, "--", "sh", "-c", script)
+    result = attempt("sample", "--output", output, "--", "sh", "-c", script)
     assert (result.returncode, result.stdout) == (status, "out\n")
     assert "nothing was sampled" in result.stderr
 
 
 def test_bad_usage_and_a_full_disk(output):
-    assert run(PROGRAM, "sample", "--output", output, "--", "/no/such").returncode == 127
-    assert run(PROGRAM, "sample", "--output", "/no/such", "--", "true").returncode == 2
-    result = run(PROGRAM, "sample", "--output", "/dev/full", "--", NULL_JOB, "habits")
+    assert attempt("sample", "--output", output, "--", "/no/such").returncode == 127
+    assert attempt("sample", "--output", "/no/such", "--", "true").returncode == 2
+    result = attempt("sample", "--output", "/dev/full", "--", NULL_JOB, "habits")
     assert result.returncode == 0 and "no longer recording" in result.stderr
 
 
@@ -178,7 +176,7 @@ def test_an_agent_reports_a_job_and_survives_the_junk_beside_it(tmp_path, sysfs)
     box = tmp_path / "box"
 
     def status(job, *flags):
-        return run(PROGRAM, "status", "--hub", hub.url, "--job", job, *flags)
+        return attempt("status", "--hub", hub.url, "--job", job, *flags)
 
     with (Service("hub", "--db", tmp_path / "hub.db") as hub,
           Service("agent", "--hub", hub.wait().url, "--name", "gpu1", "--path.samples", box,
@@ -209,7 +207,7 @@ def test_an_agent_does_not_pass_off_an_earlier_jobs_errors_as_new(tmp_path, sysf
     box.mkdir()
 
     def run_job(job):
-        run(NULL_JOB, "habits", environment=preloaded(box, SLURM_JOB_ID=job), check=True)
+        run(NULL_JOB, "habits", **preloaded(box, SLURM_JOB_ID=job))
 
     def has_failed(job):
         return "retry_exc_err" in " ".join(hub.verdict(f"?job={job}")["notes"])

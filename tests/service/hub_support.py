@@ -1,11 +1,7 @@
 """A fabric of nine hosts, and batches about it."""
 
 import json
-import os
-import subprocess
 from itertools import permutations, product
-
-from testbed.fabric import PROGRAM
 
 LEAF = {f"gpu{n}/nic0": f"leaf{(n + 2) // 3}" for n in range(1, 10)}
 TOPOLOGY = {
@@ -25,12 +21,6 @@ def batch(*lossy, sent=1000):
         lines.append({"src": src, "dst": dst, "sport": 50000 + spine, "path": path, "sent": sent,
                       "lost": len(crossed) * sent // 20})
     return "".join(json.dumps(line) + "\n" for line in lines).encode()
-
-
-def graylink(*args, **environment):
-    result = subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True, timeout=60,
-                            env={**os.environ, **environment})
-    return result.returncode, result.stdout, result.stderr
 
 
 def links(verdict):

@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 
-from testbed.fabric import PROGRAM
 from testbed.services import Service, fake_nics, until
+from tests.support.programs import attempt, diagnose
 
 
 @pytest.fixture
@@ -29,9 +28,8 @@ def agents(hub):
 
 def check(tmp_path, text):
     (tmp_path / "agent.yaml").write_bytes(text)
-    result = subprocess.run([PROGRAM, "agent", "--config.check", "--config.file", "agent.yaml"],
-                            cwd=tmp_path, capture_output=True, text=True, timeout=60)
-    return result.returncode, result.stderr
+    status, _, err = attempt("agent", "--config.check", "--config.file", "agent.yaml", cwd=tmp_path)
+    return status, err
 
 
 def test_with_no_hub_it_serves_counters_and_drops_its_privileges(start, tmp_path):
@@ -113,7 +111,7 @@ def test_what_the_hub_misses_is_spooled_across_a_restart_of_both(start, hub, tmp
     until(lambda: agent.metric("agent_spooled_bytes") == 0)
     lines = hub.request("/api/v1/observations")[1]
     assert sum(json.loads(line).get("sent", 0) for line in lines.splitlines()) > sent + 100
-    assert subprocess.run([PROGRAM, "diagnose", "-"], input=lines, text=True).returncode == 0
+    assert diagnose("-", stdin=lines)["status"] == "healthy"
     assert "opened" not in hub.log
 
 

@@ -3,15 +3,16 @@
 import gzip
 import json
 import signal
-import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
 
-from hub_support import UPLINK, batch, graylink
+from hub_support import UPLINK, batch
+
 from testbed.fabric import PROGRAM, ROOT, free_port
 from testbed.services import until
+from tests.support.programs import attempt, run
 
 
 def counters(nic, **counts):
@@ -38,11 +39,11 @@ def posting(hub, lines):
 
 
 def prolog(hub, host):
-    return graylink("status", "--prolog", "--hub", hub.url, SLURMD_NODENAME=host)
+    return attempt("status", "--prolog", "--hub", hub.url, SLURMD_NODENAME=host)
 
 
 def held(hub):
-    answer = json.loads(graylink("drains", "--json", "--hub", hub.url)[1])
+    answer = json.loads(attempt("drains", "--json", "--hub", hub.url)[1])
     return [it["host"] for it in answer["drains"]]
 
 
@@ -54,14 +55,13 @@ def test_a_place_is_earned_in_30_s_and_held_across_a_repair_and_a_kill(start, tm
         .replace("/etc/graylink", str(tmp_path)).replace("logger --stderr", "echo")
 
     def example(host):
-        return subprocess.run(["sh", "-c", script], env={"SLURMD_NODENAME": host},
-                              capture_output=True, text=True)
+        return run("sh", "-c", script, env={"SLURMD_NODENAME": host}, status=None)
 
     def spared(host):
         return hub.get(f"/api/v1/prolog?host={host}").get("spared", "")
 
     def drains(*flags):
-        return graylink("drains", "--hub", hub.url, *flags, GRAYLINK_TOKEN="secret")
+        return attempt("drains", "--hub", hub.url, *flags, GRAYLINK_TOKEN="secret")
 
     began = time.monotonic()
     with posting(hub, batch(UPLINK, ("leaf2", "gpu5/nic0"))):
@@ -104,9 +104,8 @@ def test_a_burst_and_one_senders_word_condemn_no_host(start):
 def test_a_prolog_passes_whatever_is_wrong_with_the_hub(start):
     hub = start()
     for url in f"127.0.0.1:{free_port()}", "ftp://x":
-        assert graylink("status", "--prolog", "--hub", url)[0] == 0
-    status, _, err = graylink("status", "--prolog", "--agent.config",
-                              ROOT / "deploy/etc/agent.yaml")
+        assert attempt("status", "--prolog", "--hub", url)[0] == 0
+    status, _, err = attempt("status", "--prolog", "--agent.config", ROOT / "deploy/etc/agent.yaml")
     assert status == 0 and "names no hub" in err
     hub.process.send_signal(signal.SIGSTOP)
     status, _, err = prolog(hub, "gpu5")

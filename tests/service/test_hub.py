@@ -5,7 +5,6 @@ import json
 import resource
 import socket
 import sqlite3
-import subprocess
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -15,21 +14,22 @@ from itertools import count
 from threading import Thread
 
 import pytest
+from hub_support import TOPOLOGY, UPLINK, batch, links, stored_lines
 
-from hub_support import TOPOLOGY, UPLINK, batch, graylink, links, stored_lines
 from testbed.services import Service, receiver, until
+from tests.support.programs import attempt, run
 
 
 @pytest.mark.parametrize("topology", [True, False])
 def test_posted_lines_are_in_the_next_verdict(start, topology):
     hub = start(topology=topology)
-    assert graylink("status", "--hub", hub.url)[0] == 3
+    assert attempt("status", "--hub", hub.url)[0] == 3
     assert hub.post(batch()) == (200, '{"records": 144, "duplicate": false}\n')
-    assert graylink("status", "--hub", hub.url)[0] == 0
+    assert attempt("status", "--hub", hub.url)[0] == 0
     hub.post(gzip.compress(b"\xef\xbb\xbf" + batch(UPLINK).replace(b"\n", b"\r\n\r\n")))
-    status, out, _ = graylink("status", "--hub", hub.url, "--json")
+    status, out, _ = attempt("status", "--hub", hub.url, "--json")
     assert (status, links(json.loads(out))) == (1, [UPLINK])
-    assert graylink("status", GRAYLINK_HUB=hub.url)[1].startswith("#1 Link leaf1")
+    assert attempt("status", GRAYLINK_HUB=hub.url)[1].startswith("#1 Link leaf1")
     assert hub.metric("finding_info") == 1
     assert "<html" in hub.request("/")[1]
     assert hub.stop() == 0
@@ -103,7 +103,7 @@ def test_the_past_can_be_asked_about(start, db):
     assert UPLINK not in links(hub.verdict())
 
     def status(*flags):
-        return graylink("status", "--hub", hub.url, *flags)
+        return attempt("status", "--hub", hub.url, *flags)
 
     assert status("--at", f"{healthy:.3f}")[0] == 0
     assert [status("--host", host)[0] for host in ("GPU4.example", "gpu5", "gpu55")] == [1, 0, 3]
@@ -207,7 +207,7 @@ def test_a_200_from_clickhouse_is_not_taken_on_trust(start, clickhouse):
 
 def test_a_database_that_is_not_for_this_hub_is_left_alone(start, tmp_path, clickhouse):
     def refusal(db):
-        status, _, err = graylink("hub", "--db", db, "--web.listen-address", "127.0.0.1:0")
+        status, _, err = attempt("hub", "--db", db, "--web.listen-address", "127.0.0.1:0")
         assert status == 2
         return err
 
@@ -228,9 +228,8 @@ def test_tokens_and_tls(start, tmp_path):
     write, read, cert, key = (tmp_path / name for name in ("write", "read", "cert", "key"))
     write.write_bytes(b"\xef\xbb\xbfagents\r\n")
     read.write_text("people\n")
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=hub",
-                    "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
-                   check=True, capture_output=True)
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=hub",
+        "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key)
     hub = start("--token-file", write, "--read-token-file", read, "--web.tls-cert-file", cert,
                 "--web.tls-key-file", key, authority=cert)
     for hub.token, expected in [("", [401, 401, 401]), ("agent", [401, 401, 401]),
@@ -244,9 +243,9 @@ def test_tokens_and_tls(start, tmp_path):
     assert {path: hub.request(path)[0] for path in expected} == expected
 
     ask = ["status", "--token-file", read, "--hub"]
-    assert graylink(*ask, hub.url, "--tls.ca-file", cert)[0] == 0
-    assert "not trusted" in graylink(*ask, hub.url)[2]
-    assert "mismatch" in graylink(*ask, f"https://localhost:{hub.port}", "--tls.ca-file", cert)[2]
+    assert attempt(*ask, hub.url, "--tls.ca-file", cert)[0] == 0
+    assert "not trusted" in attempt(*ask, hub.url)[2]
+    assert "mismatch" in attempt(*ask, f"https://localhost:{hub.port}", "--tls.ca-file", cert)[2]
 
 
 @pytest.mark.parametrize("flags, remedy", [
@@ -261,7 +260,7 @@ def test_tokens_and_tls(start, tmp_path):
 def test_settings_that_cannot_work_are_refused(tmp_path, flags, remedy):
     (tmp_path / "token").write_text("secret")
     flags = [tmp_path / "token" if flag == "TOKEN" else flag for flag in flags]
-    status, _, err = graylink("hub", "--config.check", *flags, GRAYLINK_TOKEN="")
+    status, _, err = attempt("hub", "--config.check", *flags, GRAYLINK_TOKEN="")
     assert status == 2 and remedy in err
 
 
@@ -282,7 +281,7 @@ def test_a_silence_holds_back_the_webhook_and_the_prolog(start):
         hub = start("--webhook", url + "/hook")
 
         def silence(*flags):
-            return graylink("silence", "--hub", hub.url, *flags)
+            return attempt("silence", "--hub", hub.url, *flags)
 
         def events():
             return [(it["event"], it["finding"]["from"]) for it in

@@ -4,14 +4,14 @@ import json
 import os
 import random
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
+from hub_support import UPLINK, batch, stored_lines
 
-from hub_support import UPLINK, batch, graylink, stored_lines
 from testbed.clickhouse import Relay
 from testbed.services import until
+from tests.support.programs import attempt, run
 
 
 def sql(db, statement):
@@ -49,8 +49,7 @@ def noise(number):
 @pytest.mark.isolated
 def test_the_oldest_history_goes_before_the_disk_is_full(start, tmp_path):
     (tmp_path / "small").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", tmp_path / "small"],
-                   check=True)
+    run("mount", "-t", "tmpfs", "-o", "size=16m", "none", tmp_path / "small")
     hub = start(db=tmp_path / "small/hub.db")
     assert {hub.post(noise(number))[0] for number in range(1, 301)} == {200}
     kept = [json.loads(line)["sent"] for line in stored_lines(hub)]
@@ -84,5 +83,5 @@ def test_its_files_are_private(start, tmp_path):
     assert {it.stat().st_mode & 0o777 for it in tmp_path.glob("hub.db*")} == {0o600}
     sql(tmp_path / "other", "CREATE TABLE mine (x)")
     (tmp_path / "other").chmod(0o644)
-    assert graylink("hub", "--db", tmp_path / "other")[0] == 2
+    assert attempt("hub", "--db", tmp_path / "other")[0] == 2
     assert (tmp_path / "other").stat().st_mode & 0o777 == 0o644

@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from threading import Thread
 
 import pytest
+from hub_support import batch
 
-from hub_support import batch, graylink
 from testbed.fabric import PROGRAM, free_port
 from testbed.services import FAR, Service, fake_nics, until
+from tests.support.programs import attempt, run
 
 TOKEN, READ_TOKEN = "0123456789abcdef-write", "0123456789abcdef-read"
 
@@ -55,7 +56,7 @@ def far_hub(start, tmp_path):
 
 
 def token_for(host):
-    return graylink("token", host, GRAYLINK_TOKEN=TOKEN)[1].strip()
+    return attempt("token", host, GRAYLINK_TOKEN=TOKEN)[1].strip()
 
 
 @pytest.mark.isolated
@@ -67,27 +68,26 @@ def test_no_command_or_agent_shows_its_token_to_the_network(far_hub):
                      environment={"GRAYLINK_TOKEN": own}) as agent:
             until(lambda: agent.wait().metric("agent_hub_up") == 1)
         for token in TOKEN, READ_TOKEN:
-            until(lambda: "1 agent" in graylink("status", "--hub", url, GRAYLINK_TOKEN=token)[1])
-        status, _, err = graylink("status", "--hub", url, GRAYLINK_TOKEN="0123456789abcdef-wrong")
+            until(lambda: "1 agent" in attempt("status", "--hub", url, GRAYLINK_TOKEN=token)[1])
+        status, _, err = attempt("status", "--hub", url, GRAYLINK_TOKEN="0123456789abcdef-wrong")
         assert status == 2 and "token is wrong" in err
         assert len(seen) > 3000
         assert not any(it.encode() in seen for it in ("0123456789abcdef", own[-32:], "HTTP/1.1"))
 
-        _, _, err = graylink("status", "--hub", url, "--tls.plain-token", GRAYLINK_TOKEN=TOKEN)
+        _, _, err = attempt("status", "--hub", url, "--tls.plain-token", GRAYLINK_TOKEN=TOKEN)
         assert "403" in err and TOKEN.encode() in seen
 
 
 @pytest.mark.isolated
 def test_a_server_with_a_certificate_and_no_token_is_not_shown_the_token(start, tmp_path):
     cert, key = tmp_path / "cert", tmp_path / "key"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=hub",
-                    "-addext", f"subjectAltName=IP:{FAR}", "-out", cert, "-keyout", key],
-                   check=True, capture_output=True)
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=hub",
+        "-addext", f"subjectAltName=IP:{FAR}", "-out", cert, "-keyout", key)
     hub = start("--web.tls-cert-file", cert, "--web.tls-key-file", key, authority=cert, host=FAR,
                 environment={"GRAYLINK_TOKEN": "another"}, token="another")
     ask = ["status", "--hub", f"http://{FAR}:{hub.port}"]
-    assert graylink(*ask, GRAYLINK_TOKEN=TOKEN)[0] == 2
-    assert graylink(*ask, GRAYLINK_TOKEN="another")[0] == 3
+    assert attempt(*ask, GRAYLINK_TOKEN=TOKEN)[0] == 2
+    assert attempt(*ask, GRAYLINK_TOKEN="another")[0] == 3
     assert hub.metric("hub_refused_requests_total") == 0
 
 
@@ -129,7 +129,7 @@ def test_prometheus_is_sent_no_token_in_the_clear_unless_the_file_says_so(tmp_pa
             (tmp_path / "switches").write_text(
                 f"switches: [{{name: leaf1, prometheus: 'http://{FAR}:{port}', token: {TOKEN}, "
                 f"timeout_s: 0.5{setting}}}]")
-            _, out, err = graylink("counters", "--switches", tmp_path / "switches")
+            _, out, err = attempt("counters", "--switches", tmp_path / "switches")
             assert (TOKEN.encode() in seen, "plain_token" in out + err) == (is_sent, not is_sent)
 
 
@@ -154,7 +154,7 @@ def test_a_hosts_token_speaks_for_that_host_alone(start, tmp_path):
     with Service("agent", "--hub", hub.url, "--name", "gpu2",
                  environment={"GRAYLINK_TOKEN": own}) as agent:
         until(lambda: 'the token of "gpu1", not of "gpu2"' in agent.log)
-    assert "hub's own token" in graylink("token", "gpu2", GRAYLINK_TOKEN=own)[2]
+    assert "hub's own token" in attempt("token", "gpu2", GRAYLINK_TOKEN=own)[2]
 
 
 def test_a_hosts_token_cannot_bring_another_hosts_nic(start, tmp_path):

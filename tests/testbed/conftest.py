@@ -1,20 +1,11 @@
-import os
-
 import pytest
+from testbed_support import run_testbed
 
-pytest.register_assert_rewrite("testbed_support")
-
-from testbed_support import run_testbed, shell  # noqa: E402
-
-
-@pytest.fixture(scope="session")
-def in_vm():
-    """These tests rewrite routing rules and firewalls, so anywhere else they fail at once."""
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
+from tests.support.programs import shell
 
 
 @pytest.fixture
-def machine(in_vm):
+def machine():
     """A machine with no testbed. Yields a function that takes shell code to run afterwards."""
     run_testbed("down")
     cleanups = []

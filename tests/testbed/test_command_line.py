@@ -5,7 +5,9 @@ import os
 import shlex
 
 import pytest
-from testbed_support import PROJECT, run_testbed, shadow, topology
+from testbed_support import run_testbed, shadow, topology
+
+from testbed.fabric import ROOT
 
 
 def test_default_fabric_is_three_leaves_two_spines_and_six_hosts():
@@ -72,6 +74,6 @@ def test_bad_usage_is_explained(arguments, complaint):
 ])
 def test_without_soft_roce_the_vm_line_is_shown(tmp_path, arguments, script):
     environment = shadow(tmp_path, "modprobe", "exit 1")
-    message = run_testbed(arguments, status=1, env=environment, cwd=PROJECT).stderr
+    message = run_testbed(arguments, status=1, env=environment, cwd=ROOT).stderr
     assert "no Soft-RoCE" in message
     assert shlex.split(message.splitlines()[-1]) == ["scripts/vm.sh", "bash", "-c", script]

@@ -7,7 +7,9 @@ import socket
 import time
 
 import pytest
-from testbed_support import run_testbed, shell, topology
+from testbed_support import run_testbed, topology
+
+from tests.support.programs import shell
 
 pytestmark = pytest.mark.vm
 
@@ -20,7 +22,7 @@ PORTS = range(40000, 40032)
 
 
 @pytest.fixture(scope="module", autouse=True)
-def fabric(in_vm):
+def fabric():
     shell("sysctl -w net.ipv4.conf.all.rp_filter=1")  # strict, as many distributions ship it
     run_testbed("up fabric --mirror")
     yield topology()

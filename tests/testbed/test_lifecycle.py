@@ -3,9 +3,10 @@
 import subprocess
 
 import pytest
-from testbed_support import (
-    SMALL_FABRIC, changes_since, run_testbed, sabotage, shell, snapshot, topology, wait_until,
-)
+from testbed_support import SMALL_FABRIC, changes_since, run_testbed, sabotage, snapshot, topology
+
+from testbed.services import until
+from tests.support.programs import shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
@@ -60,10 +61,10 @@ def test_there_is_always_a_local_rule(machine, tmp_path, family):
     with log.open("w") as output:
         monitor = subprocess.Popen(["ip", family, "monitor", "rule"], stdout=output)
     try:
-        wait_until(lambda: monitor_is_current(7000))
+        until(lambda: monitor_is_current(7000))
         run_testbed("up")
         run_testbed("down")
-        wait_until(lambda: monitor_is_current(7001))
+        until(lambda: monitor_is_current(7001))
     finally:
         monitor.terminate()
         monitor.wait()
@@ -135,7 +136,7 @@ def test_down_names_a_program_that_holds_a_device(machine):
     run_testbed("up")
     server = subprocess.Popen(["ibv_rc_pingpong", "-d", "rxe-b", "-g", "1"])
     try:
-        wait_until(lambda: "ibv_rc_pingpong" in shell("rdma resource show ctx"))
+        until(lambda: "ibv_rc_pingpong" in shell("rdma resource show ctx"))
         assert f"ibv_rc_pingpong (pid {server.pid})" in run_testbed("down", status=1).stderr
     finally:
         server.terminate()

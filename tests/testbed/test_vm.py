@@ -8,9 +8,12 @@ import subprocess
 import types
 
 import pytest
-from testbed_support import PROJECT, run, wait_until
 
-VM = PROJECT / "scripts/vm.sh"
+from testbed.fabric import ROOT
+from testbed.services import until
+from tests.support.programs import run
+
+VM = ROOT / "scripts/vm.sh"
 ARGUMENTS = ["two words", "it's", '"$HOME"', "", "a\nb", "*", "é"]
 GUEST_SCRIPT = r"""
 echo ready
@@ -35,7 +38,7 @@ def guest(tmp_path_factory):
     parent = tmp_path_factory.mktemp("vm")
     checkout, build, note = parent / "gray link, it's", parent / "out", parent / "shared/note"
     for folder in ("scripts", "testbed"):
-        shutil.copytree(PROJECT / folder, checkout / folder)
+        shutil.copytree(ROOT / folder, checkout / folder)
     (checkout / "build").symlink_to(build)
     note.parent.mkdir()
     note.write_text("beside")
@@ -83,14 +86,14 @@ def test_only_build_is_written(guest):
 
 
 def test_panic_shows_the_console():
-    result = run([VM, "--kernel", "6.12", "sh", "-c", "uname -r; echo c >/proc/sysrq-trigger"],
-                 status=125, stdin=subprocess.DEVNULL)
+    result = run(VM, "--kernel", "6.12", "sh", "-c", "uname -r; echo c >/proc/sysrq-trigger",
+                 status=125)
     assert "Kernel panic" in result.stderr
     assert "6.12." in result.stderr
 
 
 def test_time_limit_ends_the_run():
-    result = run([VM, "--timeout", "1s", "sleep", "1000"], status=124, stdin=subprocess.DEVNULL)
+    result = run(VM, "--timeout", "1s", "sleep", "1000", status=124)
     assert "timed out after 1s" in result.stderr
 
 
@@ -112,9 +115,9 @@ def test_nothing_outlives_a_signal(tmp_path, stop):
         ["env", "--default-signal", f"TMPDIR={tmp_path}", VM, "--timeout", "1m", "sleep", "1000"],
         stdin=subprocess.DEVNULL,
     ) as process:
-        wait_until(lambda: "qemu-system-x86_64" in programs_mentioning(tmp_path), seconds=120)
+        until(lambda: "qemu-system-x86_64" in programs_mentioning(tmp_path), seconds=120)
         process.send_signal(stop)
-    wait_until(lambda: not programs_mentioning(tmp_path), seconds=10)
+    until(lambda: not programs_mentioning(tmp_path), seconds=10)
     if stop != signal.SIGKILL:
         assert process.returncode == 128 + stop
         assert list(tmp_path.iterdir()) == []
@@ -128,12 +131,12 @@ def test_nothing_outlives_a_signal(tmp_path, stop):
     (["--fast", "true"], "unknown option"),
 ])
 def test_bad_usage_is_explained(arguments, complaint):
-    assert complaint in run([VM, *arguments], status=2).stderr
+    assert complaint in run(VM, *arguments, status=2).stderr
 
 
 def test_missing_package_points_at_the_build_script(tmp_path):
     for program in ("realpath", "dirname"):
         (tmp_path / program).symlink_to(shutil.which(program))
-    message = run([VM, "true"], status=125, env={"PATH": tmp_path, "HOME": tmp_path}).stderr
+    message = run(VM, "true", status=125, env={"PATH": tmp_path, "HOME": tmp_path}).stderr
     assert "cannot find qemu-system-x86_64" in message
     assert "scripts/build.sh" in message

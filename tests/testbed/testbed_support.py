@@ -3,13 +3,11 @@
 import difflib
 import json
 import os
-import pathlib
 import shutil
-import subprocess
-import time
 
-PROJECT = pathlib.Path(__file__).resolve().parents[2]
-TESTBED = PROJECT / "scripts/testbed.sh"
+from testbed.fabric import TESTBED
+from tests.support.programs import run
+
 SMALL_FABRIC = "fabric --leaves 2 --spines 1 --hosts-per-leaf 1"
 
 # Everything that `down` promises to restore. Packet counters are left out.
@@ -27,21 +25,8 @@ echo /run/graylink*
 """
 
 
-def run(command, status=0, **options):
-    """Runs COMMAND and insists on its exit status, unless that is None."""
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert status in (None, result.returncode), (
-        f"{command} exited {result.returncode}\n{result.stdout}{result.stderr}"
-    )
-    return result
-
-
-def shell(script):
-    return run(["sh", "-ec", script]).stdout
-
-
 def run_testbed(arguments, status=0, **options):
-    return run([TESTBED, *arguments.split()], status, **options)
+    return run(TESTBED, *arguments.split(), status=status, **options)
 
 
 def topology(arguments=""):
@@ -49,20 +34,11 @@ def topology(arguments=""):
 
 
 def snapshot():
-    return run(["sh", "-c", SNAPSHOT]).stdout.splitlines()
+    return run("sh", "-c", SNAPSHOT).stdout.splitlines()
 
 
 def changes_since(before):
     return [line for line in difflib.unified_diff(before, snapshot(), n=0) if line[0] in "+-"]
-
-
-def wait_until(condition, seconds=30):
-    """Returns CONDITION's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
-        time.sleep(0.02)
-    return value
 
 
 def shadow(folder, program, script):

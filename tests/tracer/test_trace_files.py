@@ -6,7 +6,8 @@ import json
 import random
 
 import pytest
-from tracer_support import graylink
+
+from tests.support.programs import attempt
 
 START = {"kind": "trace_recording", "version": 1, "kernel": "6.1.0", "firmware": "mlx5_0 28.39"}
 END = {"kind": "trace_end", "lost_calls": 0}
@@ -28,8 +29,8 @@ def save(path, *lines):
 @pytest.fixture
 def compare(tmp_path):
     def run(good, bad):
-        done = graylink("trace", "--json", "--compare", save(tmp_path / "good", START, *good, END),
-                        save(tmp_path / "bad", START, *bad, END))
+        done = attempt("trace", "--json", "--compare", save(tmp_path / "good", START, *good, END),
+                       save(tmp_path / "bad", START, *bad, END))
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["divergence"]
     return run
@@ -77,10 +78,10 @@ def test_a_recording_reads_the_same_however_it_was_saved(tmp_path):
     good = save(tmp_path / "good", START, *calls(1, *SETUP), END)
     text = "$ cat good\n\n" + good.read_text()
     (tmp_path / "bad").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-8-sig")))
-    done = graylink("trace", "--compare", good, tmp_path / "bad")
+    done = attempt("trace", "--compare", good, tmp_path / "bad")
     assert "the same calls" in done.stdout and done.stderr == ""
     (tmp_path / "bad").write_text(good.read_text()[:-60])
-    done = graylink("trace", "--compare", good, tmp_path / "bad")
+    done = attempt("trace", "--compare", good, tmp_path / "bad")
     assert "good  create_qp() = 0" in done.stdout and "was cut off" in done.stderr
 
 
@@ -88,13 +89,13 @@ def test_the_export_is_a_chrome_trace(tmp_path):
     made = calls(7, "get_context", {"verb": "reg_mr", "errno": "ENOMEM", "program": 'a"\x1b'})
     error = {"event": "error", "kind": "trace", "t": 101, "pid": 7, "verb": "reg_mr",
              "errno": "ENOMEM"}
-    done = graylink("trace", "--export", save(tmp_path / "run", START, *made, error, END))
+    done = attempt("trace", "--export", save(tmp_path / "run", START, *made, error, END))
     name, first, second, mark = json.loads(done.stdout)["traceEvents"]
     assert (name["ph"], name["args"]) == ("M", {"name": "train"})
     assert (first["ph"], first["name"], first["dur"], first["tid"]) == ("X", "get_context", 5, 7)
     assert (second["ts"] - first["ts"], second["args"]) == (1e6, {"errno": "ENOMEM"})
     assert (mark["ph"], mark["name"]) == ("i", "reg_mr failed with ENOMEM")
-    done = graylink("trace", "--export", save(tmp_path / "run", START, END))
+    done = attempt("trace", "--export", save(tmp_path / "run", START, END))
     assert json.loads(done.stdout)["traceEvents"] == []
 
 
@@ -107,7 +108,7 @@ def test_the_export_is_a_chrome_trace(tmp_path):
     ([START], ["--record", "other"], "give one of them")])
 def test_bad_input_is_refused_and_left_alone(tmp_path, lines, flags, message):
     before = save(tmp_path / "run", *lines).read_text()
-    done = graylink("trace", "--export", "run", *flags, cwd=tmp_path)
+    done = attempt("trace", "--export", "run", *flags, cwd=tmp_path)
     assert done.returncode == 2 and message in done.stderr
     assert (tmp_path / "run").read_text() == before
 
@@ -116,7 +117,7 @@ def test_bad_input_is_refused_and_left_alone(tmp_path, lines, flags, message):
     (["--compare", "one"], "two recordings"), (["--hooks", "uprobe"], "give fexit, kprobe or"),
     (["--function", "a b"], "give a name or a pattern"), (["--duration", "1s", "true"], "timeout")])
 def test_bad_usage_is_refused(flags, message):
-    done = graylink("trace", *flags)
+    done = attempt("trace", *flags)
     assert done.returncode == 2 and message in done.stderr
 
 
@@ -139,8 +140,8 @@ class TestVerdict:
             for a, b in itertools.permutations(nics, 2)))
 
         def run(event):
-            done = graylink("diagnose", "--json", "--topology", topology, flows,
-                            save(tmp_path / "events", self.EVENT | event))
+            done = attempt("diagnose", "--json", "--topology", topology, flows,
+                           save(tmp_path / "events", self.EVENT | event))
             assert done.returncode == 1, done.stderr
             return json.loads(done.stdout)
         return run

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from tracer_support import (MISUSE, WITHOUT_MODULE_BTF, Misuse, Tracer, after_mounts, graylink,
-                            running, shell, spare_device)
+from tracer_support import MISUSE, WITHOUT_MODULE_BTF, Misuse, Tracer, after_mounts, spare_device
 
 from testbed import fabric
 from testbed.fabric import PROGRAM
 from testbed.services import Service, until
+from tests.support.programs import attempt, shell, started
 
 pytestmark = pytest.mark.vm
 
@@ -39,7 +39,6 @@ MISTAKES = {
 
 @pytest.fixture(scope="module", autouse=True)
 def pair():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     fabric.testbed("up", "pair")
     yield
     fabric.testbed("down")
@@ -57,7 +56,7 @@ def provoke(stack, tracers):
     for app in apps.values():
         app.hear()
     shell("ip address flush dev gid0; ip link set down0 down")
-    removal = stack.enter_context(running("rdma", "link", "delete", "gone0"))
+    removal = stack.enter_context(started("rdma", "link", "delete", "gone0"))
     stack.callback(apps["device_removed"].process.kill)  # first, for the removal waits for it
     for tracer in tracers.values():
         tracer.wait_for("mismatch", pid=apps["stale_gid"]["pid"])
@@ -98,7 +97,7 @@ class TestMistakes:
             apps = provoke(stack, tracers) | {"elder": elder.hear()}
 
             def binds_in_vain():
-                shell("rping -s -a 10.77.9.9 2>/dev/null", check=False)
+                shell("rping -s -a 10.77.9.9 2>/dev/null", status=None)
                 return all(it.events("error", program="rping") for it in tracers.values())
             until(binds_in_vain, 60)
             for tracer in tracers.values():
@@ -220,8 +219,8 @@ def test_well_behaved_programs_are_counted_and_not_reported():
     shell("modprobe rdma_ucm")
     with ExitStack() as stack:
         bystander = Misuse(stack, "rxe-a", "peer_gone_later").hear().go_on()
-        done = graylink("trace", "--json", "--summary", "--hang-after", "100s", "--",
-                        "timeout", "110", "sh", "-ec", WELL_BEHAVED)
+        done = attempt("trace", "--json", "--summary", "--hang-after", "100s", "--",
+                       "timeout", "110", "sh", "-ec", WELL_BEHAVED)
         bystander.hear()
     assert done.returncode == 7, done.stderr
     *events, summary = map(json.loads, done.stdout.splitlines())
@@ -237,14 +236,14 @@ def test_well_behaved_programs_are_counted_and_not_reported():
 @pytest.mark.kernel("6.1")
 def test_recordings_show_where_a_run_went_wrong(tmp_path):
     with ExitStack() as stack:
-        runs = [stack.enter_context(running(
+        runs = [stack.enter_context(started(
             PROGRAM, "trace", "--record", tmp_path / scenario, "--", MISUSE, "rxe-a", scenario,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True))
             for scenario in ["idle", "memlock"]]
         printed = [it.communicate(timeout=120)[0] for it in runs]
     assert "ulimit -l" in printed[1] and "reg_mr" not in printed[0]
-    found = json.loads(graylink("trace", "--compare", tmp_path / "idle", tmp_path / "memlock",
-                                "--json").stdout)
+    found = json.loads(attempt("trace", "--compare", tmp_path / "idle", tmp_path / "memlock",
+                               "--json").stdout)
     assert found["bad"]["whole"] and found["bad"]["kernel"] == os.uname().release
     assert found["divergence"]["good"] == "destroy_qp() = 0"
     assert found["divergence"]["bad"] == "reg_mr(bytes=1048576) = ENOMEM in ib_umem_get"
@@ -255,9 +254,9 @@ def test_recordings_show_where_a_run_went_wrong(tmp_path):
 def test_the_hooks_for_mlx5_attach():
     try:
         shell("modprobe mlx5_ib")
-        done = graylink("trace", "--json", "--summary", "--", "true")
+        done = attempt("trace", "--json", "--summary", "--", "true")
     finally:
-        shell("modprobe -r mlx5_ib", check=False)
+        shell("modprobe -r mlx5_ib", status=None)
     hooks = {it["function"]: it["method"] for it in json.loads(done.stdout)["hooks"]}
     assert (hooks["mlx5_cmd"], hooks["mlx5_ib_modify_qp"]) == ("tracepoint", "fexit")
     assert sum(name.startswith("mlx5_ib_") for name in hooks) == 10
@@ -269,7 +268,7 @@ def test_the_hooks_for_mlx5_attach():
     (after_mounts("mount -t tmpfs none /sys/class; mount -t tmpfs none /lib/modules"), "ib_uverbs"),
     (["unshare", "--pid", "--fork"], "PID namespace")])
 def test_it_names_what_is_missing(before, missing):
-    done = graylink("trace", "--", "echo", "ran", before=before)
+    done = attempt("trace", "--", "echo", "ran", before=before)
     assert (done.returncode, done.stdout) == (2, "") and missing in done.stderr
 
 
@@ -291,7 +290,7 @@ def test_the_hub_blames_the_driver_for_its_fault_and_the_application_for_its_own
         until(lambda: agent.metric('rdma_call_errors_total{device="gone1",verb="modify_qp"') == 1)
         assert agent.metric('rdma_call_duration_seconds_count{verb="create_qp"') == 3
 
-        stack.enter_context(running("rdma", "link", "delete", device))
+        stack.enter_context(started("rdma", "link", "delete", device))
         stack.callback(app.process.kill)
         finding, = until(lambda: hub.verdict()["findings"], 60, 0.5)
         assert (finding["kind"], finding["name"], finding["cause"]) == (

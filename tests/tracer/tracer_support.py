@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 
 from testbed.fabric import PROGRAM, ROOT
 from testbed.services import until
+from tests.support.programs import shell, started
 
 MISUSE = str(ROOT / "build" / "bench" / "rdma_misuse")
 PATIENCE_S = 120
@@ -23,25 +24,6 @@ def after_mounts(script):
     return ["unshare", "--mount", "sh", "-ec", script + '\nexec "$@"', "sh"]
 
 
-def shell(script, check=True):
-    return subprocess.run(["sh", "-ec", script], check=check, timeout=PATIENCE_S)
-
-
-def graylink(*arguments, before=(), **options):
-    return subprocess.run([*before, PROGRAM, *map(str, arguments)], capture_output=True, text=True,
-                          timeout=PATIENCE_S, **options)
-
-
-@contextmanager
-def running(*command, **options):
-    process = subprocess.Popen(command, **options)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait(PATIENCE_S)
-
-
 @contextmanager
 def spare_device(name, subnet):
     """A Soft-RoCE device that a test may break. Its interface has the same name."""
@@ -51,12 +33,12 @@ def spare_device(name, subnet):
             ip link set {name} up; rdma link add {name} type rxe netdev {name}""")
         yield name
     finally:
-        shell(f"rdma link delete {name} 2>/dev/null || true; ip link delete {name}", check=False)
+        shell(f"rdma link delete {name} 2>/dev/null || true; ip link delete {name}", status=None)
 
 
 class Misuse:
     def __init__(self, stack, device, scenario, **options):
-        self.process = stack.enter_context(running(
+        self.process = stack.enter_context(started(
             MISUSE, device, scenario, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
             **options))
         self.told = []
@@ -85,7 +67,7 @@ class Tracer:
     def __init__(self, stack, output, *flags, before=()):
         self.output = output
         self._log = stack.enter_context(TemporaryFile("a+"))
-        self.process = stack.enter_context(running(
+        self.process = stack.enter_context(started(
             *before, PROGRAM, "trace", "--json", "--summary", "--output", output, *flags,
             stderr=self._log))
 

@@ -13,20 +13,16 @@ import pytest
 from testbed import fabric as harness
 from testbed.fabric import PROGRAM, Fault, finish
 from testbed.scoring import mistakes
+from testbed.services import until
+from tests.support.programs import attempt
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
 
 @pytest.fixture(scope="module")
 def fabric():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     with harness.running_fabric() as running:
         yield running
-
-
-def graylink(*args, **options):
-    return subprocess.run([PROGRAM, *map(str, args)], capture_output=True, text=True, timeout=60,
-                          **options)
 
 
 def records(path):
@@ -34,10 +30,7 @@ def records(path):
 
 
 def wait_for_probes(recording):
-    deadline = time.monotonic() + 30
-    while not (recording.exists() and '"probe"' in recording.read_text()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
+    until(lambda: recording.exists() and '"probe"' in recording.read_text(), pause=0.2)
 
 
 def test_a_delay_is_named_and_its_recording_replays_alike(fabric, tmp_path):
@@ -46,7 +39,7 @@ def test_a_delay_is_named_and_its_recording_replays_alike(fabric, tmp_path):
         outcome = fabric.check("--record", str(tmp_path / "run"))
     assert mistakes(outcome.verdict, [fault]) == []
     assert outcome.statuses == [1] * 6
-    assert graylink("diagnose", "--json", tmp_path / "run").stdout == outcome.stdout
+    assert attempt("diagnose", "--json", tmp_path / "run").stdout == outcome.stdout
 
 
 def test_two_faults_are_named_over_ipv6(fabric):
@@ -65,7 +58,7 @@ def test_a_busy_healthy_fabric_is_healthy(fabric):
 
 def test_alone_and_with_no_topology_hops_are_named_by_address(fabric):
     with fabric.impaired([Fault(("leaf2", "spine2"), "rate", "2mbit")]):
-        verdict = json.loads(graylink("check", "--json", "--duration", "6s").stdout)
+        verdict = json.loads(attempt("check", "--json", "--duration", "6s").stdout)
     [finding] = verdict["findings"]
     assert (finding["from"], finding["to_port"]) == ("10.2.3.1", "10.2.102.1")
     assert finding["cause"] == "reduced_rate"
@@ -144,7 +137,7 @@ def test_a_launchers_environment_is_enough_and_the_prober_sleeps(fabric):
 
 
 def test_doctor_finds_the_devices(fabric):
-    sensors = {s["name"]: s for s in json.loads(graylink("doctor", "--json").stdout)["sensors"]}
+    sensors = {s["name"]: s for s in json.loads(attempt("doctor", "--json").stdout)["sensors"]}
     assert sensors["RDMA probes"]["ready"] and sensors["path tracing"]["ready"]
     assert "10.1.1.2 on veth-gpu1" in sensors["RDMA probes"]["details"][0]
     assert not sensors["NIC timestamps"]["ready"]

@@ -11,6 +11,8 @@ import pytest
 
 from testbed import fabric as harness
 from testbed.fabric import PROGRAM, TESTBED, Fault
+from testbed.services import until
+from tests.support.programs import diagnose, report, shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
@@ -20,13 +22,8 @@ PAIRS = [(1, 3), (5, 3), (3, 2), (3, 6), (1, 6), (5, 2)]
 
 @pytest.fixture(scope="module")
 def fabric():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     with harness.running_fabric() as running:
         yield running
-
-
-def output(*command):
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60).stdout
 
 
 def write_between(pairs):
@@ -47,10 +44,7 @@ def record(path, action):
     """Records every device's counters while `action` runs. NICs are told apart by address."""
     recorder = subprocess.Popen([PROGRAM, "counters", "--record", path], stdout=subprocess.DEVNULL)
     try:
-        deadline = time.monotonic() + 30
-        while not (path.exists() and path.stat().st_size):
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
+        until(lambda: path.exists() and path.stat().st_size)
         action()
     finally:
         recorder.send_signal(signal.SIGTERM)
@@ -63,8 +57,7 @@ def verdict_under(fabric, faults, path):
         records = record(path, lambda: write_between(PAIRS))
     assert {line["kind"] for line in records} == {"recording", "nic", "settings", "counters"}
     assert sum(line.get("counts", {}).get("rx_packets", 0) for line in records) > 5000
-    return json.loads(output(PROGRAM, "diagnose", "--json", "--topology", fabric.topology_file,
-                             path))
+    return diagnose("--topology", fabric.topology_file, path)
 
 
 def test_a_clean_run_blames_nothing(fabric, tmp_path):
@@ -81,13 +74,13 @@ def test_loss_is_pinned_on_one_direction_of_a_hosts_cable(fabric, tmp_path, link
 def test_values_equal_those_of_rdma_statistic(fabric, tmp_path):
     with fabric.impaired([Fault(("leaf1", "gpu2/nic0"), "loss", "5%")]):
         write_between([(1, 2)])
-    expected = {row.pop("ifname"): row for row in json.loads(output("rdma", "-j", "statistic"))}
+    expected = {row.pop("ifname"): row for row in json.loads(shell("rdma -j statistic"))}
     saved = tmp_path / "saved.txt"
-    saved.write_text(output("rdma", "statistic"))
+    saved.write_text(shell("rdma statistic"))
     assert expected["rxe2"]["out_of_seq_request"] > 0 and expected["rxe1"]["sent_pkts"] > 1000
 
     for inputs in [], [saved]:
-        ports = json.loads(output(PROGRAM, "counters", "--json", *inputs))["ports"]
+        ports = report("counters", *inputs)["ports"]
         assert [port["device"] for port in ports] == sorted(expected)
         for port in ports:
             counters = {name: value for name, value in expected[port["device"]].items()
@@ -97,8 +90,8 @@ def test_values_equal_those_of_rdma_statistic(fabric, tmp_path):
 
 
 def test_the_interface_is_found_and_its_statistics_equal_ethtools(fabric):
-    [port] = json.loads(output(PROGRAM, "counters", "--json", "--device", "rxe3"))["ports"]
-    lines = output("ethtool", "-S", "veth-gpu3").splitlines()[1:]
+    [port] = report("counters", "--device", "rxe3")["ports"]
+    lines = shell("ethtool -S veth-gpu3").splitlines()[1:]
     expected = {name.strip(): int(value) for name, value in (line.split(":") for line in lines)}
     assert (port["interface"], port["ip"], port["up"]) == ("veth-gpu3", "10.2.3.2", True)
     assert expected["peer_ifindex"] > 0 and port["counters"].items() >= expected.items()

@@ -1,9 +1,7 @@
 """A hub and six agents on the Soft-RoCE fabric. bench/fault_to_page.py has the times."""
 
 import json
-import os
 import signal
-import subprocess
 import time
 
 import pytest
@@ -13,18 +11,9 @@ from testbed.cluster import running_cluster
 from testbed.fabric import Fault
 from testbed.scoring import mistakes
 from testbed.services import Service, until
+from tests.support.programs import shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
-
-
-def shell(script):
-    return subprocess.run(["sh", "-ec", script], check=True, timeout=30, stdout=subprocess.PIPE,
-                          text=True).stdout
-
-
-@pytest.fixture(scope="module", autouse=True)
-def in_vm():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
 
 
 class TestCluster:

@@ -8,17 +8,18 @@ import subprocess
 import time
 
 import pytest
-from wan_support import FRAMING, HOSTILE, SITES, graylink, octets, post, usage, wan_hub
+from wan_support import FRAMING, HOSTILE, SITES, octets, post, usage, wan, wan_hub
 
 from testbed.fabric import ROOT
 from testbed.services import receiver, until
+from tests.support.programs import graylink
 
 T = int(time.time()) // 60 * 60 - 600
 
 
 def test_every_answer_from_either_store(tmp_path, db):
     def ask(question, *flags):
-        return json.loads(graylink("wan", question, "--db", db, "--json", *flags))
+        return json.loads(wan(question, "--db", db, "--json", *flags))
 
     transfer = {"id": 5, "began": T + 60, "ended": T + 120, "bytes": 2e6, "user": "carol",
                 "from_site": "nyc", "to_site": "chicago", "via": "xfer"}
@@ -35,7 +36,7 @@ def test_every_answer_from_either_store(tmp_path, db):
             assert post(hub, T + 120, transfers=[transfer])[0] == 200
         assert "slots of 5 s" in post(hub, T, slot_s=5)[1]
         assert post(hub, T, usage=[usage("alice", -1)])[0] == 400
-        by_hub = graylink("wan", "top", "--hub", hub.url, "--by", "user", "--json")
+        by_hub = wan("top", "--hub", hub.url, "--by", "user", "--json")
         series = hub.get(f"/api/v1/wan/series?by=user&since={T}&until={T + 120}")
 
     assert json.loads(by_hub) == ask("top", "--by", "user")
@@ -54,18 +55,18 @@ def test_every_answer_from_either_store(tmp_path, db):
     coverage = ask("coverage")
     assert {it["circuit"]: it["coverage"] for it in coverage["links"]} == pytest.approx(
         {"east": 48 * FRAMING / 60, "ocean": 1})
-    assert "▒ 84% 5 MB" in graylink("wan", "coverage", "--db", db)
+    assert "▒ 84% 5 MB" in wan("coverage", "--db", db)
     assert [(it["peer"], it["peer_site"], it["sent_bytes"], it["received_bytes"])
             for it in ask("peers", "/usr/bin/cp")["rows"]] == [
         ("10.2.0.9", "nyc", 0, 40e6), ("10.1.0.4", "chicago", 9, 0)]
 
-    table = graylink("wan", "top", "--db", db, *later)
+    table = wan("top", "--db", db, *later)
     assert "40 MB ± 1.96 MB" in table and "\x1b" not in table
-    cells = list(csv.reader(graylink("wan", "top", "--db", db, "--by=user", "--csv").splitlines()))
+    cells = list(csv.reader(wan("top", "--db", db, "--by=user", "--csv").splitlines()))
     assert cells[2] == ["'" + HOSTILE.replace("\x1b", "\\x1b"), "5000000", "0"]
 
-    circuits = graylink("wan", "circuits", "--db", db, *later)
-    verdict = graylink("diagnose", "-", status=1, stdin=circuits)
+    circuits = wan("circuits", "--db", db, *later)
+    verdict = graylink("diagnose", "-", status=1, stdin=circuits).stdout
     assert "chicago is full" in verdict and "70% of it is alice" in verdict
 
 
@@ -94,7 +95,7 @@ def test_a_budget_acts_releases_after_a_restart_and_keeps_a_record(tmp_path):
             assert hub.metric("findings") == 1
             assert hub.request("/api/v1/page/overview")[0] == 200
             feed_until(hub.restart(), "release", 0.1, 0.1)
-            record = graylink("wan", "budget", "--hub", hub.url)
+            record = wan("budget", "--hub", hub.url)
 
     assert told.read_text() == f"throttle {HOSTILE}\nrelease {HOSTILE}\n"
     assert [json.loads(body)["action"] for _, _, body in calls] == ["throttle", "release"]
@@ -117,8 +118,8 @@ def test_the_slurm_example_holds_only_that_workflow_and_releases_only_its_own(tm
 
 def record(folder, sites, *command, status=0):
     (folder / "sites.yaml").write_bytes(sites.encode())
-    return graylink("wan", "record", "--no-hooks", "--sites", folder / "sites.yaml", "--db",
-                    folder / "wan.db", "--", *command, status=status)
+    return wan("record", "--no-hooks", "--sites", folder / "sites.yaml", "--db",
+               folder / "wan.db", "--", *command, status=status)
 
 
 @pytest.mark.parametrize("log", [
@@ -135,8 +136,8 @@ def test_a_log_alone_counts_and_counts_once(tmp_path, log):
     record(tmp_path, sites, "true")
     record(tmp_path, sites, "sh", "-c", "exit 7", status=7)
     for since, count in ((0, 600), (1800000060, 300)):
-        row, = json.loads(graylink("wan", "top", "--db", tmp_path / "wan.db", "--json", "--since",
-                                   since, "--until", math.pow(2, 31)))["rows"]
+        row, = json.loads(wan("top", "--db", tmp_path / "wan.db", "--json", "--since", since,
+                              "--until", math.pow(2, 31)))["rows"]
         assert (row["user"], row["via"], row["to_site"], row["bytes"]) == (
             "bob, jr", "mirror", "london", count)
 
@@ -156,9 +157,9 @@ def test_a_bad_sites_file_is_refused_by_line(tmp_path, sites, problem):
 
 
 def test_bad_questions_are_refused(tmp_path):
-    top = ("wan", "top", "--db", tmp_path / "wan.db")
-    assert "No such file" in graylink(*top, status=2)
+    top = ("top", "--db", tmp_path / "wan.db")
+    assert "No such file" in wan(*top, status=2)
     record(tmp_path, SITES, "true")
-    assert "is no key" in graylink(*top, "--by", "user`; --", status=2)
-    assert "give Unix seconds" in graylink(*top, "--since", "01/02/2024", status=2)
+    assert "is no key" in wan(*top, "--by", "user`; --", status=2)
+    assert "give Unix seconds" in wan(*top, "--since", "01/02/2024", status=2)
     assert "slots of 60 s" in record(tmp_path, SITES + "slot: 5s", "true", status=2)

@@ -11,7 +11,7 @@ import pytest
 
 from testbed.clickhouse import Relay
 from testbed.services import Service, until
-from wan_support import SITES, graylink, post, usage, wan_hub
+from wan_support import SITES, wan, post, usage, wan_hub
 
 LOG = "services: {xfer: {log: xfer.log, fixed: {from: nyc, to: chicago}}}\n"
 HEADER = "user,end,bytes,file\n"
@@ -24,13 +24,13 @@ def lines(*numbers):
 
 def record(folder, db=None):
     (folder / "sites.yaml").write_text(SITES + LOG)
-    graylink("wan", "record", "--no-hooks", "--sites", folder / "sites.yaml", "--name", "mover",
-             "--db", db or folder / "hub.db", "true")
+    wan("record", "--no-hooks", "--sites", folder / "sites.yaml", "--name", "mover",
+        "--db", db or folder / "hub.db", "true")
     return total("--db", db or folder / "hub.db")
 
 
 def total(*flags):
-    return json.loads(graylink("wan", "top", "--json", *flags))["total_bytes"]
+    return json.loads(wan("top", "--json", *flags))["total_bytes"]
 
 
 def test_a_log_that_is_edited_or_rotated_counts_each_line_once(tmp_path, db):

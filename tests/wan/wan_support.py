@@ -2,10 +2,9 @@
 
 import itertools
 import json
-import subprocess
 
-from testbed.fabric import PROGRAM
 from testbed.services import Service
+from tests.support.programs import graylink
 
 SITES = """\
 sites: {chicago: [10.1.0.0/16], nyc: [10.2.0.0/16], london: [10.3.0.0/16]}
@@ -19,10 +18,9 @@ FRAMING = 1518 / 1448
 IDS = itertools.count(1)
 
 
-def graylink(*arguments, status=0, stdin=None):
-    result = subprocess.run([PROGRAM, *map(str, arguments)], capture_output=True, text=True,
-                            timeout=120, input=stdin)
-    assert result.returncode == status, result.stderr
+def wan(*arguments, status=0):
+    """What `graylink wan` prints, or its complaint if it is to refuse."""
+    result = graylink("wan", *arguments, status=status)
     return result.stderr if status == 2 else result.stdout
 
 

@@ -6,7 +6,9 @@ import random
 import struct
 
 import pytest
-from wire_support import ACK, DATA, PROGRAM, needs_data, pcap, report, roce, run
+from wire_support import ACK, DATA, needs_data, pcap, roce
+
+from tests.support.programs import graylink, report
 
 REQUEST = roce(psn=5, payload=1000)
 REPLY = roce(ACK, 5, src="10.0.0.2", dst="10.0.0.1", qp=9)
@@ -53,7 +55,7 @@ FORMATS = {
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_flows_through_a_pipe(name):
-    result = report("flows", "-", input=FORMATS[name])
+    result = report("flows", "-", stdin=FORMATS[name])
     assert (result["packets"], result["roce_v2_packets"]) == (2, 2)
     flow = result["flows"][0]
     expected = {"src": "10.0.0.1", "dst": "10.0.0.2", "dest_qp": 7, "src_qp": 9, "packets": 1,
@@ -66,7 +68,7 @@ def test_every_format_gives_the_same_flows_through_a_pipe(name):
 @pytest.mark.parametrize("name", ["pcap", "pcapng"])
 @pytest.mark.parametrize("lost", [3, 70])
 def test_a_file_cut_off_in_a_packet_yields_what_it_has(name, lost):
-    result = run(PROGRAM, "flows", "-", input=FORMATS[name][:-lost])
+    result = graylink("flows", "-", stdin=FORMATS[name][:-lost])
     assert "1 packet in" in result.stdout
     assert "standard input is cut off; using the 1 packet before the cut" in result.stderr
 
@@ -74,7 +76,7 @@ def test_a_file_cut_off_in_a_packet_yields_what_it_has(name, lost):
 def test_a_gzip_stream_that_is_cut_off_yields_what_it_has():
     whole = gzip.compress(pcap((t, roce(psn=t, sport=random.Random(t).randrange(2**16)))
                                for t in range(2000)))
-    result = run(PROGRAM, "flows", "--json", "-", input=whole[:len(whole) // 2])
+    result = graylink("flows", "--json", "-", stdin=whole[:len(whole) // 2])
     assert "is cut off" in result.stderr and '"retransmits":0' in result.stdout
 
 
@@ -89,7 +91,7 @@ def test_a_gzip_stream_that_is_cut_off_yields_what_it_has():
 def test_a_bad_file_is_named_with_a_remedy(tmp_path, content, message):
     path = tmp_path / "bad\x1b[2J.pcap"
     path.write_bytes(content)
-    result = run(PROGRAM, "flows", path, status=2)
+    result = graylink("flows", path, status=2)
     assert "bad?[2J.pcap" in result.stderr and message in result.stderr
     assert "; " in result.stderr and not result.stdout
 
@@ -102,7 +104,7 @@ def test_a_bad_file_is_named_with_a_remedy(tmp_path, content, message):
     ("- --captured-at other.pcap=10.0.0.1", "matches no capture"),
 ])
 def test_bad_usage_is_explained(arguments, message):
-    result = run(PROGRAM, "flows", *arguments.split(), status=2, input=FORMATS["pcap"])
+    result = graylink("flows", *arguments.split(), status=2, stdin=FORMATS["pcap"])
     assert message in result.stderr
 
 

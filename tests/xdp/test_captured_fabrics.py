@@ -10,7 +10,9 @@ import struct
 
 import pytest
 import wire_support as wire
-from wire_support import DATA, blame, needs_data, report
+from wire_support import DATA, blame, needs_data
+
+from tests.support.programs import report
 
 RUNS = DATA / "fabric-runs"
 LEAVES = {f"gpu{n}": f"leaf{(n + 1) // 2}" for n in range(1, 7)}
@@ -184,6 +186,6 @@ def test_recorded_runs_get_their_verdicts(name, shifted):
     files = ["-" if file == moved else file for file in (RUNS / name).iterdir()]
     verdict = report("diagnose", "--topology", RUNS / "topology.json", *files,
                      status=1 if faults else 0,
-                     input=an_hour_later(moved.read_bytes()) if shifted else None)
+                     stdin=an_hour_later(moved.read_bytes()) if shifted else b"")
     assert blame(verdict) == faults
     assert not any(finding["alternatives"] for finding in verdict["findings"])

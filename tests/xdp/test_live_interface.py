@@ -9,7 +9,10 @@ import socket
 import subprocess
 
 import pytest
-from wire_support import ACK, PROGRAM, finish, roce, run, started
+from wire_support import ACK, roce
+
+from testbed.fabric import PROGRAM
+from tests.support.programs import finish, run, started
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="attaching an XDP program needs root")
 
@@ -32,6 +35,10 @@ def namespace():
             assert libc.setns(home.fileno(), CLONE_NEWNET) == 0
 
 
+def watching(interface, *flags):
+    return started(PROGRAM, "flows", "--interface", interface, *flags, ready="watching")
+
+
 def send(interface, frame):
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
         sender.sendto(frame, (interface, 0))
@@ -42,7 +49,7 @@ def link(interface):
 
 
 def test_a_request_and_its_ack_pair_across_interfaces():
-    with started(*WATCH, "--interface", "in1", "--json") as graylink:
+    with watching("in0", "--interface", "in1", "--json") as graylink:
         assert "in0 (native XDP), in1 (native XDP)" in graylink.said
         send("out0", roce(psn=5))
         send("out1", roce(ACK, 5, src="10.0.0.2", dst="10.0.0.1", qp=9))
@@ -53,7 +60,7 @@ def test_a_request_and_its_ack_pair_across_interfaces():
 @pytest.mark.parametrize("flags, passes", [([], True), (["--mirror-only"], False)])
 def test_packets_pass_unless_the_port_is_only_a_mirror(flags, passes):
     with (socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as stack,
-          started(*WATCH, "--json", *flags) as graylink):
+          watching("in0", "--json", *flags) as graylink):
         stack.bind(("in0", 0x0800))
         stack.settimeout(5)
         send("out0", roce(psn=1))
@@ -65,21 +72,21 @@ def test_packets_pass_unless_the_port_is_only_a_mirror(flags, passes):
 def test_jumbo_frames_count_whole():
     for interface in "in0", "out0":
         run("ip", "link", "set", interface, "mtu", "9000")
-    with started(*WATCH, "--json") as graylink:
+    with watching("in0", "--json") as graylink:
         send("out0", frame := roce(payload=8192))
         assert json.loads(finish(graylink))["flows"][0]["bytes"] == len(frame)
 
 
 def test_a_driver_without_xdp_gets_the_generic_kind():
     run("ip", "link", "set", "lo", "up")
-    with started(PROGRAM, "flows", "--interface", "lo", "--json") as graylink:
+    with watching("lo", "--json") as graylink:
         assert "lo (generic XDP)" in graylink.said
         send("lo", roce())
         assert json.loads(finish(graylink))["roce_v2_packets"] == 1
 
 
 def test_it_replaces_no_program_and_leaves_nothing_when_killed():
-    with started(*WATCH) as graylink:
+    with watching("in0") as graylink:
         before = link("in0")
         assert "xdp" in before and before["promiscuity"] == 1
         assert "will not replace" in run(*WATCH, "--duration", "1ms", status=2).stderr
@@ -90,7 +97,7 @@ def test_it_replaces_no_program_and_leaves_nothing_when_killed():
 
 
 def test_a_full_table_is_reported():
-    with started(*WATCH, "--max-flows", "2") as graylink:
+    with watching("in0", "--max-flows", "2") as graylink:
         for qp in range(10, 15):
             send("out0", roce(qp=qp))
         assert "no flow counts 3 packets" in finish(graylink)

@@ -2,11 +2,12 @@
 
 import collections
 import json
-import os
 from pathlib import Path
 
 import pytest
-from wire_support import PROGRAM, PROJECT, finish, run, started
+
+from testbed.fabric import PROGRAM, TESTBED
+from tests.support.programs import finish, run, started
 
 pytestmark = pytest.mark.vm
 
@@ -15,12 +16,11 @@ WRITES = "traffic bw --size=4096 --iters=200 --tx-depth=4 --qp=2"
 
 
 def run_testbed(arguments, status=0):
-    return run(PROJECT / "scripts/testbed.sh", *arguments.split(), status=status)
+    return run(TESTBED, *arguments.split(), status=status)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def pair():
-    assert os.environ.get("GRAYLINK_IN_VM"), "run this test through scripts/vm.sh"
     run_testbed("down")
     run_testbed("up --mirror")
     # A veth delivers on the sending CPU, so one that stalls lets the other's packets overtake its
@@ -36,8 +36,8 @@ def pair():
 def healthy_run(tmp_path_factory):
     """What XDP, tcpdump and the drop tracer made of the same writes."""
     capture = tmp_path_factory.mktemp("wire") / "m1.pcap"
-    with (started(*MIRROR) as xdp,
-          started(PROGRAM, "drops", "--json") as drops,
+    with (started(*MIRROR, ready="watching") as xdp,
+          started(PROGRAM, "drops", "--json", ready="watching") as drops,
           started("tcpdump", "-i", "m1", "-s", "128", "-B", "16384", "-Z", "root", "-w", capture,
                   "--immediate-mode", "udp port 4791", ready="listening") as tcpdump):
         run_testbed(WRITES)
@@ -72,7 +72,7 @@ def test_a_live_mirror_shows_an_injected_delay(healthy_run):
         return [flow["rtt_us"]["median"] for flow in flows if "rtt_us" in flow]
 
     run_testbed("fault gpu2 gpu1 delay 20ms")
-    with started(*MIRROR, "--mirror-only") as xdp:
+    with started(*MIRROR, "--mirror-only", ready="watching") as xdp:
         run_testbed(WRITES.replace("200", "40"))
         delayed = median_us(json.loads(finish(xdp))["flows"])
     run_testbed("fault gpu2 gpu1 clear")
@@ -86,7 +86,7 @@ def test_a_firewall_drop_is_named_by_drops_and_by_verify():
     rule = "INPUT -i veth-b -j DROP".split()
     run("iptables", "-I", *rule)
     try:
-        with started(PROGRAM, "drops", "--json") as drops:
+        with started(PROGRAM, "drops", "--json", ready="watching") as drops:
             message = run_testbed("verify", status=1).stderr
             rows = json.loads(finish(drops))["drops"]
     finally:

@@ -1,19 +1,13 @@
-"""Builds frames and capture files, and runs graylink, for the tests beside this file."""
+"""Builds frames and capture files, for the tests beside this file."""
 
-import contextlib
 import ipaddress
-import json
-import os
-import pathlib
-import signal
 import struct
-import subprocess
 
 import pytest
 
-PROJECT = pathlib.Path(__file__).resolve().parents[2]
-PROGRAM = os.path.abspath(os.environ.get("GRAYLINK_PROGRAM", "build/graylink"))
-DATA = PROJECT.parent / "shared/data"
+from testbed.fabric import ROOT
+
+DATA = ROOT.parent / "shared/data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the recordings in {DATA} are absent")
 
 WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY, READ = 0x06, 0x07, 0x08, 0x0A, 0x0C
@@ -21,43 +15,8 @@ RESPONSE_FIRST, RESPONSE_MIDDLE, RESPONSE_LAST, ACK = 0x0D, 0x0E, 0x0F, 0x11
 SEQUENCE_NAK = 0x60
 
 
-def run(*command, status=0, **options):
-    """Runs COMMAND and insists on its exit status, unless that is None."""
-    result = subprocess.run(command, capture_output=True, timeout=120, **options)
-    result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
-    assert status in (None, result.returncode), f"{command}\n{result.stdout}{result.stderr}"
-    return result
-
-
-def report(*arguments, status=0, **options):
-    return json.loads(run(PROGRAM, *arguments, "--json", status=status, **options).stdout)
-
-
 def blame(verdict):
     return [(f.get("from", f.get("name")), f.get("to"), f["symptom"]) for f in verdict["findings"]]
-
-
-@contextlib.contextmanager
-def started(*command, ready="watching"):
-    """Yields the process once its standard error, so far kept in `said`, holds READY."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                          text=True) as process:
-        try:
-            process.said = ""
-            while ready not in process.said:
-                line = process.stderr.readline()
-                assert line, f"{command} ended early\n{process.said}"
-                process.said += line
-            yield process
-        finally:
-            process.kill()
-
-
-def finish(process):
-    process.send_signal(signal.SIGTERM)
-    output, errors = process.communicate(timeout=60)
-    assert process.returncode == 0, errors
-    return output
 
 
 def roce(opcode=WRITE_ONLY, psn=0, src="10.0.0.1", dst="10.0.0.2", qp=7, sport=50000, ttl=64,
