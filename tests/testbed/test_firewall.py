@@ -3,7 +3,9 @@
 import shutil
 
 import pytest
-from testbed_support import changes_since, run_testbed, shadow, shell, snapshot
+from testbed_support import changes_since, run_testbed, shadow, snapshot
+
+from tests.support.programs import shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
