@@ -41,7 +41,7 @@ Function::Returns kind_of_result(const btf* types, uint32_t id) {
   return (btf_int_encoding(type) & BTF_INT_BOOL) != 0 ? boolean : integer;
 }
 
-// Modules' BTF can be opened only by its number.
+// A module's BTF can be opened only by id, so search the ids for its name.
 Fd open_module_types(const std::string& module) {
   for (uint32_t id = 0; bpf_btf_get_next_id(id, &id) == 0;) {
     Fd types(bpf_btf_get_fd_by_id(id));

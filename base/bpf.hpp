@@ -23,7 +23,7 @@ namespace graylink::bpf {
 // Sends libbpf's messages, the verifier's among them, to the debug log.
 void route_messages();
 
-// Throws OsError for `code`, with the remedy that fits it. `privileges` are those that it needs.
+// Throws OsError for `code`, with a remedy. `privileges` are the capabilities that `action` needs.
 [[noreturn]] void fail(int code, std::string_view action, std::string_view privileges);
 
 // Owns a skeleton that `bpftool gen skeleton` wrote, and with it the programs, maps and links.

@@ -31,7 +31,7 @@ Child::Child(std::vector<std::string> command, std::vector<std::string> variable
     };
     if (std::ranges::none_of(given, replaces)) variables.emplace_back(own);
   }
-  // It must not inherit what we block or ignore.
+  // The child must not inherit our signal mask or ignored signals.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;

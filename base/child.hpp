@@ -19,7 +19,8 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  // Its status as a shell gives it, or nothing if time runs out. A stop is passed on as SIGTERM.
+  // Returns its exit status as a shell would, or nothing on timeout. A stop request sends it
+  // SIGTERM.
   std::optional<int> wait(const std::stop_token& stop,
                           std::chrono::seconds limit = std::chrono::years(100));
 

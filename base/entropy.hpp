@@ -8,7 +8,7 @@
 
 namespace graylink {
 
-// 64 bits that no one can guess.
+// 64 unpredictable bits.
 inline uint64_t entropy() {
   uint64_t value = 0;
   if (getentropy(&value, sizeof(value)) != 0) {

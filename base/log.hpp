@@ -16,8 +16,8 @@ void set_level(Level level);
 void set_format(Format format);
 void write(Level level, std::string_view message);
 
-// Shows how far long work has come: one line redrawn in place on a terminal, and a line every few
-// seconds elsewhere. The next message, or end_progress(), erases it.
+// Shows progress: one line redrawn in place on a terminal, or else a new line every few seconds.
+// The next message, or end_progress(), erases it.
 void progress(std::string_view message);
 void end_progress();
 

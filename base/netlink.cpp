@@ -53,7 +53,7 @@ int deliver(const nlmsghdr* message, void* context) {
   return MNL_CB_OK;
 }
 
-// A dump that fails says so in its last message, which libmnl takes for a plain end.
+// A failed dump reports its error in the last message, which libmnl treats as a normal end.
 int failure_of_dump(const void* reply, ssize_t size) {
   auto left = static_cast<int>(size);
   for (const auto* message = static_cast<const nlmsghdr*>(reply); mnl_nlmsg_ok(message, left);

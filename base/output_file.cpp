@@ -22,7 +22,7 @@ void OutputFile::write(std::string_view bytes) {
   const auto fail = [this](int code) {
     throw OsError(code, "write " + path_, "free some space or name another file");
   };
-  // Pipes and devices answer EINVAL, and have nothing to discard.
+  // Pipes and devices return EINVAL, and have nothing to truncate.
   if (!std::exchange(started_, true) && ftruncate(fd_.get(), 0) != 0 && errno != EINVAL) {
     fail(errno);
   }

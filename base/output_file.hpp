@@ -23,8 +23,8 @@ class OutputFile {
   bool started_ = false;
 };
 
-// A file that appears whole or not at all. It is written beside its place, which is tried at once,
-// to fail early. A pipe or a device is written directly.
+// A file that is replaced atomically, by renaming a temporary file in the same directory. The
+// constructor checks that it can be written, to fail early. A pipe or a device is written directly.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);

@@ -41,7 +41,7 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return pieces;
 }
 
-// Matches one level of a path. What the pattern's last * stood for is left in `starred`.
+// Matches one component of a path. The text that the pattern's last * matched is left in `starred`.
 bool matches(std::string_view pattern, std::string_view text, std::string_view& starred) {
   const size_t first = pattern.find('*');
   if (first == std::string_view::npos) return pattern == text;
@@ -81,7 +81,7 @@ std::string slurm_id_in(std::string_view cgroups) {
   return find_in_cgroups(cgroups, "job_*");
 }
 
-// Under the systemd driver, and under the cgroupfs driver with and without a class of service.
+// Handles the systemd cgroup driver, and the cgroupfs driver with and without a QoS class.
 std::string pod_uid_in(std::string_view cgroups) {
   for (const char* pattern : {"*kubepods*-pod*.slice", "kubepods/pod*", "kubepods/*/pod*"}) {
     std::string uid = find_in_cgroups(cgroups, pattern);
@@ -91,9 +91,9 @@ std::string pod_uid_in(std::string_view cgroups) {
   return "";
 }
 
-// "train" of "train-7d9c5b6f4-x2k8q", "train-x2k8q" or "train-3".
+// Returns "train" for "train-7d9c5b6f4-x2k8q", "train-x2k8q" or "train-3".
 std::string_view without_generated_suffixes(std::string_view pod) {
-  // Kubernetes draws its suffixes from these, so that they spell no word.
+  // The alphabet of the suffixes that Kubernetes generates.
   constexpr std::string_view kDrawn = "bcdfghjklmnpqrstvwxz2456789";
   const auto strip = [&](std::string_view alphabet, size_t least, size_t most) {
     const size_t dash = pod.find_last_not_of(alphabet);
@@ -134,7 +134,7 @@ std::vector<std::string> job_variables(const JobRules& rules) {
 JobIdentity job_of(std::string_view environment, std::string_view cgroups, const JobRules& rules) {
   const std::vector<std::string_view> entries = split(environment, '\0');
   JobIdentity job;
-  // A process can change its environment, and not its cgroup.
+  // The cgroup comes first, because a process can change its own environment.
   job.slurm_id = slurm_id_in(cgroups);
   if (job.slurm_id.empty()) job.slurm_id = first_of(entries, {"SLURM_JOB_ID", "SLURM_JOBID"});
   job.slurm_name = first_of(entries, {"SLURM_JOB_NAME"});

@@ -6,19 +6,19 @@
 #include <string_view>
 #include <vector>
 
-// Who a process is: its user, its program, and the job that it works for.
+// Identifies a process: its user, its program and its job.
 namespace graylink {
 
-// What a site adds to the ways in which jobs are recognised. Its rules are tried first, in order.
+// A site's own rules for recognising jobs. They are tried in order, before the built-in ones.
 struct JobRules {
   // Environment variables whose value names the workflow.
   std::vector<std::string> variables;
-  // Runs of a cgroup's path, such as "pipelines.slice/*.scope". Each * matches within one level,
-  // and what the last one matches names the workflow.
+  // Patterns for part of a cgroup's path, such as "pipelines.slice/*.scope". Each * matches within
+  // one component, and what the last one matches names the workflow.
   std::vector<std::string> cgroups;
 };
 
-// A field is empty when it is unknown. All of it is text that users chose.
+// A field is empty when it is unknown. Users control all of this text, so do not trust it.
 struct JobIdentity {
   std::string slurm_id;
   std::string slurm_name;

@@ -10,7 +10,7 @@ namespace {
 
 sem_t signalled;
 
-// A handler may not touch a stop_source, so it wakes a thread that does.
+// A stop_source is not async-signal-safe, so the handler wakes a thread that requests the stop.
 void on_signal(int /*number*/) {
   std::signal(SIGINT, SIG_DFL);
   std::signal(SIGTERM, SIG_DFL);

@@ -47,7 +47,7 @@ const auto kPrivacyProtocols = std::to_array<Protocol>({{"AES", usmAESPrivProtoc
                                                         {"AES-192-C", usmAES192CiscoPrivProtocol},
                                                         {"AES-256-C", usmAES256CiscoPrivProtocol}});
 
-// In any case, and with or without hyphens. Empty if it is unknown.
+// Ignores case and hyphens. Returns an empty OID for an unknown name.
 std::span<oid> protocol_named(std::span<const Protocol> protocols, std::string name) {
   std::erase(name, '-');
   for (const Protocol& protocol : protocols) {
@@ -80,7 +80,8 @@ std::optional<Endpoint> endpoint_of(const std::string& address) {
   return valid ? std::optional(endpoint) : std::nullopt;
 }
 
-// As net-snmp spells a peer. It is resolved here, where a slow name server holds up no one else.
+// The address in net-snmp's syntax. It is resolved here, outside the library's lock, so that slow
+// DNS does not block other polls.
 std::string peer_of(const std::string& address) {
   const Endpoint endpoint = endpoint_of(address).value_or(Endpoint());
   const addrinfo hints{.ai_socktype = SOCK_DGRAM};
@@ -111,7 +112,7 @@ std::unique_lock<std::mutex> enter_library() {
     init_snmpv3("graylink");
     snmp_call_callbacks(SNMP_CALLBACK_LIBRARY, SNMP_CALLBACK_POST_PREMIB_READ_CONFIG, nullptr);
     snmp_call_callbacks(SNMP_CALLBACK_LIBRARY, SNMP_CALLBACK_POST_READ_CONFIG, nullptr);
-    // A poll may outlast main(), and must be kept out of OpenSSL once that begins to clean up.
+    // A poll may outlive main(), and must stay out of OpenSSL once its exit handlers run.
     static auto* const never_destroyed = new std::mutex;
     std::atexit([] { never_destroyed->lock(); });
     return never_destroyed;
@@ -140,7 +141,7 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  // The library would do this itself, but with the lock held for as long as the agent is silent.
+  // SNMPv3 engine discovery. The library's own would hold the lock while it waits for the agent.
   void discover_engine() {
     netsnmp_session& session = *snmp_sess_session(handle_);
     Pdu probe(snmp_pdu_create(SNMP_MSG_GET));
@@ -179,7 +180,7 @@ class Session {
                       void* context) {
     auto& self = *static_cast<Session*>(context);
     const bool received = event == NETSNMP_CALLBACK_OP_RECEIVED_MESSAGE;
-    // Told the agent's time, the library asks again.
+    // After it learns the agent's engine time from a report, the library resends the request.
     const bool resent = event == NETSNMP_CALLBACK_OP_RESEND ||
                         (received && pdu->command == SNMP_MSG_REPORT &&
                          snmpv3_get_report_type(pdu) == SNMPERR_NOT_IN_TIME_WINDOW);
@@ -208,7 +209,7 @@ class Session {
 
   std::unique_lock<std::mutex> lock_;
   void* handle_;
-  const char* suspects_ = "its address, its access list and the community";  // of silence
+  const char* suspects_ = "its address, its access list and the community";  // causes of a timeout
   bool waiting_ = false;
   Pdu reply_;
 };

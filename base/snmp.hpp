@@ -27,7 +27,7 @@ struct Target {
   int retries = 1;
 };
 
-// What is wrong with a target, and the remedy; empty if nothing is. It never shows a secret.
+// What is wrong with a target, and the remedy; empty if it is valid. It never includes a secret.
 std::string problem_with(const Target& target);
 
 struct Value {

@@ -8,7 +8,7 @@
 
 namespace graylink::service {
 
-// Does jobs in order on a thread of its own. Those that have not begun when it ends are dropped.
+// Runs jobs in order on its own thread. Jobs that have not started at destruction are dropped.
 class Worker {
  public:
   static constexpr size_t kMaxWaiting = 10'000;

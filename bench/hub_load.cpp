@@ -133,9 +133,9 @@ class Load {
     return introduction;
   }
 
-  sim::Trail trail_of(const Leg& leg) const {
+  sim::Route route_of(const Leg& leg) const {
     const auto [src, dst, sport] = leg;
-    return forwarding_.trail(src, dst, mix(mix(uint64_t{src} << 32 | dst) + sport));
+    return forwarding_.route(src, dst, mix(mix(uint64_t{src} << 32 | dst) + sport));
   }
 
   Observation path_of(const Leg& leg) const {
@@ -143,7 +143,7 @@ class Load {
                        .dst = fabric_.name(get<1>(leg)),
                        .sport = get<2>(leg),
                        .path = Path()};
-    for (const LinkId link : trail_of(leg)) {
+    for (const LinkId link : route_of(leg)) {
       if (!fabric_.is_nic(fabric_.to(link)))
         traced.path->push_back({fabric_.name(fabric_.to(link))});
     }
@@ -213,7 +213,7 @@ class Load {
   void add_leg(const Leg& leg, Flow& flow) {
     Host& sender = hosts_[fabric_.host_of[get<0>(leg)]];
     if (sender.legs.insert(leg).second) sender.untold.push_back(leg);
-    for (const LinkId link : trail_of(leg)) {
+    for (const LinkId link : route_of(leg)) {
       const sim::Line& line = fabric_.lines[link];
       flow.crosses_fault = flow.crosses_fault || link == fault_;
       for (size_t size = 0; size < 2; ++size) {

@@ -90,7 +90,7 @@ void read_slot(Slot& slot, Round& round) {
 
 // The newest reading of a slot, marked if a newer one is overdue.
 std::optional<Reading> newest(Slot& slot) {
-  // Light is read seldom and slowly, so the last reading stands while the next is under way.
+  // Optical power is read rarely and slowly, so the last reading stays valid during the next read.
   const bool patient = slot.source == Source::module && Clock::now() - slot.began < kModuleEvery;
   if (std::exchange(slot.fresh, false) || !slot.busy || (patient && slot.latest))
     return slot.latest;
@@ -100,7 +100,7 @@ std::optional<Reading> newest(Slot& slot) {
   return reading;
 }
 
-// What to log about a reading: each kind of trouble once.
+// What to log about a reading. Each kind of problem is logged once.
 std::string news_of(const Reading& reading, Slot& slot) {
   const bool overdue = reading.stuck && reading.duration_s >= kStuckAfterS;
   if ((overdue || !reading.problem.empty()) && !std::exchange(slot.told_of_failure, true)) {
@@ -158,10 +158,10 @@ class Collector::Ports {
     workers_.run(std::move(jobs));
   }
 
-  Sweep collect(std::chrono::milliseconds patience) {
+  Sweep collect(std::chrono::milliseconds timeout) {
     std::vector<std::string> news;
     std::unique_lock lock(round_->mutex);
-    round_->ended.wait_for(lock, patience, [&] { return round_->unfinished == 0; });
+    round_->ended.wait_for(lock, timeout, [&] { return round_->unfinished == 0; });
     Sweep sweep{.t = t_, .at = round_->began};
     for (const Device& device : devices_) {
       for (const WatchedPort& port : device.ports) sweep.ports.push_back(totals_of(port, news));
@@ -268,7 +268,7 @@ class Collector::Ports {
     if (first_port)
       add(device_counters, directory_reader(device_counters, device + "/hw_counters"));
     if (live_ && options_.qp_sets) add(qp_sets, qp_sets_reader(id));
-    // A virtual function is a port of its own only where its parent cannot be seen.
+    // A virtual function is listed as a port only if its physical function is not visible.
     if (options_.settings && list_directory(device + "/device/physfn/infiniband").empty())
       add(settings, settings_reader(options_.sysfs, id));
     if (id.virtual_function) return slots;
@@ -303,8 +303,8 @@ void Collector::start() {
   ports_->start();
 }
 
-Sweep Collector::collect(std::chrono::milliseconds patience) {
-  return ports_->collect(patience);
+Sweep Collector::collect(std::chrono::milliseconds timeout) {
+  return ports_->collect(timeout);
 }
 
 void Collector::release(std::string_view device) {

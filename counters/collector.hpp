@@ -27,13 +27,13 @@ class Collector {
   // Looks for ports that came or went, and begins a read of each source that is due and not busy.
   void start();
 
-  // Waits at most `patience` for the reads that start() began, and gives the newest reading of
-  // every source. A loop that must never wait calls collect() and then start() on each turn.
-  Sweep collect(std::chrono::milliseconds patience = {});
+  // Waits at most `timeout` for the reads that start() began, and returns the newest reading of
+  // every source. A loop that must not block calls collect() and then start() on each iteration.
+  Sweep collect(std::chrono::milliseconds timeout = {});
 
-  Sweep sweep(std::chrono::milliseconds patience) {
+  Sweep sweep(std::chrono::milliseconds timeout) {
     start();
-    return collect(patience);
+    return collect(timeout);
   }
 
   // Closes whatever is open on a device. The next start() finds it afresh, if it is still there.

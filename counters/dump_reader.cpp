@@ -17,7 +17,7 @@ bool starts_json(std::string_view line) {
   return line.starts_with('[') && (line.size() == 1 || trim(line.substr(1)).starts_with('{'));
 }
 
-// Many a file has a line like "max_nodes: 4".
+// "name: number" lines alone prove nothing, since many files have one like "max_nodes: 4".
 bool is_unmistakable(const Dump& dump) {
   return dump.titled || !dump.reading.layout || !dump.reading.layout->terms.empty();
 }

@@ -60,7 +60,7 @@ QpSet qp_set_in(Words words) {
   return set;
 }
 
-// As text, so that add() can say what is wrong with one that is no count.
+// Returned as text, so that add() can report a value that is not a count.
 std::string count_in(const JsonValue& value) {
   try {
     return std::to_string(value.whole(UINT64_MAX));
@@ -188,7 +188,8 @@ bool DumpSections::take_link(std::string_view line) {
 bool DumpSections::take_rdma_words(Words words) {
   Section* section = current(Source::hw_counters);
   if (section == nullptr || words.empty()) return false;
-  // Prose may follow. The names of irdma and hfi1 read like it, but never end a line.
+  // Prose may follow a dump. irdma's and hfi1's counter names look like prose, but never end a
+  // line.
   const bool may_be_plain = section->names.empty() || !section->wrapped_name.empty() ||
                             !looks_like_counter(section->names.front());
   const bool counts = std::ranges::any_of(words, looks_like_counter) &&
@@ -295,14 +296,16 @@ bool DumpSections::take_fec_field(std::string_view key, std::string_view value) 
 bool DumpSections::take_statistic(std::string_view name, std::string_view value) {
   Section* section = current(Source::ethtool);
   const bool number = whole_number(value).has_value();
-  // After prose or a cut, a name must look like the driver's, unless its names never do.
+  // After prose or a truncation, accept only names that look like counters, unless this driver's
+  // names never do.
   if (section == nullptr ||
       (section->interrupted && (section->names.empty() || looks_like_counter(section->names[0])))) {
     if (!looks_like_counter(name) || !number) return false;
   } else if (!number && !looks_like_counter(name)) {
     return false;
   }
-  // A dump may repeat a name, but excerpts that follow each other have nothing else between them.
+  // A dump may repeat a name. But in excerpts without headings, only the first name coming again
+  // marks the start of the next.
   const bool begins_again = section != nullptr && (!section->dump.titled || section->interrupted) &&
                             !section->names.empty() && section->names.front() == name;
   add(section == nullptr || begins_again ? open(Source::ethtool, false) : *section, name, value);

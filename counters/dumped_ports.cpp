@@ -18,8 +18,8 @@ struct Group {
   std::vector<Dump> dumps;
 };
 
-// Whether the second reading could be a later one of the same port. One counter may be cleared, but
-// several fall only between two ports, across a restart, or backwards in time.
+// Whether the second reading could be a later one of the same port. One counter may have been
+// cleared, but if several fall, it is another port, a restart, or the wrong order.
 bool could_follow(const Reading& first, const Reading& second) {
   const PortTotals before{.readings = {first}};
   const PortTotals after{.readings = {second}};
@@ -133,7 +133,7 @@ class Grouper {
     return groups.emplace_back(Group{.host = host, .id = {.device = name, .name = name}});
   }
 
-  // In either order, so that one the wrong way round is reported.
+  // Accepts either order, so that a pair in the wrong order can be reported.
   static bool is_pair(const Dump& a, const Dump& b) {
     return share_most_names(a.reading, b.reading) &&
            (could_follow(a.reading, b.reading) || could_follow(b.reading, a.reading));

@@ -75,8 +75,8 @@ class StatisticsReader final : public Reader {
   }
 
  private:
-  // The kernel writes as many entries as there are by then, whatever room it was told of. Adding
-  // channels in between adds tens for each.
+  // The kernel ignores the buffer's size, and writes as many entries as the driver has by then.
+  // Each channel that was added since the count was read adds tens of entries.
   static size_t with_slack(uint32_t count) { return size_t{count} + 16384; }
 
   [[noreturn]] void changed() {
@@ -100,7 +100,7 @@ class StatisticsReader final : public Reader {
     }
     layout_ = Layout::of(Source::ethtool, names);
     count_ = count;
-    // Moving PFC to another priority renames counters, and leaves as many.
+    // Moving PFC to another priority renames counters without changing their number.
     names_due_ = Clock::now() + std::chrono::minutes(1);
   }
 
@@ -200,7 +200,7 @@ class ModuleReader final : public Reader {
         const std::span<const uint8_t> data = reply.bytes(ETHTOOL_A_MODULE_EEPROM_DATA);
         if (data.size() == range.length) bytes.assign(data.begin(), data.end());
       });
-      // Drivers have many words for an empty cage and for a page that is not there.
+      // Drivers return many different errors for an empty cage or a missing EEPROM page.
       if (code == EPERM) throw OsError(code, "read the module's light", "grant CAP_NET_ADMIN");
       return bytes;
     });

@@ -44,8 +44,8 @@ class IbDumps {
   bool lists_errors_ = true;
 };
 
-// ibqueryerrors leaves out a port with no errors. This gives each port that a later run lists a
-// dump of zeros in the earlier runs, so that its first errors are a rise.
+// ibqueryerrors omits ports with no errors. For each port that a later run lists, this adds zeros
+// to the earlier runs, so that its first errors count as an increase.
 void add_silent_ports(std::vector<DumpFile>& files);
 
 // Names the ports after the nodes that have their GUIDs or LIDs.

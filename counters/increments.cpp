@@ -9,9 +9,10 @@ namespace graylink::counters {
 namespace {
 
 constexpr uint64_t kWrap = uint64_t{1} << 32;
-// The most that a counter which fell is believed to have risen by in a second, or in unknown time.
-constexpr double kMostErrorsPerSecond = 1e6;
-constexpr double kMostPacketsPerSecond = 2e8;
+// A counter that fell is taken to have wrapped only if that implies at most this rise a second, or
+// in all if the interval is unknown.
+constexpr double kMaxErrorsPerSecond = 1e6;
+constexpr double kMaxPacketsPerSecond = 2e8;
 constexpr double kUnknownSeconds = 1;
 
 using Values = std::vector<std::optional<uint64_t>>;
@@ -43,7 +44,7 @@ Values aligned(const Reading& then, const Reading& now) {
 
 bool could_wrap(const Counter& counter, uint64_t from, uint64_t to, double seconds) {
   if (counter.ceiling || from >= kWrap) return false;
-  const double most = seconds * (counter.understood ? kMostErrorsPerSecond : kMostPacketsPerSecond);
+  const double most = seconds * (counter.understood ? kMaxErrorsPerSecond : kMaxPacketsPerSecond);
   return static_cast<double>(kWrap - from + to) <= std::min(most, kWrap / 2.0);
 }
 
@@ -60,8 +61,8 @@ Values add_rises(const Reading& then, const Reading& now, double seconds, std::v
     if (counter.gauge || !from || !to) continue;
     fell[i] = *to < *from;
     if (!fell[i]) {
-      // An error counter that has just filled up rose by at least this much. Traffic that is too
-      // low would inflate every ratio.
+      // An error counter that has just saturated rose by at least this much. A traffic counter that
+      // has is left out, since an undercount would inflate every error ratio.
       const bool full = to == counter.ceiling && (*to == *from || *to >= kWrap - 1);
       if (!full) rises[i] = *to - *from;
     } else if (could_wrap(counter, *from, *to, seconds)) {
@@ -96,7 +97,7 @@ bool is_scraped(const PortTotals& port) {
   return port.readings.size() == 1 && port.readings.front().source == Source::prometheus;
 }
 
-// Each function counts its own RDMA traffic, and its troubles, apart from its parent.
+// A virtual function's RDMA traffic and errors are not included in its physical function's.
 void fold_functions(const Sweep& sweep, const std::string& host, std::vector<PortRecord>& records) {
   const auto record_of = [&](const std::string& name) {
     return std::ranges::find(records, NicIdentity{host, name}.default_name(), &PortRecord::node);
@@ -155,7 +156,7 @@ PortRecord port_record(const PortTotals& port, const Increments& increments,
                     .model = port.id.model,
                     .counts = increments.counts,
                     .up = state.up,
-                    // A port that is down shows a default, not a rate.
+                    // A port that is down reports a default rate.
                     .rate_gbps = state.up.value_or(true) ? state.rate_gbps : std::nullopt,
                     .pcie = state.pcie,
                     .max_pcie = state.max_pcie,

@@ -13,7 +13,7 @@ namespace graylink::counters {
 std::vector<PortRecord> port_records(const Sweep& before, const Sweep& after,
                                      const std::string& host);
 
-// The time between two sweeps, unless the port's readings were taken by another's clock.
+// The time between two sweeps, or between the readings' own timestamps if they have them.
 double seconds_between(const PortTotals& before, const PortTotals& after, double between_sweeps);
 
 NicRecord nic_record(const PortIdentity& port, const std::string& host);
@@ -30,7 +30,7 @@ struct Increments {
   std::map<Count, uint64_t> counts;
 };
 
-// Without `seconds`, only a small step across 2^32 is taken for a wrap.
+// Without `seconds`, only a small step across 2^32 is treated as a wrap.
 Increments increments(const PortTotals& before, const PortTotals& after,
                       std::optional<double> seconds);
 

@@ -15,7 +15,7 @@ namespace {
 
 // A GID table has holes, and most of it is unused.
 constexpr int kLongestGidHole = 32;
-constexpr size_t kMostStackedInterfaces = 64;
+constexpr size_t kMaxStackedInterfaces = 64;
 
 // The last 64 bits of "fe80:0000:0000:0000:0011:7500:0000:0001", or of a GUID.
 std::string guid_in(std::string text) {
@@ -26,8 +26,8 @@ std::string guid_in(std::string text) {
   return text == std::string(16, '0') ? "" : text;
 }
 
-// As the prober chooses: IPv4, then IPv6. A link-local address names nothing.
-int merit(const std::string& ip) {
+// Ranks addresses as the prober does: IPv4, then IPv6. A link-local address cannot identify a NIC.
+int preference(const std::string& ip) {
   if (ip.empty() || ip == "::" || ip.starts_with("fe80:") || ip.starts_with("169.254.")) return 0;
   return ip.find(':') == std::string::npos ? 2 : 1;
 }
@@ -48,8 +48,9 @@ void for_each_gid(const std::string& directory, Visit visit) {
 void read_gids(const std::string& sysfs, const std::string& directory, PortIdentity& port) {
   for_each_gid(directory, [&](const Address& gid) {
     if (port.interface.empty()) port.interface = gid.interface;
-    if (merit(gid.ip) > merit(port.ip) && !is_elsewhere(sysfs, gid.interface)) port.ip = gid.ip;
-    return merit(port.ip) < 2;
+    if (preference(gid.ip) > preference(port.ip) && !is_elsewhere(sysfs, gid.interface))
+      port.ip = gid.ip;
+    return preference(port.ip) < 2;
   });
 }
 
@@ -70,7 +71,7 @@ std::vector<std::string> members_of(const std::string& sysfs, const std::string&
   // A bond's RDMA device may name one member, and not the bond.
   if (access((net + interface + "/master/bonding").c_str(), F_OK) == 0) seen[0] += "/master";
   std::vector<std::string> members;
-  for (size_t i = 0; i < std::min(seen.size(), kMostStackedInterfaces); ++i) {
+  for (size_t i = 0; i < std::min(seen.size(), kMaxStackedInterfaces); ++i) {
     bool lowest = true;
     for (const auto& [name, inode] : list_directory(net + seen[i])) {
       if (!name.starts_with(kLower)) continue;
@@ -83,7 +84,7 @@ std::vector<std::string> members_of(const std::string& sysfs, const std::string&
   return members;
 }
 
-// Names the card and its role, so that ports of one model should run alike.
+// The card's model and its role. Ports with the same string should run at the same rate.
 std::string model_of(const std::string& device, const PortIdentity& port) {
   std::vector<std::string> words{read_attribute(device + "/hca_type"),
                                  read_attribute(device + "/board_id")};
@@ -150,7 +151,7 @@ std::vector<PortIdentity> inspect_device(const std::string& sysfs, const std::st
 std::vector<Address> addresses_of(const std::string& port) {
   std::vector<Address> addresses;
   for_each_gid(port, [&](const Address& gid) {
-    if (merit(gid.ip) > 0) addresses.push_back(gid);
+    if (preference(gid.ip) > 0) addresses.push_back(gid);
     return true;
   });
   return addresses;

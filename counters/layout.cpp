@@ -24,8 +24,8 @@ constexpr auto kPerQueue = std::to_array<std::string_view>(
     {"rx#_*", "tx#_*", "ch#_*", "qos_tx#_*", "[#]*", "rx-#.*", "tx-#.*", "rx_#_*", "tx_#_*",
      "rx_queue_#_*", "tx_queue_#_*", "queue_#_*"});
 
-// InfiniBand's counters stop at their largest value. The traffic counters may be 64 bits wide, and
-// are then as good as never caught at this one.
+// InfiniBand's counters saturate at their largest value. The traffic counters may be 64 bits wide,
+// and are then very unlikely to be read at exactly the 32-bit limit.
 constexpr auto kWidths = std::to_array<std::pair<std::string_view, int>>({
     {"local_link_integrity_errors", 4},
     {"excessive_buffer_overrun_errors", 4},
@@ -50,7 +50,7 @@ std::optional<uint64_t> ceiling_of(std::string_view name) {
   return std::nullopt;
 }
 
-// Numbers the names that repeat, in a way that takes none from a name that does not.
+// Adds a number to repeated names, without colliding with a name that is unique.
 std::vector<std::string> made_distinct(std::vector<std::string> names, char mark) {
   std::unordered_set<std::string> taken(names.begin(), names.end());
   std::unordered_map<std::string, size_t> last_number;

@@ -212,7 +212,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {pause_received_us, kEthtool, "pfc_pri#_rx_duration_us"},
     {pause_received_us, kEthtool, "rx_pripause_#_1us_count,rx_pause_1us_count"},
 
-    // A storm passes the warning level on its way to the error level.
+    // Every storm that reaches the error threshold has already passed the warning threshold.
     {pause_storms, kEthtool, "tx_pause_storm_warning_events"},
     {pause_storms, kEthtool, "tx_pause_storm_error_events"},
     {pause_storms, kEthtool, "continuous_pause_events"},

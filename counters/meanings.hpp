@@ -4,15 +4,16 @@
 
 #include "counters/totals.hpp"
 
-// The one table of what each driver's names mean, and the sums that it prescribes.
+// The table that maps each driver's counter names to shared meanings, and the sums that it defines.
 namespace graylink::counters {
 
-// One way to arrive at a meaning. Of the rules for a meaning, a port uses only the first that it
-// can, so that nothing is counted twice.
+// One way to compute a meaning. A port uses only the first rule for which it has the counters, so
+// that nothing is counted twice.
 struct Rule {
   Count count;
   Source source;
-  // Added up, or subtracted after a "-". Commas part them, and # is a priority or a class.
+  // Comma-separated counters to add up. A leading "-" subtracts, and # matches a priority or a
+  // class.
   std::string_view names;
   uint8_t scale = 1;
 };
@@ -30,10 +31,10 @@ class MeaningSums {
   // With a priority, only the counters that are kept for it take part.
   explicit MeaningSums(const PortIdentity& port, std::optional<uint8_t> priority = {});
 
-  // `share` is the part of their time, for values that are times, that belongs to the interval.
+  // Counters of time are scaled by `share`, the part of their period that lies within the interval.
   void add(const Layout& layout, Values values, double share = 1);
 
-  // Keeps later rules from standing in for a reading that is late, which will count it all.
+  // Marks a reading as late, so that no fallback rule counts what that reading will count later.
   void await(const Layout& layout, Values values);
 
   std::map<Count, uint64_t> counts() const;

@@ -18,8 +18,8 @@ struct ModuleRange {
 // Gives all of the bytes, or none if the module lacks them.
 using ModuleMemory = std::function<std::vector<uint8_t>(const ModuleRange&)>;
 
-// The module's name and light; empty if there is none. It reads no latched alarm, since that would
-// clear it for the driver and for other tools.
+// The module's name and optical power; empty if there is no module. Latched alarms are not read,
+// since that would clear them for the driver and other tools.
 std::optional<PortState> read_module(const ModuleMemory& memory);
 
 // Rounded to 0.01 dB as ethtool prints it, and no lower than Light::kDarkDbm.

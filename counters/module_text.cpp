@@ -8,7 +8,7 @@
 namespace graylink::counters {
 namespace {
 
-constexpr size_t kMostLanes = 32;
+constexpr size_t kMaxLanes = 32;
 
 bool is_rx_power(std::string_view key) {
   return matches("Receiver signal*", key) || matches("Rcvr signal*", key);
@@ -18,7 +18,7 @@ bool is_tx_power(std::string_view key) {
   return matches("Laser output power", key) || matches("Transmit avg optical power*", key);
 }
 
-// Of "0.9969 mW / -0.01 dBm". The decibels hold more digits of a dim light, but may be "-inf".
+// Parses "0.9969 mW / -0.01 dBm". The dBm value is more precise at low power, but may be "-inf".
 std::optional<double> dbm_in(std::string value) {
   std::ranges::replace(value, ',', '.');
   const std::optional<double> milliwatts = leading_number(value);
@@ -43,7 +43,7 @@ bool ModuleText::repeats(std::string_view key) const {
 }
 
 void ModuleText::take(std::string_view key, std::string_view value) {
-  if (owns(key) && seen_.size() < 4 * kMostLanes) seen_.emplace_back(key);
+  if (owns(key) && seen_.size() < 4 * kMaxLanes) seen_.emplace_back(key);
   if (matches("Vendor name", key)) vendor_ = value;
   if (matches("Vendor PN", key)) part_ = value;
   if (matches("Transmitter technology", key)) copper_ = matches("*copper*", value);
@@ -52,7 +52,7 @@ void ModuleText::take(std::string_view key, std::string_view value) {
   if (!dbm) return;
   if (is_rx_power(key) || is_tx_power(key)) {
     Direction& direction = is_rx_power(key) ? rx_ : tx_;
-    if (direction.dbm.size() < kMostLanes) direction.dbm.push_back(*dbm);
+    if (direction.dbm.size() < kMaxLanes) direction.dbm.push_back(*dbm);
     direction.all_zero = direction.all_zero && matches("*-inf*", value);
   } else if (matches("Laser * power * threshold", key)) {
     Direction& direction = matches("* rx *", key) ? rx_ : tx_;

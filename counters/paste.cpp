@@ -20,7 +20,7 @@ bool is_name(std::string_view word, size_t longest) {
          word.find_first_not_of(kNameCharacters) == std::string_view::npos;
 }
 
-// Of "root@gpu3:~#", "[root@gpu3 ~]$" or "gpu3:~ #". A mail address is followed by no $ or #.
+// Parses "root@gpu3:~#", "[root@gpu3 ~]$" or "gpu3:~ #". A mail address has no $ or # after it.
 std::string host_in_prompt(std::string_view line) {
   const std::string_view prompt = line.substr(0, line.find_first_of("$#%"));
   if (prompt.size() == line.size()) return "";
@@ -33,7 +33,7 @@ std::string host_in_prompt(std::string_view line) {
   return prompt_like && is_name(host, kMaxNameBytes) ? std::string(host) : "";
 }
 
-// Of the words after "ethtool". Prose that mentions the tool has no option.
+// `words` follow "ethtool". Prose that only mentions the tool has no option among them.
 std::string interface_among(std::span<const std::string_view> arguments) {
   bool has_option = false;
   for (const std::string_view word : arguments) {

@@ -123,8 +123,8 @@ std::string first_label(const JsonValue& labels, std::span<const char* const> na
 std::string digits_after(std::string_view name, std::string_view mark) {
   const size_t at = name_key(name).find(mark);
   const std::string_view rest = at == std::string::npos ? "" : name.substr(at + mark.size());
-  constexpr size_t kMostDigits = 20;
-  return std::string(rest.substr(0, std::min(rest.find_first_not_of("0123456789"), kMostDigits)));
+  constexpr size_t kMaxDigits = 20;
+  return std::string(rest.substr(0, std::min(rest.find_first_not_of("0123456789"), kMaxDigits)));
 }
 
 struct PortSamples {
@@ -227,7 +227,7 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
   const JsonValue data = document.at("data");
   const JsonValue result = data.at("result");
   std::map<std::string, PortSamples> ports;
-  // Two servers or two jobs may scrape one switch, and a series that has ended lingers.
+  // Two servers or two jobs may scrape one switch, and a stale series stays visible for a while.
   std::map<std::string, std::pair<double, JsonValue>> newest;
   const std::vector<JsonValue> all_series = result.items();
   for (const JsonValue& series : all_series) {
@@ -252,7 +252,7 @@ std::vector<PortTotals> PrometheusReader::ports_in(std::string_view answer) {
     if (port.empty() || meaning.empty() || !value) continue;
     if (ports.size() > kMaxPorts) throw Error("it has over 4,096 ports; give the right port_label");
     if (std::ranges::count(kGaugeMetrics, meaning) > 0) {
-      // No light is beyond these, and a record that said so could not be read.
+      // Clamped to the range of optical power that a record may hold.
       ports[port].gauges[meaning].push_back(
           meaning.ends_with("_dbm") ? std::clamp(*value, Light::kDarkDbm, -Light::kDarkDbm)
                                     : *value);

@@ -17,8 +17,8 @@ class Reader {
   virtual bool read(Reading& reading) = 0;
 };
 
-// Spares a driver that logs every failed read. After failures in a row it lets 0, 4, 16 and at most
-// 1,024 turns pass.
+// Backs off from a failing source, since some drivers log every failed read. After consecutive
+// failures it skips 0, 4, 16 and at most 1,024 reads.
 class Backoff {
  public:
   bool take_turn() { return std::exchange(wait_, wait_ - std::min(wait_, 1U)) == 0; }

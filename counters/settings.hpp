@@ -10,7 +10,7 @@ namespace graylink::counters {
 
 std::unique_ptr<Reader> settings_reader(std::string sysfs, PortIdentity port);
 
-// Turns sweeps into a record for each physical port whose settings are new.
+// Produces a record for each physical port whose settings have changed.
 class SettingsNews {
  public:
   explicit SettingsNews(std::string host) : host_(std::move(host)) {}
@@ -18,7 +18,7 @@ class SettingsNews {
   std::vector<Record> take(const Sweep& sweep);
 
  private:
-  // Told again this often, for a hub that has restarted.
+  // Unchanged settings are resent this often, in case the hub has restarted.
   static constexpr std::chrono::seconds kRepeat{60};
 
   std::string host_;

@@ -93,7 +93,7 @@ class Tables {
   std::vector<snmp::Column> columns_;
 };
 
-// Turns one switch's tables into totals, and remembers what only a series of polls shows.
+// Turns one switch's tables into totals, and keeps the state needed to count flaps across polls.
 class SwitchReader {
  public:
   explicit SwitchReader(const SwitchEntry& entry)
@@ -157,7 +157,7 @@ class SwitchReader {
     return now;
   }
 
-  // Some agents work the time of a change out anew at each poll, and it wavers by a tick or two.
+  // Some agents recompute ifLastChange at each poll, so it jitters by a tick or two.
   static bool moved(std::optional<uint64_t> before, std::optional<uint64_t> now) {
     constexpr uint64_t kTicksPerSecond = 100;
     return before && now && *now > *before + kTicksPerSecond;
@@ -277,9 +277,9 @@ class SwitchPoller::Switches {
     workers_.run(std::move(jobs));
   }
 
-  Sweep collect(std::chrono::milliseconds patience) {
+  Sweep collect(std::chrono::milliseconds timeout) {
     std::unique_lock lock(shared_->mutex);
-    shared_->ended.wait_for(lock, patience, [&] {
+    shared_->ended.wait_for(lock, timeout, [&] {
       return std::ranges::none_of(all_,
                                   [&](auto& one) { return one->busy && one->began == began_; });
     });
@@ -325,8 +325,8 @@ void SwitchPoller::start() {
   switches_->start();
 }
 
-Sweep SwitchPoller::collect(std::chrono::milliseconds patience) {
-  return switches_->collect(patience);
+Sweep SwitchPoller::collect(std::chrono::milliseconds timeout) {
+  return switches_->collect(timeout);
 }
 
 std::vector<SwitchStatus> SwitchPoller::statuses() const {

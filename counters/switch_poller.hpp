@@ -21,11 +21,11 @@ class SwitchPoller {
   ~SwitchPoller();
 
   void start();
-  Sweep collect(std::chrono::milliseconds patience = {});
+  Sweep collect(std::chrono::milliseconds timeout = {});
 
-  Sweep sweep(std::chrono::milliseconds patience) {
+  Sweep sweep(std::chrono::milliseconds timeout) {
     start();
-    return collect(patience);
+    return collect(timeout);
   }
 
   // Of the switches whose first poll has ended.

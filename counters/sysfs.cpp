@@ -29,7 +29,7 @@ std::optional<std::string_view> read_start(const Fd& file, Buffer& buffer) {
   return trim({buffer.data(), static_cast<size_t>(size)});
 }
 
-// A file that stays open between reads, which saves two calls in three.
+// A file that stays open between reads, which saves the open() and the close().
 class HeldFile {
  public:
   explicit HeldFile(std::string path) : path_(std::move(path)) {}
@@ -58,8 +58,9 @@ class HeldFile {
   Fd fd_;
 };
 
-// Tells when the files of a directory must be opened again, as in a copy of sysfs they can be
-// replaced. A change within the clock's tick of the last leaves no trace, so it is presumed.
+// Detects when a directory's files must be reopened, since in a copy of sysfs they can be replaced.
+// A second change within one clock tick leaves the same mtime, so a recent mtime counts as a
+// change.
 class DirectoryStamp {
  public:
   bool update(const struct stat& status) {

@@ -19,7 +19,7 @@ std::string read_attribute(const std::string& path);
 // Sets the part of `state` that a port's `state`, `phys_state` or `rate` file tells.
 void take_port_attribute(std::string_view file, std::string_view text, PortState& state);
 
-// Whether a file among counters is something else.
+// Whether a file in a counters directory is a setting and not a counter.
 bool is_setting(std::string_view file);
 
 // A directory with a counter in each file.

@@ -14,14 +14,14 @@ struct Workers::Pool : std::enable_shared_from_this<Pool> {
   using Clock = std::chrono::steady_clock;
 
   static constexpr auto kHeadStart = std::chrono::milliseconds(2);
-  static constexpr size_t kMostThreads = 256;
-  static constexpr size_t kMostIdle = 2;
+  static constexpr size_t kMaxThreads = 256;
+  static constexpr size_t kMaxIdle = 2;
 
   // Makes sure that a free thread is watching the queue.
   void call_standby() {
     if (threads > busy) {
       wake.notify_one();
-    } else if (threads < kMostThreads) {
+    } else if (threads < kMaxThreads) {
       try {
         std::thread([pool = shared_from_this()] { pool->work(); }).detach();
         ++threads;
@@ -35,7 +35,7 @@ struct Workers::Pool : std::enable_shared_from_this<Pool> {
     bool standing_by = true;
     while (!closed) {
       if (jobs.empty()) {
-        if (threads - busy > kMostIdle) break;
+        if (threads - busy > kMaxIdle) break;
         standing_by = true;
         wake.wait(lock);
       } else if (standing_by && busy > 0 && Clock::now() < last_start + kHeadStart) {

@@ -6,9 +6,9 @@
 
 namespace graylink::counters {
 
-// Runs jobs that may never return. One thread does them all while they are quick, and another takes
-// over the rest whenever one lasts 2 ms. Nothing waits for a thread to end, so a job must own all
-// that it uses.
+// Runs jobs that may never return. One thread runs them all while they are quick, and another takes
+// over the queue whenever a job lasts 2 ms. Threads are never joined, so a job must own all that it
+// uses.
 class Workers {
  public:
   Workers();

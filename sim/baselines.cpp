@@ -8,8 +8,8 @@ namespace {
 
 constexpr double kSlowUs = 1.5;  // over the median of flows that cross as many links
 constexpr double kLossy = 0.001;
-constexpr double kLeastShareOfVoters = 0.01;
-constexpr double kLeastVoters = 3;
+constexpr double kMinShareOfVoters = 0.01;
+constexpr double kMinVoters = 3;
 
 float middle(std::vector<float> values) {
   const auto half = values.begin() + std::ssize(values) / 2;
@@ -94,7 +94,7 @@ std::vector<Finding> Baselines::voting() const {
   for (size_t flow = 0; flow < seen_.size(); ++flow) {
     if (seen_[flow].lost > 0 || slow[flow]) ballots.push_back(links_of(flow));
   }
-  const double least = kLeastShareOfVoters * static_cast<double>(ballots.size());
+  const double least = kMinShareOfVoters * static_cast<double>(ballots.size());
   std::vector<LinkId> blamed;
   for (;;) {
     std::vector<double> votes(fabric_.link_count());
@@ -104,7 +104,7 @@ std::vector<Finding> Baselines::voting() const {
     const auto top = static_cast<LinkId>(std::ranges::max_element(votes) - votes.begin());
     const size_t voters =
         std::erase_if(ballots, [&](const auto& ballot) { return std::ranges::count(ballot, top); });
-    if (static_cast<double>(voters) < std::max(least, kLeastVoters)) return blame(blamed);
+    if (static_cast<double>(voters) < std::max(least, kMinVoters)) return blame(blamed);
     blamed.push_back(top);
   }
 }

@@ -4,8 +4,8 @@
 
 namespace graylink::sim {
 
-// Two simple detectors to compare with. They see the observations and the told paths, and where
-// none was told, the two NICs' own cables.
+// Two simple detectors to compare with. They see the observations and the reported paths. Where a
+// path is unknown, they know only the two NICs' own cables.
 class Baselines {
  public:
   Baselines(const Topology& fabric, const std::vector<Flow>& flows)
@@ -18,7 +18,8 @@ class Baselines {
   std::vector<Finding> threshold() const;
 
   // After 007 (Arzani et al., NSDI 2018): each flow that lost a packet, or is slow, splits one vote
-  // among its links. The top link is blamed and takes its voters with it, until it has too few.
+  // among its links. The top link is blamed and its voters are removed, until the top link has too
+  // few.
   std::vector<Finding> voting() const;
 
  private:

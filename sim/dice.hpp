@@ -22,7 +22,8 @@ constexpr double fraction_of(uint64_t bits) {
   return static_cast<double>(bits >> 11) * 0x1p-53;
 }
 
-// Each part of the simulator rolls its own dice, so that one more fault moves no cable.
+// Each part of the simulator has its own random stream, so adding a fault does not change the
+// fabric.
 enum class Stream : uint8_t { choices, fabric, faults, traffic, wire, counters };
 
 // Seeded random numbers (xoroshiro128++). The standard library's distributions differ by vendor.

@@ -108,7 +108,7 @@ class Builder {
     return chosen;
   }
 
-  // A tier is of one model, and each of its switches a little unlike the others.
+  // The switches of a tier are one model, with small differences between them.
   Nodes add_switches(std::string_view tier, size_t count) {
     const double model_us = dice_.uniform(0.7, 1.2);
     Nodes added(count);

@@ -9,7 +9,7 @@
 
 namespace graylink::sim {
 
-// Payload bytes of small and large packets. Arrays "by size" are in this order.
+// Payload bytes of small and large packets. BySize arrays are in this order.
 constexpr std::array<uint32_t, 2> kSizes{64, 4096};
 using BySize = std::array<double, 2>;
 
@@ -46,7 +46,7 @@ struct Host {
   std::vector<NodeId> nics;
 };
 
-// A fabric as it really is. Only `topology` is ever shown to the detector.
+// The ground truth of a fabric. The localizer sees only `topology`.
 struct Fabric {
   Topology topology;
   std::vector<Line> lines;  // by LinkId

@@ -101,7 +101,7 @@ class Placer {
       case FaultKind::ecmp_collision:
       case FaultKind::pause_storm: {
         if (dice_.chance(0.3)) break;
-        // A training job talks for a part of each step.
+        // A training job communicates during a part of each step.
         const double step = dice_.log_uniform(0.2, 5);
         const double duty = dice_.uniform(0.3, 0.9);
         return on_and_off(time, step * duty, step * (1 - duty));
@@ -225,7 +225,7 @@ std::vector<FaultRequest> draw_faults(std::span<const FaultKind> kinds, size_t c
 
 std::vector<Fault> place_faults(const Fabric& fabric, std::span<const FaultRequest> requests,
                                 double seconds, uint64_t seed) {
-  // Switches go first, because one needs all of its cables free.
+  // Switch faults are placed first, because each needs all of its switch's cables to be free.
   std::vector<FaultRequest> ordered(requests.begin(), requests.end());
   std::ranges::stable_partition(ordered, [](const FaultRequest& request) {
     return where_of(request.kind) == Where::network_switch;

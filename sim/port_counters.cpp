@@ -12,7 +12,7 @@ constexpr double kPausesPerSecond = 20'000;  // of being paused
 constexpr double kStrayErrorsPerSecond = 2e-4;
 constexpr PcieLink kFullPcie{32, 16};
 
-// A port's own lasting trait, from `low` to `high` on a log scale.
+// A fixed random value for one port, log-uniform from `low` to `high`.
 double trait(uint64_t hash, double low, double high) {
   return low * std::pow(high / low, fraction_of(hash));
 }
@@ -36,7 +36,7 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
       for (const LinkId link : effect.links) effects_[link].emplace_back(&fault, &effect);
     }
     if (cause_of(fault.kind) != Cause::congestion) continue;
-    // Somebody is filling that link.
+    // Congestion comes from some connection's traffic on that link.
     const bool incast = fault.kind == FaultKind::incast;
     const size_t wanted = connections_.size() + (incast ? 8 : 2);
     for (size_t tries = 0; tries < 8 * fabric.lines.size() && connections_.size() < wanted;
@@ -48,12 +48,12 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
 }
 
 void PortCounters::connect(NodeId src, NodeId dst, std::optional<LinkId> over) {
-  Trail trail = forwarding_.trail(src, dst, dice_.bits());
-  if (trail.empty() || (over && std::ranges::find(trail, *over) == trail.end())) return;
+  Route route = forwarding_.route(src, dst, dice_.bits());
+  if (route.empty() || (over && std::ranges::find(route, *over) == route.end())) return;
   connections_of_[src].push_back(connections_.size());
   connections_of_[dst].push_back(connections_.size());
-  const Line& line = fabric_.lines[trail.front()];
-  connections_.push_back({std::move(trail), line.busy * line.gbps * 1e9 / 8 / kPacketBytes / 2});
+  const Line& line = fabric_.lines[route.front()];
+  connections_.push_back({std::move(route), line.busy * line.gbps * 1e9 / 8 / kPacketBytes / 2});
 }
 
 PortCounters::State PortCounters::state(LinkId link, Span time) const {
@@ -146,15 +146,15 @@ void PortCounters::count_transport(NodeId nic, Span time, PortRecord& port) {
     double lost = 0;
     double marked = 0;
     double down = 0;
-    for (const LinkId link : connection.trail) {
+    for (const LinkId link : connection.route) {
       const State here = state(link, time);
       lost += here.lost - here.down;
       marked += here.marked;
       down = std::max(down, here.down);
     }
-    // Going back to resend slows a connection down, and one NAK covers a run of losses.
+    // Go-back-N slows a connection down, and one NAK covers a run of losses.
     const double count = connection.packets_per_second * time.seconds() / (1 + 200 * lost);
-    const bool sends = fabric_.from(connection.trail.front()) == nic;
+    const bool sends = fabric_.from(connection.route.front()) == nic;
     losses.at(sends ? 0 : 1) += count * std::clamp(lost, 0.0, 1.0);
     marks.at(sends ? 0 : 1) += count * std::min(marked, 1.0);
     if (sends) stalled += down * time.seconds();

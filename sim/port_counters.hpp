@@ -19,7 +19,7 @@ class PortCounters {
  private:
   // A connection of the job.
   struct Connection {
-    Trail trail;
+    Route route;
     double packets_per_second;
   };
 

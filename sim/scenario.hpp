@@ -4,7 +4,7 @@
 
 namespace graylink::sim {
 
-// What the detector is told of each direction of each flow.
+// What the localizer is told about the path of each direction of each flow.
 enum class Paths : uint8_t {
   exact,
   half,       // half of them are traced

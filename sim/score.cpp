@@ -111,7 +111,7 @@ Score score(std::span<const Finding> findings, const Truth& truth, Floor floor) 
       holds_required |= how != Match::none && result.faults[i].required;
     }
     result.findings.push_back({best, blames_healthy(finding, truth)});
-    // Calling a busy link broken is wrong, although the place is right.
+    // Reporting a congested link as broken is wrong, even though the location is right.
     const bool wrong = best == Match::none || result.findings.back().blames_healthy;
     if (wrong) result.grouped.precision.add(false);
     if (wrong || (best == Match::group && holds_required)) result.exact.precision.add(false);

@@ -30,8 +30,8 @@ struct Ratio {
   }
 };
 
-// Precision counts faults found against those plus wrong findings, so that a second finding on one
-// fault earns nothing.
+// Precision = faults found / (faults found + wrong findings), so a second finding on the same fault
+// does not raise it.
 struct Accuracy {
   Ratio precision;
   Ratio recall;
@@ -66,8 +66,8 @@ struct Score {
 
 enum class Floor : bool { ignored, applied };
 
-// Hardware faults are required, except those below an applied floor. To find any other fault is
-// neither right nor wrong.
+// Hardware faults must be found, except those below the detection floor if it is applied. Finding
+// any other fault counts as neither right nor wrong.
 Score score(std::span<const Finding> findings, const Truth& truth, Floor floor = Floor::applied);
 
 // A line for each miss, wrong finding and wrong cause.

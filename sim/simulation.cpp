@@ -8,7 +8,7 @@ namespace graylink::sim {
 namespace {
 
 constexpr double kEpoch = 1'800'000'000;
-constexpr double kMostOffsetSeconds = 86'400;
+constexpr double kMaxOffsetSeconds = 86'400;
 constexpr int kSwitchPollSeconds = 5;
 
 }  // namespace
@@ -20,7 +20,7 @@ Simulation::Simulation(Scenario scenario, int overtime)
       faults_(
           place_faults(fabric_, scenario_.faults, scenario_.seconds + overtime, scenario_.seed)),
       traffic_(fabric_, forwarding_, scenario_),
-      wire_(fabric_, forwarding_, faults_, scenario_) {
+      packets_(fabric_, forwarding_, faults_, scenario_) {
   if (scenario_.counters) counters_.emplace(fabric_, forwarding_, faults_, scenario_.seed);
 }
 
@@ -75,13 +75,13 @@ std::optional<double> Simulation::clock_of(NodeId node, double seconds) const {
   // Switches are all polled from one more host.
   const uint64_t host = fabric_.is_nic(node) ? fabric_.host_of[node] : fabric_.hosts.size();
   const double luck = 2 * fraction_of(hash_of({scenario_.seed, host})) - 1;
-  const double offset = luck * (scenario_.clock_offsets ? kMostOffsetSeconds : 0.05);
+  const double offset = luck * (scenario_.clock_offsets ? kMaxOffsetSeconds : 0.05);
   return std::round((kEpoch + seconds + offset) * 1000) / 1000;
 }
 
 void Simulation::step(Span time, const Sink& sink) {
-  for (size_t index = wire_.flow_count(); index < flows().size(); ++index) {
-    wire_.add(flows()[index]);
+  for (size_t index = packets_.flow_count(); index < flows().size(); ++index) {
+    packets_.add(flows()[index]);
     const double phase = fraction_of(hash_of({flows()[index].out.hash, 1}));
     owed_.insert(owed_.end(), {phase, std::fmod(phase + 0.5, 1)});  // the sizes take turns
   }
@@ -103,15 +103,15 @@ void Simulation::observe(size_t index, Span time, Record& record, const Sink& si
   line.sport = flow.out.sport;
   if (!scenario_.timed) add_paths(index, line);
   if (!flow.back) {
-    wire_.send(index, 1, flow.packets, {flow.at_s, flow.at_s + 1e-3}, line);
+    packets_.send(index, 1, flow.packets, {flow.at_s, flow.at_s + 1e-3}, line);
     sink(record, index);
     return;
   }
 
   if (scenario_.timed) line.interval_s = time.seconds();
   line.return_sport = flow.back->sport;
-  const double probes =
-      (flow.planned_rate + flow.follow_up_rate) * time.seconds() * wire_.uptime(flow.out.src, time);
+  const double probes = (flow.planned_rate + flow.follow_up_rate) * time.seconds() *
+                        packets_.uptime(flow.out.src, time);
   for (const size_t size : {0, 1}) {
     double& owed = owed_[2 * index + size];
     owed += probes / 2;
@@ -119,7 +119,7 @@ void Simulation::observe(size_t index, Span time, Record& record, const Sink& si
     if (sent == 0) continue;
     owed -= static_cast<double>(sent);
     line.size = kSizes.at(size);
-    wire_.send(index, size, sent, time, line);
+    packets_.send(index, size, sent, time, line);
     sink(record, index);
   }
 }
@@ -131,7 +131,7 @@ void Simulation::read_counters(Span time, const Sink& sink) {
   for (LinkId link = 0; link < fabric_.lines.size(); ++link) {
     const NodeId node = fabric_.from(link);
     const bool nic = fabric_.is_nic(node);
-    if (nic ? wire_.uptime(node, time) == 0 : !poll || !fabric_.lines[link].plugged) continue;
+    if (nic ? packets_.uptime(node, time) == 0 : !poll || !fabric_.lines[link].plugged) continue;
     PortRecord port = counters_->read(link, nic ? time : since_poll);
     port.t = clock_of(node, time.end);
     sink(std::move(port), kNoFlow);
@@ -143,7 +143,7 @@ std::vector<const Host*> Simulation::silent_hosts(Span time) const {
   for (const Fault& fault : faults_) {
     if (fault.where != Suspect::Kind::host) continue;
     const Host& host = fabric_.hosts[fault.id];
-    if (wire_.uptime(host.nics.front(), time) < 1e-9) hosts.push_back(&host);
+    if (packets_.uptime(host.nics.front(), time) < 1e-9) hosts.push_back(&host);
   }
   return hosts;
 }
@@ -186,7 +186,7 @@ Truth Simulation::truth() const {
   Truth truth;
   truth.reserve(faults_.size());
   for (const Fault& fault : faults_) {
-    const double losses = wire_.expected_losses()[truth.size()];
+    const double losses = packets_.expected_losses()[truth.size()];
     const bool slow = probed && std::ranges::any_of(fault.effects, [](const Effect& effect) {
                         return effect.delay_us[1] >= kFloorUs;
                       });

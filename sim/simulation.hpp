@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "sim/packet_model.hpp"
 #include "sim/port_counters.hpp"
 #include "sim/truth.hpp"
-#include "sim/wire.hpp"
 
 namespace graylink::sim {
 
@@ -29,7 +29,7 @@ class Simulation {
   // The whole scenario, as a recording would hold it.
   void run(const Sink& sink);
 
-  // A line for each path that is known and has not been told yet.
+  // Emits a path record for each known path that has not been reported yet.
   void tell_paths(const Sink& sink);
 
   // What the sensors report for this time. Observations carry paths only if they have no `t`.
@@ -57,7 +57,7 @@ class Simulation {
   Forwarding forwarding_;
   std::vector<Fault> faults_;
   Traffic traffic_;
-  Wire wire_;
+  PacketModel packets_;
   std::optional<PortCounters> counters_;
   std::vector<double> owed_;  // by flow and size: the part of a probe that is due and not yet sent
   size_t told_ = 0;           // how many flows have had their paths told

@@ -16,8 +16,8 @@ constexpr uint16_t kPorts = 16384;
 
 // Sizes of passive flows in packets: a Pareto distribution with a median of 13.
 constexpr double kFlowShape = 1.05;
-constexpr double kLeastPackets = 6.72;
-constexpr double kMostPackets = 1e7;
+constexpr double kMinPackets = 6.72;
+constexpr double kMaxPackets = 1e7;
 
 }  // namespace
 
@@ -41,15 +41,15 @@ Traffic::Traffic(const Fabric& fabric, const Forwarding& forwarding, const Scena
 
 Leg Traffic::leg(NodeId src, NodeId dst, uint16_t sport) const {
   Leg made{.src = src, .dst = dst, .sport = sport, .hash = hash_of({seed_, src, dst, sport})};
-  made.taken = forwarding_.trail(src, dst, made.hash);
+  made.taken = forwarding_.route(src, dst, made.hash);
   const double luck = fraction_of(hash_of({made.hash}));
   if (paths_ == Paths::none || paths_ == Paths::sprayed || (paths_ == Paths::half && luck < 0.5)) {
     return made;
   }
-  made.told = paths_ == Paths::mistraced ? forwarding_.trail(src, dst, ~made.hash) : made.taken;
+  made.told = paths_ == Paths::mistraced ? forwarding_.route(src, dst, ~made.hash) : made.taken;
   if (paths_ == Paths::stale && luck < kStaleShare) {
     for (uint64_t salt = 1; salt < 16 && made.told == made.taken; ++salt) {
-      made.told = forwarding_.trail(src, dst, made.hash + salt);
+      made.told = forwarding_.route(src, dst, made.hash + salt);
     }
   }
   return made;
@@ -82,17 +82,17 @@ PathLookup Traffic::lookup() {
   };
 }
 
-void Traffic::describe(const Trail& trail, Path& path) const {
-  path.resize(trail.empty() ? 0 : trail.size() - 1);
+void Traffic::describe(const Route& route, Path& path) const {
+  path.resize(route.empty() ? 0 : route.size() - 1);
   for (size_t i = 0; i < path.size(); ++i) {
-    const Port& entered = fabric_.topology.to(trail[i]);
+    const Port& entered = fabric_.topology.to(route[i]);
     path[i].name = fabric_.name(entered.node);
-    path[i].port = has_twin_[trail[i]] ? std::string_view(entered.name) : "";
+    path[i].port = has_twin_[route[i]] ? std::string_view(entered.name) : "";
   }
 }
 
 void Traffic::cover_fabric() {
-  // On a vast fabric, the later rounds would take half of a run's time to add a few flows.
+  // On a very large fabric, later rounds would take half of the run's time to add a few flows.
   const int rounds = endpoints_.size() > kVastNics ? 2 : kPlanningRounds;
   for (int round = 0; round < rounds; ++round) {
     const auto added = plan_probes(fabric_.topology, endpoints_, plan_, lookup());
@@ -135,7 +135,7 @@ void Traffic::add_passive(const Scenario& scenario) {
     const NodeId src = dice.pick(fabric_.nics);
     const NodeId dst = dice.pick(fabric_.nics);
     if (src == dst || !forwarding_.joins(src, dst)) continue;
-    const double packets = std::min(kMostPackets, dice.pareto(kLeastPackets, kFlowShape));
+    const double packets = std::min(kMaxPackets, dice.pareto(kMinPackets, kFlowShape));
     flows_.push_back({.out = leg(src, dst, static_cast<uint16_t>(kFirstPort + dice.below(kPorts))),
                       .packets = static_cast<uint64_t>(std::llround(packets)),
                       .at_s = dice.uniform(0, scenario.seconds)});

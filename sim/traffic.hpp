@@ -14,8 +14,8 @@ struct Leg {
   NodeId dst = 0;
   uint16_t sport = 0;
   uint64_t hash = 0;
-  Trail taken;  // when packets are sprayed, that of one packet
-  Trail told;   // what the detector is told; empty if nothing
+  Route taken;  // when packets are sprayed, that of one packet
+  Route told;   // what the detector is told; empty if nothing
 };
 
 struct Flow {
@@ -39,12 +39,12 @@ class Traffic {
   // Flows are only ever added, so their indexes last.
   const std::vector<Flow>& flows() const { return flows_; }
 
-  // Replaces the follow-ups with those that the product asks for after this verdict. If nothing
-  // else is probing, the packets that they leave sweep the whole fabric.
+  // Replaces the follow-up probes with those that the planner asks for after this verdict. If
+  // nothing else is probing, the rest of the packet budget sweeps the whole fabric.
   void follow_up(const Verdict& verdict, double packets_per_second);
 
-  // Sets `path` to what a trace of this trail would give.
-  void describe(const Trail& trail, Path& path) const;
+  // Sets `path` to what a traceroute of this route would give.
+  void describe(const Route& route, Path& path) const;
 
  private:
   void cover_fabric();
@@ -65,7 +65,7 @@ class Traffic {
   std::vector<ProbeEndpoint> endpoints_;
   std::vector<PlannedFlow> plan_;
   absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint16_t, uint16_t>, size_t> planned_;
-  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint16_t>, Trail> traced_;
+  absl::flat_hash_map<std::tuple<uint32_t, uint32_t, uint16_t>, Route> traced_;
   Path looked_up_;
 };
 

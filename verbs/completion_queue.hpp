@@ -23,8 +23,8 @@ class CompletionQueue {
   // Replaces the queue, which no QP may be using, by one without timestamps.
   void do_without_stamps();
 
-  // Readable once a completion has arrived since the last rearm(). One that the NIC has stamped
-  // loses nothing by waiting, so it counts only if its sender solicited that, or it failed.
+  // Readable once a completion has arrived since the last rearm(). Completions with NIC timestamps
+  // can wait without losing accuracy, so they wake it only if they are solicited or have failed.
   int fd() const { return channel_->fd; }
   void rearm();
 

@@ -33,7 +33,7 @@ uint16_t soft_roce_source_port(uint32_t qpn) {
   return static_cast<uint16_t>(0xC000 + (qpn * 0x61C88647U >> 18));
 }
 
-// Routers count down from the sender's TTL, which is ours unless its kernel's route set another.
+// The initial TTL is ours, unless the sender's route set 128 or 255.
 uint8_t hops_from_ttl(uint8_t ttl) {
   constexpr std::array<uint8_t, 3> kStarts{kHopLimit, 128, 255};
   return static_cast<uint8_t>(*std::ranges::lower_bound(kStarts, ttl) - ttl);
@@ -66,8 +66,8 @@ ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass serv
   return attributes;
 }
 
-// Only the start of a datagram means anything, so all of them share the rest. That keeps the
-// locked memory of a port near 200 KiB.
+// Only a datagram's first bytes carry a message, so all datagrams share one buffer for the padding.
+// That keeps a port's locked memory near 200 KiB.
 struct DatagramPort::Buffers {
   struct Received {
     NetworkHeader header;
@@ -90,7 +90,7 @@ DatagramPort::DatagramPort(PortInfo info)
               "register memory", info_.name)),
       completions_(info_, kReceiveDepth + kSendSlots),
       receiver_(create_receiver()) {
-  // Some faults spare a run of zeros.
+  // The padding is random, because some bit errors do not affect a run of zeros.
   Random random(1);
   for (uint8_t& byte : buffers_->padding) byte = static_cast<uint8_t>(random.next());
   for (uint64_t slot = 0; slot < kReceiveDepth; ++slot) post_receive(slot);
@@ -140,7 +140,7 @@ Owned<ibv_qp> DatagramPort::create_qp(uint32_t send_depth, uint32_t receive_dept
   return qp;
 }
 
-// Where a NIC can stamp only in real time, mlx5 makes the stamped queue and refuses each QP on it.
+// If a NIC has only a real-time clock, mlx5 creates the timestamped CQ but refuses every QP on it.
 Owned<ibv_qp> DatagramPort::create_receiver() {
   try {
     return create_qp(1, kReceiveDepth);
@@ -218,7 +218,7 @@ std::optional<DatagramPort::Event> DatagramPort::poll() {
     if (wc.qp_num == receiver_->qp_num) {
       if (auto arrival = receive(*entry)) return std::move(*arrival);
     } else if (wc.status != IBV_WC_SUCCESS) {
-      // A send that fails, as for want of a route, stops its QP until that is set up again.
+      // A failed send, such as one with no route, stops its QP until that is set up again.
       for (Sender& sender : senders_) sender.failed |= sender.qp->qp_num == wc.qp_num;
     } else if (clock()) {
       return Departure{wc.wr_id, entry->ticks};

@@ -14,13 +14,13 @@ struct Peer {
   std::string ip;    // RoCE, or the GID of an InfiniBand port that requires global routing
   uint16_t lid = 0;  // InfiniBand
   uint32_t qpn = 0;
-  // Drawn at random each time that a prober starts. It answers only those who know it.
+  // Chosen at random each time that a prober starts. It answers only probes that carry this key.
   uint64_t key = 0;
 
   auto operator<=>(const Peer&) const = default;
 };
 
-// The queues that datagrams ride in the fabric.
+// Selects the switch queues that datagrams use.
 struct ServiceClass {
   uint8_t tclass = 0;  // the IP traffic class: DSCP and ECN
   uint8_t sl = 0;      // the InfiniBand service level, or the VLAN priority
@@ -52,7 +52,7 @@ struct ProbeTask {
   uint16_t return_lane = 0;
   std::optional<uint16_t> return_sport;
   uint32_t large_size = 0;
-  float extra_rate = 0;   // probes a second on top of its share, for Prober::kLongestHurry at most
+  float extra_rate = 0;   // probes a second on top of its share, for Prober::kMaxBoostTime at most
   float trace_gap_s = 0;  // the least time between two traces of one flow from this port
 };
 

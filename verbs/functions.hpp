@@ -2,11 +2,12 @@
 
 #include <string>
 
-// Tells what belongs to a pod from what belongs to this network namespace, without opening it.
+// Distinguishes pods' devices and addresses from this namespace's, without opening a device.
 namespace graylink::verbs {
 
-// Whether the device at this path in sysfs is a virtual function whose interface is in another
-// namespace, or is down and so waits for a pod. Holding it open could hold up the pod.
+// Whether the device at this sysfs path is a virtual function whose interface is in another
+// namespace, or is down and not yet assigned to a pod. Holding it open could block the pod's start
+// or exit.
 bool is_for_a_pod(const std::string& device_path);
 
 // Whether an interface of this namespace has the address. A port's GIDs include its pods'.

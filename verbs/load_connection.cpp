@@ -17,9 +17,9 @@ using namespace std::chrono_literals;
 // 8 MiB in flight keeps 800 Gb/s busy for 80 µs, which is several round trips.
 constexpr uint32_t kWriteBytes = 64 << 10;
 constexpr uint32_t kDepth = 128;
-constexpr auto kSpin = 200us;  // a path that completes nothing for this long leaves time to sleep
+constexpr auto kSpin = 200us;  // busy-poll this long without a completion, then sleep
 
-// NCCL relaxes PCIe's ordering too. Without that, the host could set the rate in place of the path.
+// Relaxed PCIe ordering, as NCCL uses. Without it the host, not the path, could limit the rate.
 constexpr int kAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 

@@ -39,7 +39,7 @@ void OutstandingProbes::departed(uint32_t sequence, uint64_t ticks) {
 
 void OutstandingProbes::answered(const ProbeMessage& reply, Time time, uint64_t ticks) {
   for (Probe& probe : pending_) {
-    const std::optional<bool> arrived = reply.receipts.arrived(probe.sequence);
+    const std::optional<bool> arrived = reply.sack.arrived(probe.sequence);
     if (arrived && !probe.arrived.value_or(false)) probe.arrived = arrived;
   }
   Probe* probe = find(reply.sequence);
@@ -75,7 +75,7 @@ bool OutstandingProbes::is_timed(const Probe& probe) const {
 
 void OutstandingProbes::settle(Time now, bool last) {
   std::erase_if(pending_, [&](const Probe& probe) {
-    // Silence alone may be a responder that is late. A later reply shows that it is not.
+    // A missing reply may only mean a slow responder. A later reply proves that the probe was lost.
     const bool heard_since = probe.seen || probe.arrived;
     const Clock::duration age = now - probe.posted;
     const bool over = is_timed(probe) || age >= (heard_since ? kTimeout : kLongestWait);
@@ -104,7 +104,7 @@ void OutstandingProbes::count(const Probe& probe) {
   nanoseconds round_trip = whole;
   if (clock_ && probe.departed) {
     round_trip = clock_->between(*probe.departed, probe.returned);
-    // The NIC's interval lies within the software's. If not, its counter was reset or stepped.
+    // The NIC's interval must lie within the software's. Otherwise its clock was reset or stepped.
     if (round_trip < -whole || round_trip > whole + whole / 100) return;
   }
   out.rtt_us.push_back(microseconds(round_trip - *probe.responder_time));

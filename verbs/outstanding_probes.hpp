@@ -30,13 +30,13 @@ class OutstandingProbes {
   uint32_t next_sequence() const { return next_sequence_; }
   uint32_t next_size() const { return sizes_.at(next_sequence_ % 2); }
 
-  // `lateness` is how long after its turn the prober got round to it.
+  // `lateness` is how long after its scheduled time the probe was posted.
   void posted(Time time, std::chrono::nanoseconds lateness);
   void departed(uint32_t sequence, uint64_t ticks);
   void answered(const ProbeMessage& reply, Time time, uint64_t ticks);
 
-  // Counts the probes whose outcome is known. With `last`, those still in doubt after kTimeout are
-  // forgotten.
+  // Counts the probes whose outcome is known. With `last`, those still unresolved after kTimeout
+  // are discarded.
   void settle(Time now, bool last);
   bool idle() const { return pending_.empty(); }
 

@@ -6,9 +6,9 @@
 
 namespace graylink::verbs {
 
-// The entry of a port's P_Key table to send from, or nothing if no entry would reach its like.
-// Limited members of a partition cannot hear each other, and on a fabric with tenants the first
-// entry is often a limited membership of the default partition.
+// The index in a port's P_Key table to send from, or nothing if it has no full membership. Limited
+// members of a partition cannot talk to each other, and on a multi-tenant fabric the first entry is
+// often a limited membership of the default partition.
 std::optional<uint16_t> partition_index(const PortInfo& port);
 
 }  // namespace graylink::verbs

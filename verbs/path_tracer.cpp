@@ -8,7 +8,7 @@
 
 namespace graylink::verbs {
 
-void PathTracer::resize(Trace& trace, uint8_t hops, Time now) {
+void PathTracer::resize(Traceroute& trace, uint8_t hops, Time now) {
   if (trace.sized && trace.path.size() == hops) return;
   if (!trace.sized) {
     const FlowHeaders& flow = trace.flow;
@@ -26,7 +26,7 @@ void PathTracer::resize(Trace& trace, uint8_t hops, Time now) {
 void PathTracer::watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now) {
   const std::pair key(flow.dst, flow.sport);
   if (!open_socket_ || (traces_.size() == kMaxFlows && !traces_.contains(key))) return;
-  Trace& trace = traces_[key];
+  Traceroute& trace = traces_[key];
   trace.flow = flow;
   trace.last_used = now;
   for (auto other = traces_.lower_bound({flow.dst, 0});
@@ -55,12 +55,12 @@ Time PathTracer::step(Time now) {
   return next;
 }
 
-Time PathTracer::next_pass(const Trace& trace) const {
+Time PathTracer::next_pass(const Traceroute& trace) const {
   const auto wait = std::chrono::duration_cast<Clock::duration>(gap_ * trace.next_gap);
   return std::max(trace.due, trace.last_pass + wait);
 }
 
-void PathTracer::begin_pass(Trace& trace, Time now) {
+void PathTracer::begin_pass(Traceroute& trace, Time now) {
   trace.last_pass = now;
   trace.next_gap = 1;
   if (now >= trace.refresh_due) {
@@ -72,7 +72,7 @@ void PathTracer::begin_pass(Trace& trace, Time now) {
   try {
     if (!trace.path.empty()) trace.socket = open_socket_(trace.flow);
   } catch (const OsError& error) {
-    // Another program may hold the port for a while; anything else is worth saying, once.
+    // Another program may hold the source port for a while. Any other error is logged once.
     if (error.code() != EADDRINUSE && !std::exchange(warned_, true)) log::warn("{}", error.what());
   }
   if (trace.socket) {
@@ -82,7 +82,7 @@ void PathTracer::begin_pass(Trace& trace, Time now) {
   }
 }
 
-void PathTracer::continue_pass(Trace& trace, Time now) {
+void PathTracer::continue_pass(Traceroute& trace, Time now) {
   while (const auto answer = trace.socket->receive()) {
     if (!answer->ttl && !trace.sent) continue;
     const size_t hop = answer->ttl ? *answer->ttl - size_t{1} : trace.hop;
@@ -105,7 +105,7 @@ void PathTracer::continue_pass(Trace& trace, Time now) {
   }
 }
 
-void PathTracer::end_pass(Trace& trace, Time now) {
+void PathTracer::end_pass(Traceroute& trace, Time now) {
   const bool complete = std::ranges::count(trace.path, Hop{}) == 0;
   trace.due = complete ? trace.refresh_due : std::min(now + trace.retry, trace.refresh_due);
   trace.retry *= 2;

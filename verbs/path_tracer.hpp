@@ -7,18 +7,18 @@
 
 #include "core/records/record.hpp"
 #include "verbs/clock.hpp"
-#include "verbs/trace_socket.hpp"
+#include "verbs/traceroute_socket.hpp"
 
 namespace graylink::verbs {
 
-// Finds and remembers the routers on the paths of a port's flows. It is driven by step(), and
-// reads no clock.
+// Runs traceroutes for a port's flows and caches the paths. It is driven by step(), and reads no
+// clock.
 //
-// The probes' own TTLs say how many routers there are, so no trace packet ever reaches a NIC, and
-// a router that stays silent is known to be there.
+// The probes' own TTLs give the number of routers. So no traceroute packet ever reaches a NIC, and
+// a router that does not answer is still known to be there.
 class PathTracer {
  public:
-  using OpenSocket = std::function<std::unique_ptr<TraceSocket>(const FlowHeaders&)>;
+  using OpenSocket = std::function<std::unique_ptr<TracerouteSocket>(const FlowHeaders&)>;
 
   static constexpr std::chrono::milliseconds kPace{20};  // between packets, to spare switch CPUs
   static constexpr std::chrono::milliseconds kAnswerTimeout{250};
@@ -29,14 +29,14 @@ class PathTracer {
   static constexpr uint8_t kMaxHops = 16;
 
   // With no way to open a socket it traces nothing.
-  explicit PathTracer(OpenSocket open_socket = open_trace_socket)
+  explicit PathTracer(OpenSocket open_socket = open_traceroute_socket)
       : open_socket_(std::move(open_socket)) {}
 
-  // Says that a flow is in use, and how many routers it passes if that is known. Until it is, the
-  // flow is taken to be as long as another to the same NIC.
+  // Marks a flow as in use, with its hop count if that is known. Until then, it takes the hop count
+  // of another flow to the same NIC.
   void watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now);
 
-  // Holds each flow to one packet for each router in this time, and spreads their first ones over
+  // Limits each flow to one packet for each router in this time, and spreads the first packets over
   // it. A switch that N flows of the whole fleet cross then gets N packets in that time.
   void set_gap(Clock::duration gap) { gap_ = gap; }
 
@@ -51,7 +51,7 @@ class PathTracer {
   std::vector<Observation> known() const;
 
  private:
-  struct Trace {
+  struct Traceroute {
     FlowHeaders flow;
     Time last_used;
     Path path;  // as it is being filled in
@@ -62,19 +62,19 @@ class PathTracer {
     double next_gap = 1;  // the share of the gap to wait after that
     Time refresh_due;
     Clock::duration retry = kFirstRetry;
-    std::unique_ptr<TraceSocket> socket;  // during a pass over the silent hops
+    std::unique_ptr<TracerouteSocket> socket;  // during a pass over the silent hops
     size_t hop = 0;
     std::optional<Time> sent;
   };
 
-  static void resize(Trace& trace, uint8_t hops, Time now);
-  Time next_pass(const Trace& trace) const;
-  void begin_pass(Trace& trace, Time now);
-  void continue_pass(Trace& trace, Time now);
-  void end_pass(Trace& trace, Time now);
+  static void resize(Traceroute& trace, uint8_t hops, Time now);
+  Time next_pass(const Traceroute& trace) const;
+  void begin_pass(Traceroute& trace, Time now);
+  void continue_pass(Traceroute& trace, Time now);
+  void end_pass(Traceroute& trace, Time now);
 
   OpenSocket open_socket_;
-  std::map<std::pair<std::string, uint16_t>, Trace> traces_;  // by destination and source port
+  std::map<std::pair<std::string, uint16_t>, Traceroute> traces_;  // by destination and source port
   std::vector<Observation> changed_;
   size_t open_sockets_ = 0;
   Time next_packet_;

@@ -46,14 +46,14 @@ bool is_link_local(const std::string& ip) {
   return ip.starts_with("fe80:") || ip.starts_with("169.254.");
 }
 
-// How good a GID is to probe from; 0 if it cannot be used.
-int merit(const ibv_gid_entry& entry, const PortChoice& choice) {
+// Ranks a GID as a source address for probes; 0 if it cannot be used.
+int preference(const ibv_gid_entry& entry, const PortChoice& choice) {
   if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return 0;
   if (choice.gid_index) return entry.gid_index == *choice.gid_index ? 1 : 0;
   const std::string ip = ip_of(entry.gid);
   const bool ipv4 = ip.find(':') == std::string::npos;
   if (ipv4 && choice.ipv6) return 0;
-  // It crosses no router, so its probes would be lost on a healthy fabric.
+  // A link-local address is not routed, so its probes would be lost on a healthy fabric.
   if (is_link_local(ip)) return 0;
   if (entry.ndev_ifindex != 0 && !is_own_address(ip)) return 0;
   return ipv4 ? 2 : 1;
@@ -64,9 +64,9 @@ void choose_gid(PortInfo& port, int table_length, const PortChoice& choice) {
   for (int index = 0; index < table_length; ++index) {
     ibv_gid_entry entry{};
     if (ibv_query_gid_ex(port.context.get(), port.number, index, &entry, 0) != 0) continue;
-    if (merit(entry, choice) > merit(best, choice)) best = entry;
+    if (preference(entry, choice) > preference(best, choice)) best = entry;
   }
-  if (merit(best, choice) == 0) {
+  if (preference(best, choice) == 0) {
     port.problem =
         choice.gid_index
             ? fmt::format("GID {} is not a RoCE v2 address; leave out --gid-index",
@@ -131,30 +131,31 @@ bool is_in_sysfs(ibv_device* device) {
   return name == ibv_get_device_name(device);
 }
 
-enum class News { none, some, partitions, fatal };
+enum class PortEvents { none, some, partitions, fatal };
 
-News read_events(ibv_context* context) {
-  News news = News::none;
+PortEvents read_events(ibv_context* context) {
+  PortEvents news = PortEvents::none;
   for (pollfd events{.fd = context->async_fd, .events = POLLIN}; poll(&events, 1, 0) > 0;) {
     ibv_async_event event{};
-    if (ibv_get_async_event(context, &event) != 0) return News::fatal;
+    if (ibv_get_async_event(context, &event) != 0) return PortEvents::fatal;
     const ibv_event_type type = event.event_type;
     ibv_ack_async_event(&event);
-    if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) return News::fatal;
-    news = std::max(news, type == IBV_EVENT_PKEY_CHANGE ? News::partitions : News::some);
+    if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) return PortEvents::fatal;
+    news =
+        std::max(news, type == IBV_EVENT_PKEY_CHANGE ? PortEvents::partitions : PortEvents::some);
   }
   return news;
 }
 
-std::string change_in(const PortInfo& port, News news) {
+std::string change_in(const PortInfo& port, PortEvents news) {
   ibv_context* context = port.context.get();
   if (port.in_sysfs && !is_in_sysfs(context->device)) return "the device is being removed";
   if (port.in_sysfs && is_for_a_pod(context->device->ibdev_path))
     return "it is being given to a pod";
-  if (news == News::fatal) return "the device has failed or was reset";
-  if (news == News::partitions) return "its partitions have changed";
-  // Asking for a port's state can be a firmware command, so that waits for an event.
-  if (ibv_port_attr now{}; news == News::some) {
+  if (news == PortEvents::fatal) return "the device has failed or was reset";
+  if (news == PortEvents::partitions) return "its partitions have changed";
+  // Querying a port can be a firmware command, so it is done only after an event.
+  if (ibv_port_attr now{}; news == PortEvents::some) {
     if (ibv_query_port(context, port.number, &now) != 0 || now.state != IBV_PORT_ACTIVE) {
       return "the port is down";
     }
@@ -228,7 +229,7 @@ bool PortChoice::excludes(const std::string& name) const {
 }
 
 std::vector<std::string> look_for_changes(std::span<const PortInfo* const> ports) {
-  std::map<ibv_context*, News> news;  // the ports of a device share its events
+  std::map<ibv_context*, PortEvents> news;  // the ports of a device share its events
   std::vector<std::string> changes;
   for (const PortInfo* port : ports) {
     const auto [entry, is_new] = news.try_emplace(port->context.get());

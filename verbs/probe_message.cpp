@@ -13,12 +13,12 @@ void for_each_field(Message& m, Visit visit) {
     (visit(field), ...);
   };
   each(m.type, m.hops, m.tclass, m.sl, m.key, m.flow, m.sequence, m.reply_key, m.reply_qpn,
-       m.reply_lane, m.receipts.newest, m.receipts.seen, m.responder_ns);
+       m.reply_lane, m.sack.newest, m.sack.seen, m.responder_ns);
 }
 
 }  // namespace
 
-bool Receipts::add(uint32_t sequence) {
+bool SelectiveAck::add(uint32_t sequence) {
   const auto ahead = static_cast<int32_t>(sequence - newest);
   if (ahead > 0 || seen == 0) {
     seen = (ahead > 0 && ahead < 64 ? seen << ahead : 0) | 1;
@@ -30,7 +30,7 @@ bool Receipts::add(uint32_t sequence) {
   return !before.value_or(false);
 }
 
-std::optional<bool> Receipts::arrived(uint32_t sequence) const {
+std::optional<bool> SelectiveAck::arrived(uint32_t sequence) const {
   const uint32_t age = newest - sequence;
   return seen != 0 && age < 64 ? std::optional((seen >> age & 1) != 0) : std::nullopt;
 }

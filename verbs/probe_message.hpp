@@ -10,9 +10,9 @@ namespace graylink::verbs {
 constexpr uint32_t kMessageBytes = 64;
 using MessageBytes = std::array<uint8_t, kMessageBytes>;
 
-// Which of a flow's last 64 probes reached the responder. It tells a probe that was lost on the way
-// out from one whose reply was lost on the way back.
-struct Receipts {
+// A selective acknowledgement of a flow's last 64 probes. It distinguishes a lost probe from a lost
+// reply.
+struct SelectiveAck {
   uint32_t newest = 0;
   uint64_t seen = 0;  // bit n stands for probe newest - n
 
@@ -20,7 +20,7 @@ struct Receipts {
   bool add(uint32_t sequence);
   std::optional<bool> arrived(uint32_t sequence) const;
 
-  bool operator==(const Receipts&) const = default;
+  bool operator==(const SelectiveAck&) const = default;
 };
 
 struct ProbeMessage {
@@ -47,7 +47,7 @@ struct ProbeMessage {
   uint8_t sl = 0;
 
   // Replies only.
-  Receipts receipts;
+  SelectiveAck sack;
   uint32_t responder_ns = 0;
 
   MessageBytes encode() const;

@@ -16,18 +16,18 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kSweep = 100ms;  // between looks for probes that have timed out
-// A host that is late by less than this still answers before anyone gives up on it.
-constexpr auto kStall = OutstandingProbes::kLongestWait * 3 / 4;
-// Without NIC stamps, what is read this long after the thread should have woken has waited for
-// the host, and nothing tells for how long. It counts as delivered, and is not timed.
-constexpr auto kOversleep = 10ms;
+// A host that stalls for less than this still answers before its peers time out.
+constexpr auto kMaxStall = OutstandingProbes::kLongestWait * 3 / 4;
+// Without NIC timestamps, a packet that is read this long after the thread should have woken has an
+// unknown host delay in its round trip. It counts as delivered, and is not timed.
+constexpr auto kMaxWakeDelay = 10ms;
 constexpr size_t kLargestBurst = 32;     // of probes, to catch up after waking late
-constexpr auto kLongestCatchUp = 500ms;  // after longer, the probes that are owed are let go
+constexpr auto kLongestCatchUp = 500ms;  // a longer backlog of probes is skipped
 constexpr auto kResolveAgain = 3s;
 constexpr auto kLongestSend = 500ms;
 
-// Whether the next hop did not answer, which is loss, or the host has no way to send, which is not.
-bool is_silence(const OsError& error) {
+// True if the next hop did not answer ARP or ND, which counts as loss. A local error does not.
+bool is_next_hop_silent(const OsError& error) {
   return error.code() == ETIMEDOUT || error.code() == EHOSTUNREACH;
 }
 
@@ -42,28 +42,28 @@ class Prober::Impl {
  public:
   Impl(PortInfo info, PathTracer tracer)
       : port_(std::move(info)),
-        tracing_(port_, std::move(tracer)),
-        responder_(port_, tracing_),
+        traceroute_(port_, std::move(tracer)),
+        responder_(port_, traceroute_),
         random_(port_.endpoint().address.key),
         resolver_([this](const std::stop_token& stop) { resolve_flows(stop); }),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
   const DatagramPort& port() const { return port_; }
 
-  const TracingThread& tracing() const { return tracing_; }
+  const TracerouteThread& tracing() const { return traceroute_; }
 
   void assign(std::vector<ProbeTask> tasks, double packets_per_second) {
     std::ranges::sort(tasks, {}, &ProbeTask::id);
     if (!tasks.empty()) {
       const std::chrono::duration<float> gap(tasks.front().trace_gap_s);
-      tracing_.set_gap(std::chrono::duration_cast<Clock::duration>(gap));
+      traceroute_.set_gap(std::chrono::duration_cast<Clock::duration>(gap));
     }
     const std::scoped_lock lock(mutex_);
     const Time now = Clock::now();
     const double packets_per_probe = port_.clock() ? 3 : 2;
     period_ = std::chrono::duration<double>(packets_per_probe / packets_per_second);
     Flows flows;
-    hurried_.clear();
+    boosted_.clear();
     for (ProbeTask& task : tasks) {
       std::shared_ptr<Flow> flow = find(task.id);
       if (!flow) {
@@ -73,7 +73,7 @@ class Prober::Impl {
       }
       flow->task.extra_rate = task.extra_rate;
       flow->next_extra = now;
-      if (task.extra_rate > 0) hurried_.push_back(flow);
+      if (task.extra_rate > 0) boosted_.push_back(flow);
       flows.push_back(std::move(flow));
     }
     // An address handle must outlive the sends that use it.
@@ -89,7 +89,7 @@ class Prober::Impl {
 
   bool finished() const {
     const std::scoped_lock lock(mutex_);
-    const auto idle = [](const auto& flow) { return flow->ledger.idle(); };
+    const auto idle = [](const auto& flow) { return flow->outstanding.idle(); };
     return finishing_ && (!failure_.empty() || std::ranges::all_of(flows_, idle));
   }
 
@@ -100,12 +100,12 @@ class Prober::Impl {
 
   Results take() {
     Results results;
-    tracing_.take(results.paths);
+    traceroute_.take(results.paths);
     Flows retired;  // destroyed after the lock is given up
     const std::scoped_lock lock(mutex_);
     results.probes.reserve(2 * flows_.size());
     for (const auto& flow : flows_) {
-      flow->ledger.take(results.probes);
+      flow->outstanding.take(results.probes);
       results.tasks.resize(results.probes.size(), flow->task.id);
     }
     const Time now = Clock::now();
@@ -118,7 +118,7 @@ class Prober::Impl {
       probes.interval_s = interval;
     }
     results.disturbed = std::exchange(disturbed_, false) || !failure_.empty() ||
-                        now - last_awake_ > kSweep + kStall;
+                        now - last_awake_ > kSweep + kMaxStall;
     if (now - assigned_ > kLongestSend) retired.swap(retired_);
     return results;
   }
@@ -126,13 +126,13 @@ class Prober::Impl {
  private:
   struct Flow {
     ProbeTask task;
-    OutstandingProbes ledger;
+    OutstandingProbes outstanding;
     std::optional<DatagramPort::Destination> destination;
     bool next_hop_is_silent = false;
     bool both_nics_stamp = false;
     uint8_t hops = ProbeMessage::kUnknownHops;
     uint8_t return_hops = ProbeMessage::kUnknownHops;
-    TraceReminder reminder;
+    WatchThrottle watch_throttle;
     Time next_extra;
   };
   using Flows = std::vector<std::shared_ptr<Flow>>;
@@ -160,7 +160,7 @@ class Prober::Impl {
     std::unique_lock lock(mutex_);
     bool warned = false;
     while (!stop.stop_requested()) {
-      std::map<Peer, bool> unresolved;  // and whether by silence
+      std::map<Peer, bool> unresolved;  // and whether the next hop did not answer
       const Time assigned = assigned_;
       for (const auto& held : Flows(flows_)) {
         Flow& flow = *held;
@@ -174,7 +174,7 @@ class Prober::Impl {
             continue;
           } catch (const OsError& error) {
             if (!std::exchange(warned, true)) log::warn("{}", error.what());
-            unresolved[flow.task.peer] = is_silence(error);
+            unresolved[flow.task.peer] = is_next_hop_silent(error);
             lock.lock();
           }
         }
@@ -203,16 +203,17 @@ class Prober::Impl {
   // Does what is due, and returns when there will be more.
   Time work(bool notified) {
     const std::scoped_lock lock(mutex_);
-    // What woke us is read first, since without NIC stamps every step before that counts as delay.
+    // Completions are read first, since without NIC timestamps any earlier work would count as
+    // delay.
     read_completions();
     if (notified) {
       port_.rearm();
       read_completions();
     }
     const Time now = Clock::now();
-    if (now - std::exchange(last_awake_, now) > kSweep + kStall) disturbed_ = true;
+    if (now - std::exchange(last_awake_, now) > kSweep + kMaxStall) disturbed_ = true;
     if (now >= next_sweep_) {
-      for (const auto& flow : flows_) flow->ledger.settle(now, finishing_);
+      for (const auto& flow : flows_) flow->outstanding.settle(now, finishing_);
       responder_.forget_idle_flows(now);
       next_sweep_ = now + kSweep;
     }
@@ -221,33 +222,34 @@ class Prober::Impl {
     for (size_t burst = 0; now >= next_probe_; ++burst) {
       if (burst == kLargestBurst) next_probe_ = now;
       next_probe_ +=
-          about(period_ * take_turn(*flows_[turn_++ % flows_.size()], now - next_probe_));
+          jittered(period_ * probe_flow(*flows_[turn_++ % flows_.size()], now - next_probe_));
     }
-    return std::min({next_probe_, now + kSweep, hurry(now)});
+    return std::min({next_probe_, now + kSweep, send_extra_probes(now)});
   }
 
-  // Returns how many probes it sent. Waking is most of a probe's cost at either end, so where that
-  // does not spoil its time, a large probe leaves right behind the small one.
-  int take_turn(Flow& flow, Clock::duration lateness) {
-    const bool is_pair = flow.both_nics_stamp && flow.ledger.next_size() == kMessageBytes;
+  // Returns how many probes it sent. Waking a thread is most of a probe's cost at both ends. With
+  // NIC timestamps a large probe can follow the small one at once, without affecting the
+  // measurement.
+  int probe_flow(Flow& flow, Clock::duration lateness) {
+    const bool is_pair = flow.both_nics_stamp && flow.outstanding.next_size() == kMessageBytes;
     send_probe(flow, lateness);
     if (is_pair) send_probe(flow, lateness);
     return is_pair ? 2 : 1;
   }
 
-  // Irregular gaps keep the probes from falling into step with anything periodic.
-  Clock::duration about(std::chrono::duration<double> gap) {
+  // Random gaps keep the probes from synchronising with periodic traffic.
+  Clock::duration jittered(std::chrono::duration<double> gap) {
     return std::chrono::duration_cast<Clock::duration>(gap * (0.5 + random_.fraction()));
   }
 
   // Sends the extra probes that are due, and returns when the next one is.
-  Time hurry(Time now) {
-    if (now - assigned_ > kLongestHurry) hurried_.clear();
+  Time send_extra_probes(Time now) {
+    if (now - assigned_ > kMaxBoostTime) boosted_.clear();
     Time next = Time::max();
-    for (const auto& flow : hurried_) {
+    for (const auto& flow : boosted_) {
       if (now >= flow->next_extra) {
         send_probe(*flow, now - flow->next_extra);
-        flow->next_extra = now + about(std::chrono::duration<double>(1 / flow->task.extra_rate));
+        flow->next_extra = now + jittered(std::chrono::duration<double>(1 / flow->task.extra_rate));
       }
       next = std::min(next, flow->next_extra);
     }
@@ -257,13 +259,13 @@ class Prober::Impl {
   void send_probe(Flow& flow, Clock::duration lateness) {
     const ProbeTask& task = flow.task;
     if (!flow.destination) {
-      if (flow.next_hop_is_silent) flow.ledger.posted(Clock::now(), lateness);
+      if (flow.next_hop_is_silent) flow.outstanding.posted(Clock::now(), lateness);
       return;
     }
     const Peer& self = port_.endpoint().address;
     const ProbeMessage probe{.key = task.peer.key,
                              .flow = task.id,
-                             .sequence = flow.ledger.next_sequence(),
+                             .sequence = flow.outstanding.next_sequence(),
                              .hops = flow.return_hops,
                              .reply_key = self.key,
                              .reply_qpn = self.qpn,
@@ -271,12 +273,12 @@ class Prober::Impl {
                              .tclass = task.service.tclass,
                              .sl = task.service.sl};
     const Time posted = Clock::now();
-    if (port_.send(*flow.destination, probe, flow.ledger.next_size(),
+    if (port_.send(*flow.destination, probe, flow.outstanding.next_size(),
                    uint64_t{task.id} << 32 | probe.sequence)) {
-      flow.ledger.posted(posted, lateness);
+      flow.outstanding.posted(posted, lateness);
     }
-    if (flow.reminder.is_due(flow.hops, posted))
-      tracing_.watch(task.peer, task.lane, task.service, flow.hops);
+    if (flow.watch_throttle.is_due(flow.hops, posted))
+      traceroute_.watch(task.peer, task.lane, task.service, flow.hops);
   }
 
   void read_completions() {
@@ -294,12 +296,12 @@ class Prober::Impl {
 
   void on_arrival(const DatagramPort::Arrival& arrival) {
     ProbeMessage message = arrival.message;
-    const bool is_timed = port_.clock() || arrival.time < due_ + kOversleep;
+    const bool is_timed = port_.clock() || arrival.time < due_ + kMaxWakeDelay;
     if (message.type == ProbeMessage::Type::probe) {
       if (!responder_.answer(arrival, is_timed)) disturbed_ = true;
     } else if (const auto flow = find(message.flow)) {
       if (!is_timed) message.responder_ns = ProbeMessage::kUntimed;
-      flow->ledger.answered(message, arrival.time, arrival.ticks);
+      flow->outstanding.answered(message, arrival.time, arrival.ticks);
       flow->hops = message.hops;
       flow->both_nics_stamp = port_.clock() && message.type != ProbeMessage::Type::reply;
       flow->return_hops = arrival.hops;
@@ -310,12 +312,12 @@ class Prober::Impl {
     if ((departure.tag & Responder::kTagBit) != 0) {
       responder_.departed(departure);
     } else if (const auto flow = find(static_cast<uint32_t>(departure.tag >> 32))) {
-      flow->ledger.departed(static_cast<uint32_t>(departure.tag), departure.ticks);
+      flow->outstanding.departed(static_cast<uint32_t>(departure.tag), departure.ticks);
     }
   }
 
   DatagramPort port_;
-  TracingThread tracing_;
+  TracerouteThread traceroute_;
   Responder responder_;
   Random random_;
   Time due_ = Clock::now();  // when the probing thread means to wake
@@ -323,7 +325,7 @@ class Prober::Impl {
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable_any flows_changed_;
   Flows flows_;  // in the order of their ids
-  Flows hurried_;
+  Flows boosted_;
   Flows retired_;
   Time assigned_;
   std::chrono::duration<double> period_{1};

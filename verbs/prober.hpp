@@ -13,15 +13,15 @@ namespace graylink::verbs {
 // between packets. Its methods may be called from any one other thread.
 class Prober {
  public:
-  // So that a hub that goes away does not leave flows running fast.
-  static constexpr std::chrono::seconds kLongestHurry{10};
+  // An extra rate expires after this time, in case the hub has gone away.
+  static constexpr std::chrono::seconds kMaxBoostTime{10};
 
   struct Results {
     std::vector<Observation> probes;  // by the tasks' names
     std::vector<uint32_t> tasks;      // the id of each
     std::vector<Observation> paths;   // those that are new or have changed, by address
-    // This host was too slow or too broken to answer for a while. What was lost to or from it then
-    // says nothing about the fabric.
+    // This host stalled or could not answer for a while, so loss to or from it in this period says
+    // nothing about the fabric.
     bool disturbed = false;
   };
 

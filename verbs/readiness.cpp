@@ -1,7 +1,7 @@
 #include "verbs/readiness.hpp"
 
 #include "verbs/datagram_port.hpp"
-#include "verbs/trace_socket.hpp"
+#include "verbs/traceroute_socket.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -34,7 +34,7 @@ void check_tracing(const PortInfo& port, Readiness& tracing) {
         "topology");
   } else {
     try {
-      open_trace_socket({.interface = port.interface, .src = port.ip, .dst = port.ip});
+      open_traceroute_socket({.interface = port.interface, .src = port.ip, .dst = port.ip});
       add(tracing, port, true,
           port.steering == Steering::source_qp ? "paths vary by a pool of QPs"
                                                : "paths vary by flow label");

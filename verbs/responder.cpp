@@ -9,7 +9,8 @@ namespace {
 
 constexpr std::chrono::seconds kIdle{60};
 constexpr size_t kMaxUnstamped = 1024;
-// A flow's first probes come while one of its hosts is starting, which software stamps would count.
+// A flow's first probes arrive while a host is still starting up, which software timestamps would
+// count as delay.
 constexpr uint8_t kWarmUpProbes = 2;
 
 uint32_t saturated(std::chrono::nanoseconds time) {
@@ -36,7 +37,7 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
   }
   Flow& flow = known->second;
   flow.last_probe = probe.time;
-  if (!flow.receipts.add(asked.sequence)) return true;  // the fabric copied it
+  if (!flow.sack.add(asked.sequence)) return true;  // the fabric copied it
 
   const bool stamped = port_.clock().has_value();
   if (!stamped && flow.warm_up_probes < kWarmUpProbes) {
@@ -49,15 +50,15 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
       .flow = asked.flow,
       .sequence = asked.sequence,
       .hops = probe.hops,
-      .receipts = flow.receipts,
+      .sack = flow.sack,
       .responder_ns = is_timed ? saturated(Clock::now() - probe.time) : ProbeMessage::kUntimed};
   // As large as the probe, so that the way back is tested with both sizes too.
   if (port_.send(flow.destination, reply, probe.size, next_tag_) && stamped) {
     if (unstamped_.size() == kMaxUnstamped) unstamped_.pop_front();
     unstamped_.push_back({next_tag_++, id, reply, probe.ticks});
   }
-  if (flow.reminder.is_due(asked.hops, probe.time)) {
-    tracing_.watch(flow.destination.peer, flow.destination.lane, service, asked.hops);
+  if (flow.watch_throttle.is_due(asked.hops, probe.time)) {
+    traceroute_.watch(flow.destination.peer, flow.destination.lane, service, asked.hops);
   }
   return true;
 }

@@ -4,12 +4,12 @@
 #include <map>
 
 #include "verbs/datagram_port.hpp"
-#include "verbs/tracing_thread.hpp"
+#include "verbs/traceroute_thread.hpp"
 
 namespace graylink::verbs {
 
-// Answers probes. A probe says how to answer it, so a responder needs no plan, and is ready before
-// anyone can know its key.
+// Answers probes. A probe carries its reply address, so a responder needs no plan, and is ready
+// before its key is published.
 class Responder {
  public:
   static constexpr size_t kMaxFlows = 4096;
@@ -17,10 +17,10 @@ class Responder {
   // The tags of its sends have this bit set.
   static constexpr uint64_t kTagBit = uint64_t{1} << 63;
 
-  Responder(DatagramPort& port, TracingThread& tracing) : port_(port), tracing_(tracing) {}
+  Responder(DatagramPort& port, TracerouteThread& tracing) : port_(port), traceroute_(tracing) {}
 
-  // Returns false if this host, and not the fabric, is the reason that there is no answer. Unless
-  // `is_timed`, the reply says that its round trip is no measure of the fabric.
+  // Returns false if this host failed to send the reply. Unless `is_timed`, the reply tells the
+  // prober to discard its round-trip time.
   bool answer(const DatagramPort::Arrival& probe, bool is_timed);
   void departed(const DatagramPort::Departure& departure);
   void forget_idle_flows(Time now);
@@ -30,13 +30,13 @@ class Responder {
 
   struct Flow {
     DatagramPort::Destination destination;
-    Receipts receipts;
+    SelectiveAck sack;
     Time last_probe;
-    TraceReminder reminder;
+    WatchThrottle watch_throttle;
     uint8_t warm_up_probes = 0;
   };
 
-  // A reply that waits for the NIC to say when it left.
+  // A reply that is waiting for its NIC transmit timestamp.
   struct Unstamped {
     uint64_t tag = 0;
     FlowId flow;
@@ -45,7 +45,7 @@ class Responder {
   };
 
   DatagramPort& port_;
-  TracingThread& tracing_;
+  TracerouteThread& traceroute_;
   std::map<FlowId, Flow> flows_;
   std::deque<Unstamped> unstamped_;
   uint64_t next_tag_ = kTagBit + 1;

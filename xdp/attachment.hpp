@@ -19,12 +19,12 @@ struct Interface {
   bool exists() const;
   bool is_up() const;
 
-  // The RDMA device that handles this interface's RoCE in hardware, out of the kernel's sight.
+  // The RDMA device that handles this interface's RoCE in hardware, bypassing the kernel.
   std::optional<std::string> hardware_rdma_device(const std::filesystem::path& sysfs) const;
 };
 
-// An XDP program on an interface, which is promiscuous meanwhile. Descriptors hold both, so the
-// kernel undoes them however the process ends.
+// Attaches an XDP program to an interface and makes that promiscuous. Both are tied to descriptors,
+// so the kernel undoes them however the process ends.
 class Attachment {
  public:
   // Tries the driver's own XDP and then the generic one. Never replaces another program.

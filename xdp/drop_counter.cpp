@@ -34,7 +34,7 @@ void add_reasons(const btf* types, const char* enumeration, ReasonNames& names) 
   }
 }
 
-// Reasons are renumbered between kernels, so their names come from the one that is running.
+// Drop reasons are renumbered between kernels, so their names come from the running kernel's BTF.
 ReasonNames read_reason_names() {
   bpf::route_messages();
   const Btf kernel(btf__load_vmlinux_btf(), btf__free);
@@ -60,7 +60,8 @@ Drop locate(const std::string& symbol) {
 }
 
 bool was_delivered(const Drop& drop) {
-  // rxe_rcv() and rxe_udp_encap_recv() refuse packets. The state machines free what they have used.
+  // rxe_rcv() and rxe_udp_encap_recv() drop packets. These functions only free packets that they
+  // have processed.
   constexpr std::array kRxeConsumers{"rxe_responder", "rxe_receiver", "rxe_completer", "free_pkt"};
   constexpr std::array kCaptures{"packet_rcv", "tpacket_rcv"};
   const auto is_among = [&](const auto& functions) {

@@ -32,8 +32,8 @@ struct sk_buff {
 
 enum { kCopiedBytes = 256, kUnsetHeader = 0xffff };
 
-// Comparing pointers proves no bound outside a packet, so there is room for the furthest that the
-// parser could reach without them.
+// Outside a packet, the verifier learns no bound from comparing pointers. So the buffer covers the
+// furthest offset that the parser could reach without bounds checks.
 struct Scratch {
   uint8_t bytes[8192];
   uint64_t size;

@@ -76,7 +76,7 @@ void FlowTracker::track(const Packet& packet, int64_t now) {
     return;
   }
   RequestTimer& timer = timer_of(flow);
-  const Moment at = timer.moment(now);
+  const PacketTime at = timer.packet_time(now);
   Step step = kUnsequenced;
   if (packet.traits & kRequest) {
     step = follow_request(table_.get(), flow, &packet, &at);
@@ -85,10 +85,10 @@ void FlowTracker::track(const Packet& packet, int64_t now) {
       timer.sent(packet, flow->requests, now);
     }
   } else if (packet.traits & kReply) {
-    Flow* asker = nullptr;
-    step = follow_reply(table_.get(), flow, &packet, &at, &asker);
-    if (asker != nullptr && step == kNewReply) timer_of(asker).answered(packet, now);
-    if (asker != nullptr && step == kNewNak) timer_of(asker).abandon();
+    Flow* requester = nullptr;
+    step = follow_reply(table_.get(), flow, &packet, &at, &requester);
+    if (requester != nullptr && step == kNewReply) timer_of(requester).answered(packet, now);
+    if (requester != nullptr && step == kNewNak) timer_of(requester).abandon();
   } else {
     step = follow_other(table_.get(), flow, &packet);
   }
@@ -96,8 +96,8 @@ void FlowTracker::track(const Packet& packet, int64_t now) {
 }
 
 void FlowTracker::note_own_address(const Address& address) {
-  constexpr size_t kMost = 64;
-  if (own_addresses_.size() < kMost && std::ranges::count(own_addresses_, address) == 0) {
+  constexpr size_t kMax = 64;
+  if (own_addresses_.size() < kMax && std::ranges::count(own_addresses_, address) == 0) {
     own_addresses_.push_back(address);
   }
 }

@@ -3,7 +3,7 @@
 //
 // A function that is not static is so that the verifier checks it once, by itself. The verifier
 // then takes its pointer arguments to be possibly null.
-#include "xdp/bpf/lane.h"
+#include "xdp/bpf/fast_path.h"
 #include "xdp/shared/parser.h"
 #include "xdp/shared/tracker.h"
 
@@ -11,42 +11,43 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile int action = XDP_PASS;
 
-// Without the packets that took a lane.
+// Excludes the packets that took the fast path.
 ARRAY(frames, BPF_MAP_TYPE_PERCPU_ARRAY, struct FrameCounts, 1, 0);
 
-SHARED_FN struct Moment moment_of(uint64_t tick) {
+SHARED_FN struct PacketTime moment_of(uint64_t tick) {
   // Packets that are two ticks apart are at least one tick's time apart.
   const int64_t two_ticks = 2 * (int64_t)tick_ns;
-  return (struct Moment){.now = (int64_t)(tick * tick_ns), .echo = two_ticks, .timeout = two_ticks};
+  return (struct PacketTime){
+      .now = (int64_t)(tick * tick_ns), .duplicate_window = two_ticks, .timeout = two_ticks};
 }
 
 __noinline int on_request(struct LiveFlow* live, const struct Packet* packet, uint64_t tick) {
   if (live == NULL || packet == NULL) return 0;
   catch_up(live->flow.id, tick);
-  const struct Moment at = moment_of(tick);
+  const struct PacketTime at = moment_of(tick);
   const enum Step step = follow_request(NULL, &live->flow, packet, &at);
   count_packet(&live->flow, packet, step);
   if (step == kCopy) return 0;
 
-  close_lane(live->flow.id);
-  if (step == kResend || step == kFirstRequest) live->stopwatch.running = false;
+  disarm_fast_path(live->flow.id);
+  if (step == kResend || step == kFirstRequest) live->timer.running = false;
   if (step != kNewRequest && step != kFirstRequest) return 0;
-  const bool expects_replies = live->flow.requests.answered || is_eager_to_pair(&live->flow);
-  if (expects_replies) time_request(&live->stopwatch, packet, (uint32_t)tick);
-  return open_lane(live, packet, (uint32_t)tick);
+  const bool expects_replies = live->flow.requests.answered || hints_every_request(&live->flow);
+  if (expects_replies) time_request(&live->timer, packet, (uint32_t)tick);
+  return arm_fast_path(live, packet, (uint32_t)tick);
 }
 
 __noinline int on_reply(struct LiveFlow* live, const struct Packet* packet, uint64_t tick) {
   if (live == NULL || packet == NULL) return 0;
-  const struct Moment at = moment_of(tick);
-  struct Flow* asker = NULL;
-  const enum Step step = follow_reply(NULL, &live->flow, packet, &at, &asker);
+  const struct PacketTime at = moment_of(tick);
+  struct Flow* requester = NULL;
+  const enum Step step = follow_reply(NULL, &live->flow, packet, &at, &requester);
   count_packet(&live->flow, packet, step);
-  if (asker == NULL) return 0;
+  if (requester == NULL) return 0;
 
-  struct Stopwatch* watch = &container_of(asker, struct LiveFlow, flow)->stopwatch;
-  if (step == kNewNak) watch->running = false;
-  if (step == kNewReply && watch->running) time_reply(asker->id, packet);
+  struct SampleTimer* timer = &container_of(requester, struct LiveFlow, flow)->timer;
+  if (step == kNewNak) timer->running = false;
+  if (step == kNewReply && timer->running) time_reply(requester->id, packet);
   return 0;
 }
 
@@ -76,7 +77,7 @@ __noinline int track(struct xdp_md* context) {
   for (int depth = 0; depth < kMaxLayers && parse(context, &layer, &packet); depth++) {
   }
   const bool is_tunnelled = layer.offset != 0;
-  if (counts == NULL || (is_tunnelled && take_lane(&packet))) return 0;
+  if (counts == NULL || (is_tunnelled && take_fast_path(&packet))) return 0;
   count_frame(counts, &packet);
   if (!belongs_to_a_flow(&packet)) return 0;
 
@@ -95,10 +96,11 @@ __noinline int track(struct xdp_md* context) {
 
 SEC("xdp.frags")
 int graylink_flows(struct xdp_md* context) {
-  // This packet's address goes to no function, so the compiler computes only what a lane needs.
+  // This packet's address is passed to no function, so the compiler computes only the fields that
+  // the fast path needs.
   struct Layer layer = {0, kEtherBridged};
   struct Packet packet = {};
   parse_from(context, &layer, &packet);
-  if (RARELY(!take_lane(&packet))) track(context);
+  if (RARELY(!take_fast_path(&packet))) track(context);
   return action;
 }

@@ -20,8 +20,8 @@ using Program = bpf::Skeleton<flows_bpf>;
 
 constexpr std::string_view kPrivileges = "CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON";
 constexpr int64_t kNsPerTimedMessage = 250'000;
-constexpr size_t kMostRetired = 1 << 20;
-static_assert(LiveFlows::kMostFlows <= kIdMask);
+constexpr size_t kMaxRetired = 1 << 20;
+static_assert(LiveFlows::kMaxFlows <= kIdMask);
 
 uint32_t buckets_for(uint32_t max_flows) {
   return std::bit_ceil((2 * max_flows + kBucketEntries - 1) / kBucketEntries);
@@ -37,8 +37,8 @@ Program load_program(const LiveFlows::Options& options) {
     program->rodata->bucket_mask = buckets_for(options.max_flows) - 1;
     program->rodata->tick_ns = static_cast<uint32_t>(jiffy().count());
     bpf_map__set_max_entries(program->maps.flow_index, buckets_for(options.max_flows));
-    for (bpf_map* map :
-         {program->maps.flows, program->maps.lanes, program->maps.rings, program->maps.free_ids}) {
+    for (bpf_map* map : {program->maps.flows, program->maps.fast_paths, program->maps.rings,
+                         program->maps.free_ids}) {
       bpf_map__set_max_entries(map, options.max_flows);
     }
     bpf_program__set_flags(program->progs.graylink_flows, flags);
@@ -53,7 +53,7 @@ bpf::Mapping map_array(const bpf_map* map) {
   return {bpf_map__fd(map), size_t{bpf_map__max_entries(map)} * bpf_map__value_size(map)};
 }
 
-// A count can fall, when a loss proves not to have been one.
+// A count can fall, when an apparent loss turns out to be reordering or a needless timeout.
 FlowCounts since(const FlowCounts& before, const FlowCounts& now) {
   using Words = std::array<uint64_t, sizeof(FlowCounts) / sizeof(uint64_t)>;
   auto rise = std::bit_cast<Words>(now);
@@ -137,7 +137,7 @@ class LiveFlows::Maps {
     PeerSummary peer;
   };
 
-  // What user space keeps about each place in the table.
+  // What user space keeps about each slot of the flow table.
   struct Reader {
     Timing timing;
     uint64_t samples_taken = 0;
@@ -149,7 +149,7 @@ class LiveFlows::Maps {
   const Flow& flow(uint32_t id) const { return flows_[id - 1].flow; }
 
   uint64_t packets_of(uint32_t id) const {
-    return flow(id).counts.packets + lanes_[id - 1].packets;
+    return flow(id).counts.packets + fast_paths_[id - 1].packets;
   }
 
   bool is_linked(uint32_t id) const {
@@ -158,12 +158,12 @@ class LiveFlows::Maps {
 
   FlowSummary summary_of(uint32_t id) const {
     Flow copy = flow(id);
-    const Lane lane = lanes_[id - 1];
-    copy.counts.packets += lane.packets;
-    copy.counts.bytes += lane.bytes;
-    copy.counts.requests += lane.packets;
-    copy.counts.request_bytes += lane.payload_bytes;
-    copy.counts.messages += lane.messages;
+    const FastPath fast = fast_paths_[id - 1];
+    copy.counts.packets += fast.packets;
+    copy.counts.bytes += fast.bytes;
+    copy.counts.requests += fast.packets;
+    copy.counts.request_bytes += fast.payload_bytes;
+    copy.counts.messages += fast.messages;
     return summarise(copy, is_linked(copy.peer) ? &flow(copy.peer) : nullptr,
                      readers_[id - 1].timing);
   }
@@ -176,8 +176,9 @@ class LiveFlows::Maps {
     }
     FrameCounts total{};
     for (const FrameCounts& cpu : cpus) add(total, cpu);
-    total.kinds[kRoceV2] += packets_of_recycled_lanes_;
-    for (const Lane& lane : lanes_.first(readers_.size())) total.kinds[kRoceV2] += lane.packets;
+    total.kinds[kRoceV2] += packets_of_recycled_slots_;
+    for (const FastPath& fast : fast_paths_.first(readers_.size()))
+      total.kinds[kRoceV2] += fast.packets;
     return total;
   }
 
@@ -195,7 +196,7 @@ class LiveFlows::Maps {
     }
   }
 
-  // Shares the samples that the table can afford among the flows that are sending.
+  // Divides the budget of timing samples among the active flows.
   void pace_timing(Clock::time_point now) {
     const auto is_active = [&](const Reader& r) {
       return r.active_at > now - std::chrono::seconds(1);
@@ -218,10 +219,10 @@ class LiveFlows::Maps {
     reader.samples_taken = written;
   }
 
-  // The two flows of a connection go together, so that each one's summary can name the other.
+  // The two flows of a connection are evicted together, so that each summary can name the other.
   void retire_idle(Clock::time_point idle_since) {
     const auto is_idle = [&](uint32_t id) { return readers_[id - 1].active_at <= idle_since; };
-    for (uint32_t id = 1; id <= readers_.size() && retired_.size() < kMostRetired; ++id) {
+    for (uint32_t id = 1; id <= readers_.size() && retired_.size() < kMaxRetired; ++id) {
       if (!is_linked(id) || !is_idle(id)) continue;
       const uint32_t peer = flow(id).peer;
       if (is_linked(peer) && !is_idle(peer)) continue;
@@ -240,11 +241,11 @@ class LiveFlows::Maps {
     readers_[id - 1].is_unlinked = true;
   }
 
-  // A whole poll after they left the index, no packet can still be using these places.
+  // One poll after they left the index, no packet can still be using these slots.
   void recycle_unlinked() {
     for (const uint32_t id : std::exchange(unlinked_, {})) {
       flows_[id - 1] = {};
-      packets_of_recycled_lanes_ += std::exchange(lanes_[id - 1], {}).packets;
+      packets_of_recycled_slots_ += std::exchange(fast_paths_[id - 1], {}).packets;
       rings_[id - 1] = {};
       readers_[id - 1] = {};
       if (id <= taken_.size()) taken_[id - 1] = {};
@@ -258,10 +259,10 @@ class LiveFlows::Maps {
   Program program_;
   bpf::Mapping index_memory_ = map_array(program_->maps.flow_index);
   bpf::Mapping flow_memory_ = map_array(program_->maps.flows);
-  bpf::Mapping lane_memory_ = map_array(program_->maps.lanes);
+  bpf::Mapping fast_path_memory_ = map_array(program_->maps.fast_paths);
   bpf::Mapping ring_memory_ = map_array(program_->maps.rings);
   std::span<Bucket> index_ = index_memory_.as<Bucket>();
-  std::span<Lane> lanes_ = lane_memory_.as<Lane>();
+  std::span<FastPath> fast_paths_ = fast_path_memory_.as<FastPath>();
   std::span<LiveFlow> flows_ = flow_memory_.as<LiveFlow>();
   std::span<SampleRing> rings_ = ring_memory_.as<SampleRing>();
 
@@ -271,7 +272,7 @@ class LiveFlows::Maps {
   std::vector<Taken> taken_;     // likewise
   std::vector<uint32_t> unlinked_;
   std::vector<FlowSummary> retired_;
-  uint64_t packets_of_recycled_lanes_ = 0;
+  uint64_t packets_of_recycled_slots_ = 0;
 };
 
 LiveFlows::LiveFlows(const Options& options) : maps_(std::make_unique<Maps>(options)) {}

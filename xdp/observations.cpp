@@ -33,7 +33,7 @@ uint64_t overlap(const View& a, const View& b) {
   return std::max(from(a, b), from(b, a));
 }
 
-// Without routers to count, the longer round trip shows which of two points is the requester's.
+// If TTLs do not show it, the capture with the longer round trip is the one at the requester.
 void rank_unknown_sides(std::vector<View>& views) {
   const auto trip = [](const View* view) { return view->flow->timing.round_trips().least; };
   std::vector<View*> timed;
@@ -47,19 +47,19 @@ void rank_unknown_sides(std::vector<View>& views) {
   if (quickest->side == Side::unknown) quickest->side = Side::responder;
 }
 
-// Of the views that saw the same packets, the one that can say most speaks for all. Views of
-// different packets, such as the files of a rotating capture, each speak.
-std::vector<View> choose_speakers(std::vector<View> views) {
+// Of the views that saw the same packets, keeps the most informative. Views of different packets,
+// such as the files of a rotating capture, are all kept.
+std::vector<View> distinct_views(std::vector<View> views) {
   std::ranges::stable_sort(views, std::greater(), [](const View& view) {
     return std::tuple(view.flow->answered, view.side == Side::requester,
                       view.side == Side::responder, view.span());
   });
-  std::vector<View> speakers;
+  std::vector<View> distinct;
   for (const View& view : views) {
     const auto repeats = [&](const View& other) { return 2 * overlap(view, other) > view.span(); };
-    if (std::ranges::none_of(speakers, repeats)) speakers.push_back(view);
+    if (std::ranges::none_of(distinct, repeats)) distinct.push_back(view);
   }
-  return speakers;
+  return distinct;
 }
 
 // The responder's view of the same packets, give or take the moments at which captures start.
@@ -73,9 +73,9 @@ const View* find_far_end(const View& near, const std::vector<View>& views) {
   return far == views.end() ? nullptr : &*far;
 }
 
-class Witness {
+class ObservationWriter {
  public:
-  Witness(const View& view, const View* far_end, std::vector<Observation>& out)
+  ObservationWriter(const View& view, const View* far_end, std::vector<Observation>& out)
       : view_(view),
         flow_(*view.flow),
         counts_(view.counts()),
@@ -83,15 +83,15 @@ class Witness {
         far_end_(far_end),
         out_(out) {}
 
-  void testify() {
+  void write() {
     if (far_end_ != nullptr) {
-      tell_loss_from_both_ends(*far_end_->flow);
+      add_loss_from_both_ends(*far_end_->flow);
     } else if (view_.side == Side::responder) {
-      tell_forward(counts_.requests, counts_.lost_requests + counts_.timeouts);
+      add_forward(counts_.requests, counts_.lost_requests + counts_.timeouts);
     } else {
-      tell_loss_from_one_end();
+      add_loss_from_one_end();
     }
-    if (view_.side == Side::requester) tell_times();
+    if (view_.side == Side::requester) add_times();
   }
 
  private:
@@ -112,56 +112,58 @@ class Witness {
     return forward(size_class_of(counts_.request_bytes / counts_.requests));
   }
 
-  // A resent packet is another try, but those that only follow a lost one are not.
-  void tell(Observation observation, uint64_t delivered, uint64_t lost) {
+  // Each loss costs one more attempt. Packets that go-back-N resends behind it are not counted
+  // again.
+  void add(Observation observation, uint64_t delivered, uint64_t lost) {
     observation.sent = delivered + lost;
     observation.lost = lost;
     if (observation.sent > 0) out_.push_back(std::move(observation));
   }
 
-  void tell_forward(uint64_t delivered, uint64_t lost) { tell(forward(), delivered, lost); }
+  void add_forward(uint64_t delivered, uint64_t lost) { add(forward(), delivered, lost); }
 
-  void tell_back(uint64_t delivered, uint64_t lost, uint64_t payload_bytes) {
+  void add_reverse(uint64_t delivered, uint64_t lost, uint64_t payload_bytes) {
     Observation back = forward(size_class_of(payload_bytes));
     std::swap(back.src, back.dst);
     std::swap(back.sport, back.return_sport);
     back.tclass = peer_.tclass;
-    tell(std::move(back), delivered, lost);
+    add(std::move(back), delivered, lost);
   }
 
   uint64_t usual_response_bytes() const {
     return peer_.response_bytes / std::max<uint64_t>(peer_.responses, 1);
   }
 
-  // A lost packet draws a NAK only if another follows it. The last before a pause costs a timeout,
-  // as does the loss of its reply, so from one end those count as round trips.
-  void tell_loss_from_one_end() {
+  // A lost packet causes a NAK only if another follows it. Losing the last packet of a burst causes
+  // a timeout, as does losing its reply, so from one end those count as round-trip losses.
+  void add_loss_from_one_end() {
     const uint64_t last_packets =
         flow_.answered ? counts_.round_trips : std::min<uint64_t>(counts_.timeouts, 1);
     // Near the responder every ACK seems to end a burst, and then a NAK proves otherwise.
     const bool is_overcounted = view_.side != Side::requester && counts_.lost_requests > 0;
-    tell_forward(minus(counts_.requests, is_overcounted ? 0 : last_packets), counts_.lost_requests);
+    add_forward(minus(counts_.requests, is_overcounted ? 0 : last_packets), counts_.lost_requests);
 
     Observation round_trips = forward();
     round_trips.kind = Observation::Kind::probe;
-    // Without replies there is no telling how many bursts there were, only that it is no more.
+    // Without replies the number of bursts is unknown, and the number of messages is an upper
+    // bound.
     const uint64_t completed = flow_.answered ? counts_.round_trips : minus(counts_.messages, 1);
     if (flow_.answered || counts_.timeouts > 0) {
-      tell(std::move(round_trips), completed, counts_.timeouts);
+      add(std::move(round_trips), completed, counts_.timeouts);
     }
     if (view_.side == Side::requester || counts_.lost_responses > 0) {
-      tell_back(minus(peer_.responses, counts_.round_trips), counts_.lost_responses,
-                usual_response_bytes());
+      add_reverse(minus(peer_.responses, counts_.round_trips), counts_.lost_responses,
+                  usual_response_bytes());
     }
   }
 
   // The responder's end shows which timeouts were of requests that it had answered, or NAKed.
-  void tell_loss_from_both_ends(const FlowSummary& far) {
+  void add_loss_from_both_ends(const FlowSummary& far) {
     const uint64_t unheard = minus(far.counts.unheard_replies, counts_.needless_timeouts);
     const uint64_t seen_lost =
         std::max(far.counts.lost_requests, minus(counts_.lost_requests, far.counts.reordered));
     const uint64_t explained = unheard + minus(far.counts.lost_requests, counts_.lost_requests);
-    tell_forward(counts_.requests, seen_lost + minus(counts_.timeouts, explained));
+    add_forward(counts_.requests, seen_lost + minus(counts_.timeouts, explained));
 
     // A reply is lost only if it left one end and did not reach the other.
     const PeerSummary far_peer = far.peer.value_or(PeerSummary{});
@@ -169,11 +171,11 @@ class Witness {
     const uint64_t unheard_responses = peer_.responses > 0 ? unheard : 0;
     const uint64_t lost_replies = std::min({far.counts.unheard_replies, timeouts,
                                             minus(far_peer.acks, peer_.acks) + unheard_responses});
-    tell_back(std::max(counts_.round_trips, peer_.responses), lost_replies + counts_.lost_responses,
-              usual_response_bytes());
+    add_reverse(std::max(counts_.round_trips, peer_.responses),
+                lost_replies + counts_.lost_responses, usual_response_bytes());
   }
 
-  void tell_times() {
+  void add_times() {
     for (size_t size_class = 0; size_class < kSizeClasses.size(); ++size_class) {
       if (flow_.timing.round_trips(size_class).empty()) continue;
       Observation& timed = out_.emplace_back(forward(size_class));
@@ -193,7 +195,7 @@ class Witness {
 
 // The views of each flow that makes requests, in the order in which the flows first appear.
 std::vector<std::vector<View>> gather_views(std::span<const Traffic> sources,
-                                            std::span<const Vantage> vantages) {
+                                            std::span<const CapturePoint> points) {
   std::vector<std::vector<View>> flows;
   absl::flat_hash_map<FlowKey, size_t, FlowKeyHash> index;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -201,7 +203,7 @@ std::vector<std::vector<View>> gather_views(std::span<const Traffic> sources,
       if (!flow.makes_reliable_requests()) continue;
       const auto [entry, is_new] = index.try_emplace(flow.key, flows.size());
       if (is_new) flows.emplace_back();
-      flows[entry->second].push_back({&sources[i], &flow, vantages[i].side_of(flow)});
+      flows[entry->second].push_back({&sources[i], &flow, points[i].side_of(flow)});
     }
   }
   return flows;
@@ -209,19 +211,20 @@ std::vector<std::vector<View>> gather_views(std::span<const Traffic> sources,
 
 }  // namespace
 
-Testimony testify(std::span<const Traffic> sources, std::span<const Vantage> vantages) {
-  Testimony testimony;
+CaptureObservations to_observations(std::span<const Traffic> sources,
+                                    std::span<const CapturePoint> points) {
+  CaptureObservations captured;
   uint64_t unplaced = 0;
   uint64_t far_from_requester = 0;
   uint64_t unexplained = 0;
-  for (std::vector<View>& views : gather_views(sources, vantages)) {
+  for (std::vector<View>& views : gather_views(sources, points)) {
     rank_unknown_sides(views);
-    for (const View& view : choose_speakers(views)) {
+    for (const View& view : distinct_views(views)) {
       if (!view.flow->answered && view.counts().unexplained_rewinds > 0) {
         ++unexplained;
         continue;
       }
-      Witness(view, find_far_end(view, views), testimony.observations).testify();
+      ObservationWriter(view, find_far_end(view, views), captured.observations).write();
       if (view.flow->answered && view.side != Side::requester) {
         ++(view.side == Side::unknown ? unplaced : far_from_requester);
       }
@@ -229,7 +232,7 @@ Testimony testify(std::span<const Traffic> sources, std::span<const Vantage> van
   }
 
   const auto note = [&](uint64_t flows, fmt::format_string<std::string> sentence) {
-    if (flows > 0) testimony.caveats.push_back(fmt::format(sentence, count_of(flows, "flow")));
+    if (flows > 0) captured.caveats.push_back(fmt::format(sentence, count_of(flows, "flow")));
   };
   note(unplaced,
        "The traffic does not show where it was captured, so the times of {} are not used; state "
@@ -239,7 +242,7 @@ Testimony testify(std::span<const Traffic> sources, std::span<const Vantage> van
        "to judge delay.");
   note(unexplained,
        "Left out {} with resends that only the replies could explain; capture both directions.");
-  return testimony;
+  return captured;
 }
 
 }  // namespace graylink::xdp

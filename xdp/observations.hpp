@@ -5,17 +5,18 @@
 #include <vector>
 
 #include "core/records/record.hpp"
-#include "xdp/vantage.hpp"
+#include "xdp/capture_point.hpp"
 
 namespace graylink::xdp {
 
-struct Testimony {
+struct CaptureObservations {
   std::vector<Observation> observations;
   std::vector<std::string> caveats;  // what could not be used, and the remedy
 };
 
-// Turns what was seen at several points, each with its vantage, into one account of each flow.
-// The points are matched by sequence numbers, and no time is compared between two of them.
-Testimony testify(std::span<const Traffic> sources, std::span<const Vantage> vantages);
+// Turns captures from several points into observations, counting each packet once. Captures are
+// matched by PSN, and timestamps are never compared between two of them.
+CaptureObservations to_observations(std::span<const Traffic> sources,
+                                    std::span<const CapturePoint> points);
 
 }  // namespace graylink::xdp

@@ -92,15 +92,15 @@ class Reader {
   // Leaves the next block in `block_`, without the length that ends it.
   bool read_block() {
     constexpr uint32_t kByteOrderMagic = 0x1a2b3c4d;
-    constexpr uint32_t kLeastBlockBytes = 12;
+    constexpr uint32_t kMinBlockBytes = 12;
     size_ = 0;
-    if (!fill(kLeastBlockBytes)) return false;
+    if (!fill(kMinBlockBytes)) return false;
     if (field<uint32_t>(0) == kSectionBlock && field<uint32_t>(8) != kByteOrderMagic) {
       swapped_ = !swapped_;
       require(field<uint32_t>(8) == kByteOrderMagic, "its section has no byte order");
     }
     const auto length = field<uint32_t>(4);
-    require(length >= kLeastBlockBytes && length % 4 == 0, "its block has an impossible length");
+    require(length >= kMinBlockBytes && length % 4 == 0, "its block has an impossible length");
     require(length <= kMaxBlockBytes, "its block is longer than 16 MiB");
     if (!fill(length)) return false;
     require(field<uint32_t>(length - 4) == length, "the two lengths of its block differ");

@@ -8,8 +8,8 @@ namespace {
 
 constexpr double kRoundTripsInATimeout = 16;
 
-constexpr size_t kMostInFlight = 1024;
-constexpr size_t kMostUnanswered = 64;  // the capture may not show this flow's replies at all
+constexpr size_t kMaxInFlight = 1024;
+constexpr size_t kMaxUnanswered = 64;  // the capture may not show this flow's replies at all
 
 }  // namespace
 
@@ -19,8 +19,8 @@ void RequestTimer::sent(const Packet& request, const Requests& state, int64_t no
   if (request.traits & kFirst) message_began_at_ = now;
   if (!(request.traits & (kWantsReply | kLast))) return;
 
-  if (!state.answered && in_flight_.size() - oldest_ >= kMostUnanswered) ++oldest_;
-  if (in_flight_.size() - oldest_ >= kMostInFlight) return;
+  if (!state.answered && in_flight_.size() - oldest_ >= kMaxUnanswered) ++oldest_;
+  if (in_flight_.size() - oldest_ >= kMaxInFlight) return;
   if (oldest_ > in_flight_.size() / 2) {
     in_flight_.erase(in_flight_.begin(), in_flight_.begin() + static_cast<ptrdiff_t>(oldest_));
     oldest_ = 0;
@@ -39,13 +39,14 @@ void RequestTimer::answered(const Packet& reply, int64_t now) {
     const InFlight& request = in_flight_[oldest_];
     const int32_t beyond = psn_diff(reply.psn, request.psn);
     if (beyond < 0) return;
-    // A coalesced ACK also covers earlier requests, but it waited for the one that it names.
+    // A coalesced ACK also covers earlier requests, but gives a round trip only for the PSN it
+    // carries.
     if (beyond == 0 && request.traits & kWantsReply) {
       timing_.add_round_trip(now - request.sent_at,
                              std::max(request.payload_bytes, reply.payload_bytes), reply.ttl);
       const double patience_ns = kRoundTripsInATimeout * 1e3 * timing_.round_trips().least;
       timeout_ns_ =
-          static_cast<int64_t>(std::clamp<double>(patience_ns, kLeastTimeoutNs, kMostTimeoutNs));
+          static_cast<int64_t>(std::clamp<double>(patience_ns, kMinTimeoutNs, kMaxTimeoutNs));
     }
     const bool is_latest =
         oldest_ + 1 == in_flight_.size() || psn_diff(reply.psn, in_flight_[oldest_ + 1].psn) < 0;

@@ -9,13 +9,15 @@
 
 namespace graylink::xdp {
 
-// Times every request of one flow against its reply. XDP has a sampling stopwatch in its place.
+// Times every request of one flow against its reply. The XDP program uses a SampleTimer instead.
 class RequestTimer {
  public:
-  // The spans by which to judge this flow's packets, given its round trips so far.
-  Moment moment(int64_t now) const { return {.now = now, .echo = kEchoNs, .timeout = timeout_ns_}; }
+  // The time thresholds for this flow's packets, given its round trips so far.
+  PacketTime packet_time(int64_t now) const {
+    return {.now = now, .duplicate_window = kDuplicateWindowNs, .timeout = timeout_ns_};
+  }
 
-  // A request that was not sent before, and the state that it left.
+  // Takes a new request, and the flow's state after it.
   void sent(const Packet& request, const Requests& state, int64_t now);
 
   void answered(const Packet& reply, int64_t now);
@@ -26,9 +28,9 @@ class RequestTimer {
   const Timing& timing() const { return timing_; }
 
  private:
-  static constexpr int64_t kEchoNs = 100'000;
-  static constexpr int64_t kLeastTimeoutNs = 500'000;
-  static constexpr int64_t kMostTimeoutNs = 8'000'000;
+  static constexpr int64_t kDuplicateWindowNs = 100'000;
+  static constexpr int64_t kMinTimeoutNs = 500'000;
+  static constexpr int64_t kMaxTimeoutNs = 8'000'000;
 
   struct InFlight {
     int64_t sent_at = 0;
@@ -38,7 +40,7 @@ class RequestTimer {
     uint16_t traits = 0;
   };
 
-  int64_t timeout_ns_ = kLeastTimeoutNs;
+  int64_t timeout_ns_ = kMinTimeoutNs;
   // A queue, whose front is at `oldest_`.
   std::vector<InFlight> in_flight_;
   size_t oldest_ = 0;

@@ -8,16 +8,16 @@
 
 namespace graylink::xdp {
 
-// A fair sample of a stream of times, of bounded size.
+// A uniform sample of a stream of times, of bounded size.
 class Samples {
  public:
-  static constexpr size_t kMost = 128;
+  static constexpr size_t kMax = 128;
 
   // Reservoir sampling, with choices that depend only on the position, so a replay repeats them.
   void add(double us) {
-    const uint64_t slot = ++seen_ <= kMost ? kept_.size() : mix(seen_) % seen_;
-    if (seen_ <= kMost) kept_.emplace_back();
-    if (slot < kMost) kept_[slot] = static_cast<float>(us);
+    const uint64_t slot = ++seen_ <= kMax ? kept_.size() : mix(seen_) % seen_;
+    if (seen_ <= kMax) kept_.emplace_back();
+    if (slot < kMax) kept_[slot] = static_cast<float>(us);
   }
 
   bool empty() const { return kept_.empty(); }

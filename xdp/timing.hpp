@@ -24,8 +24,8 @@ size_t size_class_of(uint64_t payload_bytes);
 // The times of one flow's requests, as the point of capture saw them.
 class Timing {
  public:
-  // `reply_ttl` tells how far the reply had come. If a mirror turns out to show replies further
-  // on as well, the shorter trips that were timed until then are forgotten.
+  // `reply_ttl` tells how far the reply had come. If a mirror turns out to show replies nearer the
+  // requester as well, the shorter round trips that were timed until then are discarded.
   void add_round_trip(int64_t ns, uint32_t payload_bytes, uint8_t reply_ttl);
   void add_completion(int64_t ns, uint8_t reply_ttl);
 

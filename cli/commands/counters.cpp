@@ -13,7 +13,7 @@
 #include "base/signals.hpp"
 #include "base/sleep.hpp"
 #include "cli/inputs/counter_dumps.hpp"
-#include "cli/inputs/repeats.hpp"
+#include "cli/inputs/duplicates.hpp"
 #include "cli/options/command.hpp"
 #include "cli/render/counters_view.hpp"
 #include "core/records/record_json.hpp"
@@ -231,7 +231,7 @@ class Counters final : public Command {
     }
     std::vector<DumpFile> files;
     files.reserve(dumps_.size());
-    for (const std::string& path : without_repeats(dumps_)) files.push_back(read_file(path));
+    for (const std::string& path : without_duplicates(dumps_)) files.push_back(read_file(path));
     DumpedPorts dumped = gather_ports(std::move(files));
     for (const std::string& warning : dumped.warnings) log::warn("{}", warning);
 

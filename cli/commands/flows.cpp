@@ -7,7 +7,7 @@
 #include "base/output_file.hpp"
 #include "cli/commands/flows_live.hpp"
 #include "cli/inputs/capture_places.hpp"
-#include "cli/inputs/repeats.hpp"
+#include "cli/inputs/duplicates.hpp"
 #include "cli/options/command.hpp"
 #include "cli/render/flows_report.hpp"
 #include "core/records/record_json.hpp"
@@ -50,11 +50,11 @@ class Flows final : public Command {
               "The interfaces carry nothing but a mirror, so drop each packet once counted",
               &watch_.table.drops_packets},
              {"--max-flows", "N", "The most flows to follow (default: 32768 live, 1048576 a file)",
-              Bounded{&max_flows_, 1, xdp::LiveFlows::kMostFlows}},
+              Bounded{&max_flows_, 1, xdp::LiveFlows::kMaxFlows}},
              places_.option(),
              {"--record", "FILE", "Also write observations, for `graylink diagnose`", &record_},
              {"--top", "N", "The most flows in the table (default: 20); JSON has them all",
-              Bounded{&top_, 1, xdp::LiveFlows::kMostFlows}},
+              Bounded{&top_, 1, xdp::LiveFlows::kMaxFlows}},
              {"--path.sysfs", "DIR", "Where sysfs is mounted (default: /sys)", &watch_.sysfs},
              {"--json", "", "Print the flows as JSON", &json_}},
         .footer = R"(Examples:
@@ -70,13 +70,13 @@ class Flows final : public Command {
     if (!record_.empty()) recording.emplace(record_);
 
     const std::vector<xdp::Traffic> sources = files_.empty() ? watch() : read_files();
-    const std::vector<xdp::Vantage> vantages = places_.locate(sources);
-    if (recording) record(xdp::testify(sources, vantages), *recording);
+    const std::vector<xdp::CapturePoint> points = places_.locate(sources);
+    if (recording) record(xdp::to_observations(sources, points), *recording);
     if (json_) {
-      print_flows_json(sources, vantages);
+      print_flows_json(sources, points);
     } else {
       Page page = Page::for_stdout();
-      write_flows(sources, vantages, top_.value_or(kDefaultTop), page);
+      write_flows(sources, points, top_.value_or(kDefaultTop), page);
       fmt::print("{}", page.text());
     }
     return kExitOk;
@@ -103,7 +103,7 @@ class Flows final : public Command {
 
   std::vector<xdp::Traffic> read_files() const {
     std::vector<xdp::Traffic> sources;
-    for (const std::string& path : without_repeats(files_)) {
+    for (const std::string& path : without_duplicates(files_)) {
       if (path == "-" && !isatty(STDIN_FILENO)) outlive_first_interrupt();
       InputFile file(path);
       sources.push_back(
@@ -112,12 +112,12 @@ class Flows final : public Command {
     return sources;
   }
 
-  void record(const xdp::Testimony& testimony, AtomicFile& file) const {
+  void record(const xdp::CaptureObservations& captured, AtomicFile& file) const {
     file.write(to_line(RecordingHeader{}));
-    for (const Observation& observation : testimony.observations) file.write(to_line(observation));
+    for (const Observation& observation : captured.observations) file.write(to_line(observation));
     file.commit();
-    log::info("wrote {} to {}", count_of(testimony.observations.size(), "observation"), record_);
-    for (const std::string& caveat : testimony.caveats) log::warn("{}", caveat);
+    log::info("wrote {} to {}", count_of(captured.observations.size(), "observation"), record_);
+    for (const std::string& caveat : captured.caveats) log::warn("{}", caveat);
   }
 
   std::vector<std::string> files_;

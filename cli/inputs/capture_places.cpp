@@ -54,8 +54,8 @@ Option CapturePlaces::option() {
           &statements_};
 }
 
-std::vector<xdp::Vantage> CapturePlaces::locate(std::span<const xdp::Traffic> sources,
-                                                const Topology& topology) const {
+std::vector<xdp::CapturePoint> CapturePlaces::locate(std::span<const xdp::Traffic> sources,
+                                                     const Topology& topology) const {
   std::vector<std::optional<xdp::Place>> stated(sources.size());
   for (const std::string& statement : statements_) {
     const size_t equals = statement.rfind('=');
@@ -80,10 +80,10 @@ std::vector<xdp::Vantage> CapturePlaces::locate(std::span<const xdp::Traffic> so
     }
   }
 
-  std::vector<xdp::Vantage> vantages;
-  vantages.reserve(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) vantages.emplace_back(sources[i], stated[i]);
-  return vantages;
+  std::vector<xdp::CapturePoint> points;
+  points.reserve(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) points.emplace_back(sources[i], stated[i]);
+  return points;
 }
 
 }  // namespace graylink::cli

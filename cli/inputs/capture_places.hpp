@@ -6,7 +6,7 @@
 
 #include "cli/options/command.hpp"
 #include "core/topology/topology.hpp"
-#include "xdp/vantage.hpp"
+#include "xdp/capture_point.hpp"
 
 namespace graylink::cli {
 
@@ -15,9 +15,10 @@ class CapturePlaces {
  public:
   Option option();
 
-  // The vantage of each source, as stated or else as its traffic shows. Names are the topology's.
-  std::vector<xdp::Vantage> locate(std::span<const xdp::Traffic> sources,
-                                   const Topology& topology = {}) const;
+  // Each source's capture point, as stated or else inferred from its traffic. Names are looked up
+  // in the topology.
+  std::vector<xdp::CapturePoint> locate(std::span<const xdp::Traffic> sources,
+                                        const Topology& topology = {}) const;
 
  private:
   std::vector<std::string> statements_;

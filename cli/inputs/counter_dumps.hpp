@@ -7,10 +7,11 @@
 // Saved dumps as records.
 namespace graylink::cli {
 
-// A `host` that is not empty is that of every dump, whatever the prompts say.
+// If `host` is not empty, it overrides the host names in shell prompts.
 counters::DumpFile read_dump_file(InputFile& input, const std::string& host);
 
-// One dump of a port gives only its state, since old totals are no fault. Two give increments.
+// One dump of a port gives only its state, since lifetime totals do not show a current fault. Two
+// dumps give increments.
 std::vector<Record> records_of(const counters::DumpedPort& port);
 
 // The records of these files. A dump that does not say its host takes it from the name of its file,

@@ -5,7 +5,7 @@
 #include "base/input_file.hpp"
 #include "base/log.hpp"
 #include "cli/inputs/counter_dumps.hpp"
-#include "cli/inputs/repeats.hpp"
+#include "cli/inputs/duplicates.hpp"
 #include "core/findings/drift/review.hpp"
 #include "core/records/nccl_log.hpp"
 #include "core/records/record_json.hpp"
@@ -66,11 +66,11 @@ std::vector<std::string> notes_on(const MergedTopology& merged) {
 
 // Captures come last and together, since several may have seen one flow.
 void add_captures(const std::vector<xdp::Traffic>& captures,
-                  const std::vector<xdp::Vantage>& vantages, Evidence& evidence) {
-  const xdp::Testimony testimony = xdp::testify(captures, vantages);
-  for (const Observation& observation : testimony.observations) evidence.add(observation);
+                  const std::vector<xdp::CapturePoint>& points, Evidence& evidence) {
+  const xdp::CaptureObservations captured = xdp::to_observations(captures, points);
+  for (const Observation& observation : captured.observations) evidence.add(observation);
   for (const std::string& remark : xdp::remarks_on(captures)) evidence.note(remark);
-  for (const std::string& caveat : testimony.caveats) evidence.note(caveat);
+  for (const std::string& caveat : captured.caveats) evidence.note(caveat);
 }
 
 std::vector<Record> read_samples(InputFile& file) {
@@ -84,7 +84,7 @@ void read_nccl_log(InputFile& file, NcclLogs& logs) {
   if (logs.read(lines) == 0) log::info("{} tells of no failed completion", file.name());
 }
 
-// An InfiniBand QP names its peer by a LID, and a later file may be the one to say whose that is.
+// An InfiniBand QP names its peer by LID, and the NIC that has that LID may be in a later file.
 class RecordFeed {
  public:
   explicit RecordFeed(Evidence& evidence) : evidence_(evidence) {}
@@ -174,7 +174,7 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   std::vector<counters::DumpFile> dumps;
   NcclLogs nccl_logs;
   RecordFeed feed(evidence);
-  for (const std::string& argument : without_repeats(paths)) {
+  for (const std::string& argument : without_duplicates(paths)) {
     const auto [host, path] = split_host(argument);
     InputFile file(path);
     if (xdp::looks_like_capture(file.peek(InputFile::kBufferBytes))) {

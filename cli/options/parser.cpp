@@ -82,7 +82,7 @@ struct OptionAdder {
   }
 };
 
-// CLI11's own lets a description run past the edge, and shows its markup for a negated switch.
+// CLI11's own formatter does not wrap descriptions, and prints its markup for a negated switch.
 class HelpFormatter final : public CLI::Formatter {
  public:
   std::string make_option(const CLI::Option* option, bool is_positional) const override {
@@ -102,7 +102,7 @@ class HelpFormatter final : public CLI::Formatter {
   }
 };
 
-// Refuses the first argument that nothing took.
+// Reports the first unrecognised argument.
 [[noreturn]] void refuse_extra_argument(const CLI::App& app) {
   const CLI::App* command = &app;
   std::string name = app.get_name();
@@ -124,7 +124,7 @@ class HelpFormatter final : public CLI::Formatter {
               suggestion(typed, known), name);
 }
 
-// Gives the options that the command line left alone their values from a file.
+// Sets the options that are not on the command line from a configuration file.
 void configure(CLI::App& app, const std::vector<Option>& options, const std::string& path) {
   for (const Setting& setting : read_config_file(path)) {
     const auto option = std::ranges::find(options, setting.key, key_of);

@@ -26,7 +26,7 @@ struct ProbeOptions {
 
   void add_to(std::vector<Option>& options, std::string_view before);
 
-  // The flags' values, else those that NCCL is told to use, so that probes share the job's queues.
+  // The flags' values, or else those in NCCL's variables, so that probes share the job's queues.
   verbs::ServiceClass service_class() const;
 };
 

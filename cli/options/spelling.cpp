@@ -11,9 +11,9 @@
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMostEdits = 2;
+constexpr size_t kMaxEdits = 2;
 
-// Levenshtein's, whatever the case.
+// Levenshtein distance, ignoring case.
 size_t distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -31,10 +31,10 @@ size_t distance(std::string_view a, std::string_view b) {
 
 std::string suggestion(std::string_view typed, std::span<const std::string> known) {
   const auto edits = [&](const std::string& name) {
-    return typed.size() > 3 && name.starts_with(typed) ? kMostEdits : distance(typed, name);
+    return typed.size() > 3 && name.starts_with(typed) ? kMaxEdits : distance(typed, name);
   };
   const auto nearest = std::ranges::min_element(known, {}, edits);
-  if (nearest == known.end() || *nearest == typed || edits(*nearest) > kMostEdits) return "";
+  if (nearest == known.end() || *nearest == typed || edits(*nearest) > kMaxEdits) return "";
   return fmt::format(" (did you mean {}?)", *nearest);
 }
 

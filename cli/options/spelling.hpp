@@ -6,7 +6,7 @@
 
 namespace graylink::cli {
 
-// " (did you mean NAME?)" for the known name that is a slip away from what was typed, or nothing.
+// " (did you mean NAME?)" if what was typed is a likely typo of a known name; otherwise empty.
 std::string suggestion(std::string_view typed, std::span<const std::string> known);
 
 }  // namespace graylink::cli

@@ -116,7 +116,7 @@ void find_anomalies(std::vector<PortView>& views) {
     add_rises(view, all);
     add_light(record.rx_light, "receives", all);
     add_light(record.tx_light, "sends", all);
-    // Most switches have ports to spare.
+    // A switch port that is down is usually just unused.
     if (record.up == false && record.kind == Node::Kind::nic) {
       all.push_back({Tone::warning, "the port is not active"});
     }

@@ -11,7 +11,7 @@ namespace {
 
 using namespace counters;
 
-// For a key that is known to be new. The usual way searches every key before it.
+// For a key that is known to be new. operator[] would search all existing keys.
 void append(Json& object, std::string key, uint64_t value) {
   object.get_ref<Json::object_t&>().emplace_back(std::move(key), value);
 }
@@ -32,7 +32,8 @@ Json to_json(const QpSet& set) {
   return json;
 }
 
-// A name that an earlier source has goes after its source, and a bond member's after its interface.
+// A name that an earlier source has used is prefixed with its source. A bond member's counter is
+// prefixed with its interface.
 void add_counters(const PortView& view, Json& json) {
   std::map<std::pair<const Reading*, const Counter*>, std::string> keys;
   std::unordered_set<std::string> taken;

@@ -98,7 +98,7 @@ Row counter_row(const PortView& view, const Total& total, const Rise* rise, bool
   const std::optional<Count> meaning = meaning_of(total);
   const bool moved = rise != nullptr ? rise->by.value_or(0) > 0 || rise->fell
                                      : !view.increments && total.value.value_or(0) > 0;
-  // In two dumps, whatever moved may be the clue. Live, hundreds of counters always do.
+  // Between two dumps, any counter that moved is worth showing. On a live port hundreds always do.
   const bool telling = meaning ? !is_traffic(*meaning)
                                : view.from_dumps && rise != nullptr && !total.counter->per_queue;
   if (!all && !(moved && telling)) return {};

@@ -31,7 +31,7 @@ void find_anomalies(std::vector<PortView>& views);
 // How a rise in this count is shown.
 Tone tone_of(Count count);
 
-// Anomalies, then a row a port, then counters: all of them, or those that tell of trouble.
+// Prints anomalies, a row for each port, and then all counters or only those that indicate trouble.
 void write_ports(const std::vector<PortView>& views, bool all, Page& page);
 
 std::string ports_json(const std::vector<PortView>& views,

@@ -11,9 +11,9 @@
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMostRows = 8;
-constexpr size_t kMostColumns = 5;
-constexpr size_t kMostNicsInRow = 3;
+constexpr size_t kMaxRows = 8;
+constexpr size_t kMaxColumns = 5;
+constexpr size_t kMaxNicsInRow = 3;
 
 // From best to worst.
 enum class State { healthy, unobserved, maybe_slow, maybe_lossy, slow, lossy };
@@ -140,11 +140,11 @@ class Picture {
   }
 
   std::vector<Row> matrix(std::vector<LinkId> uplinks) {
-    const std::vector<NodeId> lowers = worst_ends(uplinks, false, kMostRows);
+    const std::vector<NodeId> lowers = worst_ends(uplinks, false, kMaxRows);
     std::erase_if(uplinks, [&](LinkId link) {
       return std::ranges::count(lowers, fabric_.from(link).node) == 0;
     });
-    const std::vector<NodeId> uppers = worst_ends(uplinks, true, kMostColumns);
+    const std::vector<NodeId> uppers = worst_ends(uplinks, true, kMaxColumns);
     std::vector<Row> rows{{Cell{}}};
     for (const NodeId upper : uppers) rows.front().push_back(node_cell(upper));
     for (const NodeId lower : lowers) {
@@ -157,11 +157,11 @@ class Picture {
 
   std::vector<Row> nic_rows(const std::vector<LinkId>& uplinks) {
     std::vector<Row> rows;
-    for (const NodeId edge : worst_ends(uplinks, true, kMostRows)) {
+    for (const NodeId edge : worst_ends(uplinks, true, kMaxRows)) {
       std::vector<LinkId> own = uplinks;
       std::erase_if(own, [&](LinkId link) { return fabric_.to(link).node != edge; });
       Row& row = rows.emplace_back(Row{node_cell(edge)});
-      for (const NodeId nic : worst_ends(own, false, kMostNicsInRow)) {
+      for (const NodeId nic : worst_ends(own, false, kMaxNicsInRow)) {
         Cell& cell = row.emplace_back(node_cell(nic));
         cell.push_back({" "});
         for (Span& span : cable_cell(nic, edge)) cell.push_back(std::move(span));

@@ -62,7 +62,7 @@ Json to_json(const xdp::FlowSummary& flow, const xdp::Traffic& source, xdp::Side
   return json;
 }
 
-Json summary_of(std::span<const xdp::Traffic> sources, std::span<const xdp::Vantage> vantages) {
+Json summary_of(std::span<const xdp::Traffic> sources, std::span<const xdp::CapturePoint> points) {
   const xdp::FrameCounts frames = total_frames(sources);
   Json json = {{"packets", all_packets(frames)},
                {"roce_v2_packets", roce_v2_packets(frames)},
@@ -79,7 +79,7 @@ Json summary_of(std::span<const xdp::Traffic> sources, std::span<const xdp::Vant
     json["captures"].push_back({{"name", sources[i].source},
                                 {"packets", all_packets(sources[i].frames)},
                                 {"duration_s", sources[i].duration_s},
-                                {"captured", vantages[i].description()}});
+                                {"captured", points[i].description()}});
   }
   return json;
 }
@@ -87,15 +87,15 @@ Json summary_of(std::span<const xdp::Traffic> sources, std::span<const xdp::Vant
 }  // namespace
 
 void print_flows_json(std::span<const xdp::Traffic> sources,
-                      std::span<const xdp::Vantage> vantages) {
-  std::string opening = dump(summary_of(sources, vantages));
+                      std::span<const xdp::CapturePoint> points) {
+  std::string opening = dump(summary_of(sources, points));
   opening.pop_back();  // the brace, which closes after the flows
   fmt::print("{},\"flows\":[", opening);
   const char* separator = "\n";
   for (size_t i = 0; i < sources.size(); ++i) {
     for (const xdp::FlowSummary& flow : sources[i].flows) {
       fmt::print("{}{}", std::exchange(separator, ",\n"),
-                 dump(to_json(flow, sources[i], vantages[i].side_of(flow))));
+                 dump(to_json(flow, sources[i], points[i].side_of(flow))));
     }
   }
   fmt::print("]}}\n");

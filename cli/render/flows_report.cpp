@@ -36,7 +36,7 @@ Cell median_cell(const xdp::Times& times) {
   return {{format_microseconds(quantile(times.samples.sorted(), 0.5))}};
 }
 
-// The columns of trouble, each shown only if some flow has any.
+// The error columns. Each is shown only if some flow has a count in it.
 struct Column {
   const char* title;
   Tone tone;
@@ -113,13 +113,13 @@ void write_troubles(const xdp::Traffic& traffic, Page& page) {
 
 }  // namespace
 
-void write_flows(std::span<const xdp::Traffic> sources, std::span<const xdp::Vantage> vantages,
+void write_flows(std::span<const xdp::Traffic> sources, std::span<const xdp::CapturePoint> points,
                  size_t most_flows, Page& page) {
   for (size_t i = 0; i < sources.size(); ++i) {
     if (i > 0) page.blank_line();
     page.line(headline(sources[i]), Tone::strong);
     if (std::ranges::any_of(sources[i].flows, &FlowSummary::makes_reliable_requests)) {
-      page.line(fmt::format("Captured {}. Times are medians.", vantages[i].description()));
+      page.line(fmt::format("Captured {}. Times are medians.", points[i].description()));
     }
     write_troubles(sources[i], page);
     std::vector<Ranked> flows;

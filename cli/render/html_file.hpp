@@ -16,7 +16,8 @@ class HtmlFile {
  public:
   Option option();
 
-  // Fails before the work is done if the file cannot be written, or is one of the command's others.
+  // Fails before the work starts if the file cannot be written, or is another of the command's
+  // files.
   void open(std::initializer_list<std::span<const std::string>> other_files);
 
   // Writes the file, if one was opened, and then prints the verdict, since a reader that closes the

@@ -15,8 +15,8 @@ namespace graylink::cli {
 
 namespace fs = std::filesystem;
 
-// A lock keeps out a process that runs now. A rank that has ended already leaves a link beside the
-// file, which names its launch and itself.
+// A lock excludes ranks that are still running. For ranks that have already exited, the owner also
+// leaves a symlink beside the file, with its launch and its rank.
 bool RankFile::claim(const std::string& path, const std::string& launch, const std::string& rank) {
   Fd fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   if (!fd) return true;  // whoever writes it says why not
@@ -55,7 +55,8 @@ RankFile::RankFile(const std::string& wanted, bool always_numbered) : path_(want
   };
   const bool is_numbered = always_numbered && !rank.empty();
   if (!is_numbered && claim(wanted, launch, rank)) {
-    // This rank's own file of an earlier launch would pass for a part of this one.
+    // Remove this rank's numbered file from an earlier launch, which would look like part of this
+    // one.
     if (!rank.empty()) fs::remove(with("rank" + rank), ignored);
     return;
   }

@@ -6,8 +6,8 @@
 
 namespace graylink::cli {
 
-// A launcher gives all of its ranks one command line, and so one name to write to. The rank that
-// claims it first keeps it, and the others put their rank before its extension.
+// A launcher gives every rank the same command line, and so the same output name. The first rank to
+// claim the name keeps it, and the others insert their rank before the extension.
 class RankFile {
  public:
   // With `always_numbered`, no rank of several keeps the plain name.

@@ -13,7 +13,7 @@
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMostDetailed = 8;
+constexpr size_t kMaxDetailed = 8;
 
 void write_headlines(const Verdict& verdict, Page& page) {
   const size_t links = verdict.fabric->link_count();
@@ -95,7 +95,7 @@ void write_next_steps(const Verdict& verdict, size_t detailed, Page& page) {
 
 void write_report(const Verdict& verdict, Page& page) {
   write_headlines(verdict, page);
-  const size_t detailed = std::min(verdict.findings.size(), kMostDetailed);
+  const size_t detailed = std::min(verdict.findings.size(), kMaxDetailed);
   for (size_t i = 0; i < detailed; ++i) {
     page.heading(heading_for(verdict, "Evidence", i));
     write_evidence(verdict.findings[i], page);

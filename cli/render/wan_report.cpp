@@ -31,7 +31,8 @@ std::vector<std::string> columns_of(const Json& rows) {
   return columns;
 }
 
-// A spreadsheet would run text that begins like a formula, and may trim it first.
+// Guards against formula injection: a spreadsheet evaluates a cell that begins like a formula, even
+// after leading blanks.
 std::string csv_cell(const Json& value) {
   if (!value.is_string()) return value.is_null() ? "" : dump(value);
   std::string text = printable(value.get<std::string>());

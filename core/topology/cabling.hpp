@@ -18,7 +18,7 @@ struct Cabling {
     native,
     declared,
     seen,
-    outline,  // Slurm: which hosts are near each other, with no NICs, ports or count of cables
+    hierarchy,  // Slurm: which hosts are near each other, with no NICs, ports or cable counts
   };
 
   // Evidence of what a device is: positive for a switch, negative for a host. It adds up.
@@ -54,7 +54,7 @@ struct Cabling {
     std::optional<Index> nic;
   };
 
-  // In an outline, `a` is the lower end.
+  // In a hierarchy, `a` is the lower end.
   struct Cable {
     End a;
     End b;

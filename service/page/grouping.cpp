@@ -9,10 +9,10 @@ namespace {
 using Box = Grouping::Box;
 using Nodes = std::vector<NodeId>;
 
-// A small focus is shown with its neighbours in its own row. In a mesh, a large one would be
-// shown with everything, and opening it would lead nowhere.
+// A small selection is shown with its neighbours in the same tier. In a mesh, a large one would
+// pull in every node, and zooming in would change nothing.
 bool is_small(std::span<const NodeId> focus) {
-  return focus.size() <= Grouping::kMostSingled;
+  return focus.size() <= Grouping::kMaxSingled;
 }
 
 std::vector<bool> nodes_in_view(const FabricLayout& layout, std::span<const NodeId> focus) {
@@ -42,7 +42,7 @@ Box box_of(const FabricLayout& layout, Nodes nodes) {
   return {layout.tier(first), std::move(nodes), first, last};
 }
 
-// Whole families where there are several, and otherwise equal shares.
+// Groups by pod or plane if there are several, and otherwise into equal parts.
 std::vector<Box> split_row(const FabricLayout& layout, const Nodes& row, size_t most) {
   const bool families =
       layout.family(row.front()) != layout.family(row.back()) && most < row.size();
@@ -62,11 +62,11 @@ std::vector<Box> split_row(const FabricLayout& layout, const Nodes& row, size_t 
   return boxes;
 }
 
-// One box of NICs under each box of switches, if they hang from several.
+// One box of NICs under each box of switches, if they connect to more than one.
 std::vector<Box> split_nics(const FabricLayout& layout, const Nodes& row, const Grouping& above) {
   std::map<uint32_t, Nodes> by_parent;
   for (const NodeId nic : row) by_parent[above.box_of[layout.leaf(nic)]].push_back(nic);
-  if (by_parent.size() == 1) return split_row(layout, row, Grouping::kMostGroups);
+  if (by_parent.size() == 1) return split_row(layout, row, Grouping::kMaxGroups);
   std::vector<Box> boxes;
   boxes.reserve(by_parent.size());
   for (auto& [parent, nics] : by_parent) {
@@ -74,7 +74,7 @@ std::vector<Box> split_nics(const FabricLayout& layout, const Nodes& row, const 
     if (parent == Grouping::kOutside) continue;
     // Opening a switch with this many cables would show its NICs as a group again.
     const bool crowded =
-        layout.fabric()->links_from(above.boxes[parent].first).size() > Grouping::kMostNics;
+        layout.fabric()->links_from(above.boxes[parent].first).size() > Grouping::kMaxNics;
     if (crowded && above.boxes[parent].nodes.size() == 1) continue;
     box.first = above.boxes[parent].first;
     box.last = above.boxes[parent].last;
@@ -117,18 +117,18 @@ Grouping group_fabric(const FabricLayout& layout, std::span<const NodeId> focus,
     Nodes own;
     if (is_small(focus)) std::ranges::copy_if(focus, std::back_inserter(own), in_row);
     for (const NodeId node : singled) {
-      if (own.size() < Grouping::kMostSingled && in_row(node) &&
+      if (own.size() < Grouping::kMaxSingled && in_row(node) &&
           std::ranges::count(own, node) == 0) {
         own.push_back(node);
       }
     }
     std::vector<Box> boxes;
-    if (row.size() <= (tier == 0 ? Grouping::kMostNics : Grouping::kMostSwitches)) {
+    if (row.size() <= (tier == 0 ? Grouping::kMaxNics : Grouping::kMaxSwitches)) {
       boxes = split_row(layout, row, row.size());
     } else if (tier == 0) {
       boxes = split_nics(layout, row, grouping);
     } else {
-      boxes = split_row(layout, row, Grouping::kMostGroups);
+      boxes = split_row(layout, row, Grouping::kMaxGroups);
     }
     add_row(layout, std::move(boxes), own, grouping);
   }

@@ -6,11 +6,11 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kMostBands = 32;
+constexpr size_t kMaxBands = 32;
 constexpr size_t kHottest = 4;
 constexpr uint32_t kOutside = UINT32_MAX;
 
-// The switches that NICs hang from, in the order of the drawing. A NIC with none stands alone.
+// The switches that NICs connect to, in drawing order. A NIC with no switch stands for itself.
 std::vector<NodeId> leaves_of(const FabricLayout& layout) {
   std::vector<NodeId> leaves;
   for (const NodeId nic : layout.rows().front()) {
@@ -33,7 +33,7 @@ class Axis {
         throw NotFound("The fabric has changed, and no longer has this group.");
       leaves = {begin, last + 1};
     }
-    const size_t step = (leaves.size() + kMostBands - 1) / kMostBands;
+    const size_t step = (leaves.size() + kMaxBands - 1) / kMaxBands;
     for (size_t start = 0; start < leaves.size(); start += step) {
       const auto band = leaves.subspan(start, std::min(step, leaves.size() - start));
       for (const NodeId leaf : band) band_of_[leaf] = static_cast<uint32_t>(bands_.size());
@@ -54,7 +54,8 @@ class Axis {
   bool grouped_ = false;
 };
 
-// One bad link of sixteen slows one flow in sixteen, which a mean would hide.
+// Keeps the slowest flow's delay: one bad link of sixteen slows one flow in sixteen, which a mean
+// would hide.
 struct Cell {
   size_t flows = 0;
   double sent = 0;
@@ -84,7 +85,7 @@ struct Cell {
   }
 };
 
-// The questions that open the slowest and the lossiest cells, so that a file has their answers.
+// The queries that open the slowest and the lossiest cells, so that a saved page includes them.
 Json hottest_json(const std::vector<Cell>& cells, const Json& rows, const Json& columns) {
   Json hottest = Json::array();
   std::vector<size_t> order(cells.size());

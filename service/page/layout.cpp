@@ -12,8 +12,8 @@ constexpr uint32_t kUnset = UINT32_MAX;
 // A long chain of switches is folded into the top row.
 constexpr uint32_t kTopTier = 6;
 
-// A spine often has a manager or a storage node on it. A leaf has a fair share of NICs, or at
-// least no neighbour with many more.
+// A spine often has a management or storage node attached. A switch counts as a leaf if it has a
+// fair share of the NICs, or no neighbour has many more.
 bool is_leaf(const Topology& fabric, NodeId node, const std::vector<size_t>& nics) {
   const auto links = fabric.links_from(node);
   const auto far_busier = [&](LinkId link) { return nics[fabric.to(link).node] > 2 * nics[node]; };
@@ -64,7 +64,7 @@ void FabricLayout::find_tiers() {
   }
 }
 
-// A pod is what the two lowest tiers connect, and a plane what a higher one and the next below do.
+// A pod is a connected component of the two lowest tiers. A plane is one of two higher tiers.
 void FabricLayout::order_switches(uint32_t own_tier, uint32_t& families) {
   const uint32_t upper = std::max(own_tier, 2U);
   std::vector<bool> reached(places_.size());

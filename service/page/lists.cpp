@@ -6,12 +6,12 @@
 #include "core/util/text.hpp"
 #include "service/page/snapshot.hpp"
 
-// What is too long to send whole: the unobserved links, the agents and the names.
+// The lists that are too long to send whole: unobserved links, agents and names.
 namespace graylink::service {
 namespace {
 
 constexpr size_t kPageRows = 10;
-constexpr size_t kMostResults = 12;
+constexpr size_t kMaxResults = 12;
 
 // Where a name holds what is being looked for, in any case.
 class Filter {
@@ -124,7 +124,7 @@ Json search(const PageSnapshot& snapshot, const Query& query) {
     if (rank && hosts.insert(node.host).second) matches.push_back({*rank, node.host});
   }
   const auto shown =
-      matches.begin() + static_cast<ptrdiff_t>(std::min(matches.size(), kMostResults));
+      matches.begin() + static_cast<ptrdiff_t>(std::min(matches.size(), kMaxResults));
   std::ranges::partial_sort(matches, shown, [](const Match& a, const Match& b) {
     if (a.rank != b.rank) return a.rank < b.rank;
     if (a.name.size() != b.name.size()) return a.name.size() < b.name.size();

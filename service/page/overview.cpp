@@ -10,9 +10,9 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kMostOpen = 100;
-constexpr size_t kMostOthers = 12;  // of the closed, the doubts and a finding's alternatives
-constexpr size_t kMostSamples = 300;
+constexpr size_t kMaxOpen = 100;
+constexpr size_t kMaxOthers = 12;  // of the closed, the doubts and a finding's alternatives
+constexpr size_t kMaxSamples = 300;
 constexpr size_t kDefaultSeconds = 300;
 
 // The first `most` items, each as `convert` gives it.
@@ -24,7 +24,7 @@ Json first_of(const Items& items, size_t most, Convert convert) {
 }
 
 Json texts(const std::vector<std::string>& sentences) {
-  return first_of(sentences, kMostOpen, printable);
+  return first_of(sentences, kMaxOpen, printable);
 }
 
 // A closed finding's ids are those of an older fabric, so the link is found by its names.
@@ -48,7 +48,7 @@ Json suspect_json(const PageSnapshot& snapshot, const Suspect& suspect) {
     json["link"] = snapshot.link_query(*link);
     const NodeId from = snapshot.fabric().from(*link).node;
     const NodeId to = snapshot.fabric().to(*link).node;
-    // The lower switch has the cable among a few dozen, with the NICs that depend on it.
+    // Show the cable from its lower switch, which has only a few dozen, beside the affected NICs.
     const auto [lower, upper] = snapshot.layout->tier(from) < snapshot.layout->tier(to)
                                     ? std::pair(from, to)
                                     : std::pair(to, from);
@@ -75,7 +75,7 @@ Json finding_json(const PageSnapshot& snapshot, const Finding& finding) {
   return {{"id", key_of(finding)},
           {"headline", printable(headline_of(finding))},
           {"suspect", of_suspect(finding.suspect)},
-          {"alternatives", first_of(finding.alternatives, kMostOthers, of_suspect)},
+          {"alternatives", first_of(finding.alternatives, kMaxOthers, of_suspect)},
           {"alternative_count", finding.alternatives.size()},
           {"either_way", !finding.direction_is_known()},
           {"symptom", name_of(finding.symptom)},
@@ -113,9 +113,8 @@ Json summary_json(const PageSnapshot& snapshot) {
 Json samples_json(const std::vector<LinkSample>& samples) {
   Json list = Json::array();
   if (samples.empty()) return list;
-  const double step = samples.size() > kMostSamples
-                          ? (samples.back().end - samples.front().begin) / kMostSamples
-                          : 0;
+  const double step =
+      samples.size() > kMaxSamples ? (samples.back().end - samples.front().begin) / kMaxSamples : 0;
   for (auto sample = samples.begin(); sample != samples.end();) {
     const double begin = sample->begin;
     double end = begin;
@@ -139,7 +138,7 @@ Json samples_json(const std::vector<LinkSample>& samples) {
   return list;
 }
 
-// When findings stood against either direction of a cable.
+// The periods in which either direction of a cable had a finding.
 Json episodes_json(const PageSnapshot& snapshot, LinkId link) {
   Json episodes = Json::array();
   for (const auto* findings : {&snapshot.verdict().findings, &snapshot.view->closed}) {
@@ -167,10 +166,10 @@ Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
           {"status", name_of(view.verdict->status)},
           {"store_up", view.counts.store_up()},
           {"summary", summary_json(snapshot)},
-          {"findings", first_of(view.verdict->findings, kMostOpen, of_finding)},
-          {"doubts", first_of(view.verdict->doubts, kMostOthers, of_finding)},
-          {"closed", first_of(view.closed, kMostOthers, of_finding)},
-          {"silences", first_of(view.silences, kMostOpen, of_silence)},
+          {"findings", first_of(view.verdict->findings, kMaxOpen, of_finding)},
+          {"doubts", first_of(view.verdict->doubts, kMaxOthers, of_finding)},
+          {"closed", first_of(view.closed, kMaxOthers, of_finding)},
+          {"silences", first_of(view.silences, kMaxOpen, of_silence)},
           {"notes", texts(view.verdict->notes)}};
 }
 

@@ -10,26 +10,26 @@
 #include "service/page/site.hpp"
 #include "service/page/snapshot.hpp"
 
-// A page with no hub behind it carries the answers to its questions.
+// A saved page has no hub to query, so it embeds the API's responses.
 namespace graylink::service {
 namespace {
 
 // Small enough to attach to a ticket.
-constexpr size_t kMostAnswerBytes = size_t{4} << 20;
-constexpr size_t kMostListedRows = 200;
+constexpr size_t kMaxAnswerBytes = size_t{4} << 20;
+constexpr size_t kMaxListedRows = 200;
 
-// Follows the questions that answers lead to, breadth first. The findings come first, so what is
-// left out of a large fabric's file is the detail of its healthy parts.
-class Crawler {
+// Collects responses by following the queries that they link to, breadth first. Findings come
+// first, so the size limit cuts only the detail of a large fabric's healthy parts.
+class ResponseCollector {
  public:
-  explicit Crawler(const PageSnapshot& snapshot) : snapshot_(&snapshot) {
+  explicit ResponseCollector(const PageSnapshot& snapshot) : snapshot_(&snapshot) {
     for (const char* route : {"overview", "fabric", "heat", "unobserved"}) want(route, {});
   }
 
   // A JSON object, by Query::key().
   std::string answers() {
     std::string text;
-    for (; !queue_.empty() && text.size() < kMostAnswerBytes; queue_.pop_front()) {
+    for (; !queue_.empty() && text.size() < kMaxAnswerBytes; queue_.pop_front()) {
       const auto& [route, query] = queue_.front();
       const Json answer = ask(*snapshot_, route, query);
       text += fmt::format("{}{}:{}", text.empty() ? "" : ",", dump(query.key(route)), dump(answer));
@@ -51,7 +51,7 @@ class Crawler {
 
   void want_next_page(const Json& page) {
     const size_t next = page["offset"].get<size_t>() + page["size"].get<size_t>();
-    if (next < std::min(page["total"].get<size_t>(), kMostListedRows)) {
+    if (next < std::min(page["total"].get<size_t>(), kMaxListedRows)) {
       want("unobserved", {{"offset", std::to_string(next)}});
     }
   }
@@ -103,10 +103,10 @@ std::string hash_of(const Asset& inlined) {
 
 std::string page_file(const Verdict& verdict, std::string_view source, double now) {
   const PageSnapshot snapshot = snapshot_of(verdict, now);
-  // With no "<" in it, no name can end the element that holds it.
+  // "<" is escaped, so that no name can close the enclosing script element.
   const std::string data =
       absl::StrReplaceAll(fmt::format(R"({{"source":{},"answers":{}}})", dump(printable(source)),
-                                      Crawler(snapshot).answers()),
+                                      ResponseCollector(snapshot).answers()),
                           {{"<", "\\u003c"}});
   const Asset& script = asset("all.js");
   const Asset& style = asset("page.css");

@@ -8,9 +8,9 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kMostMarks = 48;
+constexpr size_t kMaxMarks = 48;
 constexpr size_t kWorstCables = 10;
-constexpr size_t kMostOwnCables = 160;
+constexpr size_t kMaxOwnCables = 160;
 
 using Nodes = std::vector<NodeId>;
 
@@ -122,7 +122,7 @@ Json marks_json(const PageSnapshot& snapshot, const Grouping& grouping) {
   Json marks = Json::array();
   const auto add = [&](const Suspect& suspect, size_t index) {
     const Finding& finding = findings[index];
-    if (!suspect.is_fabric_link() || marks.size() == kMostMarks ||
+    if (!suspect.is_fabric_link() || marks.size() == kMaxMarks ||
         suspect.is_reverse_of(finding.suspect)) {
       return;
     }
@@ -184,7 +184,7 @@ std::vector<LinkId> own_cables(const PageSnapshot& snapshot, const Focus& focus)
     return std::tuple(!is_suspect(std::max(snapshot.links[link], snapshot.links[reverse(link)])),
                       ~snapshot.layout->tier(peer), snapshot.layout->position(peer), link);
   });
-  links.resize(std::min(links.size(), kMostOwnCables));
+  links.resize(std::min(links.size(), kMaxOwnCables));
   return links;
 }
 

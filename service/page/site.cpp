@@ -17,7 +17,7 @@ constexpr std::string_view kFiles = "/page/";
 constexpr std::string_view kQuestions = "/api/v1/page/";
 constexpr std::string_view kJson = "application/json";
 constexpr double kFadeSeconds = 5;
-constexpr size_t kMostRemembered = 64;
+constexpr size_t kMaxRemembered = 64;
 
 constexpr std::string_view kPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -69,7 +69,7 @@ class HistoryError : public std::runtime_error {
 
 }  // namespace
 
-// update() does only what cannot wait, so a hub that nobody looks at lays nothing out.
+// update() does the minimum. The layout is computed on the first request that needs it.
 class Site::Impl {
  public:
   explicit Impl(LinkHistory history) : history_(std::move(history)) {}
@@ -87,7 +87,7 @@ class Site::Impl {
     if (!snapshot_) return refusal(503, "The hub is starting.");
     std::string body;
     if (route == "link") {
-      // It may wait for the database, which no other question should.
+      // This may wait for the database, which must not block other requests.
       const std::shared_ptr<const PageSnapshot> snapshot = snapshot_;
       lock.unlock();
       body = dump(ask(*snapshot, route, query));
@@ -120,12 +120,12 @@ class Site::Impl {
     return age;
   }
 
-  // Many people watch the same view in an incident.
+  // Responses are cached, since many people watch the same view during an incident.
   std::string remembered(std::string_view route, const Query& query) {
     const std::string key = query.key(route);
     if (const auto found = answers_.find(key); found != answers_.end()) return found->second;
     std::string body = dump(ask(*snapshot_, route, query));
-    if (answers_.size() < kMostRemembered) answers_.emplace(key, body);
+    if (answers_.size() < kMaxRemembered) answers_.emplace(key, body);
     return body;
   }
 

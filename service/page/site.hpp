@@ -17,7 +17,7 @@ struct PageAnswer {
   std::string body;
 };
 
-// The hub's web page, without a transport. Any thread may call any method.
+// The hub's web page, independent of the HTTP server. Thread-safe.
 class Site {
  public:
   explicit Site(LinkHistory history);
@@ -29,8 +29,8 @@ class Site {
   // Answers a GET of a path and its query, as they came; nothing if the path is not the page's.
   std::optional<PageAnswer> answer(std::string_view target) const;
 
-  // Whether this is one of the page's own files. They hold no data and must be served without a
-  // token, since it is the page that asks for one. The rest need the read-only token.
+  // Whether this is one of the page's static files. They hold no data and must be served without a
+  // token, since the page itself prompts for it. All other paths need the read-only token.
   static bool is_public(std::string_view target);
 
  private:

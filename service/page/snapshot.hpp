@@ -12,8 +12,8 @@
 #include "service/export/link_totals.hpp"
 #include "service/page/layout.hpp"
 
-// The questions that the page asks, and what they are answered from. web/api.d.ts has the answers'
-// shapes. Every text in an answer is printable().
+// The page's API, and the snapshot that it is served from. web/api.d.ts declares the responses. All
+// text in a response is printable().
 namespace graylink::service {
 
 // The fabric has no such node or link, or no longer has it.
@@ -22,14 +22,14 @@ class NotFound : public Error {
   using Error::Error;
 };
 
-// A question's parameters. An empty one is the same as none.
+// A request's parameters. An empty value is the same as none.
 class Query {
  public:
   void set(const std::string& name, const std::string& value);
   std::string_view text(const std::string& name) const;
   size_t number(const std::string& name, size_t otherwise) const;  // throws Error
 
-  // The same for the same parameters in any order. web/source.js makes it too.
+  // A cache key that does not depend on the parameters' order. web/source.js computes the same key.
   std::string key(std::string_view route) const;
 
  private:
@@ -65,7 +65,7 @@ struct PageSnapshot {
   Json cable(LinkId link) const;
 };
 
-// What stands for a finding in the address. Only those of a hub have ids.
+// What identifies a finding in the page's URL. Only a hub's findings have ids.
 std::string key_of(const Finding& finding);
 
 // To four significant digits; null if unknown.

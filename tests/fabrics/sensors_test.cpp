@@ -163,7 +163,7 @@ struct Fleet {
 };
 
 // Its switches never answer, so the tracers try as often as they may.
-class SilentSocket final : public verbs::TraceSocket {
+class SilentSocket final : public verbs::TracerouteSocket {
  public:
   SilentSocket(Path path, std::map<std::string, int>& heard)
       : path_(std::move(path)), heard_(heard) {}

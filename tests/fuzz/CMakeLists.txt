@@ -22,9 +22,9 @@ set(parsers
   core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_reader
   core/util/text core/topology/topology core/topology/topology_json core/util/yaml_file
   core/topology/formats/cable_list core/topology/merge/compare core/topology/formats/containerlab core/topology/merge/devices
-  core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/draft
+  core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/topology_merge
   core/topology/merge/files core/evidence/forwarding core/topology/formats/iblinkinfo core/topology/formats/ibnetdiscover
-  core/topology/formats/lldp core/topology/names core/topology/merge/outline core/topology/formats/slurm
+  core/topology/formats/lldp core/topology/names core/topology/merge/hierarchy core/topology/formats/slurm
   core/util/csv core/topology/formats/ibdiagnet core/topology/formats/rate core/topology/formats/subnet
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
@@ -35,7 +35,7 @@ set(parsers
   verbs/icmp_extensions verbs/probe_message verbs/tracer/recording
   wan/address wan/log_follower wan/log_lines wan/rows wan/sites
   xdp/capture_file xdp/flow_tracker xdp/frame xdp/observations xdp/pcapng xdp/request_timer
-  xdp/vantage)
+  xdp/capture_point)
 
 # Abseil's and simdjson's headers must be read as they are for the libraries.
 set(definitions "$<TARGET_PROPERTY:fuzz_targets,COMPILE_DEFINITIONS>")

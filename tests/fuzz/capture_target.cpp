@@ -88,9 +88,9 @@ bool run(std::string_view input) {
   const bool is_whole = !is_file || is_read([&] { read_capture(input, near); });
 
   const std::vector sources{near.traffic("near"), far.traffic("far")};
-  const std::vector vantages{Vantage(sources[0]), Vantage(sources[1])};
+  const std::vector points{CapturePoint(sources[0]), CapturePoint(sources[1])};
   for (const Traffic& traffic : sources) check(traffic);
-  for (const Observation& observation : testify(sources, vantages).observations) {
+  for (const Observation& observation : to_observations(sources, points).observations) {
     require(observation.lost <= observation.sent && observation.sent <= 2 * input.size(),
             "no more is lost than was sent, nor sent than was seen");
   }

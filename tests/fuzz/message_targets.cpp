@@ -82,13 +82,13 @@ bool run_probe(std::string_view input) {
   auto message = verbs::ProbeMessage::decode(bytes);
   if (!message) return false;
   require(verbs::ProbeMessage::decode(message->encode()) == message, "a probe reads back the same");
-  message->receipts.add(message->sequence);
-  require(message->receipts.arrived(message->sequence) != false, "a probe that came has arrived");
+  message->sack.add(message->sequence);
+  require(message->sack.arrived(message->sequence) != false, "a probe that came has arrived");
   return true;
 }
 
 Inputs probe_seeds() {
-  const auto bytes = verbs::ProbeMessage{.sequence = 9, .receipts = {8, 5}}.encode();
+  const auto bytes = verbs::ProbeMessage{.sequence = 9, .sack = {8, 5}}.encode();
   return {std::string(bytes.begin(), bytes.end())};
 }
 

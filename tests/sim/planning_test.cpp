@@ -77,8 +77,8 @@ class FollowUps : public testing::Test {
 
   Suspect suspect(LinkId link) const { return Suspect::of_link(fabric.topology, link); }
 
-  // The trail of some flow between pods.
-  Trail long_trail() const {
+  // The route of some flow between pods.
+  Route long_route() const {
     return std::ranges::find(simulation.flows(), 6, [](auto& f) { return f.out.taken.size(); })
         ->out.taken;
   }
@@ -109,17 +109,17 @@ class FollowUps : public testing::Test {
 };
 
 TEST_F(FollowUps, AskNothingThatProbesCannotSettle) {
-  const Trail trail = long_trail();
-  verdict.findings = {{.suspect = suspect(trail[2])},
-                      {.suspect = suspect(trail[0]), .alternatives = {suspect(reverse(trail[0]))}}};
+  const Route route = long_route();
+  verdict.findings = {{.suspect = suspect(route[2])},
+                      {.suspect = suspect(route[0]), .alternatives = {suspect(reverse(route[0]))}}};
   verdict.doubts = {{.suspect = {.kind = Suspect::Kind::host, .name = "gpu1"}},
-                    {.suspect = suspect(trail[1]), .symptom = Symptom::light}};
+                    {.suspect = suspect(route[1]), .symptom = Symptom::light}};
   simulation.follow_up(verdict, 100);
   EXPECT_EQ(total_rate(), 0);
 }
 
 TEST_F(FollowUps, PutManyPacketsOverADoubtedLinkWithinEachNicsLimit) {
-  const LinkId link = long_trail()[2];
+  const LinkId link = long_route()[2];
   verdict.doubts = {{.suspect = suspect(link), .symptom = Symptom::loss, .confidence = 0.4}};
   simulation.follow_up(verdict, 100);
   EXPECT_GT(rate([&](const Flow& flow) { return crosses(flow, link); }), 300);
@@ -128,15 +128,15 @@ TEST_F(FollowUps, PutManyPacketsOverADoubtedLinkWithinEachNicsLimit) {
 }
 
 TEST_F(FollowUps, CrossEachAlternativeWithoutTheOther) {
-  const Trail trail = long_trail();
+  const Route route = long_route();
   verdict.findings = {
-      {.suspect = suspect(trail[2]), .alternatives = {suspect(trail[3])}, .confidence = 1}};
+      {.suspect = suspect(route[2]), .alternatives = {suspect(route[3])}, .confidence = 1}};
   simulation.follow_up(verdict, 100);
   const auto only = [&](LinkId one, LinkId other) {
     return rate([&](const Flow& flow) { return crosses(flow, one) && !crosses(flow, other); });
   };
-  EXPECT_GT(only(trail[2], trail[3]), 0.3 * total_rate());
-  EXPECT_GT(only(trail[3], trail[2]), 0.3 * total_rate());
+  EXPECT_GT(only(route[2], route[3]), 0.3 * total_rate());
+  EXPECT_GT(only(route[3], route[2]), 0.3 * total_rate());
 }
 
 TEST_F(FollowUps, TellANicFromItsCableByItsProbeToItself) {
@@ -149,7 +149,7 @@ TEST_F(FollowUps, TellANicFromItsCableByItsProbeToItself) {
 }
 
 TEST_F(FollowUps, GuessAtPathsOverALinkThatThePlanDoesNotCross) {
-  const LinkId link = long_trail()[2];
+  const LinkId link = long_route()[2];
   verdict.doubts = {{.suspect = suspect(link), .symptom = Symptom::loss, .confidence = 0.4}};
   const auto endpoints = endpoints_of(fabric);
   const auto guesses = plan_follow_ups(verdict, endpoints, {}, kNothingTraced, 100);
@@ -164,7 +164,7 @@ TEST_F(FollowUps, GuessAtPathsOverALinkThatThePlanDoesNotCross) {
 TEST_F(FollowUps, WhereNothingWasProbingTheRestOfThePacketsSweepEveryLink) {
   Simulation quiet({.fabric = {.shape = "fat-tree:6"}, .packets_per_second = 0});
   verdict.doubts = {
-      {.suspect = suspect(long_trail()[2]), .symptom = Symptom::loss, .confidence = 0.4}};
+      {.suspect = suspect(long_route()[2]), .symptom = Symptom::loss, .confidence = 0.4}};
   quiet.follow_up(verdict, 100);
   EXPECT_NEAR(busiest(quiet), 100, 1e-6);
   for (LinkId link = 0; link < fabric.lines.size(); ++link) {

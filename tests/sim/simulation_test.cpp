@@ -118,7 +118,7 @@ TEST(Forwarding, HashesAsEvenlyAsItSpraysAndAvoidsDeadCables) {
   std::map<LinkId, double> shares;
   for (int tuple = 0; tuple < kTuples; ++tuple) {
     NodeId at = src;
-    for (const LinkId link : forwarding.trail(src, dst, tuple)) {
+    for (const LinkId link : forwarding.route(src, dst, tuple)) {
       ASSERT_TRUE(fabric.from(link) == at && fabric.lines[link].plugged);
       at = fabric.to(link);
       shares[link] += 1.0 / kTuples;

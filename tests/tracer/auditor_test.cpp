@@ -29,7 +29,7 @@ constexpr uint32_t kQpHandle = 3;
 // A process with a PD, a CQ, an MR and a connected QP, and a kernel that agrees.
 struct Host {
   Host() {
-    Believed& process = now.beliefs[kSerial];
+    AppView& process = now.app_views[kSerial];
     process.context = {.opened_ns = 1, .pid = kPid, .node = 5, .seen_opening = 1};
     process.objects[0] = {.handle = 0, .pid = kPid, .type = kPd};
     process.objects[1] = {.handle = 1, .pid = kPid, .number = 127, .type = kCq};
@@ -53,14 +53,14 @@ struct Host {
     device().qps[kQpn] = {.pid = kPid, .pd = 8, .state = kRts, .port = 1};
   }
 
-  Object& qp() { return now.beliefs[kSerial].objects[kQpHandle]; }
+  Object& qp() { return now.app_views[kSerial].objects[kQpHandle]; }
   DeviceView& device() { return now.kernel.front(); }
 
   void notice(HookId hook, uint32_t event) {
     Notice it{
         .hook = hook, .at_ns = now.at_ns + 1, .device = "mlx5_0", .event = event, .number = kQpn};
     it.key = {kSerial, kQpHandle};
-    it.belief = qp();
+    it.app_object = qp();
     auditor.add(it);
   }
 
@@ -105,7 +105,7 @@ TEST_F(Audit, AProcessThatCatchesUpIsNotReported) {
 }
 
 TEST_F(Audit, AnAccessEventNamesTheRegionThatWasDeregistered) {
-  Object& region = now.beliefs[kSerial].objects[2];
+  Object& region = now.app_views[kSerial].objects[2];
   region.ended_by = kPid;
   region.changed_ns = now.at_ns;
   device().qps[kQpn].state = kErr;
@@ -116,7 +116,7 @@ TEST_F(Audit, AnAccessEventNamesTheRegionThatWasDeregistered) {
 
 TEST_F(Audit, AFatalEventIsTheDriversEvenIfTheProcessHasLeft) {
   notice(kDeviceEventHook, IBV_EVENT_DEVICE_FATAL);
-  now.beliefs[kSerial].context.closed_ns = now.at_ns + 2;
+  now.app_views[kSerial].context.closed_ns = now.at_ns + 2;
   device().qps.clear();
   EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("driver: device_fatal, context")));
 }
@@ -145,7 +145,7 @@ TEST_F(Audit, WhatADumpCannotShowIsNotMissing) {
 }
 
 TEST_F(Audit, AClosedContextIsKeptForItsPeersAndThenForgotten) {
-  now.beliefs[kSerial].context.closed_ns = now.at_ns;
+  now.app_views[kSerial].context.closed_ns = now.at_ns;
   device().qps.clear();
   EXPECT_THAT(dumps(30), ElementsAre(HasSubstr("leak_at_exit")));
   EXPECT_THAT(auditor.audit(now).finished, IsEmpty());
@@ -154,14 +154,14 @@ TEST_F(Audit, AClosedContextIsKeptForItsPeersAndThenForgotten) {
 }
 
 TEST_F(Audit, AStrayCqAfterACleanupIsNoLeak) {
-  Believed& process = now.beliefs[kSerial];
+  AppView& process = now.app_views[kSerial];
   process.objects[2].ended_by = qp().ended_by = kPid;
   process.context.closed_ns = now.at_ns;
   device().qps.clear();
   EXPECT_THAT(dumps(3), IsEmpty());
 }
 
-// The belief is read first, so a dump may be one step ahead of it.
+// The application's view is read first, so a dump may be one step ahead of it.
 TEST(AuditProperty, AKernelThatOnlyDoesAsItIsToldIsNeverReported) {
   EXPECT_TRUE(rc::check([](const std::vector<std::pair<uint8_t, bool>>& steps) {
     Host host;
@@ -187,13 +187,13 @@ FailedCall failed(Verb verb, int error) {
 
 TEST(Failures, TheFirmwaresSyndromeIsShownAndOnlyItsOwnErrorsAreTheDrivers) {
   FailedCall call = failed(kCreateQp, EIO);
-  call.failure.event.trail = {.syndrome = 0x65b500, .opcode = 0x500, .status = 1};
+  call.failure.event.inner_failures = {.syndrome = 0x65b500, .opcode = 0x500, .status = 1};
   call.inner.push_back({"mlx5_ib", "mlx5_ib_create_qp", EIO});
   const DriverRecord record = error_record(call, {}, {});
   EXPECT_EQ(record.what(),
             "create_qp failed with EIO in mlx5_ib_create_qp, firmware syndrome 0x65b500");
   EXPECT_EQ(record.blame, Blame::driver);
-  call.failure.event.trail.status = 3;
+  call.failure.event.inner_failures.status = 3;
   EXPECT_EQ(explain(call).blame, Blame::unknown);
 }
 
@@ -217,7 +217,7 @@ TEST(Failures, NoMemoryIsNotTheLimitsFaultWhereThereIsRoomUnderIt) {
 
 TEST(Failures, AQpThatWasNeverSetUpCannotBeMovedToError) {
   FailedCall call = failed(kModifyQp, EINVAL);
-  call.failure.belief = {.type = kQp, .state = kReset};
+  call.failure.app_object = {.type = kQp, .state = kReset};
   call.failure.event.request = {.type = kQp, .state = kErr};
   EXPECT_EQ(explain(call).cause, "A QP cannot go from RESET to ERR.");
 }

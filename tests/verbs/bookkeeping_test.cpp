@@ -31,21 +31,21 @@ RC_GTEST_PROP(ProbeMessage, RefusesAnotherLayout, ()) {
   RC_ASSERT(!ProbeMessage::decode(bytes));
 }
 
-RC_GTEST_PROP(Receipts, RememberTheLast64InAnyOrderAcrossWrap,
+RC_GTEST_PROP(SelectiveAck, RememberTheLast64InAnyOrderAcrossWrap,
               (const std::vector<uint8_t>& offsets)) {
   constexpr uint32_t kBase = UINT32_MAX - 100;
-  Receipts receipts;
+  SelectiveAck sack;
   std::set<int> arrived;
   for (const int offset : offsets) {
     const bool in_window = arrived.empty() || offset > *arrived.rbegin() - 64;
-    const bool is_new = receipts.add(kBase + offset);
+    const bool is_new = sack.add(kBase + offset);
     if (in_window) RC_ASSERT(is_new == arrived.insert(offset).second);
   }
   for (int offset = 0; offset < 256 && !arrived.empty(); ++offset) {
     const int age = *arrived.rbegin() - offset;
     const auto expected =
         age >= 0 && age < 64 ? std::optional(arrived.contains(offset)) : std::nullopt;
-    RC_ASSERT(receipts.arrived(kBase + offset) == expected);
+    RC_ASSERT(sack.arrived(kBase + offset) == expected);
   }
 }
 
@@ -126,7 +126,7 @@ TEST(OutstandingProbes, CountsTheLossesThatComeFourOrMoreInARow) {
 // Routers that answer at once, unless their name is empty.
 class Tracing : public testing::Test {
  protected:
-  class Socket final : public TraceSocket {
+  class Socket final : public TracerouteSocket {
    public:
     explicit Socket(Tracing& network) : network_(network) {}
     int fd() const override { return -1; }

@@ -18,8 +18,8 @@ constexpr std::array kFunctions{"unknown",   "AllReduce", "AllGather", "ReduceSc
                                 "Broadcast", "Reduce",    "AlltoAll",  "Gather",
                                 "Scatter",   "Send",      "Recv",      "SendRecv"};
 
-// A collective stops when it is queued, long before its sends begin. So its handle is no pointer
-// but all that they need of it: a mark, its function and its sequence number.
+// NCCL stops a collective's event when it is queued, long before its sends begin. So the handle is
+// not a pointer: it encodes a marker bit, the function and the sequence number.
 struct CollectiveHandle {
   static void* make(const char* function, uint64_t sequence) {
     uint64_t number = kFunctions.size() - 1;
@@ -37,7 +37,8 @@ struct CollectiveHandle {
   }
 };
 
-// A send's steps overlap. Each moment is charged once, to the last of these that any step is in.
+// A send's steps overlap. Each moment is charged to only one wait: the last in this list that any
+// step is in.
 enum Wait : uint8_t { kForGpu, kForPeer, kForNetwork, kWaits };
 
 struct Op;
@@ -133,7 +134,7 @@ Part* start_op(const void* context, const Event<Type>& event) {
 Part* start_step(void* parent, int number) {
   if (parent == nullptr || CollectiveHandle::is(parent)) return nullptr;
   Op& op = *static_cast<Part*>(parent)->op;
-  // Until its first step, an op only waits its turn behind others.
+  // Until its first step, an op is only queued behind others, and that time is not counted.
   if (op.changed_ns == 0) op.changed_ns = now_ns();
   Part& step = op.steps[static_cast<unsigned>(number) % kStepsInFlight];
   if (step.is_open) return nullptr;

@@ -25,7 +25,7 @@ T fetch_add(T& value, std::type_identity_t<T> more) {
   return std::atomic_ref(value).fetch_add(more, std::memory_order_relaxed);
 }
 
-// Whether this thread was the one to change `value` from `from`.
+// Compare-and-swap. Returns whether this thread changed `value` from `from`.
 template <class T>
 bool change(T& value, std::type_identity_t<T> from, std::type_identity_t<T> to) {
   return std::atomic_ref(value).compare_exchange_strong(from, to, std::memory_order_acq_rel);

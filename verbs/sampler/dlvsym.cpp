@@ -1,5 +1,5 @@
-// NCCL opens libibverbs itself and looks each verb up in that handle, which passes over preloaded
-// libraries. So the lookup is wrapped too.
+// NCCL loads libibverbs with dlopen() and looks each verb up in that handle, which bypasses
+// LD_PRELOAD. So the lookup is wrapped too.
 #include <dlfcn.h>
 
 #include "verbs/sampler/library.hpp"

@@ -12,15 +12,15 @@
 
 #include "verbs/sampler/layout.hpp"
 
-// Where a running agent takes samples. Any user can make a directory in /dev/shm, so an agent whose
-// usual one is taken adds a suffix to the name, and a sampler believes only some owners. This is
-// built into the sampler, and so uses nothing but libc.
+// Finds the directory in which a running agent collects samples. Any user can create a directory in
+// /dev/shm, so the agent adds a suffix if its usual name is taken, and a sampler trusts only
+// certain owners. This is built into the sampler, so it uses only libc.
 namespace graylink::sampler {
 
 using DropBoxPath = std::array<char, 320>;
 
-// Root, a system account, or this user. In a user namespace the first two have the id that /proc
-// has.
+// Root, a system account, or this user. In a user namespace the first two appear as the owner of
+// /proc.
 inline bool is_trusted_owner(uid_t owner) {
   constexpr uid_t kFirstLoginUid = 1000;
   struct statx proc{};

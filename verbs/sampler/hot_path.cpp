@@ -13,7 +13,7 @@ constexpr uint32_t kNeedReceives = 1U << IBV_WR_SEND | 1U << IBV_WR_SEND_WITH_IM
                                    1U << IBV_WR_SEND_WITH_INV | 1U << IBV_WR_RDMA_WRITE_WITH_IMM;
 constexpr uint32_t kStayLocal = 1U << IBV_WR_LOCAL_INV | 1U << IBV_WR_BIND_MW;
 
-// Turns.
+// Timing the program's turns, which struct Turn defines.
 
 [[gnu::cold]] void begin_turn(Qp& qp, uint64_t received) {
   Turn& turn = qp.device->turn;
@@ -81,9 +81,9 @@ void note_call(Turn& turn, uint64_t now) {
 }
 
 [[gnu::cold]] bool begin_timing(Qp& qp, Batch batch, uint64_t ordinal, uint64_t bytes) {
-  Stopwatch& watch = qp.stopwatch;
+  TimedPost& watch = qp.timed_post;
   if ((batch.opcodes & ~kStayLocal) == 0 ||
-      !change(watch.ordinal, Stopwatch::kIdle, Stopwatch::kBusy)) {
+      !change(watch.ordinal, TimedPost::kIdle, TimedPost::kBusy)) {
     return false;
   }
   const uint64_t ahead = since(total(qp.slot->qp.completed), ordinal - batch.signalled);
@@ -116,7 +116,7 @@ void note_call(Turn& turn, uint64_t now) {
   const uint64_t covered = load(qp.covered_bytes);
   const uint64_t bytes = total(slot.bytes);
   store(qp.covered_bytes, bytes);
-  return qp.posts.is_due(ordinal) && load(qp.stopwatch.ordinal) == Stopwatch::kIdle &&
+  return qp.posts.is_due(ordinal) && load(qp.timed_post.ordinal) == TimedPost::kIdle &&
          begin_timing(qp, batch, ordinal, since(covered, bytes));
 }
 
@@ -130,7 +130,7 @@ void note_call(Turn& turn, uint64_t now) {
   if (was_timed) abandon_timing(qp);
 }
 
-// Some providers fail without setting bad_wr, so it is believed only if it is in the chain.
+// Some providers fail without setting bad_wr, so it is trusted only if it points into the chain.
 [[gnu::cold]] void take_back(Qp& qp, const ibv_send_wr* wr, ibv_send_wr** bad_wr, bool was_timed) {
   const ibv_send_wr* refused = wr;
   while (bad_wr != nullptr && refused != nullptr && refused != *bad_wr) refused = refused->next;
@@ -151,7 +151,7 @@ void note_call(Turn& turn, uint64_t now) {
   return result;
 }
 
-// Counts a post that needs nothing more, as most do. Otherwise it returns false and counts nothing.
+// The fast path for a post. Returns false, and counts nothing, if the post needs the slow path.
 [[gnu::always_inline]] inline bool count_plain_post(Qp& qp, const Batch& batch) {
   QpSlot& slot = qp.slot->qp;
   const uint64_t signalled = load(slot.signalled.own) + batch.signalled;
@@ -268,11 +268,11 @@ void for_each_entry(auto visit) {
 
 // Polling.
 
-// Send queues complete in order, so a completion is known by its ordinal: programs reuse wr_id.
-// That only confirms it, in case threads have raced to post or to poll.
+// Send queues complete in order, so a completion is matched by its ordinal. Programs reuse wr_id,
+// so that is only a cross-check against threads that race to post or poll.
 [[gnu::cold]] void end_timing(Qp& qp, uint64_t ordinal, bool is_next, uint64_t wr_id) {
-  Stopwatch& watch = qp.stopwatch;
-  if (!change(watch.ordinal, ordinal, Stopwatch::kBusy)) return;
+  TimedPost& watch = qp.timed_post;
+  if (!change(watch.ordinal, ordinal, TimedPost::kBusy)) return;
   if (is_next && wr_id == watch.wr_id) {
     const uint64_t now = now_ns();
     const Cq& cq = *qp.send_cq;
@@ -283,10 +283,10 @@ void for_each_entry(auto visit) {
     add_sample(*qp.slot, watch.sample);
   }
   fetch_add(qp.send_cq->awaited, -1);
-  store(watch.ordinal, Stopwatch::kIdle, std::memory_order_release);
+  store(watch.ordinal, TimedPost::kIdle, std::memory_order_release);
 }
 
-// A failed completion has no opcode, and nothing completes well after it until the QP is reset.
+// A failed completion has no opcode, and no request succeeds after it until the QP is reset.
 [[gnu::cold]] void count_error(Qp& qp, ibv_wc_status status) {
   fetch_add(qp.slot->qp.errors[std::min<size_t>(status, kStatuses - 1)], 1);
   abandon_timing(qp);
@@ -302,7 +302,7 @@ void for_each_entry(auto visit) {
   }
   add(slot.completed, 1, qp.send_poller.is_mine());
   const uint64_t completed = total(slot.completed);
-  const uint64_t awaited = load(qp.stopwatch.ordinal);
+  const uint64_t awaited = load(qp.timed_post.ordinal);
   if (completed >= awaited) end_timing(qp, awaited, completed == awaited, wr_id);
 }
 
@@ -327,7 +327,8 @@ void for_each_entry(auto visit) {
   }
 }
 
-// Counts a success that needs nothing more. Otherwise it returns false and counts nothing.
+// The fast path for a successful completion. Returns false, and counts nothing, if it needs the
+// slow path.
 [[gnu::always_inline]] inline bool count_plain(const Device& device, uint32_t qpn,
                                                ibv_wc_opcode opcode) {
   Qp* qp = qps_by_number.find_at_once(device.key_for(qpn));
@@ -344,7 +345,7 @@ void for_each_entry(auto visit) {
     return true;
   }
   const uint64_t completed = load(slot.completed.own) + 1;
-  if (!qp->send_poller.is_alone() || completed >= load(qp->stopwatch.ordinal)) [[unlikely]]
+  if (!qp->send_poller.is_alone() || completed >= load(qp->timed_post.ordinal)) [[unlikely]]
     return false;
   store(slot.completed.own, completed);
   return true;
@@ -396,14 +397,14 @@ int next_poll(ibv_cq_ex* cq) {
 
 }  // namespace
 
-void Pace::timed(uint64_t event, uint64_t now) {
+void SampleSchedule::timed(uint64_t event, uint64_t now) {
   const uint64_t gap = std::max<uint64_t>(since(load(last_ns_), now), 1);
   const uint64_t fitting = std::min(stride() * kWantedGapNs / gap, uint64_t{2} * stride());
   const uint64_t next =
       fixed_stride != 0 ? fixed_stride : std::clamp<uint64_t>(fitting, 1, kLongestStride);
   store(stride_, static_cast<uint32_t>(next));
   store(last_ns_, now);
-  // A random step with that mean, so that it does not fall in with the program's own rhythm.
+  // A random step with that mean, so that sampling does not synchronise with the program's loop.
   store(due_, event + 1 + (now * 0x9E37'79B9'7F4A'7C15 >> 32) % (2 * next - 1));
 }
 
@@ -428,14 +429,14 @@ void unhook(ibv_qp_ex& qp, const Qp& state) {
 }
 
 void abandon_timing(Qp& qp) {
-  const uint64_t ordinal = load(qp.stopwatch.ordinal);
-  if (ordinal < Stopwatch::kBusy) end_timing(qp, ordinal, false, 0);
+  const uint64_t ordinal = load(qp.timed_post.ordinal);
+  if (ordinal < TimedPost::kBusy) end_timing(qp, ordinal, false, 0);
 }
 
 void waited(Cq& cq, Device& device, uint64_t from_ns, uint64_t to_ns) {
   store(cq.slept_ns, from_ns);
   store(cq.woken_ns, to_ns);
-  // The program may have been asleep in poll(2) on the same channel, so the turn starts anew.
+  // The program may have slept in poll(2) on the same channel, so the turn restarts here.
   Turn& turn = device.turn;
   if (const uint64_t last = load(turn.last_call_ns); last != 0)
     change(turn.last_call_ns, last, to_ns);

@@ -10,7 +10,7 @@ namespace graylink::sampler {
 template <class T, int Bits>
 class Index {
  public:
-  // Looks only where the key most likely is.
+  // Checks only the key's first bucket, without probing further.
   T* find_at_once(uint64_t key) const {
     const Entry& entry = entries_[home_of(key)];
     return load(entry.key, std::memory_order_acquire) == key ? load(entry.value) : nullptr;
@@ -25,7 +25,7 @@ class Index {
 
   // The key must be absent, and above 1. Fails if its neighbourhood is full.
   bool insert(uint64_t key, T* value) {
-    for (size_t step = 0; step < kMostSteps; ++step) {
+    for (size_t step = 0; step < kMaxSteps; ++step) {
       Entry& entry = entries_[home_of(key) + step];
       if (load(entry.key) > kErased) continue;
       store(entry.value, value);
@@ -42,7 +42,7 @@ class Index {
  private:
   static constexpr uint64_t kEmpty = 0;
   static constexpr uint64_t kErased = 1;
-  static constexpr size_t kMostSteps = 32;
+  static constexpr size_t kMaxSteps = 32;
 
   struct Entry {
     uint64_t key;
@@ -53,7 +53,7 @@ class Index {
 
   [[gnu::noinline]] const Entry* entry_of(uint64_t key) const {
     const Entry* entry = &entries_[home_of(key)];
-    for (const Entry* end = entry + kMostSteps; entry != end; ++entry) {
+    for (const Entry* end = entry + kMaxSteps; entry != end; ++entry) {
       const uint64_t found = load(entry->key, std::memory_order_acquire);
       if (found == key) [[likely]]
         return entry;
@@ -62,7 +62,7 @@ class Index {
     return nullptr;
   }
 
-  std::array<Entry, (size_t{1} << Bits) + kMostSteps> entries_{};
+  std::array<Entry, (size_t{1} << Bits) + kMaxSteps> entries_{};
 };
 
 inline uint64_t key_of(const void* object) {

@@ -35,7 +35,8 @@ struct Header {
   std::array<char, 2048> cgroups;
 };
 
-// One timed post. Both tags hold the low bits of its number, unless it is being overwritten.
+// One timed post. Both tags hold the low bits of its number, and differ while it is being
+// overwritten.
 struct Sample {
   uint16_t first_tag;
   uint16_t depth;  // signalled requests that were ahead of it
@@ -46,7 +47,8 @@ struct Sample {
   uint16_t last_tag;
 };
 
-// A count that costs its usual thread no atomic operation, and that other threads cannot corrupt.
+// A counter with two parts: the owning thread adds to one without atomics, and other threads add to
+// the other atomically.
 struct Count {
   uint64_t own;
   uint64_t guests;

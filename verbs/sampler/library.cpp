@@ -34,7 +34,7 @@ void* find_verb(const char* name, const char* version) {
   // Another preloaded library may come next, and must not be passed over.
   if (load(library) == nullptr) {
     if (void* next = dlsym(RTLD_NEXT, name)) return next;
-    // It came with a plugin that keeps its symbols to itself, as Python's extensions do.
+    // libibverbs was loaded with RTLD_LOCAL, as by a Python extension.
     change(library, nullptr, dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD));
   }
   void* handle = load(library);

@@ -1,6 +1,7 @@
 #pragma once
 
-// The functions of the real libibverbs, which the sampler finds at run time and never loads.
+// The functions of the real libibverbs. The sampler looks them up at run time, and never loads the
+// library itself.
 namespace graylink::sampler {
 
 constexpr const char* kVerbsVersion = "IBVERBS_1.1";
@@ -8,8 +9,8 @@ constexpr const char* kVerbsVersion = "IBVERBS_1.1";
 // A function of the libibverbs that the program uses, or null.
 void* find_verb(const char* name, const char* version);
 
-// Says that the program has this libibverbs by a handle of its own. Returns false if the sampler is
-// already bound to another copy.
+// Binds the sampler to the libibverbs that the program opened with this handle. Returns false if it
+// is already bound to another copy.
 bool adopt_library(void* handle);
 
 // The next dlvsym() after the sampler's own.

@@ -20,7 +20,7 @@ namespace graylink::sampler {
 namespace {
 
 constexpr uint32_t kSlotsPerGrowth = 64;
-constexpr int kLeastDescriptor = 512;  // clear of those that programs expect to get
+constexpr int kMinDescriptor = 512;  // clear of those that programs expect to get
 
 // Those that job_of() reads.
 constexpr std::array kJobVariables{"SLURM_JOB_ID",   "SLURM_JOBID",      "POD_NAME",
@@ -70,7 +70,8 @@ const char* choose_directory(DropBoxPath& drop_box) {
   return temporary != nullptr ? temporary : "/tmp";
 }
 
-// A directory that others cannot list keeps a random name secret, and its owner must read the file.
+// If others cannot list the directory, the random name is a secret, and the file can be readable so
+// that the directory's owner can open it.
 mode_t mode_in(const char* directory) {
   struct statx status{};
   const bool is_drop_box = statx(AT_FDCWD, directory, 0, STATX_MODE, &status) == 0 &&
@@ -131,11 +132,11 @@ bool create_file() {
                 kFileSuffix);
   region.fd = open(path.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (region.fd < 0) return false;
-  if (const int moved = fcntl(region.fd, F_DUPFD_CLOEXEC, kLeastDescriptor); moved >= 0) {
+  if (const int moved = fcntl(region.fd, F_DUPFD_CLOEXEC, kMinDescriptor); moved >= 0) {
     close(region.fd);
     region.fd = moved;
   }
-  // The lock tells readers that this process lives, and its pid in their own namespace.
+  // The lock tells readers that this process is alive, and gives its pid in their own namespace.
   flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET};
   fcntl(region.fd, F_SETLK, &lock);
   fchmod(region.fd, mode_in(directory));
@@ -153,7 +154,7 @@ bool create_file() {
   return true;
 }
 
-// Slots that have ended are used again last, and in turn, so that readers see how they ended.
+// Ended slots are reused last, and round-robin, so that readers have time to see their final state.
 Slot* free_slot() {
   if (region.used < region.room || grow()) {
     store(region.header->slots, ++region.used);
@@ -198,7 +199,7 @@ void add_sample(Slot& slot, const Sample& sample) {
   const uint64_t number = fetch_add(slot.sampled, 1);
   const auto tag = static_cast<uint16_t>(number + 1);
   Sample& place = slot.samples[number % kSamplesPerSlot];
-  // Against the direction in which a reader copies.
+  // Written in the opposite order to a reader's copy, so that the tags reveal a torn read.
   store(place.last_tag, tag, kInOrder);
   store(place.is_read, sample.is_read, kInOrder);
   store(place.detail, sample.detail, kInOrder);

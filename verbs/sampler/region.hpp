@@ -24,7 +24,7 @@ class ControlLock {
 // fork(), what the child writes to its parent's slots goes nowhere.
 Slot* claim_slot(const ControlLock& held, SlotKind kind);
 
-// Shows a slot to readers, once what is written once has been filled in.
+// Makes a slot visible to readers, after its write-once fields have been filled in.
 void publish(const ControlLock& held, Slot& slot);
 
 // Any thread may call this.

@@ -12,7 +12,7 @@
 namespace graylink::sampler {
 
 // Picks which events to time: all of a slow stream, and one in a few hundred of a fast one.
-class Pace {
+class SampleSchedule {
  public:
   static inline uint32_t fixed_stride = 0;
 
@@ -27,9 +27,9 @@ class Pace {
 };
 
 // The first thread to count here owns Count::own, and every other adds to Count::guests.
-class Side {
+class CountOwner {
  public:
-  // Whether this thread is the owner, and has had no guest.
+  // Whether this thread is the owner, and no other has counted here.
   bool is_alone() const { return load(sole_) == __builtin_thread_pointer(); }
 
   bool is_mine() {
@@ -57,9 +57,9 @@ inline void add(Count& count, uint64_t more, bool is_mine) {
   }
 }
 
-// The time that a program takes from a receive to the posts that follow it. Only its longest
-// stretch without a verb counts, since a rank that polls is waiting for others. The next receive
-// ends it.
+// The time that a program takes from a receive to the posts that follow it. Only the longest gap
+// between verbs calls counts, since a rank that is polling is waiting for others. The next receive
+// ends the measurement.
 struct Turn {
   uint64_t last_call_ns = 0;  // 0 unless one is being timed
   uint64_t longest_ns = 0;
@@ -100,7 +100,7 @@ struct Batch {
 };
 
 // The one post of a QP that is being timed.
-struct Stopwatch {
+struct TimedPost {
   static constexpr uint64_t kIdle = UINT64_MAX;
   static constexpr uint64_t kBusy = UINT64_MAX - 1;
 
@@ -114,13 +114,13 @@ struct alignas(64) Qp {
   Slot* slot = nullptr;
   Device* device = nullptr;
   uint32_t always_flags = 0;  // IBV_SEND_SIGNALED under sq_sig_all
-  Side poster;
-  Side send_poller;
-  Side receive_poller;
+  CountOwner poster;
+  CountOwner send_poller;
+  CountOwner receive_poller;
   uint64_t covered_bytes = 0;  // by the signalled requests so far
-  Pace posts;
-  Pace receives;
-  Stopwatch stopwatch;
+  SampleSchedule posts;
+  SampleSchedule receives;
+  TimedPost timed_post;
   uint64_t posted_ns = 0;  // when the timed post returned
   Cq* send_cq = nullptr;
 

@@ -1,5 +1,5 @@
-// The verbs that the sampler wraps, none of them on the hot path. A QP is taken up when it is
-// connected, which every way of creating one leads to.
+// The verbs that the sampler wraps, none of them on the hot path. A QP is registered when it is
+// connected, which covers every way of creating one.
 #include <cstdlib>
 #include <utility>
 
@@ -42,8 +42,8 @@ Verb<int(ibv_context*, uint8_t, int, ibv_gid*)> real_query_gid("ibv_query_gid");
 Verb<int(ibv_context*, uint8_t, ibv_port_attr*)> real_query_port("ibv_query_port");
 Verb<ibv_qp_ex*(ibv_qp*)> real_qp_to_qp_ex("ibv_qp_to_qp_ex", kExtendedVersion);
 
-// Entries are handed out in turn, so one that is freed rests for as long as it can. They are zero
-// until then, and cost no memory.
+// Entries are handed out round-robin, so a freed one is reused as late as possible. Unused entries
+// are zero pages, and cost no memory.
 template <class T, size_t N>
 class Pool {
  public:
@@ -73,7 +73,7 @@ Index<ibv_qp_ex, 14> extended_qps;
 [[gnu::constructor]] void read_settings() {
   const KeepErrno keep;
   if (const char* every = secure_getenv(kEveryVariable))
-    Pace::fixed_stride =
+    SampleSchedule::fixed_stride =
         static_cast<uint32_t>(std::clamp(std::strtol(every, nullptr, 10), 0L, 1'000'000L));
 }
 
@@ -108,7 +108,7 @@ Cq* take_up(const ControlLock& /*held*/, const void* verbs_cq, Device& device) {
   return cq;
 }
 
-// A completion can be matched to its QP only if the CQ was asked to tell it.
+// A completion can be matched to its QP only if the CQ was created to report QP numbers.
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   Device& device = *devices.find(key_of(context));
   const int errno_before = errno;
@@ -256,8 +256,8 @@ int destroy_qp(ibv_qp* qp) {
   return real != nullptr ? real(qp) : ENOSYS;
 }
 
-// Destroying a CQ may wait, or fail and leave it in use, and once it has gone another thread may
-// get one at the same address. So its entry is freed afterwards, unless it was taken up anew.
+// Destroying a CQ may block, or fail and leave it in use. Once it has gone, another thread may get
+// one at the same address. So its entry is freed afterwards, unless it has been registered again.
 int destroy_cq(ibv_cq* verbs_cq) {
   const auto serial_of = [&](const ControlLock& /*held*/) {
     const Cq* cq = cqs.find(key_of(verbs_cq));

@@ -6,13 +6,13 @@
 #include "core/util/text.hpp"
 #include "verbs/tracer/qp_facts.hpp"
 #include "verbs/tracer/refusals.hpp"
-#include "verbs/tracer/strangers.hpp"
+#include "verbs/tracer/untraced.hpp"
 
 namespace graylink::tracer {
 namespace {
 
-// Soft-RoCE gives its QPs up before it says that the port is down.
-constexpr uint64_t kPatience = 2 * kSecond;
+// Soft-RoCE moves its QPs to the error state before it reports that the port is down.
+constexpr uint64_t kPortDownDelay = 2 * kSecond;
 constexpr size_t kMaxWaiting = 4096;
 
 constexpr uint32_t kWholeContext = UINT32_MAX;  // in place of a handle
@@ -27,25 +27,24 @@ bool is_listed(const Object& object, const DeviceView& device) {
   return object.type == kQp && object.qp_type >= IBV_QPT_RC && object.qp_type <= IBV_QPT_UD;
 }
 
-std::vector<const Object*> living(const Believed& believed) {
+std::vector<const Object*> living(const AppView& app) {
   std::vector<const Object*> objects;
-  for (const Object& it : believed.objects | std::views::values) {
+  for (const Object& it : app.objects | std::views::values) {
     if (it.ended_by == 0) objects.push_back(&it);
   }
   return objects;
 }
 
-// Peers feel the loss of a QP or an MR. A stray PD or CQ after a cleanup harms nobody, and
-// librdmacm and perftest leave those.
-bool has_leaked(const Believed& believed) {
-  const std::vector<const Object*> left = living(believed);
+// A leaked QP or MR affects peers. A leftover PD or CQ is harmless, and librdmacm and perftest
+// leave those.
+bool has_leaked(const AppView& app) {
+  const std::vector<const Object*> left = living(app);
   const auto is_felt = [](const Object* it) { return it->type == kQp || it->type == kMr; };
-  return std::ranges::any_of(left, is_felt) ||
-         (!left.empty() && left.size() == believed.objects.size());
+  return std::ranges::any_of(left, is_felt) || (!left.empty() && left.size() == app.objects.size());
 }
 
-DriverRecord record_of(const Sweep& sweep, const Object& object, const std::string& device) {
-  DriverRecord record = mismatch_record(sweep.now, object.pid, device);
+DriverRecord record_of(const AuditPass& pass, const Object& object, const std::string& device) {
+  DriverRecord record = mismatch_record(pass.now, object.pid, device);
   record.object = object_name(object.type);
   record.handle = object.handle;
   record.application = object.type == kQp ? state_name(object.state) : "alive";
@@ -53,141 +52,142 @@ DriverRecord record_of(const Sweep& sweep, const Object& object, const std::stri
   return record;
 }
 
-bool awaits_a_cause(const Sweep& sweep, const Explanation& why, uint64_t since_ns) {
-  return why.kind == kUnexplained && !sweep.now.is_last && since_ns + kPatience > sweep.now.at_ns;
+bool awaits_a_cause(const AuditPass& pass, const Explanation& why, uint64_t since_ns) {
+  return why.kind == kUnexplained && !pass.now.is_last &&
+         since_ns + kPortDownDelay > pass.now.at_ns;
 }
 
-// A hook saw the kernel do it, so it needs no dump to confirm it. False if it should wait.
-bool take_notice(Sweep& sweep, const Notice& notice) {
+// A hook saw the kernel make this change, so no dump is needed to confirm it. Returns false if the
+// event must wait.
+bool take_notice(AuditPass& pass, const Notice& notice) {
   const std::string name = text_of(notice.device);
   const bool is_qp = notice.hook != kCqEventHook;
-  const bool is_believed = notice.belief.type == (is_qp ? kQp : kCq);
-  if (is_believed ? is_qp && notice.belief.state == kErr : !sweep.memory.watches_all) return true;
-  const DeviceView* device = find_device(sweep.now.kernel, &DeviceView::name, name);
-  Object object = notice.belief;
-  if (!is_believed) {
+  const bool is_traced = notice.app_object.type == (is_qp ? kQp : kCq);
+  if (is_traced ? is_qp && notice.app_object.state == kErr : !pass.memory.watches_all) return true;
+  const DeviceView* device = find_device(pass.now.kernel, &DeviceView::name, name);
+  Object object = notice.app_object;
+  if (!is_traced) {
     object = {.handle = notice.key.handle, .pid = notice.pid, .number = notice.number};
     object.type = is_qp ? kQp : kCq;
     if (device != nullptr && device->qps.contains(notice.number))
       object.port = static_cast<uint8_t>(device->qps.at(notice.number).port);
   }
   const Explanation why =
-      is_qp ? explain(facts_of_failure(sweep, notice.key.context, object, name, &notice))
+      is_qp ? explain(facts_of_failure(pass, notice.key.context, object, name, &notice))
             : explain_cq_overrun();
-  if (awaits_a_cause(sweep, why, notice.at_ns)) {
-    sweep.held.emplace(name, notice.number);
+  if (awaits_a_cause(pass, why, notice.at_ns)) {
+    pass.held.emplace(name, notice.number);
     return false;
   }
   Difference& said =
-      is_believed
-          ? sweep.memory.contexts[notice.key.context].differences[{object.handle, "state"}]
-          : sweep.memory.strangers[{device != nullptr ? device->index : 0,
-                                    is_qp ? notice.number : ~(notice.pid ^ object.handle << 22)}];
+      is_traced
+          ? pass.memory.contexts[notice.key.context].differences[{object.handle, "state"}]
+          : pass.memory.untraced[{device != nullptr ? device->index : 0,
+                                  is_qp ? notice.number : ~(notice.pid ^ object.handle << 22)}];
   if (said.is_reported && said.changed_ns == object.changed_ns) return true;
-  said = {.changed_ns = object.changed_ns, .last_ns = sweep.now.at_ns, .is_reported = true};
+  said = {.changed_ns = object.changed_ns, .last_ns = pass.now.at_ns, .is_reported = true};
 
-  DriverRecord& record = sweep.out.records.emplace_back(record_of(sweep, object, name));
+  DriverRecord& record = pass.out.records.emplace_back(record_of(pass, object, name));
   why.add_to(record);
-  if (!is_believed) record.application = kUnknownBelief;
+  if (!is_traced) record.application = kUnknownAppState;
   record.kernel = is_qp ? state_name(kErr) : "overrun";
-  sweep.say_when(said, &notice, record);
+  pass.say_when(said, &notice, record);
   return true;
 }
 
-void take_notices(Sweep& sweep) {
-  std::erase_if(sweep.memory.waiting, [&](const Notice& notice) {
-    if (notice.at_ns <= sweep.now.at_ns) return take_notice(sweep, notice);
-    sweep.held.emplace(text_of(notice.device), notice.number);
+void take_notices(AuditPass& pass) {
+  std::erase_if(pass.memory.waiting, [&](const Notice& notice) {
+    if (notice.at_ns <= pass.now.at_ns) return take_notice(pass, notice);
+    pass.held.emplace(text_of(notice.device), notice.number);
     return false;
   });
-  sweep.out.wants_another = !sweep.memory.waiting.empty();
+  pass.out.wants_another = !pass.memory.waiting.empty();
 }
 
-void take_refusals(Sweep& sweep) {
-  std::erase_if(sweep.memory.refusals, [&](const FailedCall& call) {
-    if (call.failure.event.call.began_ns > sweep.now.at_ns) return false;
-    sweep.out.records.push_back(refusal_record(
-        call, sweep.now, find_device(sweep.now.kernel, &DeviceView::name, call.device)));
+void take_refusals(AuditPass& pass) {
+  std::erase_if(pass.memory.refusals, [&](const FailedCall& call) {
+    if (call.failure.event.call.began_ns > pass.now.at_ns) return false;
+    pass.out.records.push_back(refusal_record(
+        call, pass.now, find_device(pass.now.kernel, &DeviceView::name, call.device)));
     return true;
   });
-  sweep.out.wants_another = sweep.out.wants_another || !sweep.memory.refusals.empty();
+  pass.out.wants_another = pass.out.wants_another || !pass.memory.refusals.empty();
 }
 
-void check_qp_state(Sweep& sweep, const Place& place, const DeviceView& device, uint32_t state) {
+void check_qp_state(AuditPass& pass, const Place& place, const DeviceView& device, uint32_t state) {
   const Object& qp = *place.object;
   // iWARP's connection manager moves a QP forward by itself, but nothing moves one back.
   const bool went_back = is_connected(qp) && state <= kInit;
   if (!went_back && (!has_failed(state) || has_failed(qp.state))) return;
-  if (sweep.held.contains({device.name, qp.number})) return;
-  Difference& it = sweep.memory.contexts[place.serial].differences[{qp.handle, "state"}];
+  if (pass.held.contains({device.name, qp.number})) return;
+  Difference& it = pass.memory.contexts[place.serial].differences[{qp.handle, "state"}];
   if (it.is_reported && it.changed_ns == qp.changed_ns) return;
   const Explanation why =
       went_back ? Explanation{"qp_state", Blame::driver,
                               "The driver accepted a change of state that the QP does not have.",
                               kReportTheDriver}
-                : explain(facts_of_failure(sweep, place.serial, qp, device.name, nullptr));
-  const bool waits = awaits_a_cause(sweep, why, it.first_ns);
-  if (!sweep.confirms(it, qp.changed_ns, waits ? INT_MAX : kDumpsToDiffer)) return;
-  DriverRecord& record = sweep.out.records.emplace_back(record_of(sweep, qp, device.name));
+                : explain(facts_of_failure(pass, place.serial, qp, device.name, nullptr));
+  const bool waits = awaits_a_cause(pass, why, it.first_ns);
+  if (!pass.confirms(it, qp.changed_ns, waits ? INT_MAX : kDumpsToDiffer)) return;
+  DriverRecord& record = pass.out.records.emplace_back(record_of(pass, qp, device.name));
   why.add_to(record);
   record.kernel = state_name(state);
-  sweep.say_when(it, nullptr, record);
+  pass.say_when(it, nullptr, record);
 }
 
-// A QP that the kernel still calls ready, though its port or its address has gone.
-void check_qp_path(Sweep& sweep, const Place& place, const DeviceView& device) {
+// A QP that the kernel still lists as ready, though its port is down or its GID has gone.
+void check_qp_path(AuditPass& pass, const Place& place, const DeviceView& device) {
   const Object& qp = *place.object;
   QpFacts facts;
-  add_port_facts(sweep, device, qp, facts);
+  add_port_facts(pass, device, qp, facts);
   if (!is_connected(qp) || (!facts.port_is_down && !facts.empty_gid)) return;
   const char* subject = facts.port_is_down ? "port" : "gid";
-  Difference& it = sweep.memory.contexts[place.serial].differences[{qp.handle, subject}];
-  if (!sweep.confirms(it, qp.changed_ns, kDumpsToDiffer)) return;
-  DriverRecord& record = sweep.out.records.emplace_back(record_of(sweep, qp, device.name));
+  Difference& it = pass.memory.contexts[place.serial].differences[{qp.handle, subject}];
+  if (!pass.confirms(it, qp.changed_ns, kDumpsToDiffer)) return;
+  DriverRecord& record = pass.out.records.emplace_back(record_of(pass, qp, device.name));
   explain(facts).add_to(record);
   record.kernel = record.application +
                   (facts.port_is_down ? " on a port that is down" : " with a GID that has gone");
-  sweep.say_when(it,
-                 facts.port_is_down
-                     ? sweep.recall_event(device.name, qp.changed_ns, IBV_EVENT_PORT_ERR, qp.port)
-                     : sweep.recall_gid(device.name, qp),
-                 record);
+  pass.say_when(it,
+                facts.port_is_down
+                    ? pass.recall_event(device.name, qp.changed_ns, IBV_EVENT_PORT_ERR, qp.port)
+                    : pass.recall_gid(device.name, qp),
+                record);
 }
 
-void report_missing(Sweep& sweep, const Difference& it, DriverRecord record) {
+void report_missing(AuditPass& pass, const Difference& it, DriverRecord record) {
   Explanation{"missing_object", Blame::driver,
               "The process never destroyed it, yet the kernel no longer has it.", kReportTheDriver}
       .add_to(record);
-  sweep.say_when(it, nullptr, record);
-  sweep.out.records.push_back(std::move(record));
+  pass.say_when(it, nullptr, record);
+  pass.out.records.push_back(std::move(record));
 }
 
-void check_object(Sweep& sweep, const Place& place, const DeviceView& device) {
+void check_object(AuditPass& pass, const Place& place, const DeviceView& device) {
   const Object& object = *place.object;
   if (!is_listed(object, device)) return;
   const auto& table = object.type == kQp ? device.qps : device.mrs;
   const auto found = table.find(object.number);
   if (found != table.end()) {
     if (object.type != kQp) return;
-    check_qp_state(sweep, place, device, found->second.state);
-    if (found->second.state == object.state) check_qp_path(sweep, place, device);
-  } else if (device.is_whole && sweep.now.sees_closing) {
-    Difference& it = sweep.memory.contexts[place.serial].differences[{object.handle, "missing"}];
-    if (!sweep.confirms(it, object.changed_ns, kDumpsToBeMissing)) return;
-    DriverRecord record = record_of(sweep, object, device.name);
+    check_qp_state(pass, place, device, found->second.state);
+    if (found->second.state == object.state) check_qp_path(pass, place, device);
+  } else if (device.is_whole && pass.now.sees_closing) {
+    Difference& it = pass.memory.contexts[place.serial].differences[{object.handle, "missing"}];
+    if (!pass.confirms(it, object.changed_ns, kDumpsToBeMissing)) return;
+    DriverRecord record = record_of(pass, object, device.name);
     record.kernel = "absent";
-    report_missing(sweep, it, std::move(record));
+    report_missing(pass, it, std::move(record));
   }
 }
 
-// Nothing joins a PD's or a CQ's handle to the kernel's id for it, so they are counted.
-void check_counts(Sweep& sweep, uint32_t serial, const Believed& believed,
-                  const DeviceView& device) {
-  const std::optional<uint32_t> context = kernel_context(believed, device);
+// The handle of a PD or a CQ cannot be mapped to its kernel id, so only their counts are compared.
+void check_counts(AuditPass& pass, uint32_t serial, const AppView& app, const DeviceView& device) {
+  const std::optional<uint32_t> context = kernel_context(app, device);
   if (!context || !device.is_whole) return;
-  const std::vector<const Object*> objects = living(believed);
+  const std::vector<const Object*> objects = living(app);
   uint64_t changed_ns = 0;
-  for (const Object& it : believed.objects | std::views::values)
+  for (const Object& it : app.objects | std::views::values)
     changed_ns = std::max(changed_ns, it.changed_ns);
   for (const ObjectType type : {kPd, kCq}) {
     const auto wanted = std::ranges::count(objects, type, &Object::type);
@@ -195,20 +195,20 @@ void check_counts(Sweep& sweep, uint32_t serial, const Believed& believed,
         (type == kPd ? device.pds : device.cqs) | std::views::values, *context, &Resource::context);
     if (listed >= wanted) continue;
     const std::string name = object_name(type);
-    Difference& it = sweep.memory.contexts[serial].differences[{kWholeContext, name}];
-    if (!sweep.confirms(it, changed_ns, kDumpsToBeMissing)) continue;
-    DriverRecord record = mismatch_record(sweep.now, believed.context.pid, device.name);
+    Difference& it = pass.memory.contexts[serial].differences[{kWholeContext, name}];
+    if (!pass.confirms(it, changed_ns, kDumpsToBeMissing)) continue;
+    DriverRecord record = mismatch_record(pass.now, app.context.pid, device.name);
     record.object = name;
     record.application = count_of(wanted, name);
     record.kernel = count_of(listed, name);
-    report_missing(sweep, it, std::move(record));
+    report_missing(pass, it, std::move(record));
   }
 }
 
-DriverRecord& report_context(Sweep& sweep, const Believed& believed, const ContextMemory& context) {
-  DriverRecord& record = sweep.out.records.emplace_back(
-      mismatch_record(sweep.now, believed.context.pid, context.device_name));
-  const std::vector<const Object*> objects = living(believed);
+DriverRecord& report_context(AuditPass& pass, const AppView& app, const ContextMemory& context) {
+  DriverRecord& record = pass.out.records.emplace_back(
+      mismatch_record(pass.now, app.context.pid, context.device_name));
+  const std::vector<const Object*> objects = living(app);
   const auto qp = std::ranges::find(objects, kQp, &Object::type);
   if (qp != objects.end()) record.qpn = (*qp)->number;
   record.object = "context";
@@ -217,31 +217,31 @@ DriverRecord& report_context(Sweep& sweep, const Believed& believed, const Conte
 }
 
 // True if the device was removed, or failed, while the context was open.
-bool check_device(Sweep& sweep, const Believed& believed, ContextMemory& context) {
+bool check_device(AuditPass& pass, const AppView& app, ContextMemory& context) {
   const auto while_open = [&](const Notice* it) {
     return it != nullptr && (context.ended_ns == 0 || it->at_ns < context.ended_ns) ? it : nullptr;
   };
-  const uint64_t opened_ns = believed.context.opened_ns;
-  const Notice* removed = while_open(sweep.recall(
+  const uint64_t opened_ns = app.context.opened_ns;
+  const Notice* removed = while_open(pass.recall(
       context.device_name, opened_ns, [](const Notice& it) { return it.hook == kRemoveHook; }));
   const Notice* failed =
-      while_open(sweep.recall_event(context.device_name, opened_ns, IBV_EVENT_DEVICE_FATAL));
+      while_open(pass.recall_event(context.device_name, opened_ns, IBV_EVENT_DEVICE_FATAL));
   const bool is_gone =
-      removed != nullptr || (sweep.device_of(context) == nullptr && context.ended_ns == 0);
+      removed != nullptr || (pass.device_of(context) == nullptr && context.ended_ns == 0);
   if (!is_gone && failed == nullptr) return false;
   const Notice* seen = removed != nullptr ? removed : failed;
   Difference& it = context.differences[{kWholeContext, "device"}];
-  if (!sweep.confirms(it, 0, seen != nullptr ? 1 : kDumpsToDiffer)) return true;
-  DriverRecord& record = report_context(sweep, believed, context);
+  if (!pass.confirms(it, 0, seen != nullptr ? 1 : kDumpsToDiffer)) return true;
+  DriverRecord& record = report_context(pass, app, context);
   (is_gone ? explain_device_removal() : explain_device_failure()).add_to(record);
   record.kernel = is_gone ? "removed" : "failed";
-  sweep.say_when(it, seen, record);
+  pass.say_when(it, seen, record);
   context.is_settled = true;
   return true;
 }
 
-void report_leak(Sweep& sweep, const Believed& believed, const ContextMemory& context) {
-  DriverRecord& record = report_context(sweep, believed, context);
+void report_leak(AuditPass& pass, const AppView& app, const ContextMemory& context) {
+  DriverRecord& record = report_context(pass, app, context);
   Explanation{
       "leak_at_exit", Blame::application,
       "The process exited or closed the device without destroying these, so the kernel did.",
@@ -249,30 +249,29 @@ void report_leak(Sweep& sweep, const Believed& believed, const ContextMemory& co
       "skipped its cleanup."}
       .add_to(record);
   record.kernel = "destroyed";
-  record.parted = sweep.now.epoch.at(context.ended_ns);
+  record.parted = pass.now.epoch.at(context.ended_ns);
   record.t = std::max(record.t, record.parted);
   record.informational = true;
 }
 
-void check_context(Sweep& sweep, uint32_t serial, const Believed& believed) {
-  ContextMemory& context = sweep.memory.contexts[serial];
-  if (context.ended_ns != 0 &&
-      (believed.objects.empty() || context.ended_ns + kMemory < sweep.now.at_ns))
-    sweep.out.finished.push_back(serial);
+void check_context(AuditPass& pass, uint32_t serial, const AppView& app) {
+  ContextMemory& context = pass.memory.contexts[serial];
+  if (context.ended_ns != 0 && (app.objects.empty() || context.ended_ns + kMemory < pass.now.at_ns))
+    pass.out.finished.push_back(serial);
   // A device in another network namespace cannot be seen from here.
-  if (context.is_settled || !context.device || check_device(sweep, believed, context)) return;
+  if (context.is_settled || !context.device || check_device(pass, app, context)) return;
   if (context.ended_ns != 0) {
-    if (has_leaked(believed)) report_leak(sweep, believed, context);
+    if (has_leaked(app)) report_leak(pass, app, context);
     context.is_settled = true;
     return;
   }
-  const DeviceView* device = sweep.device_of(context);
-  if (device == nullptr || sweep.now.changing.contains(believed.context.pid)) return;
-  for (const Object* object : living(believed)) {
-    if (!sweep.now.changing.contains(object->pid))
-      check_object(sweep, {serial, &believed, object}, *device);
+  const DeviceView* device = pass.device_of(context);
+  if (device == nullptr || pass.now.changing.contains(app.context.pid)) return;
+  for (const Object* object : living(app)) {
+    if (!pass.now.changing.contains(object->pid))
+      check_object(pass, {serial, &app, object}, *device);
   }
-  check_counts(sweep, serial, believed, *device);
+  check_counts(pass, serial, app, *device);
 }
 
 }  // namespace
@@ -297,13 +296,13 @@ void Auditor::add(FailedCall call) {
 }
 
 Auditor::Findings Auditor::audit(const Snapshot& now) {
-  Sweep sweep(*memory_, now);
-  take_notices(sweep);
-  take_refusals(sweep);
-  for (const auto& [serial, believed] : now.beliefs) check_context(sweep, serial, believed);
-  if (memory_->watches_all) audit_strangers(sweep);
-  sweep.finish();
-  return std::move(sweep.out);
+  AuditPass pass(*memory_, now);
+  take_notices(pass);
+  take_refusals(pass);
+  for (const auto& [serial, app] : now.app_views) check_context(pass, serial, app);
+  if (memory_->watches_all) audit_untraced(pass);
+  pass.finish();
+  return std::move(pass.out);
 }
 
 }  // namespace graylink::tracer

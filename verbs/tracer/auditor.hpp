@@ -10,8 +10,8 @@ namespace graylink::tracer {
 
 struct AuditMemory;
 
-// Compares what processes believe with what the kernel says, and reports each difference once. It
-// touches no kernel and no clock.
+// Compares each application's view of its objects with the kernel's, and reports each difference
+// once. It makes no system call and reads no clock.
 class Auditor {
  public:
   struct Findings {
@@ -20,11 +20,11 @@ class Auditor {
     bool wants_another = false;      // something waits to be confirmed or explained
   };
 
-  // `watches_all` also reports the objects of processes that no belief covers.
+  // `watches_all` also reports the objects of processes whose calls were not traced.
   explicit Auditor(bool watches_all);
   ~Auditor();
 
-  // These wait for the first snapshot that is later.
+  // These are handled at the first snapshot that is newer than they are.
   void add(const Notice& notice);
   void add(FailedCall call);
 

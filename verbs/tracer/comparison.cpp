@@ -10,14 +10,12 @@
 namespace graylink::tracer {
 namespace {
 
-using Thread = Run::Thread;
-
 constexpr size_t kContext = 5;
 constexpr size_t kMaxEvents = 10'000;
-// Pairing by likeness weighs every thread against every other. Past this they pair in order.
-constexpr size_t kMostPairs = 1'000'000;
+// Pairing threads by similarity is quadratic. Above this many pairs, they are paired in order.
+constexpr size_t kMaxPairs = 1'000'000;
 
-// How often these are called is a matter of timing.
+// The number of calls to these depends on timing, so they are not compared.
 std::set<std::string> timing_verbs() {
   std::set<std::string> names;
   for (uint32_t verb = 0; verb < kVerbs; ++verb) {
@@ -26,16 +24,16 @@ std::set<std::string> timing_verbs() {
   return names;
 }
 
-size_t shared_steps(const Run& good, const Thread& a, const Run& bad, const Thread& b) {
+size_t shared_steps(const Run& good, const Run::Thread& a, const Run& bad, const Run::Thread& b) {
   const auto same = [&](const Run::Step& x, const Run::Step& y) {
-    return good.essence_of(x) == bad.essence_of(y);
+    return good.comparable_text(x) == bad.comparable_text(y);
   };
   return std::ranges::mismatch(a.steps, b.steps, same).in1 - a.steps.begin();
 }
 
 struct Pair {
-  const Thread* good = nullptr;
-  const Thread* bad = nullptr;
+  const Run::Thread* good = nullptr;
+  const Run::Thread* bad = nullptr;
   size_t shared = 0;
 
   bool agrees() const {
@@ -44,15 +42,16 @@ struct Pair {
   }
 };
 
-// The most alike first: those that agree, then those of one program, then by what they share.
+// Pairs the most similar threads first: identical ones, then those of the same program, then by the
+// calls that they share.
 std::vector<Pair> pair_up(const Run& good, const Run& bad) {
-  const bool weighs_all = good.threads().size() * bad.threads().size() <= kMostPairs;
+  const bool weighs_all = good.threads().size() * bad.threads().size() <= kMaxPairs;
   std::vector<Pair> options;
   for (size_t i = 0; i < good.threads().size(); ++i) {
     const size_t end = std::min(weighs_all ? SIZE_MAX : i + 1, bad.threads().size());
     for (size_t j = weighs_all ? 0 : i; j < end; ++j) {
-      const Thread& a = good.threads()[i];
-      const Thread& b = bad.threads()[j];
+      const Run::Thread& a = good.threads()[i];
+      const Run::Thread& b = bad.threads()[j];
       options.push_back({&a, &b, shared_steps(good, a, bad, b)});
     }
   }
@@ -60,29 +59,29 @@ std::vector<Pair> pair_up(const Run& good, const Run& bad) {
     return std::tuple(it.agrees(), it.good->program == it.bad->program, it.shared);
   });
   std::vector<Pair> pairs;
-  std::set<const Thread*> good_taken;
-  std::set<const Thread*> bad_taken;
+  std::set<const Run::Thread*> good_taken;
+  std::set<const Run::Thread*> bad_taken;
   for (const Pair& it : options) {
     if (good_taken.contains(it.good) || bad_taken.contains(it.bad)) continue;
     good_taken.insert(it.good);
     bad_taken.insert(it.bad);
     pairs.push_back(it);
   }
-  for (const Thread& it : good.threads()) {
+  for (const Run::Thread& it : good.threads()) {
     if (!good_taken.contains(&it)) pairs.push_back({.good = &it});
   }
-  for (const Thread& it : bad.threads()) {
+  for (const Run::Thread& it : bad.threads()) {
     if (!bad_taken.contains(&it)) pairs.push_back({.bad = &it});
   }
   return pairs;
 }
 
-const Run::Step* step_at(const Thread* thread, size_t index) {
+const Run::Step* step_at(const Run::Thread* thread, size_t index) {
   return thread != nullptr && index < thread->steps.size() ? &thread->steps[index] : nullptr;
 }
 
 Divergence divergence_of(const Pair& pair, const Run& good, const Run& bad) {
-  const Thread& thread = pair.bad != nullptr ? *pair.bad : *pair.good;
+  const Run::Thread& thread = pair.bad != nullptr ? *pair.bad : *pair.good;
   Divergence it{.program = thread.program, .pid = thread.pid, .index = pair.shared};
   for (size_t i = pair.shared - std::min(pair.shared, kContext); i < pair.shared; ++i)
     it.before.push_back(bad.text_of(thread.steps[i]));
@@ -104,10 +103,10 @@ Divergence divergence_of(const Pair& pair, const Run& good, const Run& bad) {
   return it;
 }
 
-// The kernel can part from a process without any call of its going otherwise.
+// A state mismatch can appear even though both runs made the same calls with the same results.
 std::optional<Divergence> new_mismatch(const Run& good, const Run& bad) {
   for (const DriverRecord& event : bad.events()) {
-    // One that has a verb comes of a failed call, which is the better account.
+    // A mismatch that has a verb comes from a failed call, and that call explains it better.
     if (event.event != DriverRecord::Event::mismatch || !event.verb.empty() ||
         std::ranges::count(good.events(), event.kind, &DriverRecord::kind) > 0) {
       continue;
@@ -115,7 +114,7 @@ std::optional<Divergence> new_mismatch(const Run& good, const Run& bad) {
     Divergence it{.program = event.program, .pid = event.pid.value_or(0), .bad = event.what()};
     const double t = event.parted.value_or(event.t.value_or(0));
     it.seconds = t - bad.began();
-    const auto thread = std::ranges::find(bad.threads(), it.pid, &Thread::pid);
+    const auto thread = std::ranges::find(bad.threads(), it.pid, &Run::Thread::pid);
     if (thread == bad.threads().end()) return it;
     it.index =
         std::ranges::upper_bound(thread->steps, t, {}, &Run::Step::t) - thread->steps.begin();
@@ -155,8 +154,8 @@ Run::Run(LineReader& lines) {
 
 std::optional<Divergence> first_divergence(const Run& good, const Run& bad) {
   std::optional<Divergence> first = new_mismatch(good, bad);
-  // A thread that only stops short has usually done so because of another, and the good run's
-  // clock is all that there is to place it by.
+  // A thread that only stops early has usually done so because of another thread. The only time
+  // known for it is that of the good run.
   const auto order = [](const Divergence& it) { return std::pair(it.bad.empty(), it.seconds); };
   for (const Pair& pair : pair_up(good, bad)) {
     if (pair.agrees()) continue;

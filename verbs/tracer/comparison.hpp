@@ -7,8 +7,8 @@
 
 #include "verbs/tracer/recording.hpp"
 
-// Finds where two runs of one program part. Threads interleave differently each time, so each is
-// compared with its counterpart; pids, handles, times and successful doorbells are left out.
+// Finds where two runs of one program diverge. Threads interleave differently each time, so each is
+// compared with its counterpart. Pids, handles, times and successful doorbells are ignored.
 namespace graylink::tracer {
 
 class Run {
@@ -35,13 +35,15 @@ class Run {
   double began() const { return began_; }
 
   const std::string& text_of(const Step& step) const { return texts_[step.call].shown; }
-  // Without the inner function, which only one of two kernels may let the tracer see.
-  const std::string& essence_of(const Step& step) const { return texts_[step.call].essence; }
+  // Omits the inner function, which the tracer may be able to hook on only one of two kernels.
+  const std::string& comparable_text(const Step& step) const {
+    return texts_[step.call].comparable;
+  }
 
  private:
   struct Text {
     std::string shown;
-    std::string essence;
+    std::string comparable;
   };
 
   RecordingFacts facts_;

@@ -18,7 +18,7 @@ bool failed_in(const FailedCall& call, std::string_view function) {
 }
 
 bool arose_in_a_driver(const FailedCall& call) {
-  const FailedFunction* first = culprit(call.inner, call.failure.event.call.error);
+  const FailedFunction* first = root_cause(call.inner, call.failure.event.call.error);
   return first != nullptr && !first->module.empty() && first->module != "ib_core" &&
          first->module != "ib_uverbs" && first->module != "rdma_cm";
 }
@@ -33,13 +33,14 @@ bool is_legal(uint32_t from, uint32_t to) {
   return to == kSqd && (from == kRts || from == kSqd);
 }
 
-Maybe as_firmware(const Trail& trail) {
-  if (trail.opcode == 0) return std::nullopt;
+Maybe as_firmware(const InnerFailures& inner_failures) {
+  if (inner_failures.opcode == 0) return std::nullopt;
   // An internal error, a bad system state, or a command or reply of the wrong length.
-  const bool is_its_own =
-      trail.status == 0x1 || trail.status == 0x4 || trail.status == 0x50 || trail.status == 0x51;
-  const std::string command = fmt::format("command {:#x} (status {:#x}, syndrome {:#x})",
-                                          trail.opcode, trail.status, trail.syndrome);
+  const bool is_its_own = inner_failures.status == 0x1 || inner_failures.status == 0x4 ||
+                          inner_failures.status == 0x50 || inner_failures.status == 0x51;
+  const std::string command =
+      fmt::format("command {:#x} (status {:#x}, syndrome {:#x})", inner_failures.opcode,
+                  inner_failures.status, inner_failures.syndrome);
   if (is_its_own)
     return {{"", Blame::driver, "The NIC's firmware failed in " + command + ".", kReportTheDriver}};
   return {{"", Blame::unknown,
@@ -51,21 +52,21 @@ Maybe as_firmware(const Trail& trail) {
 
 Maybe as_use_after_destroy(const Failure& failure) {
   const Object& request = failure.event.request;
-  const Object& belief = failure.belief;
+  const Object& app_object = failure.app_object;
   const uint32_t error = failure.event.call.error;
-  const bool is_alive = belief.type == request.type && belief.ended_by == 0;
-  const bool shows_it = error == ENOENT || (error == EINVAL && belief.type != kNoObject);
+  const bool is_alive = app_object.type == request.type && app_object.ended_by == 0;
+  const bool shows_it = error == ENOENT || (error == EINVAL && app_object.type != kNoObject);
   if (request.has_handle == 0 || is_alive || !shows_it) return std::nullopt;
   const std::string object = object_name(request.type);
   std::string cause = fmt::format("The kernel has no {} with this handle.", object);
-  if (belief.type == request.type && belief.ended_by == failure.event.pid) {
+  if (app_object.type == request.type && app_object.ended_by == failure.event.pid) {
     cause = fmt::format("This process had already destroyed the {}.", object);
-  } else if (belief.type == request.type) {
+  } else if (app_object.type == request.type) {
     cause = fmt::format("Process {}, which shares the open device, had destroyed the {}.",
-                        belief.ended_by, object);
-  } else if (belief.type != kNoObject) {
+                        app_object.ended_by, object);
+  } else if (app_object.type != kNoObject) {
     cause = fmt::format("The {} was destroyed, and its handle has since gone to a new {}.", object,
-                        object_name(belief.type));
+                        object_name(app_object.type));
   }
   return {
       {"use_after_destroy", Blame::application, cause,
@@ -74,11 +75,11 @@ Maybe as_use_after_destroy(const Failure& failure) {
 
 Maybe as_illegal_transition(const FailedCall& call) {
   const Object& request = call.failure.event.request;
-  const Object& belief = call.failure.belief;
-  const bool knows_both = belief.type == kQp && request.state != kNoState;
-  if (knows_both && !is_legal(belief.state, request.state)) {
+  const Object& app_object = call.failure.app_object;
+  const bool knows_both = app_object.type == kQp && request.state != kNoState;
+  if (knows_both && !is_legal(app_object.state, request.state)) {
     return {{"illegal_transition", Blame::application,
-             fmt::format("A QP cannot go from {} to {}.", state_name(belief.state),
+             fmt::format("A QP cannot go from {} to {}.", state_name(app_object.state),
                          state_name(request.state)),
              "Take the QP through RESET, INIT, RTR and RTS in that order, and check the result of "
              "each step."}};
@@ -124,8 +125,8 @@ Maybe as_mismatch(const FailedCall& call) {
   const Object& request = failure.event.request;
   const uint32_t verb = failure.event.call.verb;
   const uint32_t error = failure.event.call.error;
-  // rdma_cm also refuses a low port this way, but only further in.
-  if (error == EACCES && failure.door != kIoctlDoor && call.inner.empty())
+  // rdma_cm also returns EACCES for a privileged port, but from an inner function.
+  if (error == EACCES && failure.syscall_kind != kIoctlSyscall && call.inner.empty())
     return foreign_caller(failure);
   if (Maybe found = as_use_after_destroy(failure)) return found;
   if (error == EINVAL && verb == kModifyQp) return as_illegal_transition(call);
@@ -148,7 +149,7 @@ Maybe as_mismatch(const FailedCall& call) {
 }
 
 Explanation by_errno(const FailedCall& call) {
-  const bool of_cm = call.failure.door == kCmDoor;
+  const bool of_cm = call.failure.syscall_kind == kCmSyscall;
   switch (call.failure.event.call.error) {
     case EIO:
       return {"", Blame::driver, "The driver has lost the NIC, or the NIC has failed.",
@@ -216,7 +217,7 @@ double microseconds(uint64_t ns) {
 
 }  // namespace
 
-const FailedFunction* culprit(std::span<const FailedFunction> inner, uint32_t error) {
+const FailedFunction* root_cause(std::span<const FailedFunction> inner, uint32_t error) {
   const auto first = std::ranges::find_if(
       inner, [&](const FailedFunction& it) { return it.error == 0 || it.error == error; });
   if (first != inner.end()) return &*first;
@@ -224,7 +225,7 @@ const FailedFunction* culprit(std::span<const FailedFunction> inner, uint32_t er
 }
 
 Explanation explain(const FailedCall& call) {
-  if (Maybe found = as_firmware(call.failure.event.trail)) return *found;
+  if (Maybe found = as_firmware(call.failure.event.inner_failures)) return *found;
   if (Maybe found = as_mismatch(call)) return *found;
   return by_errno(call);
 }
@@ -250,14 +251,16 @@ DriverRecord error_record(const FailedCall& call, std::vector<Call> others, Epoc
                       .tid = event.tid};
   record.verb = verb_name(event.call.verb);
   record.error = errno_name(event.call.error);
-  const FailedFunction* first = culprit(call.inner, event.call.error);
-  record.function = first != nullptr ? first->name : entry_point_name(failure.door);
+  const FailedFunction* first = root_cause(call.inner, event.call.error);
+  record.function = first != nullptr ? first->name : entry_point_name(failure.syscall_kind);
   for (const FailedFunction& function : call.inner) record.stack.push_back(function.name);
-  if (event.trail.opcode != 0)
-    record.firmware = {event.trail.opcode, event.trail.status, event.trail.syndrome};
+  if (event.inner_failures.opcode != 0)
+    record.firmware = {event.inner_failures.opcode, event.inner_failures.status,
+                       event.inner_failures.syndrome};
   if (event.request.type != kNoObject) record.object = object_name(event.request.type);
   if (event.request.has_handle != 0) record.handle = event.request.handle;
-  if (event.request.type == kQp && failure.belief.type == kQp) record.qpn = failure.belief.number;
+  if (event.request.type == kQp && failure.app_object.type == kQp)
+    record.qpn = failure.app_object.number;
   others.insert(others.end(), std::begin(failure.recent), std::end(failure.recent));
   record.recent = calls_before(std::move(others), event.call.began_ns);
   explain(call).add_to(record);

@@ -22,9 +22,9 @@ struct FailedCall {
   std::string device;
 };
 
-// The first that can be why the call failed with this error, or null. The kernel tolerates some
-// failures on its way.
-const FailedFunction* culprit(std::span<const FailedFunction> inner, uint32_t error);
+// The first inner failure that explains the call's error, or null. The kernel ignores some inner
+// failures.
+const FailedFunction* root_cause(std::span<const FailedFunction> inner, uint32_t error);
 
 Explanation explain(const FailedCall& call);
 

@@ -10,7 +10,7 @@
 namespace graylink::tracer {
 #endif
 
-// Whether a failed call is how a library asks what the kernel can do, or waits.
+// Whether a failed call is only a library's test for a kernel feature, or a wait.
 static inline __attribute__((always_inline)) bool is_feature_probe(const struct Thread* thread,
                                                                    const struct Object* request) {
   const uint32_t verb = thread->call.verb;
@@ -18,10 +18,11 @@ static inline __attribute__((always_inline)) bool is_feature_probe(const struct 
   if (verb == kRegDmabufMr && request->length == 0) return true;
   switch (thread->call.error) {
     case ENOSPC:
-      return verb == kQueryDevice && thread->door == kIoctlDoor && thread->attribute_count == 1;
+      return verb == kQueryDevice && thread->syscall_kind == kIoctlSyscall &&
+             thread->attribute_count == 1;
     case EPROTONOSUPPORT:
     case ENOTTY:
-      return thread->door == kIoctlDoor;
+      return thread->syscall_kind == kIoctlSyscall;
     case EOPNOTSUPP:
       return verb == kQueryDevice || verb == kQueryGid || verb == kQueryGidTable;
     case ENODATA:

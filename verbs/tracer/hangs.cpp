@@ -12,7 +12,7 @@ namespace graylink::tracer {
 namespace {
 
 constexpr uint64_t kReminderNs = 60'000'000'000;
-constexpr size_t kMostFrames = 24;
+constexpr size_t kMaxFrames = 24;
 
 std::string proc_line(const std::string& path) {
   std::string line;
@@ -24,7 +24,7 @@ std::string proc_line(const std::string& path) {
 std::vector<std::string> read_stack(const std::string& thread) {
   std::vector<std::string> frames;
   std::ifstream file(thread + "/stack");
-  for (std::string line; frames.size() < kMostFrames && std::getline(file, line);) {
+  for (std::string line; frames.size() < kMaxFrames && std::getline(file, line);) {
     const size_t name = line.find(' ') + 1;
     frames.push_back(line.substr(name, line.find('+') - name));
   }
@@ -52,7 +52,7 @@ Explanation explain_hang(uint32_t verb, const std::vector<std::string>& stack) {
             "Check the size of the region and /proc/pressure/memory. If the stack stays in the "
             "driver, report it to the NIC's vendor."};
   }
-  // A hook may only have missed the return of a thread that shows no stack.
+  // If the thread has no kernel stack, the hook may just have missed its return.
   if (stack.empty()) {
     return {"", Blame::unknown,
             "The call has not been seen to return, and its thread shows no stack.",

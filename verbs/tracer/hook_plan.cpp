@@ -54,7 +54,7 @@ struct Watch {
   Convention convention = kNegativeInt;
 };
 
-// Each costs every call that passes through it, so none is on a path that packets take.
+// A hook slows every call of its function, so none of these is on the data path.
 constexpr std::array kWatches{Watch{"ib_uverbs", "ib_umem_get", kErrorPointer},
                               Watch{"ib_uverbs", "uverbs_free_pd"},
                               Watch{"ib_uverbs", "uverbs_free_cq"},

@@ -11,7 +11,7 @@
 // Which functions the tracer wants to hook, and the ways to do it.
 namespace graylink::tracer {
 
-// From the cheapest. The tracepoints need nothing of a module, but see every ioctl() and write().
+// Cheapest first. Tracepoints need no BTF or symbols, but fire on every ioctl() and write().
 enum class Method { fexit, kprobe, tracepoint };
 
 std::string_view name_of(Method method);

@@ -39,7 +39,7 @@ Names programs_of(const Way& way) {
   return names;
 }
 
-// A module that was loaded again has a new folder.
+// Reloading a module gives its sysfs folder a new inode.
 ino_t generation_of(const std::string& module) {
   struct stat status{};
   return stat(("/sys/module/" + module).c_str(), &status) == 0 ? status.st_ino : 0;
@@ -147,7 +147,7 @@ class Hooks::Impl {
     return error_ == 0 ? layer : nullptr;
   }
 
-  // Tries the first way of each hook. Returns those that have another way left to try.
+  // Tries each hook's first method. Returns the hooks that failed and have another method to try.
   std::vector<PlannedHook> attach_all(std::vector<PlannedHook> hooks) {
     Names all;
     for (const PlannedHook& hook : hooks) all.merge(programs_of(hook.ways.front()));

@@ -29,8 +29,8 @@ class Hooks {
   explicit Hooks(HookSettings settings);
   ~Hooks();
 
-  // Hooks the modules that have loaded since the last time. Throws if no way to hook an entry point
-  // works; any other hook is done without.
+  // Hooks the modules that have loaded since the last call. Throws if an entry point cannot be
+  // hooked by any method. Other hooks are optional.
   void follow_modules();
 
   Tables tables() const;

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-// What the kernel says there is, over RDMA netlink. The GIDs and counters come from sysfs.
+// The kernel's view of RDMA resources, from RDMA netlink. GIDs and counters come from sysfs.
 namespace graylink::tracer {
 
 // A QP, MR, CQ or PD. The kernel's ids for them are not the handles that applications hold.

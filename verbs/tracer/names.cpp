@@ -62,8 +62,8 @@ std::string qp_type_name(uint32_t type) {
   return word("SMI GSI RC UC UD - - - RAW_PACKET XRC_SEND XRC_RECV", type, "");
 }
 
-std::string entry_point_name(uint32_t door) {
-  return word("ib_uverbs_ioctl ib_uverbs_write ucma_write", door, "");
+std::string entry_point_name(uint32_t syscall_kind) {
+  return word("ib_uverbs_ioctl ib_uverbs_write ucma_write", syscall_kind, "");
 }
 
 std::string format_bytes(uint64_t bytes) {

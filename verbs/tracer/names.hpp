@@ -5,16 +5,16 @@
 #include <string>
 #include <string_view>
 
-// The kernel's numbers, in the words that applications know them by.
+// Names for the kernel's numbers, as applications know them.
 namespace graylink::tracer {
 
-std::string verb_name(uint32_t verb);         // "modify_qp", "rdma_connect"
-std::string errno_name(uint32_t error);       // "EINVAL"; empty for 0
-std::string state_name(uint32_t state);       // "RTS"
-std::string object_name(uint32_t type);       // "QP"
-std::string qp_type_name(uint32_t type);      // "RC"
-std::string entry_point_name(uint32_t door);  // "ib_uverbs_ioctl"
-std::string format_bytes(uint64_t bytes);     // "64 KiB"
+std::string verb_name(uint32_t verb);                 // "modify_qp", "rdma_connect"
+std::string errno_name(uint32_t error);               // "EINVAL"; empty for 0
+std::string state_name(uint32_t state);               // "RTS"
+std::string object_name(uint32_t type);               // "QP"
+std::string qp_type_name(uint32_t type);              // "RC"
+std::string entry_point_name(uint32_t syscall_kind);  // "ib_uverbs_ioctl"
+std::string format_bytes(uint64_t bytes);             // "64 KiB"
 
 inline std::string text_of(std::span<const char> field) {
   const std::string_view all(field.data(), field.size());

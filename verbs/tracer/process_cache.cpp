@@ -2,7 +2,7 @@
 
 namespace graylink::tracer {
 
-void ProcessCache::note(const Sighting& seen, uint64_t now_ns, bool is_in_a_call) {
+void ProcessCache::note(const ProcessSample& seen, uint64_t now_ns, bool is_in_a_call) {
   const auto [entry, is_new] = known_.try_emplace(seen.pid);
   Known& known = entry->second;
   known.seen_ns = now_ns;

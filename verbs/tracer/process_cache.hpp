@@ -10,19 +10,19 @@
 
 namespace graylink::tracer {
 
-// Remembers who each process is, because it is often gone by the time that it is reported.
+// Caches each process's identity, because it has often exited by the time that it is reported.
 class ProcessCache {
  public:
-  // What the kernel told of a process.
-  struct Sighting {
+  // What a BPF hook recorded about a process.
+  struct ProcessSample {
     uint32_t pid = 0;
     uint32_t parent = 0;
     uint32_t uid = 0;
     std::string program;
   };
 
-  // One that has gone, or whose memory may be locked by a call, is taken to be of its parent's job.
-  void note(const Sighting& seen, uint64_t now_ns, bool is_in_a_call = false);
+  // A process that has exited, or whose memory map may be locked by a call, gets its parent's job.
+  void note(const ProcessSample& seen, uint64_t now_ns, bool is_in_a_call = false);
 
   void describe(DriverRecord& record, uint64_t now_ns);
   void forget_before(uint64_t ns);

@@ -8,7 +8,7 @@
 
 namespace graylink::tracer {
 
-// What is known around a QP that the kernel has given up, or that can no longer work.
+// The facts about a QP that the kernel has moved to an error state, or that can no longer work.
 struct QpFacts {
   std::optional<Notice> notice;  // of its failure
   bool device_failed = false;

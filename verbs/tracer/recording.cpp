@@ -88,7 +88,8 @@ RecordedCall recorded_call(const CallEvent& event, Epoch epoch) {
   call.arguments = arguments_of(event);
   call.error = errno_name(event.call.error);
   if (event.request.has_handle != 0) call.handle = event.request.handle;
-  if (event.trail.opcode != 0) call.syndrome = fmt::format("{:#x}", event.trail.syndrome);
+  if (event.inner_failures.opcode != 0)
+    call.syndrome = fmt::format("{:#x}", event.inner_failures.syndrome);
   return call;
 }
 

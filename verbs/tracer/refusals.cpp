@@ -18,9 +18,9 @@ const Resource* resource_of(const Object& object, const DeviceView& device) {
   return object.ended_by == 0 && found != table.end() ? &found->second : nullptr;
 }
 
-std::vector<const Object*> holders_of(const Object& held, const Believed& believed, uint64_t ns) {
+std::vector<const Object*> holders_of(const Object& held, const AppView& app, uint64_t ns) {
   std::vector<const Object*> holders;
-  for (const Object& it : believed.objects | std::views::values) {
+  for (const Object& it : app.objects | std::views::values) {
     const bool holds = held.type == kPd ? (it.type == kQp || it.type == kMr) && it.pd == held.handle
                                         : it.type == kQp && (it.send_cq == held.handle ||
                                                              it.recv_cq == held.handle);
@@ -29,15 +29,15 @@ std::vector<const Object*> holders_of(const Object& held, const Believed& believ
   return holders;
 }
 
-// The kernel's own count of a PD's or a CQ's users, if the object can be told from its like.
+// The kernel's use count of a PD or a CQ, if the object can be identified in the dump.
 std::optional<uint64_t> use_count(const Object& held, const std::vector<const Object*>& holders,
-                                  const Believed& believed, const DeviceView& device) {
+                                  const AppView& app, const DeviceView& device) {
   if (held.type == kPd) {
     const Resource* holder = holders.empty() ? nullptr : resource_of(*holders.front(), device);
     if (holder == nullptr || !device.pds.contains(holder->pd)) return std::nullopt;
     return device.pds.at(holder->pd).users;
   }
-  const std::optional<uint32_t> context = kernel_context(believed, device);
+  const std::optional<uint32_t> context = kernel_context(app, device);
   std::vector<uint64_t> counts;
   for (const Resource& cq : device.cqs | std::views::values) {
     if (cq.context == context && cq.size == held.number && cq.users > 0) counts.push_back(cq.users);
@@ -49,28 +49,29 @@ void describe_busy(const Failure& failure, const Snapshot& now, const DeviceView
                    DriverRecord& record) {
   record.application = "unused";
   record.kernel = "in use";
-  const auto believed = now.beliefs.find(failure.context);
-  if (believed == now.beliefs.end() || failure.belief.type == kNoObject) return;
-  const auto holders = holders_of(failure.belief, believed->second, failure.event.call.began_ns);
+  const auto app = now.app_views.find(failure.context);
+  if (app == now.app_views.end() || failure.app_object.type == kNoObject) return;
+  const auto holders = holders_of(failure.app_object, app->second, failure.event.call.began_ns);
   if (!holders.empty()) record.kernel += " by " + count_by_type(holders);
   const auto qp = std::ranges::find(holders, kQp, &Object::type);
   if (qp != holders.end()) record.qpn = (*qp)->number;
   if (device == nullptr) return;
-  if (const auto users = use_count(failure.belief, holders, believed->second, *device))
+  if (const auto users = use_count(failure.app_object, holders, app->second, *device))
     record.kernel += fmt::format(" (use count {})", *users);
 }
 
 // A dump is later than the call, so it counts only if the process has changed nothing since.
 std::string state_at(const Failure& failure, const Snapshot& now, const DeviceView* device) {
-  const Object& belief = failure.belief;
-  if (belief.type != kQp) return "another state";
-  const auto believed = now.beliefs.find(failure.context);
+  const Object& app_object = failure.app_object;
+  if (app_object.type != kQp) return "another state";
+  const auto app = now.app_views.find(failure.context);
   const bool is_unchanged =
-      believed != now.beliefs.end() && believed->second.context.closed_ns == 0 &&
-      believed->second.objects.contains(belief.handle) &&
-      believed->second.objects.at(belief.handle).changed_ns == belief.changed_ns;
-  const Resource* qp = is_unchanged && device != nullptr ? resource_of(belief, *device) : nullptr;
-  return state_name(qp != nullptr ? qp->state : belief.state);
+      app != now.app_views.end() && app->second.context.closed_ns == 0 &&
+      app->second.objects.contains(app_object.handle) &&
+      app->second.objects.at(app_object.handle).changed_ns == app_object.changed_ns;
+  const Resource* qp =
+      is_unchanged && device != nullptr ? resource_of(app_object, *device) : nullptr;
+  return state_name(qp != nullptr ? qp->state : app_object.state);
 }
 
 }  // namespace
@@ -84,8 +85,8 @@ std::string count_by_type(const std::vector<const Object*>& objects) {
   return list_some(parts, parts.size());
 }
 
-std::optional<uint32_t> kernel_context(const Believed& believed, const DeviceView& device) {
-  for (const Object& object : believed.objects | std::views::values) {
+std::optional<uint32_t> kernel_context(const AppView& app, const DeviceView& device) {
+  for (const Object& object : app.objects | std::views::values) {
     const Resource* resource = resource_of(object, device);
     if (resource != nullptr && device.pds.contains(resource->pd))
       return device.pds.at(resource->pd).context;
@@ -96,7 +97,7 @@ std::optional<uint32_t> kernel_context(const Believed& believed, const DeviceVie
 DriverRecord refusal_record(const FailedCall& call, const Snapshot& now, const DeviceView* device) {
   const Failure& failure = call.failure;
   const Object& request = failure.event.request;
-  const Object& belief = failure.belief;
+  const Object& app_object = failure.app_object;
   const DriverRecord error = error_record(call, {}, now.epoch);
   DriverRecord record = mismatch_record(now, failure.event.pid, call.device);
   explain(call).add_to(record);
@@ -121,9 +122,9 @@ DriverRecord refusal_record(const FailedCall& call, const Snapshot& now, const D
     record.kernel = "over the limit of " + format_bytes(failure.memlock_bytes);
   } else if (record.kind == "use_after_destroy") {
     record.application =
-        belief.type == kQp && request.type == kQp ? state_name(belief.state) : "alive";
+        app_object.type == kQp && request.type == kQp ? state_name(app_object.state) : "alive";
     record.kernel = "destroyed";
-    if (belief.type != kNoObject) record.parted = now.epoch.at(belief.changed_ns);
+    if (app_object.type != kNoObject) record.parted = now.epoch.at(app_object.changed_ns);
   } else {
     if (record.object.empty()) record.object = "context";
     record.application = "its own";

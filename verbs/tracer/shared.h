@@ -64,7 +64,7 @@ enum Verb {
   kVerbs,
 };
 
-enum Door { kIoctlDoor, kWriteDoor, kCmDoor };
+enum SyscallKind { kIoctlSyscall, kWriteSyscall, kCmSyscall };
 
 // As the ioctl numbers them.
 enum ObjectType { kNoObject = 0, kPd = 1, kCq = 3, kQp = 4, kMr = 7 };
@@ -100,7 +100,7 @@ enum {
   kLatencyBuckets = 13,  // below 1, 4, 16 ... microseconds, and the rest
 };
 
-// A QP, MR, CQ or PD as a call describes it, or as all the calls so far have left it.
+// A QP, MR, CQ or PD, either as one call describes it or as the application's calls have left it.
 struct Object {
   uint64_t changed_ns;
   uint64_t length;  // an MR's bytes
@@ -157,7 +157,7 @@ struct InnerFailure {
 };
 
 // What failed below the entry point during one call, innermost first.
-struct Trail {
+struct InnerFailures {
   uint32_t count;
   struct InnerFailure failures[kMaxInnerFailures];
   uint32_t syndrome;
@@ -178,21 +178,21 @@ struct Thread {
   uint64_t file;
   uint64_t argument;
   uint16_t attribute_count;
-  uint8_t door;
+  uint8_t syscall_kind;
   uint8_t is_method;    // of the ioctl, and not a wrapped command
   uint8_t is_extended;  // such a command has no pointer to its response
   uint8_t is_ignored;
   uint16_t calls;
-  struct Trail trail;
+  struct InnerFailures inner_failures;
   struct Call recent[kRecentCalls];
 
-  // What it has reported in the present second.
+  // The rate limit on this thread's reports in the current second.
   uint64_t second;
   uint32_t last_failure;
   uint16_t repeats;
   uint16_t reports;
 
-  // Room for decoding, which the stack lacks.
+  // Scratch space for decoding, which does not fit on the BPF stack.
   struct Attribute attributes[kMaxAttributes];
   uint64_t values[kAttributeIds];  // by id
 };
@@ -209,8 +209,8 @@ struct ErrorKey {
   uint32_t is_probe;
 };
 
-// Lets so many events through in a second.
-struct Allowance {
+// A rate limit on events, by the second.
+struct RateLimit {
   uint64_t second;
   uint64_t spent;
 };
@@ -220,8 +220,8 @@ struct Totals {
   uint64_t unrecorded;  // calls that a recording lacks
   uint64_t overflows;   // threads, contexts, objects and kinds of error that found no room
   uint64_t contexts;
-  struct Allowance failures;
-  struct Allowance notices;
+  struct RateLimit failures;
+  struct RateLimit notices;
   uint64_t fired[kMaxHooks];
 };
 
@@ -236,12 +236,12 @@ struct CallEvent {
   char program[16];
   struct Call call;
   struct Object request;
-  struct Trail trail;
+  struct InnerFailures inner_failures;
 };
 
 struct Failure {
   struct CallEvent event;
-  struct Object belief;  // about the request's handle; its type is kNoObject if there is none
+  struct Object app_object;  // about the request's handle; its type is kNoObject if there is none
   struct Call recent[kRecentCalls];
   uint64_t pinned_bytes;
   uint64_t memlock_bytes;  // all ones if nothing limits it
@@ -249,11 +249,11 @@ struct Failure {
   uint32_t opener;  // 0 if unknown
   uint32_t parent;
   uint32_t uid;
-  uint32_t door;
+  uint32_t syscall_kind;
   uint32_t unused;
 };
 
-// Something that the kernel did of its own accord.
+// An asynchronous kernel event, which no call of the application caused.
 struct Notice {
   uint32_t message;
   uint32_t hook;
@@ -264,8 +264,8 @@ struct Notice {
   uint32_t port;
   uint32_t pid;  // or one of its threads
   struct ObjectKey key;
-  struct Object belief;
-  // Soft-RoCE tells why it gives a QP up.
+  struct Object app_object;
+  // Soft-RoCE's reason for moving a QP to the error state.
   uint32_t status;  // an ibv_wc_status
   uint32_t nak;
   uint32_t rkey;
@@ -281,8 +281,8 @@ static_assert(sizeof(struct Notice) == 184, "");
 
 #define VERB_BIT(verb) ((uint64_t)1 << (verb))
 
-// Whether it makes, changes or ends an object that the tracer follows, or tells its state.
-static inline bool shapes_beliefs(uint32_t verb) {
+// Whether the verb creates, modifies, queries or destroys an object that the tracer follows.
+static inline bool changes_app_view(uint32_t verb) {
   const uint64_t verbs = VERB_BIT(kGetContext) | VERB_BIT(kAllocPd) | VERB_BIT(kDeallocPd) |
                          VERB_BIT(kRegMr) | VERB_BIT(kReregMr) | VERB_BIT(kDeregMr) |
                          VERB_BIT(kCreateCq) | VERB_BIT(kResizeCq) | VERB_BIT(kDestroyCq) |
@@ -291,7 +291,7 @@ static inline bool shapes_beliefs(uint32_t verb) {
   return verb < 64 ? (verbs >> verb & 1) != 0 : verb == kRegDmabufMr;
 }
 
-// Software drivers make a system call of what hardware does through a doorbell.
+// The verbs that are doorbell writes on hardware, and system calls with a software driver.
 static inline bool is_doorbell(uint32_t verb) {
   const uint64_t verbs = VERB_BIT(kPostSend) | VERB_BIT(kPostRecv) | VERB_BIT(kPostSrqRecv) |
                          VERB_BIT(kPollCq) | VERB_BIT(kReqNotifyCq);

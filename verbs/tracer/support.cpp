@@ -15,7 +15,7 @@
 namespace graylink::tracer {
 namespace {
 
-// The kernel numbers its first namespaces alike on every host.
+// The initial namespaces have the same inode numbers on every host.
 constexpr ino_t kFirstPidNamespace = 0xEFFFFFFC;
 constexpr ino_t kFirstUserNamespace = 0xEFFFFFFD;
 

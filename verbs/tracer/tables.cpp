@@ -32,15 +32,15 @@ void each_entry(int map, Visit visit) {
 
 }  // namespace
 
-Beliefs Tables::read_beliefs() const {
-  Beliefs beliefs;
+AppViews Tables::read_app_views() const {
+  AppViews app_views;
   each_entry<uint32_t, Context>(
-      contexts, [&](uint32_t serial, const Context& it) { beliefs[serial].context = it; });
+      contexts, [&](uint32_t serial, const Context& it) { app_views[serial].context = it; });
   each_entry<ObjectKey, Object>(objects, [&](const ObjectKey& key, const Object& it) {
-    const auto owner = beliefs.find(key.context);
-    if (owner != beliefs.end()) owner->second.objects[key.handle] = it;
+    const auto owner = app_views.find(key.context);
+    if (owner != app_views.end()) owner->second.objects[key.handle] = it;
   });
-  return beliefs;
+  return app_views;
 }
 
 std::vector<ThreadState> Tables::read_threads() const {
@@ -77,15 +77,15 @@ void Tables::forget_thread(uint32_t pid, uint32_t tid) const {
   bpf_map_delete_elem(threads, &id);
 }
 
-void Tables::forget_context(uint32_t serial, const Believed& believed) const {
-  for (const auto& [handle, object] : believed.objects) {
+void Tables::forget_context(uint32_t serial, const AppView& app) const {
+  for (const auto& [handle, object] : app.objects) {
     const ObjectKey key{serial, handle};
     bpf_map_delete_elem(objects, &key);
   }
   bpf_map_delete_elem(contexts, &serial);
   uint32_t owner = 0;
-  if (bpf_map_lookup_elem(open_files, &believed.context.file, &owner) == 0 && owner == serial)
-    bpf_map_delete_elem(open_files, &believed.context.file);
+  if (bpf_map_lookup_elem(open_files, &app.context.file, &owner) == 0 && owner == serial)
+    bpf_map_delete_elem(open_files, &app.context.file);
 }
 
 }  // namespace graylink::tracer

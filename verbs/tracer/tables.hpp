@@ -9,13 +9,13 @@
 
 namespace graylink::tracer {
 
-// An open device, and what its process believes about the objects in it.
-struct Believed {
+// An open device, and the application's view of the objects in it.
+struct AppView {
   Context context{};
   std::map<uint32_t, Object> objects;  // by handle
 };
 
-using Beliefs = std::map<uint32_t, Believed>;  // by the context's serial number
+using AppViews = std::map<uint32_t, AppView>;  // by the context's serial number
 
 struct ThreadState {
   uint32_t pid = 0;
@@ -35,13 +35,13 @@ struct Tables {
   int events = -1;
   const volatile Totals* totals = nullptr;
 
-  Beliefs read_beliefs() const;
+  AppViews read_app_views() const;
   std::vector<ThreadState> read_threads() const;
   std::vector<std::pair<ErrorKey, uint64_t>> read_errors() const;
   VerbCounts read_verb(uint32_t verb) const;
 
   void forget_thread(uint32_t pid, uint32_t tid) const;
-  void forget_context(uint32_t serial, const Believed& believed) const;
+  void forget_context(uint32_t serial, const AppView& app) const;
 };
 
 }  // namespace graylink::tracer

@@ -10,14 +10,14 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // The entry points, where their module has BTF.
 
-INLINE int enter_typed(enum Door door, const struct file* file, uint64_t argument) {
-  enter(door, (uint64_t)file->private_data, file->f_inode->i_rdev, argument);
+INLINE int enter_typed(enum SyscallKind syscall_kind, const struct file* file, uint64_t argument) {
+  enter(syscall_kind, (uint64_t)file->private_data, file->f_inode->i_rdev, argument);
   return 0;
 }
 
 SEC("fentry/ib_uverbs_ioctl")
 int BPF_PROG(ioctl_fentry, struct file* file, unsigned int command, uint64_t argument) {
-  return enter_typed(kIoctlDoor, file, command == kVerbsIoctl ? argument : 0);
+  return enter_typed(kIoctlSyscall, file, command == kVerbsIoctl ? argument : 0);
 }
 
 SEC("fexit/ib_uverbs_ioctl")
@@ -28,7 +28,7 @@ int BPF_PROG(ioctl_fexit, void* file, unsigned int command, uint64_t argument, l
 
 SEC("fentry/ib_uverbs_write")
 int BPF_PROG(write_fentry, struct file* file, uint64_t buffer) {
-  return enter_typed(kWriteDoor, file, buffer);
+  return enter_typed(kWriteSyscall, file, buffer);
 }
 
 SEC("fexit/ib_uverbs_write")
@@ -39,7 +39,7 @@ int BPF_PROG(write_fexit, void* file, void* buffer, size_t size, void* position,
 
 SEC("fentry/ucma_write")
 int BPF_PROG(cm_fentry, struct file* file, uint64_t buffer) {
-  return enter_typed(kCmDoor, file, buffer);
+  return enter_typed(kCmSyscall, file, buffer);
 }
 
 SEC("fexit/ucma_write")
@@ -57,25 +57,26 @@ int BPF_PROG(close_fentry, void* inode, struct file* file) {
 
 // The same as kprobes.
 
-INLINE int enter_untyped(enum Door door, const struct file* file, uint64_t argument) {
-  enter(door, (uint64_t)BPF_CORE_READ(file, private_data), BPF_CORE_READ(file, f_inode, i_rdev),
-        argument);
+INLINE int enter_untyped(enum SyscallKind syscall_kind, const struct file* file,
+                         uint64_t argument) {
+  enter(syscall_kind, (uint64_t)BPF_CORE_READ(file, private_data),
+        BPF_CORE_READ(file, f_inode, i_rdev), argument);
   return 0;
 }
 
 SEC("kprobe")
 int BPF_KPROBE(ioctl_kprobe, struct file* file, unsigned int command, uint64_t argument) {
-  return enter_untyped(kIoctlDoor, file, command == kVerbsIoctl ? argument : 0);
+  return enter_untyped(kIoctlSyscall, file, command == kVerbsIoctl ? argument : 0);
 }
 
 SEC("kprobe")
 int BPF_KPROBE(write_kprobe, struct file* file, uint64_t buffer) {
-  return enter_untyped(kWriteDoor, file, buffer);
+  return enter_untyped(kWriteSyscall, file, buffer);
 }
 
 SEC("kprobe")
 int BPF_KPROBE(cm_kprobe, struct file* file, uint64_t buffer) {
-  return enter_untyped(kCmDoor, file, buffer);
+  return enter_untyped(kCmSyscall, file, buffer);
 }
 
 SEC("kretprobe")
@@ -120,15 +121,15 @@ int ioctl_syscall(const struct SyscallTrace* call) {
   char name[8] __attribute__((aligned(8))) = {};
   if ((uint32_t)call->values[1] != kVerbsIoctl) return 0;
   const struct file* file = device_at(call->values[0], &name);
-  return begins_with(name, "uverbs") ? enter_untyped(kIoctlDoor, file, call->values[2]) : 0;
+  return begins_with(name, "uverbs") ? enter_untyped(kIoctlSyscall, file, call->values[2]) : 0;
 }
 
 SEC("tp/syscalls/sys_enter_write")
 int write_syscall(const struct SyscallTrace* call) {
   char name[8] __attribute__((aligned(8))) = {};
   const struct file* file = device_at(call->values[0], &name);
-  if (begins_with(name, "uverbs")) return enter_untyped(kWriteDoor, file, call->values[1]);
-  return begins_with(name, "rdma_cm") ? enter_untyped(kCmDoor, file, call->values[1]) : 0;
+  if (begins_with(name, "uverbs")) return enter_untyped(kWriteSyscall, file, call->values[1]);
+  return begins_with(name, "rdma_cm") ? enter_untyped(kCmSyscall, file, call->values[1]) : 0;
 }
 
 SEC("tp")
@@ -137,8 +138,8 @@ int syscall_exit(const struct SyscallTrace* call) {
   return 0;
 }
 
-// The functions that are watched for failure. The first program is copied for each of them, and
-// never attached to the function that it names.
+// The functions that are watched for failure. The first program is a template: a copy is attached
+// to each of them, and it is never attached to the function in its own section name.
 
 SEC("fexit/vfs_write")
 int watch_fexit(void* context) {
@@ -160,16 +161,16 @@ int firmware_failed(const struct bpf_raw_tracepoint_args* context) {
   const uint64_t opcode = context->args[1], status = context->args[4], syndrome = context->args[5];
   struct Thread* thread = calling_thread();
   count(&totals.fired[kFirmwareHook]);
-  if (thread == NULL || thread->trail.opcode != 0) return 0;
-  thread->trail.opcode = opcode;
-  thread->trail.status = status;
-  thread->trail.syndrome = syndrome;
+  if (thread == NULL || thread->inner_failures.opcode != 0) return 0;
+  thread->inner_failures.opcode = opcode;
+  thread->inner_failures.status = status;
+  thread->inner_failures.syndrome = syndrome;
   return 0;
 }
 
-// What the kernel does of its own accord. These read their modules' types, so they need BTF.
+// Asynchronous kernel events. These hooks read their modules' types, so they need BTF.
 
-enum { kMostNotices = 1024 };  // in a second; the next dump finds what the rest would have told
+enum { kMaxNotices = 1024 };  // in a second; the next dump finds what the rest would have told
 
 INLINE struct Notice notice_of(enum HookId hook, const struct ib_device* device) {
   struct Notice notice = {.message = kNoticeMessage, .hook = hook, .at_ns = bpf_ktime_get_ns()};
@@ -178,12 +179,12 @@ INLINE struct Notice notice_of(enum HookId hook, const struct ib_device* device)
   return notice;
 }
 
-// The belief goes along because the process may have moved on before user space looks.
+// The application's view is copied into the event, since it may change before user space reads it.
 INLINE void add_object(struct Notice* notice, const struct ib_uobject* object) {
   notice->key.context = context_of((uint64_t)BPF_CORE_READ(object, ufile));
   notice->key.handle = BPF_CORE_READ(object, id);
-  const struct Object* belief = bpf_map_lookup_elem(&objects, &notice->key);
-  if (belief != NULL && belief->ended_by == 0) notice->belief = *belief;
+  const struct Object* app_object = bpf_map_lookup_elem(&objects, &notice->key);
+  if (app_object != NULL && app_object->ended_by == 0) notice->app_object = *app_object;
 }
 
 // False for a QP of the kernel's own.
@@ -196,7 +197,7 @@ INLINE bool add_qp(struct Notice* notice, const struct ib_qp* qp) {
 }
 
 INLINE int send(struct Notice* notice) {
-  if (!spend(&totals.notices, notice->at_ns, kMostNotices) ||
+  if (!spend(&totals.notices, notice->at_ns, kMaxNotices) ||
       bpf_ringbuf_output(&events, notice, sizeof *notice, 0) != 0) {
     count(&totals.suppressed);
   }
@@ -229,7 +230,7 @@ SEC("fentry/ib_uverbs_qp_event_handler")
 int BPF_PROG(qp_event, struct ib_event* event) {
   struct Notice notice = notice_of(kQpEventHook, BPF_CORE_READ(event, device));
   notice.event = BPF_CORE_READ(event, event);
-  // QP_FATAL, QP_REQ_ERR and QP_ACCESS_ERR end a QP. The others come in the ordinary course.
+  // QP_FATAL, QP_REQ_ERR and QP_ACCESS_ERR end a QP. The other events occur in normal operation.
   const bool ends_it = notice.event >= 1 && notice.event <= 3;
   return ends_it && add_qp(&notice, BPF_CORE_READ(event, element.qp)) ? send(&notice) : 0;
 }

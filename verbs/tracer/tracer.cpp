@@ -29,12 +29,12 @@ constexpr Clock::duration kSoon = 100ms;
 constexpr Clock::duration kLongestDumpPeriod = 60s;
 constexpr Clock::duration kLastDumps = 5s;
 constexpr Clock::duration kAcquaintance = 2min;
-// A dump asks the driver about every QP. These keep its share of the time at 1%, or at 20% while
-// something waits for it.
-constexpr int kRestsPerDump = 100;
-constexpr int kRestsPerUrgentDump = 4;
-constexpr int kMostAlike = 16;    // events of one kind about one process, from one dump
-constexpr int kMostStates = 256;  // the first of them counts all that the process holds
+// A dump queries the driver for every QP. Idling for these multiples of its duration keeps dumps at
+// 1% of the time, or at 20% while an event waits for one.
+constexpr int kIdleFactor = 100;
+constexpr int kUrgentIdleFactor = 4;
+constexpr int kMaxAlike = 16;    // events of one kind about one process, from one dump
+constexpr int kMaxStates = 256;  // the first of them counts all that the process holds
 
 uint64_t ns_of(Clock::duration time) {
   return std::chrono::nanoseconds(time).count();
@@ -165,10 +165,10 @@ class Tracer::Impl {
         break;
       default:
         self.auditor_.add(copy_of<Notice>(bytes));
-        self.hurry();
+        self.request_dump();
     }
-    constexpr size_t kMostAtOnce = 16384;
-    return self.calls_.size() < kMostAtOnce ? 0 : -EAGAIN;
+    constexpr size_t kMaxAtOnce = 16384;
+    return self.calls_.size() < kMaxAtOnce ? 0 : -EAGAIN;
   }
 
   // True if `fd` can be read.
@@ -189,9 +189,10 @@ class Tracer::Impl {
     for (const Failure& failure : std::exchange(failures_, {})) report_failure(failure, threads);
   }
 
-  std::vector<FailedFunction> inner_of(const Trail& trail) const {
+  std::vector<FailedFunction> inner_of(const InnerFailures& inner_failures) const {
     std::vector<FailedFunction> inner;
-    for (const InnerFailure& it : std::span(trail.failures) | std::views::take(trail.count)) {
+    for (const InnerFailure& it :
+         std::span(inner_failures.failures) | std::views::take(inner_failures.count)) {
       const HookState& hook = hooks_.watched(it.hook);
       inner.push_back({hook.module, hook.function, it.error});
     }
@@ -202,9 +203,9 @@ class Tracer::Impl {
     RecordedCall call = recorded_call(event, epoch_);
     const auto known = device_names_.find(event.call.node);
     call.device = known != device_names_.end() ? known->second : device_name(event.call.node);
-    const std::vector<FailedFunction> inner = inner_of(event.trail);
+    const std::vector<FailedFunction> inner = inner_of(event.inner_failures);
     const FailedFunction* first =
-        event.call.error == 0 ? nullptr : culprit(inner, event.call.error);
+        event.call.error == 0 ? nullptr : root_cause(inner, event.call.error);
     if (first != nullptr) call.function = first->name;
     if (watches(call.device)) settings_.on_call(call);
   }
@@ -217,11 +218,11 @@ class Tracer::Impl {
       if (thread.pid == event.pid && thread.tid != event.tid)
         others.insert(others.end(), thread.recent.begin(), thread.recent.end());
     }
-    FailedCall call{failure, inner_of(event.trail), device_name(event.call.node)};
+    FailedCall call{failure, inner_of(event.inner_failures), device_name(event.call.node)};
     report(error_record(call, std::move(others), epoch_));
     if (explain(call).kind.empty()) return;
     auditor_.add(std::move(call));
-    hurry();
+    request_dump();
   }
 
   // A device that has gone keeps its name.
@@ -284,7 +285,7 @@ class Tracer::Impl {
     report(std::move(record));
   }
 
-  void hurry() {
+  void request_dump() {
     wants_dump_ = true;
     next_dump_ = std::min(next_dump_, std::max(Clock::now() + kSoon, earliest_dump_));
   }
@@ -301,11 +302,11 @@ class Tracer::Impl {
     for (const ThreadState& thread : tables_.read_threads()) {
       if (thread.call.began_ns == 0 || thread.call.verb == kCmGetEvent) continue;
       if (!is_doorbell(thread.call.verb)) calling.insert(thread.pid);
-      if (shapes_beliefs(thread.call.verb)) now.changing.insert(thread.pid);
+      if (changes_app_view(thread.call.verb)) now.changing.insert(thread.pid);
     }
-    now.beliefs = tables_.read_beliefs();
+    now.app_views = tables_.read_app_views();
     std::set<GidSlot> slots;
-    for (const auto& [context, objects] : now.beliefs | std::views::values) {
+    for (const auto& [context, objects] : now.app_views | std::views::values) {
       processes_.note({context.pid, context.parent, context.uid, text_of(context.program)},
                       now.at_ns, calling.contains(context.pid));
       if (!now.sees_closing && has_exited(context.pid, context.pid)) now.dead.insert(context.pid);
@@ -319,13 +320,14 @@ class Tracer::Impl {
   void end_dump(Dump dump) {
     dump_.reset();
     const Clock::duration took = Clock::now() - dump.began;
-    earliest_dump_ = Clock::now() + std::min(kRestsPerUrgentDump * took, kLongestDumpPeriod);
-    // A dump that was only kept from the CPU says little about the next.
+    earliest_dump_ = Clock::now() + std::min(kUrgentIdleFactor * took, kLongestDumpPeriod);
+    // A dump that was slow only for lack of CPU says little about the next, so use the faster of
+    // two.
     const Clock::duration usual = std::min(took, std::exchange(last_dump_took_, took));
-    next_dump_ = Clock::now() +
-                 std::max<Clock::duration>(settings_.dump_period,
-                                           std::min(kRestsPerDump * usual, kLongestDumpPeriod));
-    if (wants_dump_) hurry();
+    next_dump_ =
+        Clock::now() + std::max<Clock::duration>(settings_.dump_period,
+                                                 std::min(kIdleFactor * usual, kLongestDumpPeriod));
+    if (wants_dump_) request_dump();
     std::optional<KernelView> view = dump.view.get();
     if (!view) return;
     dump.snapshot.kernel = std::move(*view);
@@ -335,16 +337,16 @@ class Tracer::Impl {
     }
 
     Auditor::Findings found = auditor_.audit(dump.snapshot);
-    if (found.wants_another) hurry();
+    if (found.wants_another) request_dump();
     for (const uint32_t serial : found.finished)
-      tables_.forget_context(serial, dump.snapshot.beliefs.at(serial));
+      tables_.forget_context(serial, dump.snapshot.app_views.at(serial));
     std::map<std::pair<std::optional<uint32_t>, std::string>, int> alike;
     for (DriverRecord& record : found.records) {
       if (!watches(record.device)) continue;
       if (record.event == Event::mismatch)
         ++counts_.mismatches[{record.device, record.kind, std::string(name_of(record.blame))}];
       const bool is_state = record.event == Event::state;
-      if (++alike[{record.pid, record.kind}] <= (is_state ? kMostStates : kMostAlike)) {
+      if (++alike[{record.pid, record.kind}] <= (is_state ? kMaxStates : kMaxAlike)) {
         report(std::move(record));
       } else if (!is_state) {
         ++counts_.suppressed;

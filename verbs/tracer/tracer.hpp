@@ -23,7 +23,7 @@ struct TracerSettings {
   std::function<void(const RecordedCall&)> on_call;  // if set, it gets every call
 };
 
-// Traces this host's RDMA system calls from its making to its end. One thread may use it.
+// Traces this host's RDMA system calls for as long as it exists. Not thread-safe.
 class Tracer {
  public:
   // Throws an error that names what is missing.

@@ -29,7 +29,7 @@ uint64_t ids_used = 0;
 // The loader sets the sizes that are 1 here.
 ARRAY(flow_index, BPF_MAP_TYPE_ARRAY, struct Bucket, 1, BPF_F_MMAPABLE);
 ARRAY(flows, BPF_MAP_TYPE_ARRAY, struct LiveFlow, 1, BPF_F_MMAPABLE);
-ARRAY(lanes, BPF_MAP_TYPE_ARRAY, struct Lane, 1, BPF_F_MMAPABLE);
+ARRAY(fast_paths, BPF_MAP_TYPE_ARRAY, struct FastPath, 1, BPF_F_MMAPABLE);
 ARRAY(rings, BPF_MAP_TYPE_ARRAY, struct SampleRing, 1, BPF_F_MMAPABLE);
 ARRAY(hints, BPF_MAP_TYPE_ARRAY, struct Hint, kHints, 0);
 
@@ -95,7 +95,8 @@ SHARED_FN uint32_t take_id(void) {
   return bpf_map_pop_elem(&free_ids, &id) == 0 ? id : 0;
 }
 
-// Two CPUs that add one flow try the same entries in the same order, so the loser meets the winner.
+// Two CPUs that add the same flow try the same entries in the same order, so the one that loses the
+// race finds the other's entry.
 __noinline uint32_t add_flow(const struct FlowKey* key, uint64_t hash) {
   struct Bucket* bucket = bucket_of(hash);
   if (key == NULL || bucket == NULL) return 0;

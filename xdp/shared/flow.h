@@ -30,11 +30,11 @@ struct FlowCounts {
   uint64_t naks[kNakKinds];
   uint64_t retransmits;
   uint64_t reordered;
-  uint64_t missed;  // numbers that were skipped and that nobody asked for again
+  uint64_t missed;  // PSNs that were skipped and never resent
   uint64_t reconnections;
   uint64_t port_changes;
 
-  // Each time that the requests go back, one of these says why.
+  // Each go-back-N rewind increments one of these, by its cause.
   uint64_t lost_requests;
   uint64_t lost_responses;
   uint64_t timeouts;           // a request or its reply was lost
@@ -43,7 +43,7 @@ struct FlowCounts {
   uint64_t unexplained_rewinds;
 };
 
-// The latest original among a flow's requests, or among its replies.
+// The latest request or reply of a flow that was not a mirror's duplicate.
 struct LastFrame {
   int64_t at;
   uint32_t psn;
@@ -70,7 +70,7 @@ struct Requests {
   uint8_t troubled;  // whether anything in Recovery needs a look when a reply comes
 };
 
-// Skipped numbers that may yet be asked for again.
+// Skipped PSNs that may still be retransmitted.
 struct Gaps {
   uint32_t first;
   uint32_t last;
@@ -90,7 +90,7 @@ struct Recovery {
   uint32_t rewound_from;
   uint32_t rewound_to;
   uint32_t resent;    // since the requests last went back
-  uint32_t hinted;    // how much of its eagerness to pair the connection has spent
+  uint32_t hinted;    // how much of kHintBudget the connection has spent
   uint8_t nak;        // the enum Answer that asked for `nak_psn` again, until it comes
   uint8_t doubt;      // whether a timeout may still prove needless
   uint8_t was_acked;  // whether `rewound_to` had been answered already
@@ -117,14 +117,14 @@ struct Flow {
   struct Recovery recovery;
 };
 
-// A packet's time, and the two spans that it is judged by, in nanoseconds.
-struct Moment {
+// A packet's time, and the two thresholds that classify it, in nanoseconds.
+struct PacketTime {
   int64_t now;
-  int64_t echo;     // a mirror's copy follows its original sooner than this
-  int64_t timeout;  // a requester waits at least this long before it resends unasked
+  int64_t duplicate_window;  // a mirror's copy follows its original sooner than this
+  int64_t timeout;           // a requester waits at least this long before it resends unasked
 };
 
-// What a packet was to its flow.
+// How the tracker classified a packet.
 enum Step { kUnsequenced, kCopy, kLate, kResend, kNewRequest, kFirstRequest, kNewReply, kNewNak };
 
 // How far `a` is ahead of `b`, on the circle of 24-bit numbers.
@@ -132,22 +132,22 @@ SHARED_FN int32_t psn_diff(uint32_t a, uint32_t b) {
   return (int32_t)((a - b) << 8) >> 8;
 }
 
-SHARED_FN bool has_timed_out(const struct LastFrame* last, const struct Moment* at) {
+SHARED_FN bool has_timed_out(const struct LastFrame* last, const struct PacketTime* at) {
   return at->now - last->at >= at->timeout;
 }
 
-// Whether a frame can have left its sender no later than `last` did. Most NICs number their IPv4
-// packets, resends included. Where they do not, a copy and a resend differ only in their time.
+// Whether a frame can have left its sender no later than `last` did. Most NICs increment the IPv4
+// ID for every packet, resends included. Otherwise only timing separates a duplicate from a resend.
 SHARED_FN bool may_be_old(const struct LastFrame* last, const struct Packet* packet,
-                          const struct Moment* at) {
+                          const struct PacketTime* at) {
   const uint16_t age = (uint16_t)(last->ip_id - packet->ip_id);
-  if (last->ids != kIdsAdvance) return age == 0 && at->now - last->at < at->echo;
-  // In a long silence the NIC's other flows can take the numbers all the way round.
+  if (last->ids != kIdsAdvance) return age == 0 && at->now - last->at < at->duplicate_window;
+  // During a long idle time, the NIC's other flows can make the IPv4 ID wrap.
   return age < (has_timed_out(last, at) ? 0x100 : 0x2000);
 }
 
 SHARED_FN void remember(struct LastFrame* last, const struct Packet* packet,
-                        const struct Moment* at) {
+                        const struct PacketTime* at) {
   const bool advances = last->ids == kNoFrameYet ? packet->ip_id > 1 : packet->ip_id != last->ip_id;
   last->ids = advances ? kIdsAdvance : kIdsConstant;
   last->ip_id = packet->ip_id;
@@ -159,11 +159,11 @@ SHARED_FN bool gaps_include(const struct Gaps* gaps, uint32_t psn) {
   return gaps->count != 0 && psn_diff(psn, gaps->first) >= 0 && psn_diff(gaps->last, psn) >= 0;
 }
 
-// Notes that the `count` numbers before `psn` were skipped.
+// Notes that the `count` PSNs before `psn` were skipped.
 SHARED_FN void open_gap(struct Flow* flow, struct Gaps* gaps, uint32_t psn, uint32_t count) {
-  enum { kMostInFlight = 1024 };
+  enum { kMaxInFlight = 1024 };
   const uint32_t first = psn - count;
-  if (gaps->count == 0 || (uint32_t)psn_diff(first, gaps->last) > kMostInFlight) {
+  if (gaps->count == 0 || (uint32_t)psn_diff(first, gaps->last) > kMaxInFlight) {
     gaps->first = first;
     gaps->count = 0;
   }
@@ -172,7 +172,8 @@ SHARED_FN void open_gap(struct Flow* flow, struct Gaps* gaps, uint32_t psn, uint
   flow->counts.missed += count;
 }
 
-// Takes back `count` skipped numbers, which turned up or were the network's loss after all.
+// Removes `count` skipped PSNs from the capture's losses: they arrived late, or the network lost
+// them.
 SHARED_FN void close_gap(struct Flow* flow, struct Gaps* gaps, uint32_t count) {
   gaps->count -= count < gaps->count ? count : gaps->count;
   flow->counts.missed -= count < flow->counts.missed ? count : flow->counts.missed;

@@ -22,9 +22,9 @@ SHARED_FN uint32_t index_tag(uint64_t hash) {
   return (uint32_t)(hash >> 29) << kIdBits;
 }
 
-// All that a flow's next request touches if it is the expected one: a single cache line.
-struct Lane {
-  uint64_t signature;  // of the expected headers, or 0 while the lane is closed
+// The fast path's state: one cache line, which is all that an expected request touches.
+struct FastPath {
+  uint64_t signature;  // of the expected headers, or 0 while disarmed
 
   // These are added to the flow's own counts only by whoever reads them.
   uint64_t packets;
@@ -36,15 +36,15 @@ struct Lane {
   uint32_t awaited;
   uint32_t tick;  // of the latest request
   uint32_t wake_tick;
-  uint16_t wake_traits;  // the stopwatch wants to see such a request, from `wake_tick` on
+  uint16_t wake_traits;  // the timer needs such a request, from `wake_tick` on
   uint16_t ip_id;
   uint16_t previous_ip_id;
   uint16_t leaves_hints;
 };
 
-// Times one message of a flow, and the requests that go out meanwhile, two at a time. A mark holds
-// a sequence number and a time in one word, so that the CPU of the reply cannot read half of it.
-struct Stopwatch {
+// Times one message of a flow, and up to two at a time of the requests sent meanwhile. A mark packs
+// a PSN and a time into one word, so that the CPU that handles the reply reads both atomically.
+struct SampleTimer {
   uint32_t running;
   uint32_t started_tick;
   uint64_t earliest;  // mark
@@ -58,7 +58,7 @@ struct Stopwatch {
 };
 
 struct LiveFlow {
-  struct Stopwatch stopwatch;
+  struct SampleTimer timer;
   struct Flow flow;
 };
 
@@ -78,7 +78,7 @@ struct SampleRing {
 };
 
 #ifdef __cplusplus
-static_assert(sizeof(Bucket) == 64 && sizeof(Lane) == 64);
+static_assert(sizeof(Bucket) == 64 && sizeof(FastPath) == 64);
 static_assert(sizeof(LiveFlow) == 480 && sizeof(SampleRing) == 264);
 #endif
 

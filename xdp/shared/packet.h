@@ -75,7 +75,7 @@ struct Packet {
   uint8_t paused_priorities;  // kPfc: one bit for each
 };
 
-// Frames by kind.
+// Counts of frames by kind.
 struct FrameCounts {
   uint64_t kinds[kFrameKinds];
   uint64_t pfc_pauses[8];  // by priority

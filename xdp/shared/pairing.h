@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// Pairs the two flows of a connection. A packet names only the queue pair that it goes to, so
-// requests leave hints, which the replies that bear the same numbers find.
+// Pairs the two flows of a connection. A packet carries only its destination QPN, so a request
+// stores a hint under its PSN, and the reply with the same PSN looks it up.
 #pragma once
 
 #include "xdp/shared/requests.h"
@@ -48,14 +48,14 @@ SHARED_FN void pair(struct Flow* a, struct Flow* b) {
   b->peer = a->id;
 }
 
-// The flow whose requests a reply answers, if it is known and the reply's number still fits.
-SHARED_FN struct Flow* asker_of(struct Table* table, const struct Flow* flow, uint32_t psn) {
-  struct Flow* asker = current_flow_by_id(table, flow->peer);
-  if (asker == NULL || asker->peer != flow->id) return NULL;
-  const struct Requests* requests = &asker->requests;
+// The flow whose requests a reply answers, if it is known and the reply's PSN is within its range.
+SHARED_FN struct Flow* requester_of(struct Table* table, const struct Flow* flow, uint32_t psn) {
+  struct Flow* requester = current_flow_by_id(table, flow->peer);
+  if (requester == NULL || requester->peer != flow->id) return NULL;
+  const struct Requests* requests = &requester->requests;
   const bool fits =
       psn_diff(psn, requests->end) < kLongestGap && psn_diff(requests->acked, psn) < kLongestRewind;
-  return fits && requests->last.ids != kNoFrameYet ? asker : NULL;
+  return fits && requests->last.ids != kNoFrameYet ? requester : NULL;
 }
 
 // A flow that goes back over answered requests may be a new connection, to a new peer.
@@ -67,13 +67,13 @@ SHARED_FN bool needs_a_peer(const struct Flow* flow) {
   return !flow->requests.answered || may_have_reconnected(flow);
 }
 
-// A mirror may never show the replies. So every request leaves hints only for the first 1,024
-// packets or 64 messages, and after that one number in 256 does. All flows pick the same numbers,
-// which lets them see each other's claims.
-enum { kEagerness = 1024, kEagernessOfAMessage = 16 };
+// A mirror may never show the replies. So every request leaves a hint only for the first 1,024
+// packets or 64 messages, and after that one PSN in 256 does. All flows pick the same PSNs, so that
+// collisions between them are detected.
+enum { kHintBudget = 1024, kHintCostOfMessage = 16 };
 
-SHARED_FN bool is_eager_to_pair(const struct Flow* flow) {
-  return may_have_reconnected(flow) || (needs_a_peer(flow) && flow->recovery.hinted < kEagerness);
+SHARED_FN bool hints_every_request(const struct Flow* flow) {
+  return may_have_reconnected(flow) || (needs_a_peer(flow) && flow->recovery.hinted < kHintBudget);
 }
 
 SHARED_FN bool is_hinted_number(uint32_t psn) {
@@ -102,12 +102,12 @@ SHARED_FN void leave_hint(struct Table* table, const struct Flow* flow, enum Hin
 SHARED_FN void look_for_a_peer(struct Table* table, struct Flow* flow,
                                const struct Packet* packet) {
   if (packet->transport == kUc) {
-    flow->recovery.hinted = kEagerness;  // it has no replies
+    flow->recovery.hinted = kHintBudget;  // it has no replies
     return;
   }
-  if (!is_eager_to_pair(flow) && !is_hinted_number(packet->psn)) return;
-  if (flow->recovery.hinted < kEagerness) {
-    flow->recovery.hinted += packet->traits & kLast ? (uint32_t)kEagernessOfAMessage : 1;
+  if (!hints_every_request(flow) && !is_hinted_number(packet->psn)) return;
+  if (flow->recovery.hinted < kHintBudget) {
+    flow->recovery.hinted += packet->traits & kLast ? (uint32_t)kHintCostOfMessage : 1;
   }
   leave_hint(table, flow, kByNumber, packet);
   leave_hint(table, flow, kByNumberAndPort, packet);
@@ -124,23 +124,23 @@ SHARED_FN uint32_t take_hint(struct Table* table, const struct Packet* reply, en
   return hint->value;
 }
 
-// Connections between two hosts may use the same numbers at the same time. By default both ends
-// of one use the same source port, which then tells them apart. Otherwise pairing waits for a
-// number that only one of them has outstanding.
+// Connections between two hosts may use the same PSNs at the same time. By default both ends of a
+// connection use the same source port, which tells them apart. Otherwise pairing waits for a PSN
+// that only one of them has outstanding.
 SHARED_FN void pair_by_number(struct Table* table, struct Flow* flow, const struct Packet* reply) {
   // The packet that a sequence NAK names may never have passed here; the one before it did.
   const uint32_t psn = reply->psn - (reply->syndrome == (kNak << 5 | kNakSequence));
   const uint32_t by_port = take_hint(table, reply, kByNumberAndPort, psn);
   const uint32_t by_number = take_hint(table, reply, kByNumber, psn);
-  struct Flow* asker = flow_by_id(table, by_port != 0 ? by_port : by_number);
-  if (asker == NULL || !needs_a_peer(asker)) return;
-  if (address_difference(&asker->key.src, &flow->key.dst) == 0 &&
-      address_difference(&asker->key.dst, &flow->key.src) == 0) {
-    pair(flow, asker);
+  struct Flow* requester = flow_by_id(table, by_port != 0 ? by_port : by_number);
+  if (requester == NULL || !needs_a_peer(requester)) return;
+  if (address_difference(&requester->key.src, &flow->key.dst) == 0 &&
+      address_difference(&requester->key.dst, &flow->key.src) == 0) {
+    pair(flow, requester);
   }
 }
 
-// A REQ leaves its queue pair under its connection's id, and the REP completes the pair.
+// A CM REQ stores its QPN under the connection id, and the REP completes the pair.
 SHARED_FN void pair_by_management(struct Table* table, const struct Packet* packet) {
   const bool is_request = packet->traits & kConnectRequest;
   const struct Address* active = is_request ? &packet->key.src : &packet->key.dst;

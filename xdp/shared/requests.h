@@ -8,10 +8,10 @@
 SHARED_BEGIN
 
 enum {
-  // A longer jump is a new connection, which starts at a random number.
+  // A longer jump is a new connection, which starts at a random PSN.
   kLongestGap = 1 << 18,
   kLongestRewind = 1 << 16,
-  kLeastMtu = 256,
+  kMinMtu = 256,
   kHoleBits = 64,
 };
 
@@ -19,7 +19,7 @@ SHARED_FN uint32_t packets_for(uint32_t bytes, uint32_t mtu) {
   return bytes == 0 ? 1 : (bytes - 1) / mtu + 1;
 }
 
-// The numbers that a request is known to take.
+// How many PSNs a request is known to take.
 SHARED_FN uint32_t span_of(const struct Requests* requests, const struct Packet* packet) {
   if (!(packet->traits & kRead) || requests->mtu == 0) return 1;
   return packet->read_bytes >= kUnknownLength ? 1 : packets_for(packet->read_bytes, requests->mtu);
@@ -47,9 +47,9 @@ SHARED_FN void start_sequence(struct Flow* flow, uint32_t psn) {
 }
 
 SHARED_FN bool starts_anew(const struct Flow* flow, const struct Packet* packet, int32_t ahead,
-                           const struct Moment* at) {
+                           const struct PacketTime* at) {
   const struct Requests* requests = &flow->requests;
-  const int32_t read_span = (int32_t)(requests->unsized_read / kLeastMtu);
+  const int32_t read_span = (int32_t)(requests->unsized_read / kMinMtu);
   if (ahead - read_span > kLongestGap || -ahead > kLongestRewind) return true;
   return packet->sport != flow->sport && has_timed_out(&requests->last, at) &&
          psn_diff(requests->acked, requests->end) >= 0;
@@ -64,7 +64,7 @@ SHARED_FN void count_request(struct Flow* flow, const struct Packet* packet) {
 // Moves the end of the sequence up to a request that is `ahead` of it.
 SHARED_FN void skip_ahead(struct Flow* flow, const struct Packet* packet, uint32_t ahead) {
   struct Requests* requests = &flow->requests;
-  const uint32_t read_span = packets_for(requests->unsized_read, kLeastMtu) - 1;
+  const uint32_t read_span = packets_for(requests->unsized_read, kMinMtu) - 1;
   extend(requests, ahead);
   if (ahead <= read_span) return;
   const uint32_t skipped = ahead - read_span;
@@ -74,7 +74,7 @@ SHARED_FN void skip_ahead(struct Flow* flow, const struct Packet* packet, uint32
 }
 
 SHARED_FN void take_new_request(struct Flow* flow, const struct Packet* packet,
-                                const struct Moment* at) {
+                                const struct PacketTime* at) {
   struct Requests* requests = &flow->requests;
   const uint32_t span = span_of(requests, packet);
   extend(requests, span);
@@ -82,7 +82,8 @@ SHARED_FN void take_new_request(struct Flow* flow, const struct Packet* packet,
   if (requests->unsized_read <= requests->mtu) requests->unsized_read = 0;
   if (packet->traits & kWantsReply) requests->awaited = requests->end;
   if (!(packet->traits & kFetch)) requests->written = requests->end;
-  // Of a mirror's copies, follow those nearest the requester. A new route shows after a pause.
+  // Of a mirror's duplicates, follow those nearest the requester. A new TTL is accepted after a
+  // pause.
   if (RARELY(packet->ttl != requests->last.ttl) &&
       (packet->ttl > requests->last.ttl || has_timed_out(&requests->last, at))) {
     requests->last.ttl = packet->ttl;
@@ -97,9 +98,9 @@ SHARED_FN bool is_asked_for(const struct Flow* flow, const struct Packet* packet
   return packet->traits & kFetch && gaps_include(&recovery->response_gaps, packet->psn);
 }
 
-// Whether a request `behind` the highest is an original that others overtook.
+// Whether a request `behind` the highest PSN is a reordered original and not a resend.
 SHARED_FN bool is_late(const struct Flow* flow, const struct Packet* packet, uint32_t behind,
-                       const struct Moment* at) {
+                       const struct PacketTime* at) {
   const struct LastFrame* last = &flow->requests.last;
   const bool was_skipped = behind < kHoleBits
                                ? flow->requests.holes >> behind & 1
@@ -129,7 +130,7 @@ SHARED_FN bool was_late(const struct Flow* flow, uint32_t psn) {
 }
 
 SHARED_FN bool is_copied_request(const struct Flow* flow, const struct Packet* packet,
-                                 const struct Moment* at) {
+                                 const struct PacketTime* at) {
   const struct LastFrame* last = &flow->requests.last;
   if (packet->ttl != last->ttl) return true;
   if (!may_be_old(last, packet, at)) return false;
@@ -142,9 +143,9 @@ SHARED_FN bool is_copied_request(const struct Flow* flow, const struct Packet* p
          (flow->counts.duplicates != 0 && lead > 0 && lead < 8);
 }
 
-// The requester has gone back. Counts the reason, unless a NAK gave it already.
+// The requester has rewound its PSN. Counts the cause, unless a NAK already gave it.
 SHARED_FN void explain_rewind(struct Flow* flow, const struct Packet* packet,
-                              const struct Moment* at) {
+                              const struct PacketTime* at) {
   const struct Requests* requests = &flow->requests;
   struct Recovery* recovery = &flow->recovery;
   struct FlowCounts* counts = &flow->counts;
@@ -157,7 +158,7 @@ SHARED_FN void explain_rewind(struct Flow* flow, const struct Packet* packet,
   } else if (packet->traits & kFetch && refill_gaps(flow, &recovery->response_gaps, packet->psn)) {
     counts->lost_responses++;
   } else if (was_late(flow, packet->psn - 1) && !recovery->was_acked) {
-    // What seemed to be late was the first of these resends.
+    // The packet that was counted as reordered was the first of these resends.
     counts->reordered--;
     counts->retransmits++;
     counts->lost_requests++;
@@ -174,7 +175,7 @@ SHARED_FN void explain_rewind(struct Flow* flow, const struct Packet* packet,
 }
 
 SHARED_FN void take_resend(struct Flow* flow, const struct Packet* packet,
-                           const struct Moment* at) {
+                           const struct PacketTime* at) {
   struct Requests* requests = &flow->requests;
   struct Recovery* recovery = &flow->recovery;
   if (psn_diff(packet->psn, requests->next) < 0) {
@@ -194,7 +195,7 @@ SHARED_FN void take_resend(struct Flow* flow, const struct Packet* packet,
 }
 
 SHARED_FN enum Step track_old_request(struct Flow* flow, const struct Packet* packet,
-                                      uint32_t behind, const struct Moment* at) {
+                                      uint32_t behind, const struct PacketTime* at) {
   if (is_late(flow, packet, behind, at)) {
     take_late_request(flow, packet, behind);
     return kLate;
@@ -214,7 +215,7 @@ SHARED_FN enum Step track_old_request(struct Flow* flow, const struct Packet* pa
 }
 
 SHARED_FN enum Step track_request(struct Flow* flow, const struct Packet* packet,
-                                  const struct Moment* at) {
+                                  const struct PacketTime* at) {
   const int32_t ahead = psn_diff(packet->psn, flow->requests.end);
   enum Step step = kNewRequest;
   if (RARELY(flow->requests.last.ids == kNoFrameYet)) {

@@ -8,8 +8,8 @@
 
 SHARED_BEGIN
 
-// Datagrams and CNPs have no sequence to judge them by, so a copy must directly follow its
-// original, and have something that a second packet would not share.
+// Datagrams and CNPs have no usable PSN. One counts as a mirror's duplicate only if it directly
+// follows its original and matches in a field that would differ in a new packet.
 SHARED_FN enum Step track_unsequenced(struct Flow* flow, const struct Packet* packet) {
   const uint32_t digest = (packet->psn * 0x9E3779B1U) ^ packet->ip_id;
   const bool is_copy = digest > 1 && digest == flow->unsequenced;
@@ -33,24 +33,24 @@ SHARED_FN void note_headers(struct Flow* flow, const struct Packet* packet) {
 }
 
 SHARED_FN enum Step follow_request(struct Table* table, struct Flow* flow,
-                                   const struct Packet* packet, const struct Moment* at) {
+                                   const struct Packet* packet, const struct PacketTime* at) {
   const enum Step step = track_request(flow, packet, at);
   if (step != kCopy && needs_a_peer(flow)) look_for_a_peer(table, flow, packet);
   return step;
 }
 
-// Sets `asker` to the flow that the reply answers, or null.
+// Sets `requester` to the flow that the reply answers, or null.
 SHARED_FN enum Step follow_reply(struct Table* table, struct Flow* flow,
-                                 const struct Packet* packet, const struct Moment* at,
-                                 struct Flow** asker) {
-  *asker = asker_of(table, flow, packet->psn);
-  const enum Step step = judge_reply(flow, *asker, packet, at);
+                                 const struct Packet* packet, const struct PacketTime* at,
+                                 struct Flow** requester) {
+  *requester = requester_of(table, flow, packet->psn);
+  const enum Step step = classify_reply(flow, *requester, packet, at);
   if (step == kCopy) return kCopy;
-  if (RARELY(*asker == NULL)) {
+  if (RARELY(*requester == NULL)) {
     pair_by_number(table, flow, packet);
-    *asker = asker_of(table, flow, packet->psn);
+    *requester = requester_of(table, flow, packet->psn);
   }
-  return take_reply(flow, *asker, packet, step, at);
+  return take_reply(flow, *requester, packet, step, at);
 }
 
 SHARED_FN enum Step follow_other(struct Table* table, struct Flow* flow,
@@ -60,7 +60,7 @@ SHARED_FN enum Step follow_other(struct Table* table, struct Flow* flow,
   return step;
 }
 
-// Follows one of the three functions above, whichever fits the packet's traits.
+// Call after whichever of the three functions above fits the packet's traits.
 SHARED_FN void count_packet(struct Flow* flow, const struct Packet* packet, enum Step step) {
   if (RARELY(step == kCopy)) {
     COUNT(flow->counts.duplicates, 1);

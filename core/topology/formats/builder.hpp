@@ -16,7 +16,7 @@ class CablingBuilder {
   CablingBuilder(const Document& document, Cabling::Basis basis)
       : cabling{.file = document.name, .basis = basis}, document_(document) {}
 
-  // The device of this name, which is added if it is new. The strongest evidence of its role stays.
+  // Finds or adds the device of this name, and keeps the strongest evidence of its role.
   Cabling::Index device(size_t line, std::string_view name, int switchness = 0) {
     const auto [entry, is_new] = by_name_.try_emplace(name_key(name), cabling.devices.size());
     if (is_new) cabling.devices.push_back({.name = document_.checked_name(line, name)});

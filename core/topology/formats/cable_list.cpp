@@ -48,9 +48,9 @@ char side_of(std::string_view word) {
              : 0;
 }
 
-// Splits a heading into the words that headings are made of, or gives none if it holds another.
+// Splits a heading into known words. Returns none if it contains an unknown word.
 std::vector<std::string_view> heading_words(std::string_view cell) {
-  // A word comes before any other that it starts with.
+  // Where one word is a prefix of another, the longer comes first.
   constexpr std::string_view kWords =
       "termination destination neighbour interface bandwidth neighbor hostname endpoint address "
       "adapter source target remote device switch server system number local right start spine "
@@ -200,14 +200,15 @@ std::optional<Layout> parse_header(std::string_view line) {
   for (const char delimiter : kDelimiters) {
     std::string_view rest = line;
     const CsvRow row = take_row(rest, delimiter).value_or(CsvRow{});
-    // Words with blanks between them are a title unless each one is a heading.
+    // A space-separated line is a header only if every word is a known heading. Otherwise it is a
+    // title.
     if (delimiter == ' ' && (row.size() < 4 || std::ranges::any_of(row, [](const std::string& c) {
                                return parse_heading(c).field == Heading::Field::other;
                              }))) {
       break;
     }
     std::optional<Layout> layout = layout_of(row);
-    // host1,switch1 is a cable, and host1,host2 may be.
+    // "host1,switch1" is a cable and not a header, and "host1,host2" may be either.
     const auto is_numbered = [&](const Layout::Side& side) {
       return row[side.columns.at(Heading::Field::device)].ends_with('1');
     };
@@ -318,7 +319,7 @@ class ListReader {
     };
     if (repeats(first, a) && repeats(second, b)) return;  // the header of a second sheet
     Cabling::Cable cable{read_end(row, a, b), read_end(row, b, a), read_rate(row)};
-    // Such a list is kept for the hosts' addresses, wherever their column stands.
+    // An address column that names neither end holds the host's address.
     if (layout_.has_loose_address && switchness(cable.a) != switchness(cable.b)) {
       const bool a_is_host = switchness(cable.a) < switchness(cable.b);
       if ((a_is_host ? cable.a : cable.b).address.empty())
@@ -350,7 +351,7 @@ class ListReader {
     std::string_view name = cell(row, side, device);
     std::string_view port_name = cell(row, side, port);
     int switchness = switchness_of_name(cell(row, side, role)) * 2;
-    // "host" and "switch" tell the sides apart, but "host_a" and "host_b" do not.
+    // "host" and "switch" show which side is the switch. "host_a" and "host_b" do not.
     if (switchness == 0 && !far.heading.noun.empty() && side.heading.noun != far.heading.noun) {
       switchness = switchness_of_name(side.heading.noun);
     }

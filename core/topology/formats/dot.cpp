@@ -26,7 +26,7 @@ std::string unescaped(std::string_view text) {
   return out;
 }
 
-// The text from the graph's first line, with the lines above it blank to keep their numbers.
+// The text from the graph's first line on. Earlier lines are blanked, to keep line numbers right.
 std::string graph_text(const Document& document) {
   std::string text;
   bool started = false;

@@ -43,8 +43,8 @@ size_t token_length(std::string_view text) {
   return std::max<size_t>(std::ranges::find_if_not(text, is_of_a_name) - text.begin(), 1);
 }
 
-// Counts no fewer edges than a graph has. `{a b} -- {c d}` and `a,b -- c,d` are four each, so a
-// small file can ask for billions.
+// Computes an upper bound on a graph's edges. `{a b} -- {c d}` and `a,b -- c,d` are four each, so a
+// small file can expand to billions.
 class EdgeCounter {
  public:
   void take(std::string_view token) {

@@ -6,8 +6,8 @@
 
 namespace graylink {
 
-// The text up to the brace that ends its graph. cgraph has no limits, and keeps what follows a
-// graph for the next file, so this refuses whatever would exhaust it or leave it in mid-token.
+// The text up to the brace that ends the graph. cgraph has no size limits, and carries trailing
+// text over to the next file, so this rejects a graph that is too large or ends inside a token.
 std::string_view checked_graph(const Document& document, std::string_view text);
 
 }  // namespace graylink

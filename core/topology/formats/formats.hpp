@@ -6,7 +6,7 @@
 #include "core/topology/cabling.hpp"
 #include "core/util/document.hpp"
 
-// The foreign formats: for each, a test for a line that only it would hold, and a reader.
+// The formats of other tools. Each has a test for a line that is unique to it, and a reader.
 namespace graylink {
 
 bool is_slurm_line(std::string_view line);

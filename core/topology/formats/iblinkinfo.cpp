@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Subnet::Kind;
 
-// The rate that a lane is sold as, from the one that it signals at: 50 for 53.125 Gb/s.
+// A lane's nominal rate, from its signalling rate: 50 for 53.125 Gb/s.
 float nominal(float lane_gbps) {
   return lane_gbps < 20 ? std::floor(lane_gbps * 2) / 2 : 25 * std::floor(lane_gbps / 25);
 }
@@ -48,7 +48,7 @@ bool take_linkinfo_port(Scanner& scanner, Subnet::Port& port) {
 
 // From "4X 25.78125 Gbps Active/ LinkUp" and "( Could be 12X Could be 53.125 Gbps)".
 void set_rates(Subnet::Link& link, Scanner state, Scanner remark) {
-  constexpr float kMost = 1000;
+  constexpr float kMax = 1000;
   const float lanes = state.decimal().value_or(0);
   const float lane = state.skip("X") ? state.decimal().value_or(0) : 0;
   float most_lanes = lanes;
@@ -58,7 +58,7 @@ void set_rates(Subnet::Link& link, Scanner state, Scanner remark) {
     float& most = remark.skip("X") ? most_lanes : fastest;
     most = std::max(most, value);
   }
-  if (most_lanes > kMost || fastest > kMost) return;
+  if (most_lanes > kMax || fastest > kMax) return;
   link.rate_gbps = lanes * nominal(lane);
   link.possible_gbps = link.rate_gbps > 0 ? most_lanes * nominal(fastest) : 0;
 }

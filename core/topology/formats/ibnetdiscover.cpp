@@ -50,7 +50,7 @@ std::optional<Subnet::Port> parse_node_header(std::string_view line) {
   return node;
 }
 
-// Up to EDR, no adapter or cable is made with one lane: it is what remains of four.
+// Up to EDR, no adapter or cable is built with one lane, so 1x is a degraded 4x link.
 void set_rate(Subnet::Link& link, std::string_view width_and_speed) {
   link.rate_gbps = parse_rate(width_and_speed);
   if (Scanner(width_and_speed).skip("1x") && link.rate_gbps <= 25) {

@@ -196,7 +196,8 @@ bool is_key_value(std::string_view line) {
   return (scanner.skip("lldp.") || scanner.skip("local-chassis.")) && contains(line, "=");
 }
 
-// The host in "root@gpu1:~# lldpctl" or "[root@gpu1 ~]# lldpctl". After ssh it is another's prompt.
+// The host in "root@gpu1:~# lldpctl" or "[root@gpu1 ~]# lldpctl". If the command is ssh, the prompt
+// names a different host.
 std::string host_in_prompt(std::string_view line) {
   const std::string_view prompt = line.substr(0, line.find_first_of("$#%>"));
   Scanner command(line.substr(prompt.size()));
@@ -325,7 +326,8 @@ class LldpReader {
     builder_.cabling.devices[local].name_is_a_guess = host.empty();
     builder_.cabling.devices[local].survey = Cabling::Survey::switches;
 
-    // A neighbour may leave its name out on one port, and a new switch has its maker's.
+    // A neighbour may omit its name on one port, and a new switch still has its vendor's default
+    // name.
     const auto has_name = [](const Chassis& chassis) {
       return !is_one_of(short_name(chassis.name), {"", "localhost", "cumulus", "sonic"}) ||
              (!chassis.name.empty() && chassis.id.empty());

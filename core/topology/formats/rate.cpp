@@ -13,10 +13,10 @@
 namespace graylink {
 namespace {
 
-constexpr float kMostGbps = 1e5;
+constexpr float kMaxGbps = 1e5;
 
-// Takes a number with either decimal mark, or with marks between its thousands. No link's speed has
-// three decimals after a comma, so "1,600" is not in doubt; "1.600" is told by its zeros.
+// Parses a number with a decimal point or comma, or with thousands separators. No link speed has
+// three decimals, so "1,600" is 1600; "1.600" is recognised by its trailing zeros.
 std::optional<float> take_number(std::string_view& text) {
   text = trim(text);
   if (text.empty() || !absl::ascii_isdigit(text.front())) return std::nullopt;
@@ -42,7 +42,7 @@ std::optional<float> take_number(std::string_view& text) {
   return absl::SimpleAtof(digits, &number) ? std::optional(number) : std::nullopt;
 }
 
-// "400GB" is how people mistype gigabits, and "GB/s" and "GBps" are bytes.
+// "400GB" is a common typo for gigabits. "GB/s" and "GBps" are bytes.
 std::optional<float> gbps_in(std::string_view unit) {
   const std::string word = lower(unit.substr(0, unit.find_first_of(" (-_")));
   const size_t power = word.empty() ? std::string::npos : std::string_view("kmgt").find(word[0]);
@@ -70,7 +70,7 @@ std::optional<float> infiniband_gbps(std::string_view text, std::optional<float>
                                                                          {"xdr", 200}}};
   Scanner scanner(text);
   for (const auto& [name, lane] : kLaneGbps) {
-    // HDR100 says its own rate.
+    // A name such as HDR100 includes the rate.
     if (scanner.skip(name)) return scanner.decimal().value_or(lane * lanes.value_or(4));
   }
   return std::nullopt;
@@ -94,7 +94,7 @@ std::optional<float> read_rate(std::string_view text, std::string_view unit) {
 
 float parse_rate(std::string_view text, std::string_view unit) {
   const float gbps = read_rate(text, unit).value_or(0);
-  return gbps <= kMostGbps ? gbps : 0;
+  return gbps <= kMaxGbps ? gbps : 0;
 }
 
 std::string rate_unit_in(std::string_view heading) {

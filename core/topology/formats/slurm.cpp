@@ -132,7 +132,8 @@ Entry parse_entry(std::string_view text) {
   return entry;
 }
 
-// topology.yaml lists several topologies. A tree says most about cables, and then the default does.
+// topology.yaml lists several topologies. Prefer a tree, which says most about cables, and then the
+// default one.
 std::vector<Entry> yaml_entries(const Document& document) {
   Yaml yaml(document);
   if (!yaml.root().IsSequence()) document.refuse(0, "give a list of topologies");
@@ -161,7 +162,7 @@ std::vector<Entry> yaml_entries(const Document& document) {
 class SlurmReader {
  public:
   explicit SlurmReader(const Document& document)
-      : document_(document), builder_(document, Cabling::Basis::outline) {}
+      : document_(document), builder_(document, Cabling::Basis::hierarchy) {}
 
   Cabling read_text() && { return build(read_entries()); }
   Cabling read_yaml() && { return build(yaml_entries(document_)); }

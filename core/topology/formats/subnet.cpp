@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Subnet::Kind;
 
-// Whether a description is the maker's, which every node of that model has until it is renamed.
+// Whether a node description is the vendor's default, which every node of that model shares.
 bool is_factory_set(std::string_view description) {
   const std::string text = lower(description);
   for (const std::string_view mark :
@@ -92,8 +92,8 @@ class Namer {
   }
 
  private:
-  // A node says more about itself than its neighbours say about it. Until a subnet manager has run,
-  // every LID is 0, so the description is part of the key.
+  // A node's own entry is more complete than its neighbours' entries for it. Until a subnet manager
+  // has run, every LID is 0, so the description is part of the key.
   void complete_far_ends() {
     std::map<std::string, const Subnet::Port*> by_guid;
     std::map<std::pair<unsigned, std::string>, const Subnet::Port*> by_lid;

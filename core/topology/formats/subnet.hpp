@@ -8,8 +8,8 @@
 
 namespace graylink {
 
-// An InfiniBand subnet as its tools list it. They know a node by a GUID or a LID, and describe it
-// in words that need not be unique.
+// An InfiniBand subnet as its tools list it. They identify a node by GUID or LID, and its
+// description need not be unique.
 struct Subnet {
   enum class Kind { unknown, adapter, network_switch };
 

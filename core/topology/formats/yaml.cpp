@@ -8,7 +8,7 @@
 namespace graylink {
 namespace {
 
-// In steps, beyond ten for each byte of the file.
+// The limit on lookup steps, in addition to ten for each byte of the file.
 constexpr size_t kMaxWalk = 100'000;
 
 constexpr auto kKeys = std::to_array<std::string_view>({"name", "prefix", "mgmt", "topology"});

@@ -8,7 +8,8 @@
 
 namespace graylink {
 
-// A topology in YAML. Each lookup walks a map and those merged into it, and their sum is bounded.
+// A topology in YAML. A lookup walks a map and the maps merged into it. The total work of all
+// lookups is bounded.
 class Yaml {
  public:
   explicit Yaml(const Document& document);

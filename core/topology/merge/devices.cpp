@@ -83,7 +83,7 @@ class Identifier {
       if (known != kNoIndex || !device.name_is_a_guess)
         ids[i] = add(file, std::move(device), known);
     }
-    // Hosts place leaves, leaves place spines, and spines the level above.
+    // Hosts identify leaves, leaves identify spines, and spines the tier above.
     for (int round = 0; has_guesses_ && round < 3; ++round) place_by_cables(file, ids);
     for (Index i = 0; i < ids.size(); ++i) {
       if (ids[i] != kNoIndex) continue;
@@ -92,13 +92,13 @@ class Identifier {
     }
     for (size_t i = 0; has_guesses_ && i < file.cables.size(); ++i) {
       const auto& [a, b, rate, possible] = file.cables[i];
-      learn_peer(ids[a.device], socket_of(file, a), ids[b.device]);
-      learn_peer(ids[b.device], socket_of(file, b), ids[a.device]);
+      learn_peer(ids[a.device], port_id_of(file, a), ids[b.device]);
+      learn_peer(ids[b.device], port_id_of(file, b), ids[a.device]);
     }
   }
 
-  // A NIC's name tells more than its port, which is nearly always 1.
-  static std::string socket_of(const Cabling& file, const Cabling::End& end) {
+  // A NIC's name identifies it better than its port number, which is nearly always 1.
+  static std::string port_id_of(const Cabling& file, const Cabling::End& end) {
     if (!end.nic) return PortKey(end.port).text();
     const std::string& name = file.nics[*end.nic].name;
     return PortKey(name.substr(name.find('/') + 1)).text();
@@ -110,15 +110,16 @@ class Identifier {
     if (only != peer) only = kNoIndex;
   }
 
-  // An InfiniBand host that is on one switch is on that one, whatever its adapter is called.
+  // If an InfiniBand host is cabled to only one switch, that is the peer, whatever the adapter's
+  // name.
   Index peer_at(const Cabling& file, const Cabling::End& end, Index device) const {
-    const auto peer = peer_.find({device, socket_of(file, end)});
+    const auto peer = peer_.find({device, port_id_of(file, end)});
     if (peer != peer_.end()) return peer->second;
     const auto only = only_peer_.find(device);
     return end.nic && only != only_peer_.end() ? only->second : kNoIndex;
   }
 
-  // Another file may know the chassis, or the name that ends this one: dump_spine1 is spine1.
+  // Another file may know the chassis ID, or a suffix of this name: dump_spine1 is spine1.
   void improve_guess(Cabling::Device& device) const {
     if (const auto named = name_of_chassis_.find(device.chassis); named != name_of_chassis_.end()) {
       device.name = named->second;
@@ -171,7 +172,7 @@ class Identifier {
 
   Index add(const Cabling& file, Cabling::Device device, Index known) {
     const bool is_seen = file.basis == Cabling::Basis::seen;
-    // A declared switch may have been replaced, but two that were both seen are two.
+    // A declared switch may have been replaced, but two observed GUIDs are two switches.
     if (known != kNoIndex && is_seen && guid_was_seen_[known] && !device.guid.empty() &&
         devices_.all[known].guid != device.guid) {
       device.name += "-" + device.guid;
@@ -223,8 +224,8 @@ bool is_plain_ethernet(std::string_view port) {
   return scanner.skip("eth") && scanner.decimal() && scanner.rest().empty();
 }
 
-// Decides what the files do not state: by the names of a device and its ports, and failing those by
-// its place. Hosts are at the edge, and what they plug into is a switch.
+// Decides whether a device is a host or a switch where no file says: by its name and its ports'
+// names, or else by position. Hosts are at the edge, and what they plug into is a switch.
 void settle_roles(std::span<const Cabling> files, Devices& devices) {
   struct Clues {
     int for_switch = 0;

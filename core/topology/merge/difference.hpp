@@ -10,13 +10,13 @@
 
 namespace graylink {
 
-// A place where two accounts of the cabling disagree.
+// A place where two sources disagree about the cabling.
 struct Difference {
   enum class Kind {
     miscabled,    // a port leads elsewhere than was declared
     missing,      // a declared cable is down, or was looked for and not seen
     undeclared,   // a cable was seen that is not declared
-    conflicting,  // two declarations disagree, or two sightings do
+    conflicting,  // two declarations disagree, or two observations do
   };
 
   Kind kind = Kind::miscabled;

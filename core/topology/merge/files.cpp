@@ -41,7 +41,7 @@ size_t first_record_key(std::string_view line) {
   return first_key(line, {"kind", "src", "dst"});
 }
 
-// A recording's topology has a kind, which may come after its lists. So has a difference.
+// A topology record in a recording has a `kind`, which may follow its lists. So has a difference.
 bool is_native_line(std::string_view line) {
   if (first_key(line, {"hosts", "switches", "links"}) >= first_record_key(line)) return false;
   Scanner kind(line.substr(std::min(first_key(line, {"kind"}), line.size())));
@@ -98,8 +98,8 @@ constexpr Format kRdmaLink{"the output of `rdma link`", is_rdma_link_line};
 constexpr Format kGpuMatrix{"the output of `nvidia-smi topo`", is_gpu_matrix_line};
 constexpr Format kIbstat{"the output of ibstat or ibstatus", is_ibstat_line};
 
-// The format of the first line that gives one away. A heading is weak evidence, since a title may
-// read like one, so a cable list is what no other format claims.
+// The format of the first line that is unique to one. A title may look like a table's header, so a
+// cable list is the fallback when no other format matches.
 const Format* recognise(const Document& document) {
   const Format* weak = nullptr;
   const std::string head =
@@ -148,7 +148,7 @@ std::vector<Topology> read_native(std::span<const Document> documents) {
   return topologies;
 }
 
-// The first table tells every LID, since a table that was dumped with -n names none.
+// The first table carries every LID, since a table that was dumped with -n names none.
 void add_routes(std::span<const Document> documents, MergedTopology& merged) {
   std::vector<drift::Routes> tables;
   for (const Document& document : documents) {
@@ -239,7 +239,7 @@ MergedTopology merge_seen(const Topology& declared, std::span<const Topology> se
     const auto nic = std::ranges::find_if(view.nodes(), &Node::is_nic);
     Cabling& file = files.emplace_back(cabling_of(
         view, nic == view.nodes().end() ? "LLDP" : "LLDP on " + nic->host, Cabling::Basis::seen));
-    // What each host made of its neighbours was a guess, which must not contradict the declaration.
+    // A host only guesses the roles of its neighbours, and must not override the declared ones.
     for (Cabling::Device& device : file.devices) {
       device.switchness = device.switchness > 0 ? Cabling::kStated / 2 : -Cabling::kStated / 2;
     }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "core/topology/fabric.hpp"
-#include "core/topology/merge/draft.hpp"
+#include "core/topology/merge/topology_merge.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -19,21 +19,21 @@ MergedTopology merge_cablings(std::vector<Cabling> files, bool join_blocks) {
     return rank(a) != rank(b) ? rank(a) < rank(b) : natural_less(a.file, b.file);
   });
 
-  Draft draft(files);
-  const auto first_outline = static_cast<Cabling::Index>(
-      std::ranges::find(files, Cabling::Basis::outline, &Cabling::basis) - files.begin());
-  std::vector<std::vector<std::pair<NodeId, NodeId>>> ends(first_outline);
-  for (Cabling::Index file = 0; file < first_outline; ++file) {
-    ends[file] = place_ends(draft, file);
-    add_cables(draft, file, ends[file]);
+  TopologyMerge merged(files);
+  const auto first_hierarchy = static_cast<Cabling::Index>(
+      std::ranges::find(files, Cabling::Basis::hierarchy, &Cabling::basis) - files.begin());
+  std::vector<std::vector<std::pair<NodeId, NodeId>>> ends(first_hierarchy);
+  for (Cabling::Index file = 0; file < first_hierarchy; ++file) {
+    ends[file] = place_ends(merged, file);
+    add_cables(merged, file, ends[file]);
   }
-  for (Cabling::Index file = 0; file < first_outline; ++file) find_missing(draft, file);
-  for (Cabling::Index file = 0; file < first_outline; ++file)
-    add_host_cables(draft, file, ends[file]);
-  for (Cabling::Index file = first_outline; file < files.size(); ++file) {
-    add_outline(draft, file, join_blocks);
+  for (Cabling::Index file = 0; file < first_hierarchy; ++file) find_missing(merged, file);
+  for (Cabling::Index file = 0; file < first_hierarchy; ++file)
+    add_host_cables(merged, file, ends[file]);
+  for (Cabling::Index file = first_hierarchy; file < files.size(); ++file) {
+    add_hierarchy(merged, file, join_blocks);
   }
-  return std::move(draft).finish();
+  return std::move(merged).finish();
 }
 
 Cabling cabling_of(const Topology& topology, std::string file, Cabling::Basis basis) {

@@ -16,7 +16,7 @@ constexpr NodeId kUnknown = UINT32_MAX;
 using Kind = Difference::Kind;
 using Votes = std::map<NodeId, size_t>;
 
-// The choice of more than two thirds.
+// The node with more than two thirds of the votes.
 std::optional<NodeId> winner(const Votes& votes) {
   size_t total = 0;
   for (const auto& [node, count] : votes) total += count;
@@ -97,7 +97,7 @@ class Reconciler {
     return entry->second;
   }
 
-  // What the cables make of a walk's hop, and the node that tells.
+  // The switch that the cabling predicts for a hop, and the neighbour that predicts it.
   std::pair<NodeId, NodeId> expected_at(const Walk& walk, size_t i) {
     const size_t last = walk.hops.size() - 1;
     if (i > 0 && i < last) {
@@ -108,7 +108,8 @@ class Reconciler {
     }
     const NodeId first_leaf = only_switch_beside(walk.trace.src, kUnknown);
     const NodeId last_leaf = only_switch_beside(walk.trace.dst, kUnknown);
-    // A path that is too short for the cables passed through bridges, which do not answer.
+    // A path that is shorter than the cabling allows crossed L2 bridges, which traceroute cannot
+    // see.
     const bool too_short = last < 2 && first_leaf != last_leaf &&
                            (last == 0 || first_leaf == kUnknown || last_leaf == kUnknown ||
                             links_between(first_leaf, last_leaf).empty());
@@ -116,7 +117,7 @@ class Reconciler {
     return i == 0 ? std::pair{first_leaf, walk.trace.src} : std::pair{last_leaf, walk.trace.dst};
   }
 
-  // Each witness votes once, so that one busy host that is miscabled does not outvote the others.
+  // Each neighbour votes once, so that one busy host that is miscabled does not outvote the others.
   bool deduce_addresses() {
     std::map<uint32_t, std::set<std::pair<NodeId, NodeId>>> ballots;
     for (const Walk& walk : walks_) {
@@ -130,7 +131,7 @@ class Reconciler {
     bool learnt = false;
     for (const auto& [index, cast] : ballots) {
       Votes votes;
-      for (const auto& [node, witness] : cast) ++votes[node];
+      for (const auto& [node, voter] : cast) ++votes[node];
       const auto node = winner(votes);
       const auto address = canonical_ip(hops_[index].name);
       if (!node || !address || fabric_.find(*address) || is_anycast(*address)) continue;
@@ -187,7 +188,8 @@ class Reconciler {
         difference.text = fmt::format("Undeclared: {} leads to {} ({}), which no file declares.",
                                       difference.at, difference.seen, paths);
       } else if (links.size() == 1 && has_nics(*leaf) && edges_[nic][*leaf] > 1) {
-        // Without NICs it would be a router beyond the declared switch, which is then a bridge.
+        // A switch without NICs would be a router behind the declared one, which is then an L2
+        // bridge.
         difference.kind = Kind::miscabled;
         difference.declared = label(fabric_.to(links.front()));
         difference.text = fmt::format("Miscabled: {} leads to {} ({}), not to {} as declared.",
@@ -205,8 +207,9 @@ class Reconciler {
     return end_label(fabric_.node(port.node), port.name);
   }
 
-  // A real cable carries something like an even share of the paths through its ends.
-  bool is_well_attested(uint32_t from, uint32_t to, size_t count) {
+  // ECMP gives a real cable roughly an even share of the paths through its ends. One with far fewer
+  // comes from bad traceroutes.
+  bool has_enough_paths(uint32_t from, uint32_t to, size_t count) {
     const auto even_share = [&](uint32_t index) {
       const NamedHop& hop = hops_[index];
       if (hop.node == kUnknown) return SIZE_MAX;
@@ -246,7 +249,7 @@ class Reconciler {
     }
     for (const auto& [step, count] : steps_) {
       const auto& [from, to, port] = step;
-      if (!is_usable[from] || !is_usable[to] || !is_well_attested(from, to, count)) continue;
+      if (!is_usable[from] || !is_usable[to] || !has_enough_paths(from, to, count)) continue;
       const NodeId a = node_or_new(from);
       const NodeId b = node_or_new(to);
       if (a != b) add_cable(Port{a}, Port{b, std::string(port)}, count);
@@ -258,7 +261,8 @@ class Reconciler {
     const auto entry = fabric_.link_into(to.node, to.name);
     const bool is_elsewhere = entry && fabric_.from(*entry).node != from.node;
     if (!links.empty() && !is_elsewhere) {
-      // Only a lone cable can be given the port's name: of several, it could be any.
+      // The port's name can be set only on a single cable. With parallel cables it could be any of
+      // them.
       if (!entry && links.size() == 1 && fabric_.to(links[0]).name.empty() && !to.name.empty()) {
         added_.emplace_back(from, to);
       }

@@ -12,10 +12,10 @@
 
 namespace graylink {
 
-// Adds to a declared fabric what the traces show: the addresses of its switches, where only one
-// switch can have answered, the names of ports, and the switches and cables that it lacks. A NIC or
-// a port that the traces put elsewhere is moved. Give all the traces, since the few that are stale
-// are known by being outnumbered. Nodes keep their IDs, and links may not.
+// Adds what traceroutes show to a declared fabric: switch addresses, where only one switch can have
+// answered, port names, and missing switches and cables. A NIC or a port that they show elsewhere
+// is moved. Pass all of them, since stale ones are detected by majority. Node ids are kept; link
+// ids may change.
 std::vector<Difference> reconcile(Topology& fabric, std::span<const Trace> traces);
 
 // The NICs and the distinct paths in a stream of records.

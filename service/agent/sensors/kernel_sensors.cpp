@@ -46,8 +46,8 @@ class MirrorSensor final : public Sensor {
     if (!failure_.empty()) throw Error("{}", failure_);
     const std::array traffic{flows_.take(interfaces_.front().name)};
     lock.unlock();
-    const std::array vantage{xdp::Vantage(traffic[0])};
-    std::ranges::move(xdp::testify(traffic, vantage).observations,
+    const std::array point{xdp::CapturePoint(traffic[0])};
+    std::ranges::move(xdp::to_observations(traffic, point).observations,
                       std::back_inserter(out.observations));
   }
 

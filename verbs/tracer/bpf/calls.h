@@ -5,7 +5,7 @@
 #include <linux/capability.h>
 #include <linux/errno.h>
 
-#include "verbs/tracer/bpf/beliefs.h"
+#include "verbs/tracer/bpf/app_view.h"
 #include "verbs/tracer/feature_probes.h"
 
 enum {
@@ -15,9 +15,9 @@ enum {
   kNoIoctlCommand = 515,
   kMemlockLimit = 8,
   // Failures reported in a second.
-  kMostRepeats = 3,
-  kMostOfAThread = 32,
-  kMostOfTheHost = 256,
+  kMaxRepeats = 3,
+  kMaxPerThread = 32,
+  kMaxPerHost = 256,
 };
 
 static const struct Thread kNewThread = {};
@@ -40,17 +40,17 @@ static __noinline struct Thread* add_thread(uint64_t id) {
   return thread;
 }
 
-INLINE void enter(enum Door door, uint64_t file, uint32_t node, uint64_t argument) {
+INLINE void enter(enum SyscallKind syscall_kind, uint64_t file, uint32_t node, uint64_t argument) {
   const uint64_t id = bpf_get_current_pid_tgid();
   struct Thread* thread = bpf_map_lookup_elem(&threads, &id);
   if (thread == NULL) thread = add_thread(id);
   if (thread == NULL || thread->is_ignored) return;
-  thread->door = door;
+  thread->syscall_kind = syscall_kind;
   thread->file = file;
   thread->argument = argument;
-  thread->trail.count = thread->trail.opcode = 0;
-  thread->call.node = door == kCmDoor ? 0 : node;
-  thread->call.verb = read_verb(thread, door);
+  thread->inner_failures.count = thread->inner_failures.opcode = 0;
+  thread->call.node = syscall_kind == kCmSyscall ? 0 : node;
+  thread->call.verb = read_verb(thread, syscall_kind);
   thread->call.began_ns = bpf_ktime_get_ns();
 }
 
@@ -70,14 +70,15 @@ INLINE void note_result(uint64_t cookie, uint64_t result) {
   barrier_var(hook);
   if (thread == NULL || hook >= kMaxHooks) return;
   count(&totals.fired[hook]);
-  uint64_t place = thread->trail.count;
+  uint64_t place = thread->inner_failures.count;
   barrier_var(place);
   if (place >= kMaxInnerFailures) return;
-  thread->trail.failures[place] = (struct InnerFailure){hook, convention == kFalse ? 0 : error};
-  thread->trail.count = place + 1;
+  thread->inner_failures.failures[place] =
+      (struct InnerFailure){hook, convention == kFalse ? 0 : error};
+  thread->inner_failures.count = place + 1;
 }
 
-// A thread that repeats one failure is silenced first, so that it hides no other.
+// A thread that repeats one failure is rate-limited first, so that it does not crowd out others.
 INLINE bool may_report(struct Thread* thread) {
   const uint32_t failure = thread->call.verb << 16 | thread->call.error;
   const uint64_t second = second_of(thread->call.began_ns + thread->call.took_ns);
@@ -85,10 +86,10 @@ INLINE bool may_report(struct Thread* thread) {
   if (thread->last_failure != failure) thread->repeats = 0;
   thread->second = second;
   thread->last_failure = failure;
-  if (thread->repeats >= kMostRepeats || thread->reports >= kMostOfAThread) return false;
+  if (thread->repeats >= kMaxRepeats || thread->reports >= kMaxPerThread) return false;
   thread->repeats++;
   thread->reports++;
-  return spend(&totals.failures, thread->call.began_ns + thread->call.took_ns, kMostOfTheHost);
+  return spend(&totals.failures, thread->call.began_ns + thread->call.took_ns, kMaxPerHost);
 }
 
 INLINE void describe(const struct Thread* thread, const struct Object* request,
@@ -100,7 +101,7 @@ INLINE void describe(const struct Thread* thread, const struct Object* request,
   read_program(&event->program);
   event->call = thread->call;
   event->request = *request;
-  event->trail = thread->trail;
+  event->inner_failures = thread->inner_failures;
 }
 
 INLINE void describe_memory(struct Failure* failure) {
@@ -140,9 +141,10 @@ VERIFIED_ONCE fail(struct Thread* thread, const struct Object* request) {
   failure->opener = context != NULL && context->seen_opening ? context->pid : 0;
   failure->parent = parent_pid();
   failure->uid = bpf_get_current_uid_gid();
-  failure->door = thread->door;
-  const struct Object* belief = request->has_handle ? bpf_map_lookup_elem(&objects, &key) : NULL;
-  failure->belief = belief != NULL ? *belief : (struct Object){};
+  failure->syscall_kind = thread->syscall_kind;
+  const struct Object* app_object =
+      request->has_handle ? bpf_map_lookup_elem(&objects, &key) : NULL;
+  failure->app_object = app_object != NULL ? *app_object : (struct Object){};
   bpf_ringbuf_submit(failure, 0);
   return 0;
 }
@@ -161,8 +163,8 @@ VERIFIED_ONCE examine(struct Thread* thread) {
   if (records_calls) record(thread, &request);
   if (thread->call.error != 0) {
     fail(thread, &request);
-  } else if (shapes_beliefs(thread->call.verb)) {
-    believe(thread, &request);
+  } else if (changes_app_view(thread->call.verb)) {
+    update_app_view(thread, &request);
   }
   return 0;
 }
@@ -185,7 +187,7 @@ INLINE void leave(int64_t result) {
                 : result == -kRestartSys     ? EINTR
                 : result == -kNoIoctlCommand ? ENOTTY
                                              : -result;
-  if (call->error != 0 || records_calls || shapes_beliefs(call->verb)) examine(thread);
+  if (call->error != 0 || records_calls || changes_app_view(call->verb)) examine(thread);
   if (call->error != 0 || !is_doorbell(call->verb))
     thread->recent[thread->calls++ % kRecentCalls] = *call;
   count_latency(call->verb, call->took_ns);

@@ -31,8 +31,8 @@ struct IoctlHeader {
 #define FETCH_FIELD(value, address, type, field) \
   FETCH(value, (address) + offsetof(struct type, field))
 
-// Fills thread->values. A wrapped request of a few bytes sits in its attribute, whose address then
-// stands for it.
+// Fills thread->values. A wrapped request of a few bytes is inline in its attribute, so its value
+// is the attribute's address.
 VERIFIED_ONCE gather_attributes(struct Thread* thread) {
   if (thread == NULL) return 0;
   const uint64_t first = thread->argument + sizeof(struct IoctlHeader);
@@ -118,12 +118,12 @@ INLINE uint32_t verb_of_ioctl(struct Thread* thread) {
   return verb_of_command(thread, thread->values[UVERBS_ATTR_WRITE_CMD]);
 }
 
-INLINE uint32_t read_verb(struct Thread* thread, enum Door door) {
-  if (door == kIoctlDoor) return verb_of_ioctl(thread);
+INLINE uint32_t read_verb(struct Thread* thread, enum SyscallKind syscall_kind) {
+  if (syscall_kind == kIoctlSyscall) return verb_of_ioctl(thread);
   uint32_t command;
   thread->is_method = false;
   if (FETCH(command, thread->argument)) return kOtherVerb;
-  if (door == kWriteDoor) return verb_of_command(thread, command);
+  if (syscall_kind == kWriteSyscall) return verb_of_command(thread, command);
   return command < kInfoHandles - kFirstCmVerb ? kFirstCmVerb + command : kOtherVerb;
 }
 
@@ -259,13 +259,13 @@ VERIFIED_ONCE read_request(struct Thread* thread, struct Object* it) {
   const uint32_t verb = thread->call.verb;
   *it = (struct Object){.type = subject_of(verb), .state = kNoState};
   if (it->type == kNoObject && verb != kCreateAh) return 0;
-  if (thread->door == kIoctlDoor) gather_attributes(thread);
+  if (thread->syscall_kind == kIoctlSyscall) gather_attributes(thread);
   if (thread->is_method) {
     read_method(thread, it);
   } else {
     uint64_t request = thread->values[UVERBS_ATTR_CORE_IN];
     uint64_t response = thread->values[UVERBS_ATTR_CORE_OUT];
-    if (thread->door == kWriteDoor) {
+    if (thread->syscall_kind == kWriteSyscall) {
       request = thread->argument + sizeof(struct ib_uverbs_cmd_hdr);
       FETCH(response, request);
       if (thread->is_extended) request += sizeof(struct ib_uverbs_ex_cmd_hdr);

@@ -4,14 +4,14 @@
 
 #include <linux/types.h>
 
-// Stands for a struct that wraps 64 bits, in one way or another.
+// Matches any kernel struct that wraps a 64-bit value.
 struct Word {
   __u64 bits;
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-// The kernel's own. Following calls needs no others, so it works where modules have no BTF.
+// Core kernel types. Tracing calls needs no others, so it works where modules have no BTF.
 
 struct inode {
   unsigned short i_mode;

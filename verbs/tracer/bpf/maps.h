@@ -62,10 +62,10 @@ INLINE uint64_t second_of(uint64_t ns) {
   return ns >> 30;
 }
 
-// CPUs that race at the turn of a second let a few more through.
-INLINE bool spend(struct Allowance* allowance, uint64_t ns, uint64_t most) {
-  if (allowance->second < second_of(ns)) *allowance = (struct Allowance){second_of(ns), 0};
-  return allowance->spent++ < most;
+// CPUs that race at the start of a second let a few extra events through.
+INLINE bool spend(struct RateLimit* limit, uint64_t ns, uint64_t most) {
+  if (limit->second < second_of(ns)) *limit = (struct RateLimit){second_of(ns), 0};
+  return limit->spent++ < most;
 }
 
 INLINE struct task_struct* current_task(void) {

@@ -1,4 +1,4 @@
-#include "sim/wire.hpp"
+#include "sim/packet_model.hpp"
 
 #include <algorithm>
 #include <numbers>
@@ -9,7 +9,7 @@ namespace {
 constexpr double kStampJitterUs = 0.04;
 constexpr double kStalledShare = 0.7;  // of the packets that reach a stalled host
 
-// The way of a lost probe is learned from a later reply, so not when next to none come back.
+// A later reply shows in which direction a probe was lost. Above this loss, too few replies arrive.
 constexpr double kSilent = 0.99;
 
 double to_nanosecond(double us) {
@@ -18,8 +18,8 @@ double to_nanosecond(double us) {
 
 }  // namespace
 
-Wire::Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
-           const Scenario& scenario)
+PacketModel::PacketModel(const Fabric& fabric, const Forwarding& forwarding,
+                         std::span<const Fault> faults, const Scenario& scenario)
     : fabric_(fabric),
       forwarding_(forwarding),
       faults_(faults),
@@ -27,12 +27,12 @@ Wire::Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const F
       software_clock_(scenario.software_clock),
       seed_(scenario.seed),
       dice_(scenario.seed, Stream::wire),
-      stations_(fabric.topology.nodes().size()),
+      nic_timings_(fabric.topology.nodes().size()),
       expected_losses_(faults.size()) {
   for (const Host& host : fabric.hosts) {
     const double pace = std::exp(0.15 * dice_.normal());
     for (const NodeId nic : host.nics) {
-      stations_[nic] = {dice_.uniform(0.3, 0.4), 9 * pace, 6 * pace};
+      nic_timings_[nic] = {dice_.uniform(0.3, 0.4), 9 * pace, 6 * pace};
     }
   }
   for (uint32_t index = 0; index < faults.size(); ++index) {
@@ -42,32 +42,32 @@ Wire::Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const F
       if (const auto nic = effect.loopback) on_loopback_[*nic].push_back({index, &effect});
     }
     if (fault.where != Suspect::Kind::host) continue;
-    for (const NodeId nic : fabric.hosts[fault.id].nics) stations_[nic].fault = &fault;
+    for (const NodeId nic : fabric.hosts[fault.id].nics) nic_timings_[nic].fault = &fault;
   }
 }
 
-void Wire::add(const Flow& flow) {
-  Course course{.src = flow.out.src,
+void PacketModel::add(const Flow& flow) {
+  FlowPath path{.src = flow.out.src,
                 .dst = flow.out.dst,
                 .round_trip = flow.back.has_value(),
                 .jitter_us = kStampJitterUs};
-  course.base_us.fill(stations_[course.src].stamp_us + stations_[course.dst].stamp_us);
-  add_leg(flow.out, false, course);
-  if (flow.back) add_leg(*flow.back, true, course);
-  courses_.push_back(std::move(course));
+  path.base_us.fill(nic_timings_[path.src].stamp_us + nic_timings_[path.dst].stamp_us);
+  add_leg(flow.out, false, path);
+  if (flow.back) add_leg(*flow.back, true, path);
+  paths_.push_back(std::move(path));
 }
 
-void Wire::add_leg(const Leg& leg, bool on_return, Course& course) const {
+void PacketModel::add_leg(const Leg& leg, bool on_return, FlowPath& path) const {
   const auto meet = [&](const auto& sources, uint32_t key, double share) {
     const auto found = sources.find(key);
     if (found == sources.end()) return;
     for (const Source& source : found->second) {
       if (fraction_of(hash_of({leg.hash, source.fault, 0})) >= source.effect->tuples) continue;
-      const auto same = std::ranges::find_if(course.hits, [&](const Hit& hit) {
+      const auto same = std::ranges::find_if(path.hits, [&](const Hit& hit) {
         return hit.source.effect == source.effect && hit.on_return == on_return;
       });
-      if (same == course.hits.end()) {
-        course.hits.push_back({source, on_return, share});
+      if (same == path.hits.end()) {
+        path.hits.push_back({source, on_return, share});
       } else {
         same->share = std::min(1.0, same->share + share);
       }
@@ -76,11 +76,11 @@ void Wire::add_leg(const Leg& leg, bool on_return, Course& course) const {
   const auto cross = [&](LinkId link, double share) {
     const Line& line = fabric_.lines[link];
     for (const size_t i : {0, 1}) {
-      course.base_us.at(i) += share * (line.fixed_us + serialisation_us(kSizes.at(i), line.gbps));
+      path.base_us.at(i) += share * (line.fixed_us + serialisation_us(kSizes.at(i), line.gbps));
     }
-    course.loss.at(on_return ? 1 : 0) += share * line.loss;
-    course.busy += share * line.busy;
-    course.wait_us += share * line.busy * line.wait_us;
+    path.loss.at(on_return ? 1 : 0) += share * line.loss;
+    path.busy += share * line.busy;
+    path.wait_us += share * line.busy * line.wait_us;
     meet(on_link_, link, share);
   };
 
@@ -90,14 +90,14 @@ void Wire::add_leg(const Leg& leg, bool on_return, Course& course) const {
     return;
   }
   for (const auto& [link, share] : forwarding_.spread(leg.src, leg.dst)) cross(link, share);
-  course.jitter_us = std::hypot(course.jitter_us, spray_jitter_us(leg));
+  path.jitter_us = std::hypot(path.jitter_us, spray_jitter_us(leg));
 }
 
 // A flow's paths differ in length, which sprayed packets see as jitter.
-double Wire::spray_jitter_us(const Leg& leg) const {
+double PacketModel::spray_jitter_us(const Leg& leg) const {
   const auto length_us = [&](uint64_t salt) {
     double us = 0;
-    for (const LinkId link : forwarding_.trail(leg.src, leg.dst, leg.hash + salt)) {
+    for (const LinkId link : forwarding_.route(leg.src, leg.dst, leg.hash + salt)) {
       us += fabric_.lines[link].fixed_us;
     }
     return us;
@@ -105,38 +105,38 @@ double Wire::spray_jitter_us(const Leg& leg) const {
   return std::hypot(length_us(0) - length_us(1), length_us(2) - length_us(3)) / 2;
 }
 
-double Wire::uptime(NodeId nic, Span time) const {
-  const Fault* fault = stations_[nic].fault;
+double PacketModel::uptime(NodeId nic, Span time) const {
+  const Fault* fault = nic_timings_[nic].fault;
   return fault == nullptr || fault->kind == FaultKind::stalled_cpu ? 1 : 1 - fault->activity(time);
 }
 
-void Wire::send(size_t flow, size_t size, uint64_t sent, Span time, Observation& out) {
-  const Course& course = courses_[flow];
+void PacketModel::send(size_t flow, size_t size, uint64_t sent, Span time, Observation& out) {
+  const FlowPath& path = paths_[flow];
   out.sent = sent;
-  lose(course, size, time, out);
-  if (course.round_trip) stamp(course, size, time, out);
+  lose(path, size, time, out);
+  if (path.round_trip) stamp(path, size, time, out);
 }
 
-void Wire::lose(const Course& course, size_t size, Span time, Observation& out) {
-  std::array<double, 2> kept{1 - course.loss[0], 1 - course.loss[1]};
-  for (const Hit& hit : course.hits) {
+void PacketModel::lose(const FlowPath& path, size_t size, Span time, Observation& out) {
+  std::array<double, 2> kept{1 - path.loss[0], 1 - path.loss[1]};
+  for (const Hit& hit : path.hits) {
     const double loss =
         hit.share * hit.source.effect->loss.at(size) * faults_[hit.source.fault].activity(time);
-    // A packet that an earlier hit has taken is not there to be lost again.
+    // A packet that an earlier fault has dropped cannot be lost again.
     expected_losses_[hit.source.fault] += static_cast<double>(out.sent) * kept[0] * kept[1] * loss;
     kept.at(hit.on_return ? 1 : 0) *= 1 - loss;
   }
-  if (!course.round_trip) {
+  if (!path.round_trip) {
     out.lost = dice_.binomial(out.sent, 1 - kept[0]);
     return;
   }
-  const bool local = fabric_.host_of[course.src] == fabric_.host_of[course.dst];
-  const uint64_t unanswered = local ? 0 : dice_.binomial(out.sent, 1 - uptime(course.dst, time));
+  const bool local = fabric_.host_of[path.src] == fabric_.host_of[path.dst];
+  const uint64_t unanswered = local ? 0 : dice_.binomial(out.sent, 1 - uptime(path.dst, time));
   const uint64_t forward = dice_.binomial(out.sent - unanswered, 1 - kept[0]);
   const uint64_t back = dice_.binomial(out.sent - unanswered - forward, 1 - kept[1]);
   out.lost = unanswered + forward + back;
-  // A reply to a small probe also tells what became of the large ones.
-  const bool only_large = size == 1 && std::ranges::all_of(course.hits, [](const Hit& hit) {
+  // A reply to a small probe also acknowledges the large probes that arrived.
+  const bool only_large = size == 1 && std::ranges::all_of(path.hits, [](const Hit& hit) {
                             return hit.source.effect->loss[0] < kSilent;
                           });
   const bool told = kept[0] * kept[1] > 1 - kSilent || only_large;
@@ -145,42 +145,42 @@ void Wire::lose(const Course& course, size_t size, Span time, Observation& out) 
 }
 
 // A Lomax variate of shape 2: its mean is 1, and its variance is infinite.
-double Wire::tail() {
+double PacketModel::tail() {
   return 1 / std::sqrt(1 - dice_.uniform()) - 1;
 }
 
 // Nearly normal and much cheaper: the sum of four uniform variates, with variance 1.
-double Wire::bell() {
+double PacketModel::bell() {
   const uint64_t bits = dice_.bits();
   const uint64_t sum =
       (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48);
   return (static_cast<double>(sum) / 65536 - 2) * std::numbers::sqrt3;
 }
 
-double Wire::stall_us(const Station& station, Span time) {
-  const Fault* fault = station.fault;
+double PacketModel::stall_us(const NicTiming& timing, Span time) {
+  const Fault* fault = timing.fault;
   const bool stalled = fault != nullptr && fault->kind == FaultKind::stalled_cpu &&
                        dice_.chance(kStalledShare * fault->activity(time));
   return stalled ? dice_.uniform(0, 2 * fault->size) : 0;
 }
 
-void Wire::stamp(const Course& course, size_t size, Span time, Observation& out) {
+void PacketModel::stamp(const FlowPath& path, size_t size, Span time, Observation& out) {
   out.rtt_us.clear();
   out.responder_us.clear();
   out.prober_us.clear();
   // The whole fabric is busier in some seconds than in others.
   const double load = 0.4 + 1.2 * fraction_of(hash_of({seed_, static_cast<uint64_t>(time.begin)}));
-  const double queued = course.busy * load / (1 + course.busy * load);
-  const double wait_us = course.busy > 0 ? course.wait_us / course.busy : 0;
-  const Station& prober = stations_[course.src];
-  const Station& responder = stations_[course.dst];
+  const double queued = path.busy * load / (1 + path.busy * load);
+  const double wait_us = path.busy > 0 ? path.wait_us / path.busy : 0;
+  const NicTiming& prober = nic_timings_[path.src];
+  const NicTiming& responder = nic_timings_[path.dst];
 
-  for (uint64_t left = std::min(out.sent - out.lost, kMostSamples); left > 0; --left) {
-    double rtt = course.base_us.at(size) + course.jitter_us * bell();
+  for (uint64_t left = std::min(out.sent - out.lost, kMaxSamples); left > 0; --left) {
+    double rtt = path.base_us.at(size) + path.jitter_us * bell();
     while (dice_.chance(queued)) rtt += wait_us * tail();
-    const double moment = course.hits.empty() ? 0 : dice_.uniform(time.begin, time.end);
+    const double moment = path.hits.empty() ? 0 : dice_.uniform(time.begin, time.end);
     const Span instant{moment, moment + 1e-6};
-    for (const Hit& hit : course.hits) {
+    for (const Hit& hit : path.hits) {
       if (!dice_.chance(hit.share * faults_[hit.source.fault].activity(instant))) continue;
       const Effect& effect = *hit.source.effect;
       rtt += effect.delay_us.at(size);

@@ -10,12 +10,12 @@
 
 namespace graylink::verbs {
 
-// Runs a port's PathTracer beside its prober, whose timing must never wait for a socket call.
-class TracingThread {
+// Runs a port's PathTracer on its own thread, so that socket calls never delay the prober.
+class TracerouteThread {
  public:
-  TracingThread(const DatagramPort& port, PathTracer tracer);
+  TracerouteThread(const DatagramPort& port, PathTracer tracer);
 
-  // Says that packets are being sent this way. `hops` may be ProbeMessage::kUnknownHops.
+  // Marks a flow as in use. `hops` may be ProbeMessage::kUnknownHops.
   void watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops);
 
   void set_gap(Clock::duration gap);
@@ -28,7 +28,7 @@ class TracingThread {
   const DatagramPort& port_;
   mutable std::mutex tracer_mutex_;
   PathTracer tracer_;
-  std::mutex mutex_;  // guards the boxes, and is never held over a system call that can wait
+  std::mutex mutex_;  // guards inbox_ and outbox_; never held over a blocking system call
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
   Clock::duration gap_{};
@@ -36,8 +36,8 @@ class TracingThread {
   std::jthread thread_;
 };
 
-// Keeps a sender from telling the tracer the same thing with every packet.
-class TraceReminder {
+// Limits how often a sender calls watch() for one flow.
+class WatchThrottle {
  public:
   bool is_due(uint8_t hops, Time now) {
     if (hops == hops_ && now < next_) return false;

@@ -1,4 +1,4 @@
-#include "xdp/vantage.hpp"
+#include "xdp/capture_point.hpp"
 
 #include <algorithm>
 #include <set>
@@ -11,9 +11,9 @@ namespace {
 
 // The routers that a packet has passed, if its sender started from one of the usual TTLs.
 std::optional<int> routers_passed(uint8_t ttl) {
-  constexpr int kMostRouters = 15;
+  constexpr int kMaxRouters = 15;
   for (const int initial : {64, 128, 255}) {
-    if (ttl <= initial && initial - ttl <= kMostRouters) return initial - ttl;
+    if (ttl <= initial && initial - ttl <= kMaxRouters) return initial - ttl;
   }
   return std::nullopt;
 }
@@ -46,7 +46,7 @@ std::optional<double> usual_round_trip_to(const Traffic& traffic, const Address&
   return times.empty() ? std::nullopt : std::optional(median(times));
 }
 
-// Of two hosts that both answer requests, the near one seems to answer much sooner.
+// Of two hosts that both answer requests, the one at the capture point has far shorter round trips.
 Place quicker_of(const Traffic& traffic, const Address& a, const Address& b) {
   constexpr double kClearRatio = 2;
   const auto to_a = usual_round_trip_to(traffic, a);
@@ -64,19 +64,19 @@ Place guess_home(const Traffic& traffic) {
 
 }  // namespace
 
-Vantage::Vantage(const Traffic& traffic, const std::optional<Place>& stated)
+CapturePoint::CapturePoint(const Traffic& traffic, const std::optional<Place>& stated)
     : is_stated_(stated.has_value()),
       home_(stated ? *stated : guess_home(traffic)),
       description_(describe(traffic)) {}
 
-Side Vantage::side_of(const FlowSummary& flow) const {
+Side CapturePoint::side_of(const FlowSummary& flow) const {
   if (const Side side = side_by_ttl(flow); !is_stated_ && side != Side::unknown) return side;
   if (std::ranges::count(home_, flow.key.src) != 0) return Side::requester;
   if (std::ranges::count(home_, flow.key.dst) != 0) return Side::responder;
   return is_stated_ ? Side::between : Side::unknown;
 }
 
-std::string Vantage::describe(const Traffic& traffic) const {
+std::string CapturePoint::describe(const Traffic& traffic) const {
   std::set<std::string> near;
   bool any_between = false;
   for (const FlowSummary& flow : traffic.flows) {

@@ -19,8 +19,9 @@ struct FlowHeaders {
   uint32_t dest_qpn = 0;
 };
 
-// Sends packets that look like one RoCE flow's but expire on the way, and hears who answers.
-class TraceSocket {
+// A traceroute socket: sends packets with one RoCE flow's headers and a short TTL, and reads the
+// ICMP replies.
+class TracerouteSocket {
  public:
   struct Answer {
     std::string router;
@@ -28,13 +29,13 @@ class TraceSocket {
     std::string port;            // that the packet came in by, if the router says
   };
 
-  virtual ~TraceSocket() = default;
+  virtual ~TracerouteSocket() = default;
   virtual int fd() const = 0;  // reports POLLERR when there is an answer
   virtual void send(uint8_t ttl) = 0;
   virtual std::optional<Answer> receive() = 0;
 };
 
 // A plain UDP socket, which needs no privilege. Throws OsError.
-std::unique_ptr<TraceSocket> open_trace_socket(const FlowHeaders& flow);
+std::unique_ptr<TracerouteSocket> open_traceroute_socket(const FlowHeaders& flow);
 
 }  // namespace graylink::verbs

@@ -5,18 +5,19 @@
 
 namespace graylink::sim {
 
-// What becomes of packets. A flow's path is summed once, so a sample costs a few random numbers.
-class Wire {
+// Simulates the loss and delay of packets. A flow's links are summed once, so each sample costs
+// only a few random numbers.
+class PacketModel {
  public:
-  // A line holds no more round trips than this.
-  static constexpr uint64_t kMostSamples = 48;
+  // The most round-trip samples in one observation.
+  static constexpr uint64_t kMaxSamples = 48;
 
-  Wire(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
-       const Scenario& scenario);
+  PacketModel(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
+              const Scenario& scenario);
 
-  // Sums the path of the next flow. Flows are known by the order of these calls.
+  // Sums the links of the next flow. Flows are numbered in the order of these calls.
   void add(const Flow& flow);
-  size_t flow_count() const { return courses_.size(); }
+  size_t flow_count() const { return paths_.size(); }
 
   // Sends `sent` packets of one size over this time, and writes what was measured into `out`.
   void send(size_t flow, size_t size, uint64_t sent, Span time, Observation& out);
@@ -37,7 +38,7 @@ class Wire {
     bool on_return;
     double share;  // of the flow's packets
   };
-  struct Course {
+  struct FlowPath {
     NodeId src = 0;
     NodeId dst = 0;
     bool round_trip = false;
@@ -48,18 +49,18 @@ class Wire {
     std::array<double, 2> loss{};  // out and back
     std::vector<Hit> hits;
   };
-  struct Station {
+  struct NicTiming {
     double stamp_us = 0;    // the NIC's own part of a round trip
     double respond_us = 0;  // the host's usual time to answer
     double wake_us = 0;     // and to notice a packet
     const Fault* fault = nullptr;
   };
 
-  void add_leg(const Leg& leg, bool on_return, Course& course) const;
+  void add_leg(const Leg& leg, bool on_return, FlowPath& path) const;
   double spray_jitter_us(const Leg& leg) const;
-  void lose(const Course& course, size_t size, Span time, Observation& out);
-  void stamp(const Course& course, size_t size, Span time, Observation& out);
-  double stall_us(const Station& station, Span time);
+  void lose(const FlowPath& path, size_t size, Span time, Observation& out);
+  void stamp(const FlowPath& path, size_t size, Span time, Observation& out);
+  double stall_us(const NicTiming& timing, Span time);
   double tail();
   double bell();
 
@@ -72,8 +73,8 @@ class Wire {
   Dice dice_;
   absl::flat_hash_map<LinkId, std::vector<Source>> on_link_;
   absl::flat_hash_map<NodeId, std::vector<Source>> on_loopback_;
-  std::vector<Station> stations_;  // by NodeId
-  std::vector<Course> courses_;
+  std::vector<NicTiming> nic_timings_;  // by NodeId
+  std::vector<FlowPath> paths_;
   std::vector<double> expected_losses_;
 };
 

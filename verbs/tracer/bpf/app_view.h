@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// Keeps what each process has been told about its objects. A destroyed object stays until its
-// handle is used again, and user space clears a context away once it has closed.
+// Keeps the application's view: what each process has been told about its objects. A destroyed
+// object stays until its handle is used again, and user space deletes a context once it has closed.
 #pragma once
 
 #include "verbs/tracer/bpf/decode.h"
@@ -34,28 +34,28 @@ static __noinline uint32_t open_context(const struct Thread* thread) {
   return kept ? serial : 0;
 }
 
-INLINE void amend(struct Object* belief, uint32_t verb, const struct Object* told) {
+INLINE void amend(struct Object* app_object, uint32_t verb, const struct Object* told) {
   if (destroys(verb)) {
-    belief->ended_by = current_pid();
+    app_object->ended_by = current_pid();
   } else if (verb == kReregMr || verb == kResizeCq) {
-    belief->number = told->number;
-    belief->rkey = told->rkey;
-    if (told->length != 0) belief->length = told->length;
+    app_object->number = told->number;
+    app_object->rkey = told->rkey;
+    if (told->length != 0) app_object->length = told->length;
   } else {
-    if (told->mask & kPortBit) belief->port = told->port;
-    if (told->mask & kPeerBit) belief->peer_qpn = told->peer_qpn;
+    if (told->mask & kPortBit) app_object->port = told->port;
+    if (told->mask & kPeerBit) app_object->peer_qpn = told->peer_qpn;
     if (told->mask & kPathBit || told->state == kReset) {
-      belief->has_gid = told->has_gid;
-      belief->gid_index = told->gid_index;
+      app_object->has_gid = told->has_gid;
+      app_object->gid_index = told->gid_index;
     }
-    if (told->state == kNoState || told->state == belief->state) return;
-    belief->state = told->state;
+    if (told->state == kNoState || told->state == app_object->state) return;
+    app_object->state = told->state;
   }
-  belief->changed_ns = told->changed_ns;
+  app_object->changed_ns = told->changed_ns;
 }
 
-// Takes in a call that succeeded.
-VERIFIED_ONCE believe(const struct Thread* thread, struct Object* told) {
+// Updates the application's view after a call that succeeded.
+VERIFIED_ONCE update_app_view(const struct Thread* thread, struct Object* told) {
   if (thread == NULL || told == NULL) return 0;
   const uint32_t verb = thread->call.verb;
   struct ObjectKey key = {verb == kGetContext ? 0 : context_of(thread->file), told->handle};
@@ -69,7 +69,7 @@ VERIFIED_ONCE believe(const struct Thread* thread, struct Object* told) {
     insert(&objects, &key, &made);
     return 0;
   }
-  struct Object* belief = bpf_map_lookup_elem(&objects, &key);
-  if (belief != NULL && belief->type == told->type) amend(belief, verb, told);
+  struct Object* app_object = bpf_map_lookup_elem(&objects, &key);
+  if (app_object != NULL && app_object->type == told->type) amend(app_object, verb, told);
   return 0;
 }

@@ -1,5 +1,5 @@
-// The draft itself, and how each file's NICs are recognised in it.
-#include "core/topology/merge/draft.hpp"
+// TopologyMerge itself, and how each file's NICs are matched to those already in it.
+#include "core/topology/merge/topology_merge.hpp"
 
 #include <algorithm>
 #include <map>
@@ -13,18 +13,18 @@
 namespace graylink {
 namespace {
 
-using Index = Draft::Index;
+using Index = TopologyMerge::Index;
 
 // Finds each NIC of one file among those of the earlier files: by GUID, by address or name on its
 // host, and then by where it is plugged in, because one NIC is eth0, mlx5_0 and HCA-1.
 class NicMatcher {
  public:
-  NicMatcher(Draft& draft, Index file)
-      : draft_(draft), index_(file), file_(draft.files[file]), ids_(draft.devices.of[file]) {}
+  NicMatcher(TopologyMerge& merged, Index file)
+      : merged_(merged), index_(file), file_(merged.files[file]), ids_(merged.devices.of[file]) {}
 
   std::vector<std::pair<NodeId, NodeId>> place_ends() && {
     for (const Index device : ids_) {
-      if (draft_.devices.is_switch(device)) draft_.switch_of(device, index_);
+      if (merged_.devices.is_switch(device)) merged_.switch_of(device, index_);
     }
     for (const Cabling::Nic& nic : file_.nics) own_.push_back(mention(nic));
     std::vector<std::pair<NodeId, NodeId>> ends;
@@ -40,7 +40,7 @@ class NicMatcher {
     const auto vertex = [&](const Cabling::End& end, Index nic) {
       if (nic != kNoIndex) return mentions_[nic].vertex;
       const Index device = ids_[end.device];
-      return draft_.devices.is_switch(device) ? draft_.switch_of(device, index_) : kNoIndex;
+      return merged_.devices.is_switch(device) ? merged_.switch_of(device, index_) : kNoIndex;
     };
     for (size_t i = 0; i < ends.size(); ++i) {
       ends[i] = {vertex(file_.cables[i].a, ends[i].first),
@@ -65,7 +65,7 @@ class NicMatcher {
     if (alias.starts_with(lower(prefix))) {
       alias.erase(0, prefix.size());
       if (file_.basis != Cabling::Basis::native) {
-        nic.name.replace(0, prefix.size() - 1, draft_.devices.all[nic.host].name);
+        nic.name.replace(0, prefix.size() - 1, merged_.devices.all[nic.host].name);
       }
     }
     // Unnamed adapters that turn out to share a host start with one name.
@@ -80,10 +80,10 @@ class NicMatcher {
   }
 
   Index mention_at(const Cabling::End& end, const Cabling::End& far) {
-    if (draft_.devices.is_switch(ids_[end.device])) return kNoIndex;
-    const bool to_a_switch = draft_.devices.is_switch(ids_[far.device]);
+    if (merged_.devices.is_switch(ids_[end.device])) return kNoIndex;
+    const bool to_a_switch = merged_.devices.is_switch(ids_[far.device]);
     if (!end.nic && end.port.empty() && end.address.empty() && to_a_switch) {
-      draft_.hosts_without_nics.insert(ids_[end.device]);
+      merged_.hosts_without_nics.insert(ids_[end.device]);
       return kNoIndex;
     }
     const std::string& host = file_.devices[end.device].name;
@@ -93,7 +93,7 @@ class NicMatcher {
     Mention& nic = mentions_[index];
     if (!end.address.empty()) nic.nic.addresses.push_back(end.address);
     if (to_a_switch) {
-      nic.plugged_into = draft_.switch_of(ids_[far.device], index_);
+      nic.plugged_into = merged_.switch_of(ids_[far.device], index_);
       nic.plug = PortKey(far.port);
     }
     return index;
@@ -102,8 +102,8 @@ class NicMatcher {
   void match_by_identity() {
     std::unordered_map<std::string_view, NodeId> by_guid;
     if (std::ranges::any_of(file_.nics, [](const auto& nic) { return !nic.guid.empty(); })) {
-      for (NodeId id = 0; id < draft_.vertices.size(); ++id) {
-        const Node& node = draft_.vertices[id].node;
+      for (NodeId id = 0; id < merged_.vertices.size(); ++id) {
+        const Node& node = merged_.vertices[id].node;
         if (node.is_nic() && !node.guid.empty()) by_guid.try_emplace(node.guid, id);
       }
     }
@@ -112,40 +112,41 @@ class NicMatcher {
         claim(nic, found->second);
       }
     }
-    match_where([](const Mention& nic, const Draft::Vertex& known) {
+    match_where([](const Mention& nic, const TopologyMerge::Vertex& known) {
       return std::ranges::find(known.aliases, nic.alias) != known.aliases.end();
     });
     if (file_.basis == Cabling::Basis::native) return;
-    match_where([](const Mention& nic, const Draft::Vertex& known) {
+    match_where([](const Mention& nic, const TopologyMerge::Vertex& known) {
       return std::ranges::find_first_of(known.node.addresses, nic.nic.addresses) !=
              known.node.addresses.end();
     });
   }
 
   void match_by_plug() {
-    const auto plugged = [&](const Mention& nic, const Draft::Vertex& known, auto ports_agree) {
+    const auto plugged = [&](const Mention& nic, const TopologyMerge::Vertex& known,
+                             auto ports_agree) {
       return may_be(nic, known) && std::ranges::any_of(known.cables, [&](Index index) {
-               const Draft::End& far = draft_.cables[index].at(nic.plugged_into);
+               const TopologyMerge::End& far = merged_.cables[index].at(nic.plugged_into);
                return far.vertex == nic.plugged_into && ports_agree(far.key);
              });
     };
-    match_where([&](const Mention& nic, const Draft::Vertex& known) {
+    match_where([&](const Mention& nic, const TopologyMerge::Vertex& known) {
       return plugged(nic, known, [&](const PortKey& key) { return key == nic.plug; });
     });
-    match_where([&](const Mention& nic, const Draft::Vertex& known) {
+    match_where([&](const Mention& nic, const TopologyMerge::Vertex& known) {
       return plugged(nic, known, [](const PortKey&) { return true; });
     });
     // What is left is one NIC that has moved, if both files put it on the same network.
-    match_where([&](const Mention& nic, const Draft::Vertex& known) {
+    match_where([&](const Mention& nic, const TopologyMerge::Vertex& known) {
       return may_be(nic, known) &&
              (known.cables.empty() ||
-              (nic.plugged_into != kNoIndex && draft_.vertices[nic.plugged_into].file != index_));
+              (nic.plugged_into != kNoIndex && merged_.vertices[nic.plugged_into].file != index_));
     });
   }
 
-  // eth1 is not eth2, whatever it is plugged into.
-  bool may_be(const Mention& nic, const Draft::Vertex& known) const {
-    const bool both_seen = draft_.files[known.file].basis == Cabling::Basis::seen;
+  // eth1 and eth2 are different NICs, even on the same switch port.
+  bool may_be(const Mention& nic, const TopologyMerge::Vertex& known) const {
+    const bool both_seen = merged_.files[known.file].basis == Cabling::Basis::seen;
     if (both_seen && !nic.nic.guid.empty() && !known.node.guid.empty()) return false;
     const std::string scheme = scheme_of_nic(nic.alias);
     return std::ranges::none_of(
@@ -159,8 +160,8 @@ class NicMatcher {
     for (Mention& nic : mentions_) {
       if (nic.vertex != kNoIndex) continue;
       std::vector<NodeId> fitting;
-      for (const NodeId id : draft_.vertices_of[nic.nic.host]) {
-        if (!claimed_.contains(id) && fits(nic, draft_.vertices[id])) fitting.push_back(id);
+      for (const NodeId id : merged_.vertices_of[nic.nic.host]) {
+        if (!claimed_.contains(id) && fits(nic, merged_.vertices[id])) fitting.push_back(id);
       }
       if (fitting.size() == 1) suitors[fitting.front()].push_back(&nic);
     }
@@ -174,10 +175,10 @@ class NicMatcher {
   }
 
   void record(Mention& nic) {
-    if (nic.vertex == kNoIndex) nic.vertex = draft_.add_nic(nic.nic.host, nic.nic.name, index_);
-    Draft::Vertex& vertex = draft_.vertices[nic.vertex];
+    if (nic.vertex == kNoIndex) nic.vertex = merged_.add_nic(nic.nic.host, nic.nic.name, index_);
+    TopologyMerge::Vertex& vertex = merged_.vertices[nic.vertex];
     // An agent finds its NIC by the RDMA device's name, so that is the one to keep.
-    if (draft_.files[vertex.file].basis != Cabling::Basis::native && is_rdma_device(nic.alias) &&
+    if (merged_.files[vertex.file].basis != Cabling::Basis::native && is_rdma_device(nic.alias) &&
         vertex.device == nic.nic.host && std::ranges::none_of(vertex.aliases, is_rdma_device)) {
       vertex.node.name = nic.nic.name;
     }
@@ -188,7 +189,7 @@ class NicMatcher {
     std::ranges::copy(nic.nic.addresses, std::back_inserter(vertex.node.addresses));
   }
 
-  Draft& draft_;
+  TopologyMerge& merged_;
   Index index_;
   const Cabling& file_;
   const std::vector<Index>& ids_;
@@ -200,12 +201,12 @@ class NicMatcher {
 
 }  // namespace
 
-Draft::Draft(std::span<const Cabling> all_files)
+TopologyMerge::TopologyMerge(std::span<const Cabling> all_files)
     : files(all_files), devices(identify_devices(all_files)), vertices_of(devices.all.size()) {
   vertices.reserve(devices.all.size());
 }
 
-NodeId Draft::switch_of(Index device, Index file) {
+NodeId TopologyMerge::switch_of(Index device, Index file) {
   if (vertices_of[device].empty()) {
     const Cabling::Device& known = devices.all[device];
     vertices_of[device].push_back(static_cast<NodeId>(vertices.size()));
@@ -215,7 +216,7 @@ NodeId Draft::switch_of(Index device, Index file) {
   return vertices_of[device].front();
 }
 
-NodeId Draft::add_nic(Index host, std::string name, Index file) {
+NodeId TopologyMerge::add_nic(Index host, std::string name, Index file) {
   constexpr size_t kMaxNicsOfHost = 1024;
   const std::string& host_name = devices.all[host].name;
   if (vertices_of[host].size() == kMaxNicsOfHost || name.size() > kMaxNameBytes) {
@@ -227,7 +228,7 @@ NodeId Draft::add_nic(Index host, std::string name, Index file) {
   return vertices_of[host].back();
 }
 
-Index Draft::add_cable(Cable cable) {
+Index TopologyMerge::add_cable(Cable cable) {
   const auto index = static_cast<Index>(cables.size());
   std::vector<Index>& at_a = vertices[cable.a.vertex].cables;
   std::vector<Index>& at_b = vertices[cable.b.vertex].cables;
@@ -241,7 +242,7 @@ Index Draft::add_cable(Cable cable) {
   return index;
 }
 
-std::vector<Index> Draft::cables_between(NodeId a, NodeId b) const {
+std::vector<Index> TopologyMerge::cables_between(NodeId a, NodeId b) const {
   if (vertices[b].cables.size() < vertices[a].cables.size()) std::swap(a, b);
   std::vector<Index> found;
   std::ranges::copy_if(vertices[a].cables, std::back_inserter(found),
@@ -249,7 +250,7 @@ std::vector<Index> Draft::cables_between(NodeId a, NodeId b) const {
   return found;
 }
 
-MergedTopology Draft::finish() && {
+MergedTopology TopologyMerge::finish() && {
   MergedTopology merged{.differences = std::move(differences)};
   std::vector<NodeId> ids;
   ids.reserve(vertices.size());
@@ -276,8 +277,8 @@ MergedTopology Draft::finish() && {
   return merged;
 }
 
-std::vector<std::pair<NodeId, NodeId>> place_ends(Draft& draft, Index file) {
-  return NicMatcher(draft, file).place_ends();
+std::vector<std::pair<NodeId, NodeId>> place_ends(TopologyMerge& merged, Index file) {
+  return NicMatcher(merged, file).place_ends();
 }
 
 }  // namespace graylink

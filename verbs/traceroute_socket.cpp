@@ -1,4 +1,4 @@
-#include "verbs/trace_socket.hpp"
+#include "verbs/traceroute_socket.hpp"
 
 #include <algorithm>
 #include <array>
@@ -24,7 +24,7 @@ constexpr int kIpv6FlowInfoSend = 33;  // IPV6_FLOWINFO_SEND, whose header clash
 constexpr int kIpRecvErrRfc4884 = 26;  // likewise
 constexpr int kIpv6RecvErrRfc4884 = 31;
 
-// A reply with extensions pads its quotation of the packet to at least this.
+// An ICMP reply with extensions pads the quoted packet to at least this length.
 constexpr size_t kQuotedBytes = 128;
 constexpr size_t kIpv4AndUdpBytes = 28;
 constexpr size_t kIpv6AndUdpBytes = 48;
@@ -40,9 +40,9 @@ union Address {
   sockaddr_in6 v6;
 };
 
-class UdpTraceSocket final : public TraceSocket {
+class UdpTracerouteSocket final : public TracerouteSocket {
  public:
-  explicit UdpTraceSocket(const FlowHeaders& flow)
+  explicit UdpTracerouteSocket(const FlowHeaders& flow)
       : flow_(flow),
         ipv6_(flow.dst.find(':') != std::string::npos),
         fd_(socket(ipv6_ ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
@@ -82,7 +82,8 @@ class UdpTraceSocket final : public TraceSocket {
 
   void send(uint8_t ttl) override {
     constexpr uint32_t kUdSendWithDefaultPartition = 0x6400'FFFF;
-    // The TTL rides in the sequence number, which no switch hashes, to come back in the quotation.
+    // The TTL is copied into the PSN, which no switch hashes, so that the ICMP reply quotes it
+    // back.
     const Packet packet{htonl(kUdSendWithDefaultPartition), htonl(flow_.dest_qpn), htonl(ttl),
                         htonl(DatagramPort::kQueueKey),     htonl(flow_.src_qpn),  0};
     ipv6_ ? set(IPPROTO_IPV6, IPV6_UNICAST_HOPS, ttl) : set(IPPROTO_IP, IP_TTL, ttl);
@@ -174,8 +175,8 @@ class UdpTraceSocket final : public TraceSocket {
 
 }  // namespace
 
-std::unique_ptr<TraceSocket> open_trace_socket(const FlowHeaders& flow) {
-  return std::make_unique<UdpTraceSocket>(flow);
+std::unique_ptr<TracerouteSocket> open_traceroute_socket(const FlowHeaders& flow) {
+  return std::make_unique<UdpTracerouteSocket>(flow);
 }
 
 }  // namespace graylink::verbs

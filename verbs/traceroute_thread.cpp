@@ -1,10 +1,10 @@
-#include "verbs/tracing_thread.hpp"
+#include "verbs/traceroute_thread.hpp"
 
 #include "base/log.hpp"
 
 namespace graylink::verbs {
 
-TracingThread::TracingThread(const DatagramPort& port, PathTracer tracer)
+TracerouteThread::TracerouteThread(const DatagramPort& port, PathTracer tracer)
     : port_(port), tracer_(std::move(tracer)), thread_([this](const std::stop_token& stop) {
         try {
           run(stop);
@@ -13,7 +13,7 @@ TracingThread::TracingThread(const DatagramPort& port, PathTracer tracer)
         }
       }) {}
 
-void TracingThread::watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops) {
+void TracerouteThread::watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops) {
   const std::vector<uint16_t>& lanes = port_.endpoint().lanes;
   const uint16_t sport = lanes[lane % lanes.size()];
   if (sport == 0) return;  // a trace from another port would take another path
@@ -31,23 +31,23 @@ void TracingThread::watch(const Peer& peer, uint16_t lane, ServiceClass service,
   doorbell_.ring();
 }
 
-void TracingThread::set_gap(Clock::duration gap) {
+void TracerouteThread::set_gap(Clock::duration gap) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(gap_, gap) != gap) doorbell_.ring();
 }
 
-void TracingThread::take(std::vector<Observation>& out) {
+void TracerouteThread::take(std::vector<Observation>& out) {
   const std::scoped_lock lock(mutex_);
   std::ranges::move(outbox_, std::back_inserter(out));
   outbox_.clear();
 }
 
-std::vector<Observation> TracingThread::known() const {
+std::vector<Observation> TracerouteThread::known() const {
   const std::scoped_lock lock(tracer_mutex_);
   return tracer_.known();
 }
 
-void TracingThread::run(const std::stop_token& stop) {
+void TracerouteThread::run(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
   while (doorbell_.silence(), !stop.stop_requested()) {
     std::unique_lock lock(mutex_);

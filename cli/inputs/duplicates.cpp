@@ -1,4 +1,4 @@
-#include "cli/inputs/repeats.hpp"
+#include "cli/inputs/duplicates.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -22,8 +22,8 @@ struct Input {
   size_t index = 0;
   std::string path;
   std::string head;
-  // A dump or a listing may take its host from its name, so two hosts' may well be alike. These are
-  // repeats only under the same name.
+  // A dump or an LLDP listing may take its host from its file name, so identical files can describe
+  // two hosts. Such files count as duplicates only if this name is the same too.
   std::string name;
 };
 
@@ -71,7 +71,7 @@ std::pair<std::string, std::string> split_host(const std::string& argument) {
   return {argument.substr(0, sign), argument.substr(sign + 1)};
 }
 
-std::vector<std::string> without_repeats(const std::vector<std::string>& arguments) {
+std::vector<std::string> without_duplicates(const std::vector<std::string>& arguments) {
   std::vector<Input> inputs;
   for (size_t i = 0; i < arguments.size() && arguments.size() > 1; ++i) {
     const auto [host, path] = split_host(arguments[i]);
@@ -86,7 +86,8 @@ std::vector<std::string> without_repeats(const std::vector<std::string>& argumen
     inputs.push_back({i, path, std::string(head.substr(0, kHeadBytes)),
                       goes_by_name ? name_of(host, path) : ""});
   }
-  // In this order a file stands just before one that it begins, and the first of equals is last.
+  // Sorts by content, so a file directly precedes one that it is a prefix of. Among identical
+  // files, the first argument comes last.
   std::ranges::sort(inputs, [](const Input& a, const Input& b) {
     const Order order = compare(a, b);
     return order == Order::equal ? a.index > b.index : order < Order::equal;

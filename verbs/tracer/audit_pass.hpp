@@ -25,7 +25,7 @@ inline bool has_failed(uint32_t state) {
   return state == kErr || state == kSqe;
 }
 
-// A difference that has been seen, or reported, for one version of one belief.
+// A difference that has been seen, or reported, since the application last changed the object.
 struct Difference {
   uint64_t changed_ns = 0;
   int dumps = 0;
@@ -49,9 +49,9 @@ struct AuditMemory {
   std::vector<FailedCall> refusals;
   std::deque<Notice> history;  // of what can explain others
   std::map<uint32_t, ContextMemory> contexts;
-  std::map<uint32_t, std::pair<uint32_t, std::string>> devices;   // index and name, by node
-  std::map<GidSlot, std::string> gids;                            // as they last were
-  std::map<std::pair<uint32_t, uint32_t>, Difference> strangers;  // QPs, by device and number
+  std::map<uint32_t, std::pair<uint32_t, std::string>> devices;  // index and name, by node
+  std::map<GidSlot, std::string> gids;                           // as they last were
+  std::map<std::pair<uint32_t, uint32_t>, Difference> untraced;  // QPs, by device and number
   KernelView previous;
   KernelView earlier;  // the ports, one dump before that
   uint64_t previous_ns = 0;
@@ -60,7 +60,7 @@ struct AuditMemory {
 // An object, and where it is.
 struct Place {
   uint32_t serial = 0;
-  const Believed* believed = nullptr;
+  const AppView* app = nullptr;
   const Object* object = nullptr;
 };
 
@@ -70,10 +70,10 @@ const DeviceView* find_device(const KernelView& view, Field field, const Value& 
   return found == view.end() ? nullptr : &*found;
 }
 
-// One snapshot, beside what is remembered of those before it.
-struct Sweep {
-  // Takes note of the snapshot's devices, contexts and QPs.
-  Sweep(AuditMemory& remembered, const Snapshot& snapshot);
+// One pass of the Auditor: a snapshot, with the state kept from earlier ones.
+struct AuditPass {
+  // Indexes the snapshot's devices, contexts and QPs.
+  AuditPass(AuditMemory& remembered, const Snapshot& snapshot);
 
   const DeviceView* device_of(const ContextMemory& context) const;
 
@@ -100,7 +100,7 @@ struct Sweep {
   const Snapshot& now;
   Auditor::Findings out;
   std::multimap<std::pair<uint32_t, uint32_t>, Place> ends;  // QPs, by their number and peer's
-  std::set<std::pair<uint32_t, uint32_t>> believed_qps;      // by device and number
+  std::set<std::pair<uint32_t, uint32_t>> traced_qps;        // by device and number
   std::set<std::pair<std::string, uint32_t>> held;           // QPs whose notice is waiting
 };
 

@@ -1,5 +1,6 @@
-// Merges what says only that a host is on a switch, or a switch under another. Slurm's switches
-// need not bear the real ones' names, or exist at all, so they give way to any file with cables.
+// Merges files that say only which switch a host is on, or which switch is above another. Slurm's
+// switches may have other names than the real ones, or not exist, so files with cables take
+// precedence.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -8,21 +9,22 @@
 #include <fmt/core.h>
 
 #include "core/topology/discovery.hpp"
-#include "core/topology/merge/draft.hpp"
+#include "core/topology/merge/topology_merge.hpp"
 
 namespace graylink {
 namespace {
 
-using Index = Draft::Index;
+using Index = TopologyMerge::Index;
 
 // The cables that other files give a host's NICs, each with the switch at its far end.
-std::vector<std::pair<Index, NodeId>> uplinks_of(const Draft& draft, Index host, Index file) {
+std::vector<std::pair<Index, NodeId>> uplinks_of(const TopologyMerge& merged, Index host,
+                                                 Index file) {
   std::vector<std::pair<Index, NodeId>> uplinks;
-  for (const NodeId nic : draft.vertices_of[host]) {
-    for (const Index index : draft.vertices[nic].cables) {
-      const Draft::Cable& cable = draft.cables[index];
+  for (const NodeId nic : merged.vertices_of[host]) {
+    for (const Index index : merged.vertices[nic].cables) {
+      const TopologyMerge::Cable& cable = merged.cables[index];
       const NodeId far = cable.beyond(nic).vertex;
-      if (!cable.is_removed && cable.file != file && !draft.is_nic(far)) {
+      if (!cable.is_removed && cable.file != file && !merged.is_nic(far)) {
         uplinks.emplace_back(index, far);
       }
     }
@@ -30,62 +32,62 @@ std::vector<std::pair<Index, NodeId>> uplinks_of(const Draft& draft, Index host,
   return uplinks;
 }
 
-// Cables the host's NICs that other files leave loose, or else one NIC that stands for them all.
-void cable_host(Draft& draft, Index host, Draft::Cable cable) {
+// Connects the host's NICs that no other file has cabled, or else one NIC that represents them all.
+void cable_host(TopologyMerge& merged, Index host, TopologyMerge::Cable cable) {
   std::vector<NodeId> nics;
-  for (const NodeId nic : draft.vertices_of[host]) {
+  for (const NodeId nic : merged.vertices_of[host]) {
     const auto is_own = [&](Index index) {
-      return draft.cables[index].file == cable.file && draft.cables[index].is_of_a_host;
+      return merged.cables[index].file == cable.file && merged.cables[index].is_of_a_host;
     };
-    if (draft.vertices[nic].node.name == draft.devices.all[host].name ||
-        std::ranges::all_of(draft.vertices[nic].cables, is_own)) {
+    if (merged.vertices[nic].node.name == merged.devices.all[host].name ||
+        std::ranges::all_of(merged.vertices[nic].cables, is_own)) {
       nics.push_back(nic);
     }
   }
-  if (nics.empty()) nics.push_back(draft.add_nic(host, draft.devices.all[host].name, cable.file));
-  if (nics.size() > 1) cable.b = {cable.b.vertex};  // one port is not theirs all
+  if (nics.empty()) nics.push_back(merged.add_nic(host, merged.devices.all[host].name, cable.file));
+  if (nics.size() > 1) cable.b = {cable.b.vertex};  // they cannot share one switch port
   cable.is_of_a_host = true;
   for (const NodeId nic : nics) {
-    const auto repeats = [&](Index index) { return draft.cables[index].b.key == cable.b.key; };
+    const auto repeats = [&](Index index) { return merged.cables[index].b.key == cable.b.key; };
     cable.a = {nic};
-    if (std::ranges::none_of(draft.cables_between(nic, cable.b.vertex), repeats)) {
-      draft.add_cable(cable);
+    if (std::ranges::none_of(merged.cables_between(nic, cable.b.vertex), repeats)) {
+      merged.add_cable(cable);
     }
   }
 }
 
-// Whether other files already account for this host. `rivals` are the switches that this file
-// knows: to be only on another of those is a contradiction, and on any other is another network.
-bool is_accounted_for(Draft& draft, Index file, Index host, NodeId expected,
+// Whether other files already connect this host. `rivals` are the switches that this file knows. A
+// host that is only on another of those is a contradiction; any other switch is another network.
+bool is_accounted_for(TopologyMerge& merged, Index file, Index host, NodeId expected,
                       const std::string& expected_name, const std::set<NodeId>& rivals) {
-  const auto uplinks = uplinks_of(draft, host, file);
+  const auto uplinks = uplinks_of(merged, host, file);
   if (std::ranges::any_of(uplinks, [&](const auto& up) { return up.second == expected; })) {
     return true;
   }
   const auto elsewhere =
       std::ranges::find_if(uplinks, [&](const auto& up) { return rivals.contains(up.second); });
   if (elsewhere == uplinks.end()) return false;
-  const Draft::Cable& cable = draft.cables[elsewhere->first];
+  const TopologyMerge::Cable& cable = merged.cables[elsewhere->first];
   Difference difference{cable.is_seen ? Difference::Kind::miscabled : Difference::Kind::conflicting,
-                        draft.devices.all[host].name, expected_name,
-                        draft.label(cable.at(elsewhere->second))};
+                        merged.devices.all[host].name, expected_name,
+                        merged.label(cable.at(elsewhere->second))};
   difference.text =
       fmt::format("{}: {} leads to {} ({}), not to {} as {} declares.",
                   cable.is_seen ? "Miscabled" : "Conflicting", difference.at, difference.seen,
-                  draft.files[cable.last_file].file, difference.declared, draft.files[file].file);
-  draft.differences.push_back(std::move(difference));
+                  merged.files[cable.last_file].file, difference.declared, merged.files[file].file);
+  merged.differences.push_back(std::move(difference));
   return true;
 }
 
-class OutlineMerger {
+class HierarchyMerger {
  public:
-  OutlineMerger(Draft& draft, Index file)
-      : draft_(draft), index_(file), file_(draft.files[file]), ids_(draft.devices.of[file]) {
+  HierarchyMerger(TopologyMerge& merged, Index file)
+      : merged_(merged), index_(file), file_(merged.files[file]), ids_(merged.devices.of[file]) {
     for (Index i = 0; i < ids_.size(); ++i) {
-      if (!draft.devices.is_switch(ids_[i])) continue;
+      if (!merged.devices.is_switch(ids_[i])) continue;
       Branch& branch = branches_[i];
-      if (draft.vertices_of[ids_[i]].empty()) continue;
-      branch.vertex = draft.vertices_of[ids_[i]].front();
+      if (merged.vertices_of[ids_[i]].empty()) continue;
+      branch.vertex = merged.vertices_of[ids_[i]].front();
       known_.insert(branch.vertex);
     }
     for (const Cabling::Cable& cable : file_.cables) {
@@ -107,7 +109,7 @@ class OutlineMerger {
     for (const Index index : from_the_bottom()) {
       Branch& branch = branches_[index];
       if (branch.vertex == kNoIndex) find_by_switches(branch);
-      if (branch.vertex == kNoIndex) branch.vertex = draft_.switch_of(ids_[index], index_);
+      if (branch.vertex == kNoIndex) branch.vertex = merged_.switch_of(ids_[index], index_);
       for (const Index host : branch.hosts) add_host(host, index, branch);
     }
     for (const auto& [index, branch] : branches_) {
@@ -125,12 +127,12 @@ class OutlineMerger {
     bool is_stand_in = false;  // for `vertex` and perhaps others, which have other names
   };
 
-  // The groups of switches that earlier files join.
+  // The connected components of the switches in earlier files.
   void find_islands() {
-    island_.resize(draft_.vertices.size());
+    island_.resize(merged_.vertices.size());
     std::iota(island_.begin(), island_.end(), 0);
-    for (const Draft::Cable& cable : draft_.cables) {
-      if (cable.is_removed || draft_.is_nic(cable.a.vertex) || draft_.is_nic(cable.b.vertex)) {
+    for (const TopologyMerge::Cable& cable : merged_.cables) {
+      if (cable.is_removed || merged_.is_nic(cable.a.vertex) || merged_.is_nic(cable.b.vertex)) {
         continue;
       }
       const NodeId into = island_of(cable.b.vertex);
@@ -150,14 +152,14 @@ class OutlineMerger {
     std::map<NodeId, size_t> votes;
     bool all_are_cabled = true;
     for (const Index host : branch.hosts) {
-      const auto uplinks = uplinks_of(draft_, host, index_);
+      const auto uplinks = uplinks_of(merged_, host, index_);
       all_are_cabled = all_are_cabled && !uplinks.empty();
       for (const auto& [cable, far] : uplinks) {
         if (!known_.contains(far)) ++votes[far];
       }
     }
-    // Where several leaves claim one switch and some of their hosts are not on it, it is more
-    // likely the management network's.
+    // If several leaves match one switch and some of their hosts are not on it, that switch is
+    // probably the management network's.
     if (!all_are_cabled) {
       std::erase_if(votes, [&](const auto& vote) { return found_.contains(vote.first); });
     }
@@ -168,7 +170,7 @@ class OutlineMerger {
     found_.insert(branch.vertex);
   }
 
-  // A switch that no other file names is not needed to join switches that are joined already.
+  // A parent that no other file names is dropped if its children are already connected.
   void find_by_switches(Branch& branch) {
     if (branch.switches.empty() || !branch.hosts.empty()) return;
     const NodeId first = branches_[branch.switches.front()].vertex;
@@ -202,30 +204,30 @@ class OutlineMerger {
 
   void add_host(Index host, Index leaf, const Branch& branch) {
     const std::string& name = file_.devices[leaf].name;
-    if (is_accounted_for(draft_, index_, host, branch.vertex, name, known_)) return;
+    if (is_accounted_for(merged_, index_, host, branch.vertex, name, known_)) return;
     if (branch.is_stand_in &&
-        (is_accounted_for(draft_, index_, host, branch.vertex, name, found_) ||
-         !uplinks_of(draft_, host, index_).empty())) {
+        (is_accounted_for(merged_, index_, host, branch.vertex, name, found_) ||
+         !uplinks_of(merged_, host, index_).empty())) {
       return;
     }
-    cable_host(draft_, host, {.b = {branch.vertex}, .file = index_, .last_file = index_});
+    cable_host(merged_, host, {.b = {branch.vertex}, .file = index_, .last_file = index_});
   }
 
   // Whether another file claims to list all of this switch's cables.
   bool is_complete(NodeId vertex) const {
-    return draft_.is_declared(vertex) ||
-           draft_.devices.all[draft_.vertices[vertex].device].survey != Cabling::Survey::partial;
+    return merged_.is_declared(vertex) ||
+           merged_.devices.all[merged_.vertices[vertex].device].survey != Cabling::Survey::partial;
   }
 
   void join(const Branch& child, const Branch& parent) {
     const NodeId a = child.vertex;
     const NodeId b = parent.vertex;
-    if (a == b || !draft_.cables_between(a, b).empty()) return;
+    if (a == b || !merged_.cables_between(a, b).empty()) return;
     if (island_of(a) == island_of(b) &&
         (child.is_stand_in || parent.is_stand_in || is_complete(a) || is_complete(b))) {
       return;
     }
-    draft_.add_cable({.a = {a}, .b = {b}, .file = index_, .last_file = index_});
+    merged_.add_cable({.a = {a}, .b = {b}, .file = index_, .last_file = index_});
   }
 
   void add_unmapped() {
@@ -233,13 +235,13 @@ class OutlineMerger {
     for (const Index block : file_.blocks) network.switches.push_back(block);
     find_by_switches(network);
     if (network.is_stand_in) return;
-    draft_.devices.all.push_back({std::string(kUnmappedNetwork), Cabling::kStated});
-    draft_.vertices_of.emplace_back();
-    network.vertex = draft_.switch_of(static_cast<Index>(draft_.vertices_of.size() - 1), index_);
+    merged_.devices.all.push_back({std::string(kUnmappedNetwork), Cabling::kStated});
+    merged_.vertices_of.emplace_back();
+    network.vertex = merged_.switch_of(static_cast<Index>(merged_.vertices_of.size() - 1), index_);
     for (const Index block : file_.blocks) join(branches_[block], network);
   }
 
-  Draft& draft_;
+  TopologyMerge& merged_;
   Index index_;
   const Cabling& file_;
   const std::vector<Index>& ids_;
@@ -251,22 +253,23 @@ class OutlineMerger {
 
 }  // namespace
 
-void add_outline(Draft& draft, Index file, bool join_blocks) {
-  OutlineMerger(draft, file).merge(join_blocks);
+void add_hierarchy(TopologyMerge& merged, Index file, bool join_blocks) {
+  HierarchyMerger(merged, file).merge(join_blocks);
 }
 
-void add_host_cables(Draft& draft, Index file, std::span<const std::pair<NodeId, NodeId>> ends) {
-  const std::vector<Index>& ids = draft.devices.of[file];
+void add_host_cables(TopologyMerge& merged, Index file,
+                     std::span<const std::pair<NodeId, NodeId>> ends) {
+  const std::vector<Index>& ids = merged.devices.of[file];
   std::set<NodeId> switches;
   for (const Index device : ids) {
-    if (draft.devices.is_switch(device)) switches.insert(draft.switch_of(device, file));
+    if (merged.devices.is_switch(device)) switches.insert(merged.switch_of(device, file));
   }
   // Where a host is on one of its declared switches, the others are its other NICs.
-  std::map<Index, std::vector<Draft::Cable>> by_host;
+  std::map<Index, std::vector<TopologyMerge::Cable>> by_host;
   for (size_t i = 0; i < ends.size(); ++i) {
     const auto [a, b] = ends[i];
     if (a != kNoIndex && b != kNoIndex) continue;
-    const Cabling::Cable& told = draft.files[file].cables[i];
+    const Cabling::Cable& told = merged.files[file].cables[i];
     const Cabling::End& far = a == kNoIndex ? told.b : told.a;
     by_host[ids[(a == kNoIndex ? told.a : told.b).device]].push_back(
         {{},
@@ -278,14 +281,14 @@ void add_host_cables(Draft& draft, Index file, std::span<const std::pair<NodeId,
   }
   for (const auto& [host, cables] : by_host) {
     std::set<NodeId> own;
-    for (const Draft::Cable& cable : cables) own.insert(cable.b.vertex);
+    for (const TopologyMerge::Cable& cable : cables) own.insert(cable.b.vertex);
     std::set<NodeId> rivals;
-    for (const auto& [cable, far] : uplinks_of(draft, host, file)) {
+    for (const auto& [cable, far] : uplinks_of(merged, host, file)) {
       if (switches.contains(far) && !own.contains(far)) rivals.insert(far);
     }
-    for (const Draft::Cable& cable : cables) {
-      if (!is_accounted_for(draft, file, host, cable.b.vertex, draft.label(cable.b), rivals)) {
-        cable_host(draft, host, cable);
+    for (const TopologyMerge::Cable& cable : cables) {
+      if (!is_accounted_for(merged, file, host, cable.b.vertex, merged.label(cable.b), rivals)) {
+        cable_host(merged, host, cable);
       }
     }
   }

@@ -13,9 +13,9 @@
 
 namespace graylink {
 
-// A topology while files are being merged into it. Unlike in a Topology, a NIC can be renamed and
-// a cable taken out, and each cable knows which files vouch for it.
-struct Draft {
+// A topology while files are being merged into it. Unlike in a Topology, a NIC can be renamed and a
+// cable removed, and each cable records which files list it.
+struct TopologyMerge {
   using Index = Cabling::Index;
 
   struct Vertex {
@@ -49,7 +49,7 @@ struct Draft {
     const End& beyond(NodeId vertex) const { return a.vertex == vertex ? b : a; }
   };
 
-  explicit Draft(std::span<const Cabling> all_files);
+  explicit TopologyMerge(std::span<const Cabling> all_files);
 
   NodeId switch_of(Index device, Index file);  // added if it is new
   NodeId add_nic(Index host, std::string name, Index file);
@@ -77,17 +77,19 @@ struct Draft {
 
 // The vertex at each end of each of the file's cables. It is kNoIndex for a host's end where the
 // file says neither which NIC nor which port, since other files may yet tell.
-std::vector<std::pair<NodeId, NodeId>> place_ends(Draft& draft, Draft::Index file);
+std::vector<std::pair<NodeId, NodeId>> place_ends(TopologyMerge& merged, TopologyMerge::Index file);
 
 // Adds those of the cables that have two vertices, and notes where they contradict earlier files.
-void add_cables(Draft& draft, Draft::Index file, std::span<const std::pair<NodeId, NodeId>> ends);
+void add_cables(TopologyMerge& merged, TopologyMerge::Index file,
+                std::span<const std::pair<NodeId, NodeId>> ends);
 
 // Notes the declared cables that the file shows not to be there. Call it after adding all files.
-void find_missing(Draft& draft, Draft::Index file);
+void find_missing(TopologyMerge& merged, TopologyMerge::Index file);
 
-// Adds what an outline, or a cable that ends at a whole host, says that no other file has.
-void add_outline(Draft& draft, Draft::Index file, bool join_blocks);
-void add_host_cables(Draft& draft, Draft::Index file,
+// Add what no other file has, from a switch hierarchy such as Slurm's, or from cables that name a
+// host and no NIC.
+void add_hierarchy(TopologyMerge& merged, TopologyMerge::Index file, bool join_blocks);
+void add_host_cables(TopologyMerge& merged, TopologyMerge::Index file,
                      std::span<const std::pair<NodeId, NodeId>> ends);
 
 }  // namespace graylink

@@ -15,12 +15,12 @@ enum class Side { unknown, requester, responder, between };
 // The cables of the NICs with these addresses. With none, somewhere between switches.
 using Place = std::vector<Address>;
 
-class Vantage {
+class CapturePoint {
  public:
-  // Works the place out from the traffic, unless it is `stated`.
-  explicit Vantage(const Traffic& traffic, const std::optional<Place>& stated = std::nullopt);
+  // Infers the place from the traffic, unless it is `stated`.
+  explicit CapturePoint(const Traffic& traffic, const std::optional<Place>& stated = std::nullopt);
 
-  // Where the capture is on the way of this flow's requests.
+  // Where the capture is on the path of this flow's requests.
   Side side_of(const FlowSummary& flow) const;
 
   // "at 10.1.1.2", "inside the fabric" or "at an unknown place"

@@ -1,4 +1,4 @@
-#include "verbs/tracer/sweep.hpp"
+#include "verbs/tracer/audit_pass.hpp"
 
 #include <utility>
 
@@ -7,16 +7,17 @@
 namespace graylink::tracer {
 namespace {
 
-// With no hook to say so, a context has closed once its opener has exited and left nothing.
-uint64_t end_of(const Snapshot& now, const Believed& believed, const DeviceView* device) {
-  if (believed.context.closed_ns != 0 || now.sees_closing) return believed.context.closed_ns;
-  const bool is_held = device != nullptr && kernel_context(believed, *device).has_value();
-  return now.dead.contains(believed.context.pid) && !is_held ? now.at_ns : 0;
+// Without the close hook, a context counts as closed once its opener has exited and the kernel
+// lists none of its objects.
+uint64_t end_of(const Snapshot& now, const AppView& app, const DeviceView* device) {
+  if (app.context.closed_ns != 0 || now.sees_closing) return app.context.closed_ns;
+  const bool is_held = device != nullptr && kernel_context(app, *device).has_value();
+  return now.dead.contains(app.context.pid) && !is_held ? now.at_ns : 0;
 }
 
 }  // namespace
 
-Sweep::Sweep(AuditMemory& remembered, const Snapshot& snapshot)
+AuditPass::AuditPass(AuditMemory& remembered, const Snapshot& snapshot)
     : memory(remembered), now(snapshot) {
   for (const DeviceView& device : now.kernel) {
     memory.devices[device.node] = {device.index, device.name};
@@ -26,40 +27,40 @@ Sweep::Sweep(AuditMemory& remembered, const Snapshot& snapshot)
       }
     }
   }
-  for (const auto& [serial, believed] : now.beliefs) {
+  for (const auto& [serial, app] : now.app_views) {
     ContextMemory& context = memory.contexts[serial];
-    const auto device = memory.devices.find(believed.context.node);
+    const auto device = memory.devices.find(app.context.node);
     if (!context.device && device != memory.devices.end())
       std::tie(context.device, context.device_name) = device->second;
-    if (context.ended_ns == 0) context.ended_ns = end_of(now, believed, device_of(context));
-    for (const Object& object : believed.objects | std::views::values) {
+    if (context.ended_ns == 0) context.ended_ns = end_of(now, app, device_of(context));
+    for (const Object& object : app.objects | std::views::values) {
       if (object.type != kQp) continue;
       if (object.peer_qpn != 0)
-        ends.insert({{object.number, object.peer_qpn}, {serial, &believed, &object}});
+        ends.insert({{object.number, object.peer_qpn}, {serial, &app, &object}});
       if (object.ended_by == 0 && context.ended_ns == 0 && context.device)
-        believed_qps.emplace(*context.device, object.number);
+        traced_qps.emplace(*context.device, object.number);
     }
   }
 }
 
-const DeviceView* Sweep::device_of(const ContextMemory& context) const {
+const DeviceView* AuditPass::device_of(const ContextMemory& context) const {
   return context.device ? find_device(now.kernel, &DeviceView::index, *context.device) : nullptr;
 }
 
-const Notice* Sweep::recall_event(const std::string& device, uint64_t since_ns,
-                                  ibv_event_type event, std::optional<uint32_t> port) const {
+const Notice* AuditPass::recall_event(const std::string& device, uint64_t since_ns,
+                                      ibv_event_type event, std::optional<uint32_t> port) const {
   return recall(device, since_ns, [&](const Notice& it) {
     return it.hook == kDeviceEventHook && it.event == event && port.value_or(it.port) == it.port;
   });
 }
 
-const Notice* Sweep::recall_gid(const std::string& device, const Object& qp) const {
+const Notice* AuditPass::recall_gid(const std::string& device, const Object& qp) const {
   return recall(device, qp.changed_ns, [&](const Notice& it) {
     return it.hook == kGidHook && it.port == qp.port && it.number == qp.gid_index;
   });
 }
 
-bool Sweep::confirms(Difference& it, uint64_t changed_ns, int dumps) {
+bool AuditPass::confirms(Difference& it, uint64_t changed_ns, int dumps) {
   if (it.changed_ns != changed_ns) it = {.changed_ns = changed_ns};
   if (it.last_ns != memory.previous_ns) it.dumps = 0;
   if (it.dumps++ == 0) {
@@ -73,16 +74,16 @@ bool Sweep::confirms(Difference& it, uint64_t changed_ns, int dumps) {
   return it.is_reported;
 }
 
-void Sweep::say_when(const Difference& it, const Notice* exactly, DriverRecord& record) const {
+void AuditPass::say_when(const Difference& it, const Notice* exactly, DriverRecord& record) const {
   record.parted = now.epoch.at(exactly != nullptr ? exactly->at_ns : it.first_ns);
   record.t = std::max(record.t, record.parted);
   if (exactly == nullptr && it.agreed_ns != 0 && it.first_ns > it.agreed_ns)
     record.parted_within_s = rounded_seconds(it.first_ns - it.agreed_ns);
 }
 
-void Sweep::finish() {
-  std::erase_if(memory.contexts, [&](const auto& it) { return !now.beliefs.contains(it.first); });
-  std::erase_if(memory.strangers,
+void AuditPass::finish() {
+  std::erase_if(memory.contexts, [&](const auto& it) { return !now.app_views.contains(it.first); });
+  std::erase_if(memory.untraced,
                 [&](const auto& it) { return it.second.last_ns + kMemory < now.at_ns; });
   while (!memory.history.empty() && memory.history.front().at_ns + kMemory < now.at_ns)
     memory.history.pop_front();
