@@ -75,7 +75,7 @@ bool OutstandingProbes::is_timed(const Probe& probe) const {
 
 void OutstandingProbes::settle(Time now, bool last) {
   std::erase_if(pending_, [&](const Probe& probe) {
-    // A missing reply may only mean a slow responder. A later reply proves that the probe was lost.
+    // A missing reply may only mean a slow responder. A later reply rules that out.
     const bool heard_since = probe.seen || probe.arrived;
     const Clock::duration age = now - probe.posted;
     const bool over = is_timed(probe) || age >= (heard_since ? kTimeout : kLongestWait);

@@ -74,7 +74,7 @@ export function clock(time, detail = "second") {
 }
 
 /**
- * As printable() in core/text.hpp, for the WAN's answers, which hold names as they are.
+ * As printable() in core/util/text.hpp, for the WAN's responses, whose names are unescaped.
  * @param {string} text
  */
 export const printable = (text) =>
@@ -95,7 +95,7 @@ export function harmOf(harm) {
 }
 
 /**
- * Names in a fabric differ at their ends, so it is the middle that goes.
+ * Names in a fabric differ at their ends, so the middle is cut.
  * @param {string} text
  * @param {number} most
  */

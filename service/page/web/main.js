@@ -31,7 +31,7 @@ const filterOf = (list) => inputById(`${list}-filter`).value.trim();
 const listQuery = (list) => ({ offset: selected(list), q: filterOf(list) });
 
 /**
- * With no finding, the link on show is one that was worst once, so that it does not keep changing.
+ * With no finding, the link that was worst at first stays in view, so that it does not flicker.
  * @type {LinkQuery | undefined}
  */
 let restingLink;
@@ -184,7 +184,7 @@ function tick() {
   for (const panel of Object.values(panels)) {
     if (panel === panels.overview || !(byId("main").hidden || resting)) panel.poll();
   }
-  // Timers in a hidden tab are slowed, which is not the hub's silence.
+  // Timers in a hidden tab are slowed, which must not look like a hub outage.
   if (!resting || panels.overview.refusal || performance.now() - panels.overview.freshAt < 2000) {
     drawFreshness();
   }

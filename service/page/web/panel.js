@@ -1,4 +1,4 @@
-// A part of the page that asks one question again and again, and draws the answer.
+// A part of the page that polls one API route, and draws the response.
 
 import { Refusal, ask, keyOf, recorded } from "./source.js";
 

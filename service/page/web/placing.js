@@ -24,7 +24,7 @@ export const tenths = (value) => value.toFixed(1);
 const total = (values) => values.reduce((sum, value) => sum + value, 0);
 
 /**
- * Names lie flat where there is room. Otherwise they stand upright, but for those that matter.
+ * Labels are horizontal where there is room. Otherwise all but the important ones are vertical.
  * @param {Box[]} boxes
  * @param {(box: Box) => boolean} matters
  * @param {number} room

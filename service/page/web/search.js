@@ -60,7 +60,7 @@ export function watchSearch() {
     input.blur();
   }
 
-  // One question at a time, and only for the text that is there when its turn comes.
+  // One request at a time, for the latest text.
   input.addEventListener("input", () => {
     const text = input.value.trim();
     lookingUp = lookingUp.then(() => lookUp(text));

@@ -1,4 +1,4 @@
-// Where answers come from: the hub, or the file itself.
+// Where responses come from: the hub, or the data embedded in a saved page.
 
 const TOKEN_KEY = "graylink-token";
 const NEEDS_TLS =
