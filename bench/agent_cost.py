@@ -58,7 +58,7 @@ def main() -> None:
             began, cpu, probes = time.monotonic(), agent.cpu_seconds(), agent.metric("probes_total")
             resident = []
             while time.monotonic() < began + args.seconds:
-                time.sleep(SCRAPE_SECONDS)
+                time.sleep(min(SCRAPE_SECONDS, args.seconds))
                 sent = agent.metric("probes_total") - probes
                 resident.append(int(agent.proc_status("VmRSS")) * 1024 / 1e6)
             elapsed = time.monotonic() - began

@@ -17,7 +17,6 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKETS = 1_000_000
 MOST_RATIO = 2.5
 MOST_GROWTH = 1.2
 WRITE = [(0x06, 16 + 1024), (0x07, 1024), (0x08, 1024)]  # opcode, and bytes after the BTH
@@ -69,17 +68,17 @@ def peak_megabytes(*command: str | Path) -> float:
     return int(result.stderr.split()[-1]) / 1024
 
 
-def compare(program: Path, capture: Path, connections: int, snap_length: int) -> bool:
-    flows: list[str | Path] = [program, "flows", "--json", capture]
-    write_capture(capture, PACKETS // 4, connections, snap_length)
+def compare(args: argparse.Namespace, capture: Path, connections: int, snap_length: int) -> bool:
+    flows: list[str | Path] = [args.program, "flows", "--json", capture]
+    write_capture(capture, args.packets // 4, connections, snap_length)
     short_memory = peak_megabytes(*flows)
-    write_capture(capture, PACKETS, connections, snap_length)
+    write_capture(capture, args.packets, connections, snap_length)
     memory = peak_megabytes(*flows)
 
     report = json.loads(run(*flows)[1])
-    assert report["roce_v2_packets"] == PACKETS and len(report["flows"]) == 2 * connections
+    assert report["roce_v2_packets"] == args.packets and len(report["flows"]) == 2 * connections
     rounds = [(run("tcpdump", "-r", capture, "-w", "/dev/null", "udp port 1")[0], run(*flows)[0])
-              for _ in range(9)]
+              for _ in range(args.rounds)]
     theirs, ours = (statistics.median(times) for times in zip(*rounds))
     print(f"{2 * connections:>6,} {snap_length:>12,} {theirs * 1e3:>8.0f} ms {ours * 1e3:>7.0f} ms "
           f"{ours / theirs:>6.2f} {short_memory:>16.1f} MB {memory:>7.1f} MB", flush=True)
@@ -89,11 +88,13 @@ def compare(program: Path, capture: Path, connections: int, snap_length: int) ->
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=ROOT / "build/graylink")
+    parser.add_argument("--packets", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
 
     print(" flows  snap length     tcpdump   graylink  ratio  memory at 1/4 file  whole file")
     with tempfile.TemporaryDirectory() as folder:
-        results = [compare(args.program, Path(folder, "bench.pcap"), connections, snap_length)
+        results = [compare(args, Path(folder, "bench.pcap"), connections, snap_length)
                    for connections, snap_length in [(1, 128), (500, 128), (500, 65_535)]]
     return 0 if all(results) else 1
 

@@ -28,10 +28,12 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5, help="runs of each trouble")
     parser.add_argument("--first-seed", type=int, default=1, help="chooses the places")
     parser.add_argument("--replay", type=Path, metavar="DIR", help="score these recordings again")
+    parser.add_argument("--duration", default="10s", help="of each check")
+    parser.add_argument("--recordings", type=Path, default=ROOT / "build/confirm", metavar="DIR")
     args = parser.parse_args()
 
     kernel = ".".join(platform.release().split(".")[:2])
-    folder = args.replay or ROOT / "build" / "confirm" / kernel
+    folder = args.replay or args.recordings / kernel
     runs: Counter[str] = Counter()
     right: Counter[str] = Counter()
     causes: dict[str, Counter[str]] = {name: Counter() for name in TROUBLES}
@@ -54,7 +56,7 @@ def main() -> int:
                 else:
                     # The VM's share of build/ garbles a file that is read while it is written.
                     scratch = fabric.topology_file.with_name("recording")
-                    verdict = trouble.check(fabric, scratch).verdict
+                    verdict = trouble.check(fabric, scratch, "--duration", args.duration).verdict
                     recording.write_bytes(scratch.read_bytes())
                 wrong = trouble.mistakes(verdict)
                 runs[name] += 1

@@ -17,7 +17,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MOST_RATIO = 0.25
-ROUNDS = 5
 SCRAPES = 100
 PAUSE_S = 0.02  # both sides rest between turns, as in service, and so find the caches cold
 
@@ -57,21 +56,27 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tree", type=Path, help="a folder that holds class/infiniband")
     parser.add_argument("--program", type=Path, default=ROOT / "build/bench/sweep_cost")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--alone", action="store_true", help="leave node_exporter out")
     args = parser.parse_args()
 
     theirs, ours = [], []
-    for _ in range(ROUNDS):
-        with_collector, samples = scrape_cost(args.tree, "--collector.infiniband")
-        assert samples > 0, "node_exporter cannot read this tree"
-        theirs.append(with_collector - scrape_cost(args.tree)[0])
+    for _ in range(args.rounds):
+        if not args.alone:
+            with_collector, samples = scrape_cost(args.tree, "--collector.infiniband")
+            assert samples > 0, "node_exporter cannot read this tree"
+            theirs.append(with_collector - scrape_cost(args.tree)[0])
         ours.append(json.loads(subprocess.check_output([args.program, args.tree])))
 
-    peer = statistics.median(theirs)
     sweep, recorded = (statistics.median(run[key] for run in ours)
                        for key in ("sweep_s", "recorded_s"))
+    print(f"a sweep, {ours[0]['counters']} counters: {sweep * 1e3:.2f} ms")
+    print(f"with its records as JSON: {recorded * 1e3:.2f} ms")
+    if args.alone:
+        return 0
+    peer = statistics.median(theirs)
     print(f"node_exporter, {samples} samples: {peer * 1e3:.2f} ms")
-    print(f"a sweep, {ours[0]['counters']} counters: {sweep * 1e3:.2f} ms, {sweep / peer:.3f}")
-    print(f"with its records as JSON: {recorded * 1e3:.2f} ms, {recorded / peer:.3f}")
+    print(f"ratios to it: {sweep / peer:.3f} and {recorded / peer:.3f}")
     return 0 if sweep / peer <= MOST_RATIO else 1
 
 

@@ -41,7 +41,7 @@ def measure(hub: Service, load: "subprocess.Popen[str]", duration: int) -> dict[
     first, began = len(seconds), time.monotonic()
     hub_cpu, load_cpu = hub.cpu_seconds(), cpu_seconds(load.pid)
     updates = set()
-    while time.monotonic() < began + duration:
+    while time.monotonic() < began + duration or len(seconds) == first:
         updates.add(hub.verdict()["t"])
         time.sleep(0.5)
     elapsed = time.monotonic() - began
@@ -52,7 +52,7 @@ def measure(hub: Service, load: "subprocess.Popen[str]", duration: int) -> dict[
 
     load.send_signal(signal.SIGUSR1)
     began = time.monotonic()
-    findings = until(lambda: list(hub.verdict()["findings"]), 60, 0.2)
+    findings = until(lambda: list(hub.verdict()["findings"]), pause=0.2)
     named = [[it.get("from"), it.get("to")] for it in findings]
     return {
         "agents": steady[-1]["agents"],

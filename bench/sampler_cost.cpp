@@ -13,7 +13,7 @@
 
 namespace {
 
-constexpr int kRounds = 2001;
+constexpr int kDefaultRounds = 2001;
 constexpr int kPostsPerRound = 20'000;
 
 struct Queues {
@@ -66,7 +66,7 @@ double nanoseconds_each(const Queues& queues) {
 }
 
 template <auto Exchange>
-void compare(const char* name, int qp_count) {
+void compare(const char* name, int qp_count, int rounds) {
   const Queues bare(dlopen("libnull_verbs.so", RTLD_NOW | RTLD_NOLOAD), qp_count);
   const Queues sampled(dlopen("libgraylink-sampler.so", RTLD_NOW | RTLD_NOLOAD), qp_count);
   if (bare.cq->start_poll == sampled.cq->start_poll) {
@@ -75,7 +75,7 @@ void compare(const char* name, int qp_count) {
   }
   std::vector<double> without;
   std::vector<double> with;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     without.push_back(nanoseconds_each<Exchange>(bare));
     with.push_back(nanoseconds_each<Exchange>(sampled));
   }
@@ -83,7 +83,7 @@ void compare(const char* name, int qp_count) {
   std::ranges::sort(with);
   // Whatever else shares the core slows the median round, and spares the fastest.
   std::printf("%-44s", name);
-  for (const int rank : {0, kRounds / 2})
+  for (const int rank : {0, rounds / 2})
     std::printf(" %12.1f %6.1f %6.2f", without[rank], with[rank] - without[rank],
                 with[rank] / without[rank]);
   std::puts("");
@@ -91,16 +91,25 @@ void compare(const char* name, int qp_count) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  const int rounds =
+      argc == 2 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : kDefaultRounds;
+  if (argc > 2 || rounds < 1) {
+    std::fputs("usage: sampler_cost [ROUNDS]\n", stderr);
+    return 2;
+  }
   std::array directory = std::to_array("/dev/shm/sampler_cost.XXXXXX");
   if (mkdtemp(directory.data()) == nullptr) return 1;
   setenv("GRAYLINK_SAMPLES", directory.data(), 1);
-  ibv_open_device(nullptr);  // keeps the linker from dropping the sampler
+  // A linker drops a library that supplies no symbol, so call the provider and the sampler once.
+  null_hold_completions(false);
+  ibv_open_device(nullptr);
   std::printf("%-44s fastest bare  added  ratio  median bare  added  ratio\n", "ns");
-  compare<classic<null_verbs::kComplete>>("ibv_post_send and ibv_poll_cq, 1 QP", 1);
-  compare<classic<null_verbs::kComplete>>("the same over 64 QPs", 64);
-  compare<classic<null_verbs::kAlsoReceive>>("the same, 1 QP, with a receive in each poll", 1);
-  compare<extended>("ibv_wr_* and ibv_start_poll, 1 QP", 1);
+  compare<classic<null_verbs::kComplete>>("ibv_post_send and ibv_poll_cq, 1 QP", 1, rounds);
+  compare<classic<null_verbs::kComplete>>("the same over 64 QPs", 64, rounds);
+  compare<classic<null_verbs::kAlsoReceive>>("the same, 1 QP, with a receive in each poll", 1,
+                                             rounds);
+  compare<extended>("ibv_wr_* and ibv_start_poll, 1 QP", 1, rounds);
   std::error_code ignored;
   std::filesystem::remove_all(directory.data(), ignored);
 }

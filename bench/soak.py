@@ -49,8 +49,9 @@ class Footprints:
 
 
 def quarters(values: Sequence[float]) -> list[float]:
-    return [statistics.median(values[i * len(values) // 4:(i + 1) * len(values) // 4])
-            for i in range(4)]
+    edges = [i * len(values) // 4 for i in range(5)]
+    return [statistics.median(values[start:max(end, start + 1)])
+            for start, end in zip(edges, edges[1:])]
 
 
 class Soak:
@@ -69,7 +70,7 @@ class Soak:
                        if set(place) not in (set(link_of(s)) for s in [it, *it["alternatives"]])]
         print(event, *(it["headline"] for it in opened), sep="; ", file=sys.stderr, flush=True)
 
-    def play_round(self) -> None:
+    def impair(self) -> None:
         cluster, fabric = self.cluster, self.cluster.fabric
         link = self.dice.choice(fabric.switch_links + fabric.host_links)
         fault = self.dice.choice([Fault(link, "loss", "5%"), Fault(link, "delay", "5ms")])
@@ -79,25 +80,34 @@ class Soak:
             self.wrong.append("; ".join([f"{fault} was missed", *cluster.hub.verdict()["notes"]]))
         self.judge(str(fault), link)
 
-        host = self.dice.choice(fabric.hosts[:RESTARTED_HOSTS])
-        cluster.agents[host].restart()
+    def restart(self) -> None:
+        host = self.dice.choice(self.cluster.fabric.hosts[:RESTARTED_HOSTS])
+        self.cluster.agents[host].restart()
         self.judge(f"{host} restarted")
 
-        host = self.dice.choice(fabric.hosts)
-        cluster.agents[host].process.send_signal(signal.SIGSTOP)
+    def stall(self) -> None:
+        host = self.dice.choice(self.cluster.fabric.hosts)
+        self.cluster.agents[host].process.send_signal(signal.SIGSTOP)
         time.sleep(STALL_SECONDS)
-        cluster.agents[host].process.send_signal(signal.SIGCONT)
+        self.cluster.agents[host].process.send_signal(signal.SIGCONT)
         self.judge(f"{host} stalled")
 
-        host = self.dice.choice(fabric.hosts)
-        cluster.replace_device(host)
+    def remove(self) -> None:
+        host = self.dice.choice(self.cluster.fabric.hosts)
+        self.cluster.replace_device(host)
         self.judge(f"{host}'s device removed")
+
+
+EVENTS = {"fault": Soak.impair, "restart": Soak.restart, "stall": Soak.stall,
+          "removal": Soak.remove}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--minutes", type=float, default=30, help="at least; so are four rounds")
+    parser.add_argument("--minutes", type=float, default=30, help="at least")
+    parser.add_argument("--rounds", type=int, default=4, help="at least")
+    parser.add_argument("--events", nargs="+", choices=EVENTS, default=EVENTS, help="of each round")
     parser.add_argument("--rate", default="150", help="the hub's; lower needs less CPU")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
@@ -107,8 +117,9 @@ def main() -> int:
         lasting = {"hub": cluster.hub, **dict(list(cluster.agents.items())[RESTARTED_HOSTS:])}
         footprints = {name: Footprints() for name in lasting}
         soak, rounds, began = Soak(cluster, args.seed), 0, time.monotonic()
-        while rounds < 4 or time.monotonic() < began + 60 * args.minutes:
-            soak.play_round()
+        while rounds < args.rounds or time.monotonic() < began + 60 * args.minutes:
+            for event in args.events:
+                EVENTS[event](soak)
             rounds += 1
             for name, service in lasting.items():
                 footprints[name].add(service)

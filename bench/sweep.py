@@ -15,6 +15,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from testbed.fabric import ROOT, Fabric, Fault, running_fabric
 from testbed.scoring import mistakes
@@ -64,10 +65,12 @@ def main() -> int:
     parser.add_argument("--only", default="", metavar="REGEX", help="run only the matching groups")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="run every Nth case")
     parser.add_argument("--seed", type=int, default=1, help="chooses the random pairs of faults")
+    parser.add_argument("--duration", default="10s", help="of each check")
+    parser.add_argument("--recordings", type=Path, default=ROOT / "build/sweep", metavar="DIR")
     args = parser.parse_args()
 
     kernel = ".".join(platform.release().split(".")[:2])
-    recordings = ROOT / "build" / "sweep" / kernel
+    recordings = args.recordings / kernel
     recordings.mkdir(parents=True, exist_ok=True)
     hits: dict[str, list[bool]] = defaultdict(list)
     sizes: dict[str, list[float]] = defaultdict(list)
@@ -76,7 +79,8 @@ def main() -> int:
             if number % args.every or not re.search(args.only, case.group):
                 continue
             with fabric.impaired(case.faults), fabric.loaded(case.load):
-                outcome = fabric.check("--record", str(recordings / f"{number:02}.jsonl"))
+                outcome = fabric.check("--duration", args.duration,
+                                       "--record", str(recordings / f"{number:02}.jsonl"))
             verdict = outcome.verdict
             wrong = mistakes(verdict, case.faults)
             if set(outcome.statuses) != {1 if case.faults else 0}:

@@ -24,7 +24,6 @@ from tempfile import TemporaryDirectory
 from testbed.fabric import PROGRAM, ROOT, testbed
 from testbed.services import until
 
-WORKER = str(ROOT / "build" / "bench" / "trace_cost")
 PRINT_EVERY_CALL = """
 BEGIN { printf("attached\\n"); }
 kretprobe:ib_uverbs_ioctl, kretprobe:ib_uverbs_write {
@@ -40,7 +39,7 @@ def attached(command: list[str], ready: str, log: Path) -> Iterator[None]:
     with log.open("w") as output:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
     try:
-        until(lambda: ready in log.read_text() or process.poll() is not None, 120)
+        until(lambda: ready in log.read_text() or process.poll() is not None)
         if process.poll() is not None:
             sys.exit(f"{command[0]} ended: {log.read_text()}")
         time.sleep(0.5)
@@ -58,27 +57,29 @@ def measure(worker: "subprocess.Popen[str]", batches: int) -> Times:
     return times
 
 
-def run(rounds: int, folder: Path) -> tuple[dict[str, Times], int]:
+def run(args: argparse.Namespace, folder: Path) -> tuple[dict[str, Times], int]:
     """The least time of each call under each way of tracing, and the tracer's messages."""
-    worker = subprocess.Popen([WORKER, "rxe-a"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                              text=True)
+    worker = subprocess.Popen([args.worker, "rxe-a"], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, text=True)
     os.sched_setaffinity(worker.pid, {1})
     events = folder / "events"
     cheap = {"nothing": (["sh", "-c", "echo attached; exec cat"], "attached"),
-             "fentry and fexit": ([WORKER, "pair"], "attached"),
+             "fentry and fexit": ([args.worker, "pair"], "attached"),
              "graylink trace": ([PROGRAM, "trace", "--json", "--summary", "--output", str(events)],
                                 "tracing")}
     dear = {"bpftrace": (["bpftrace", "-B", "line", "-e", PRINT_EVERY_CALL], "attached"),
             "strace": (["strace", "-o", str(folder / "strace"), "-p", str(worker.pid)], "attached")}
     best: dict[str, Times] = {}
-    messages = 0
+    messages, few = 0, max(1, args.batches // 5)
     try:
-        measure(worker, 20)
-        for turn in range(rounds):
-            for name, (command, ready) in (cheap | dear if turn == rounds - 1 else cheap).items():
+        measure(worker, few)
+        for turn in range(args.rounds):
+            with_peers = turn == args.rounds - 1 and not args.alone
+            for name, (command, ready) in (cheap | dear if with_peers else cheap).items():
                 with attached(command, ready, folder / "log"):
                     for _ in range(4 if name in cheap else 1):
-                        for call, taken in measure(worker, 100 if name in cheap else 20).items():
+                        batches = args.batches if name in cheap else few
+                        for call, taken in measure(worker, batches).items():
                             least = best.setdefault(name, {})
                             least[call] = min(taken, least.get(call, taken))
             messages += json.loads(events.read_text().splitlines()[-1])["messages"]
@@ -91,10 +92,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--batches", type=int, default=100, help="of calls in each measurement")
+    parser.add_argument("--alone", action="store_true", help="leave bpftrace and strace out")
+    parser.add_argument("--worker", default=str(ROOT / "build/bench/trace_cost"))
+    args = parser.parse_args()
     testbed("up", "pair")
-    with TemporaryDirectory() as folder:
-        best, messages = run(rounds, Path(folder))
+    try:
+        with TemporaryDirectory() as folder:
+            best, messages = run(args, Path(folder))
+    finally:
+        testbed("down")
 
     bare = best.pop("nothing")
     print(f"Linux {os.uname().release}: microseconds added to a call, and times the pair's\n")

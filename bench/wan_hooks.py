@@ -23,7 +23,7 @@ def tcptop() -> Iterator[None]:
         try:
             hooks = Path("/sys/kernel/debug/kprobes/list")
             wanted = ("tcp_sendmsg", "tcp_cleanup_rbuf")
-            until(lambda: all(it in hooks.read_text() for it in wanted), 120)
+            until(lambda: all(it in hooks.read_text() for it in wanted))
             yield
         finally:
             peer.terminate()
