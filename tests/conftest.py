@@ -8,20 +8,34 @@ import pytest
 from testbed.clickhouse import ClickHouse
 from testbed.services import FAR
 from tests.support.programs import run
+from tests.support.public_data import DATA
 
 databases = count()
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Under emulation, importing the files that have no VM test takes longer than booting."""
+    if config.getoption("markexpr") == "vm" and collection_path.match("test_*.py"):
+        return "mark.vm" not in collection_path.read_text() or None
+    return None
+
+
+def pytest_report_header():
+    return f"public files: {DATA if DATA.is_dir() else 'absent, so their tests are deselected'}"
+
+
 def pytest_collection_modifyitems(config, items):
-    """In a VM, leaves the tests that are marked for the other kernel to that kernel's run."""
-    if not os.environ.get("GRAYLINK_IN_VM") or config.getoption("any_kernel"):
-        return
+    """Deselects the tests of public files that are absent, and in a VM the other kernel's tests."""
+    any_kernel = not os.environ.get("GRAYLINK_IN_VM") or config.getoption("any_kernel")
     running = ".".join(os.uname().release.split(".")[:2])
+    has_data = DATA.is_dir()
 
     def belongs(item):
+        if item.get_closest_marker("public_data") and not has_data:
+            return False
         mark = item.get_closest_marker("kernel")
         assert mark is None or mark.args in [("6.1",), ("6.12",)], f"{item.nodeid} would never run"
-        return mark is None or mark.args == (running,)
+        return any_kernel or mark is None or mark.args == (running,)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import attempt, graylink, report
+from tests.support.public_data import DATA
 
-DATA = Path(__file__).resolve().parents[3] / "shared/data/topology"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the public files in {DATA} are absent")
+FILES = DATA / "topology"
 
 
 def read(*args, stdin=""):
@@ -75,6 +75,20 @@ Ca\t2 "H-00000000000000b0"\t\t# "gpu1 mlx4_0"
 [1](b1) \t"S-00000000000000a1"[1]\t\t# lid 2 lmc 0 "MF0;leaf1:MQM8700/U1" lid 1 4xHDR
 """, ["gpu1/mlx4_0 leaf1:1", "gpu1/mlx4_0:2 leaf1:2", "ib-00000000000000a2:7 leaf1:3",
       "ib-00000000000000a3:7 leaf1:4"]),
+    "ibnetdiscover with an error and a loop": ("""\
+src/query_smp.c:195; umad (DR path slid 0; dlid 0; 0,1,9 Attr 0x11:0) bad status 110; timed out
+#
+Switch 8 "S-00000000000000a1" # "tor" base port 0 lid 1 lmc 0
+[1] "H-00000000000000b0"[1](b1) # "gpu1 HCA-1" lid 2 4xEDR
+[7] "S-00000000000000a1"[8] # "tor" lid 1 4xEDR
+[8] "S-00000000000000a1"[7] # "tor" lid 1 4xEDR
+""", ["gpu1/HCA-1 tor:1", "tor:7 tor:8"]),
+    "ibnetdiscover --ports": ("""\
+CA     7  1 0x00000000000000b1 4x NDR - SW     1 12 0x00000000000000a1 ( 'gpu1 mlx5_3' - 'tor' )
+SW     1 12 0x00000000000000a1 4x NDR - CA     7  1 0x00000000000000b1 ( 'tor' - 'gpu1 mlx5_3' )
+SW     1 13 0x00000000000000a1 4x SDR                                    'tor'
+SW     1 33 0x00000000000000a1 4x NDR - SW     2  4 0x00000000000000a2 ( 'tor' - 'core' )
+""", ["core:4 tor:33", "gpu1/mlx5_3 tor:12"]),
     "iblinkinfo": ("""\
 CA: gpu1 mlx5_0:
   0x00000000000000b1  2  1[  ] ==( 4X  53.125 Gbps Active/  LinkUp)==>  1  1[  ] "a" ( )
@@ -124,6 +138,12 @@ root@x:~# lldpctl -f json
   "chassis": {"a": {"id": {"type": "mac", "value": "02:00:00:00:00:01"}}},
   "port": {"id": {"type": "local", "value": "517"}, "descr": "xe-0/0/3"}}}}}
 """, ["a:xe-0/0/3 x/eth0"]),
+    "lldp json0": ("""\
+root@x:~# lldpctl -f json0
+{"lldp": [{"interface": [{"name": "eth0", "via": "LLDP", "rid": "1",
+  "chassis": [{"id": [{"type": "mac", "value": "02:00:00:00:00:01"}], "name": [{"value": "a"}]}],
+  "port": [{"id": [{"type": "ifname", "value": "swp4"}]}]}]}]}
+""", ["a:swp4 x/eth0"]),
     "lldp keyvalue from pdsh": ("""\
 x: lldp.eth0.100.via=LLDP
 y: lldp.eth0.via=LLDP
@@ -271,7 +291,7 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(text, message):
     assert re.search(message, err) and "standard input" in err
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("file, counts, some_cables", [
     ("slurm_scontrol_leonardo.txt", (5024, 5024, 418, 5441), ["isw130802 lrdn4992"]),
     ("slurm_topology_tara.conf", (10, 10, 5, 14), ["s3 tara-dgx1-002", "s0 s4"]),
@@ -290,7 +310,7 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(text, message):
     ("lldpctl_keyvalue_cumulus.txt", (1, 2, 2, 2), ["cumulus/eno1 toto-chassis.dc42:swp46"]),
 ])
 def test_public_files_are_read_and_read_back(file, counts, some_cables):
-    topology = read(DATA / file)
+    topology = read(FILES / file)
     hosts = topology["hosts"]
     assert (counts[0] and len(hosts), sum(len(host["nics"]) for host in hosts),
             len(topology["switches"]), len(topology["links"])) == counts
@@ -299,22 +319,37 @@ def test_public_files_are_read_and_read_back(file, counts, some_cables):
     assert "differences" not in topology
     if len(hosts) < 1000:
         assert read(stdin=json.dumps(topology)) == topology
-        drawn = read(stdin=attempt("topology", "--dot", DATA / file)[1])
+        drawn = read(stdin=attempt("topology", "--dot", FILES / file)[1])
         assert drawn["links"] == topology["links"] and names(drawn, "hosts") == names(topology,
                                                                                       "hosts")
 
 
-@needs_data
+def check_refusal_by_name(content, name):
+    # To `diagnose`, the state of ports is evidence.
+    for command in ["topology"] if name == "rdma link" else ["topology", "diagnose"]:
+        _, out, err = graylink(command, "-", stdin=content, status=2)
+        assert name in err and "holds no links" in err and not out
+
+
+@pytest.mark.parametrize("name, text", [
+    ("NCCL", '<system version="1">\n  <cpu numaid="0" arch="x86_64"/>\n</system>\n'),
+    ("show_gids", "DEV\tPORT\tINDEX\tGID\tIPv4\tVER\tDEV\n---\t----\t-----\t---\t----\t---\t---\n"
+                  "mlx5_0\t1\t0\tfe80:0000:0000:0000:0000:00ff:fe00:0001\t\tv2\teth2\n"),
+    ("rdma link", "link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev eth2\n"),
+    ("rdma link", json.dumps([{"ifindex": 0, "ifname": "mlx5_0", "port": 1, "state": "ACTIVE",
+                               "physical_state": "LINK_UP", "netdev": "eth2"}], indent=4)),
+], ids=["NCCL", "show_gids", "rdma link", "rdma link as JSON"])
+def test_files_without_links_are_refused_by_name(name, text):
+    check_refusal_by_name(text, name)
+
+
+@pytest.mark.public_data
 @pytest.mark.parametrize("file, name", [
     ("nccl_topo_azure_ndv5.xml", "NCCL"), ("show_gids_mlx5.txt", "show_gids"),
     ("rdma_link_mlx5.txt", "rdma link"), ("rdma_link_ionic.json", "rdma link"),
 ])
-def test_files_without_links_are_refused_by_name(file, name):
-    # To `diagnose`, the state of ports is evidence.
-    for command in ["topology"] if name == "rdma link" else ["topology", "diagnose"]:
-        status, out, err = attempt(command, "-", stdin=(DATA / file).read_bytes())
-        assert (status, out) == (2, "")
-        assert name in err and "holds no links" in err
+def test_public_files_without_links_are_refused_by_name(file, name):
+    check_refusal_by_name((FILES / file).read_bytes(), name)
 
 
 @pytest.mark.parametrize("header, row", [

@@ -1,12 +1,6 @@
 """Reads ports and writes trees of files, for the tests beside this file."""
 
-import pytest
-
-from testbed.fabric import ROOT
 from tests.support.programs import report
-
-DATA = ROOT.parent / "shared/data/counters"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the samples in {DATA} are absent")
 
 
 def ports(*args, stdin=b""):

@@ -5,11 +5,12 @@ import json
 import re
 
 import pytest
-from counters_support import DATA, needs_data, ports, write_files
+from counters_support import ports, write_files
 
 from tests.support.programs import diagnose, graylink
+from tests.support.public_data import DATA
 
-DUMPS = DATA / "dumps"
+DUMPS = DATA / "counters/dumps"
 
 TICKET = """\
 Ticket: 48213
@@ -63,7 +64,7 @@ def blamed(folder, *files):
     return [(f.get("from"), f.get("to"), f["cause"]) for f in verdict["findings"]]
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("name, meanings", [
     ("bnxt_en", {"rx_discards": 49337, "crc_errors": 0}),
     ("i40e", {"crc_errors": 0}),
@@ -81,7 +82,7 @@ def test_every_line_of_a_public_ethtool_dump_is_read(name, meanings):
     assert port["meanings"].items() >= meanings.items() and port["anomalies"] == []
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("name", ["efa-pretty.txt", "mlx5-bond.txt", "mlx5-roce.txt", "rxe.txt",
                                   "ionic.json", "ionic-mlx5.json"])
 def test_every_value_of_a_public_rdma_dump_is_read(name):
@@ -95,7 +96,7 @@ def test_every_value_of_a_public_rdma_dump_is_read(name):
     assert [(port["device"], port["port"], port["counters"]) for port in ports(path)] == expected
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("name, light, anomalies", [
     ("qsfp28-healthy", {"dbm": -0.01, "low_dbm": -12, "high_dbm": 2.5}, []),
     ("qsfp28-laser-off", {"dbm": -40, "low_dbm": -12, "high_dbm": 2.5},
@@ -110,7 +111,7 @@ def test_a_public_module_is_held_to_its_own_limits(name, light, anomalies):
     assert (port.get("rx_light"), port["anomalies"], port["counters"]) == (light, anomalies, {})
 
 
-@needs_data
+@pytest.mark.public_data
 def test_public_fec_and_link_dumps():
     histogram, ice, lanes = ports(*sorted(DUMPS.glob("ethtool-fec-*")))
     assert (histogram["device"], histogram["counters"]) == ("eni8np1", {
@@ -128,13 +129,94 @@ def test_public_fec_and_link_dumps():
     assert linked[1]["meanings"]["naks_received"] == 0
 
 
-@needs_data
+@pytest.mark.public_data
 def test_unrelated_public_dumps_are_not_compared_and_old_totals_blame_nothing():
     files = [*DUMPS.glob("*.txt"), *DUMPS.glob("*.json")]
     compared = [port["name"] for port in ports(*files) if "increments" in port]
     assert compared == ["mlx5_2"]  # two files name it
     counted = [file for file in files if not file.name.startswith("ethtool-m")]
     assert diagnose(*counted)["findings"] == []
+
+
+def test_statistics_of_queues_are_kept_apart_from_the_ports():
+    [port] = pasted("""\
+NIC statistics:
+     [0]: rx_discards: 5
+     [1]: rx_discards: 6
+     rx_fcs_err_frames: 2
+     Tx Queue#: 0
+       ring full: 3
+     Tx Queue#: 1
+       ring full: 4
+""")
+    assert [(re.sub(r"#\d+$", "", name), value) for name, value in port["counters"].items()] == [
+        ("[0]: rx_discards", 5), ("[1]: rx_discards", 6), ("rx_fcs_err_frames", 2),
+        ("Tx Queue#", 0), ("ring full", 3), ("Tx Queue#", 1), ("ring full", 4)]
+    assert port["meanings"] == {"crc_errors": 2}
+
+
+QSFP = """\
+Identifier                                : 0x11 (QSFP28)
+Transmit avg optical power (Channel 1)    : {sent}
+Transmit avg optical power (Channel 2)    : {sent}
+Rcvr signal avg optical power(Channel 1)  : 0.4467 mW / -3.50 dBm
+Rcvr signal avg optical power(Channel 2)  : {received}
+Laser rx power high warning threshold     : 1.9953 mW / 3.00 dBm
+Laser rx power low warning threshold      : 0.1000 mW / -10.00 dBm
+"""
+SFP = """\
+\tIdentifier                                : 0x03 (SFP)
+\tLaser output power                        : {sent}
+\tReceiver signal average optical power     : {received}
+\tLaser rx power low alarm threshold        : 0.0501 mW / -13.00 dBm
+\tLaser rx power high warning threshold     : 1.9953 mW / 3.00 dBm
+\tLaser rx power low warning threshold      : 0.1000 mW / -10.00 dBm
+"""
+BRIGHT, DARK = "0.5012 mW / -3.00 dBm", "0.0001 mW / -40.00 dBm"
+
+
+@pytest.mark.parametrize("module", [QSFP, SFP], ids=["QSFP", "SFP"])
+@pytest.mark.parametrize("sent, received, dbm, anomalies", [
+    (BRIGHT, BRIGHT, -3, []), (BRIGHT, DARK, -40, ["receives no light"]),
+    (DARK, BRIGHT, -3, ["sends no light"])], ids=["healthy", "dark", "laser off"])
+def test_a_modules_worst_lane_is_held_to_its_limits(module, sent, received, dbm, anomalies):
+    [port] = pasted(module.format(sent=sent, received=received))
+    assert port["rx_light"] == {"dbm": dbm, "low_dbm": -10, "high_dbm": 3}
+    assert (port["anomalies"], port["counters"]) == (anomalies, {})
+
+
+def test_a_copper_module_has_no_light():
+    [port] = pasted("\tIdentifier     : 0x03 (SFP)\n\tConnector      : 0x21 (Copper pigtail)\n")
+    assert "rx_light" not in port and port["anomalies"] == []
+
+
+def test_fec_counts_by_lane_and_by_symbol_errors():
+    [port] = pasted("""\
+FEC parameters for eth4:
+Active FEC encoding: RS
+Statistics:
+  corrected_blocks: 70
+    Lane 0: 60
+    Lane 1: 10
+  uncorrectable_blocks: 3
+    Lane 0: 1
+    Lane 1: 2
+  fec_symbol_err_0: 900 [ per_lane:  500, 400 ]
+  fec_symbol_err_1_to_3: 8
+""")
+    assert (port["device"], port["fec"]) == ("eth4", "RS")
+    assert port["meanings"] == {"fec_corrected_blocks": 70, "fec_uncorrected": 3}
+    assert port["counters"].items() >= {"uncorrectable_blocks_lane_1": 2, "fec_symbol_err_0": 900,
+                                        "fec_symbol_err_1_to_3": 8}.items()
+
+
+def test_rdma_link_gives_the_interface_of_a_port_in_a_json_dump(tmp_path):
+    write_files(tmp_path, {
+        "link": "link ionic_0/1 state DOWN physical_state DISABLED netdev eth5",
+        "statistic": json.dumps([{"ifname": "ionic_0", "port": 1, "req_rx_pkt_seq_err": 6}])})
+    [port] = ports(tmp_path / "link", tmp_path / "statistic")
+    assert (port["interface"], port["up"]) == ("eth5", False)
+    assert port["meanings"] == {"naks_received": 6}
 
 
 def test_a_ticket_is_sorted_by_port_and_compared():

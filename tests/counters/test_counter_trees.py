@@ -6,10 +6,11 @@ import signal
 import subprocess
 
 import pytest
-from counters_support import DATA, needs_data, ports, write_files
+from counters_support import ports, write_files
 
 from testbed.fabric import PROGRAM
 from tests.support.programs import diagnose, graylink
+from tests.support.public_data import DATA
 
 IB_TRAFFIC = ["port_rcv_data", "port_rcv_packets", "port_xmit_data", "port_xmit_packets"]
 OVERRUN = "excessive_buffer_overrun_errors"
@@ -32,10 +33,10 @@ def tree(folder, devices):
     return "--path.sysfs", folder
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("name", SATURATED)
 def test_every_file_of_a_public_tree_is_read(name):
-    root = DATA / "sysfs" / name
+    root = DATA / "counters/sysfs" / name
     found = ports("--path.sysfs", root)
     folders = sorted(root.glob("class/infiniband/*/ports/*"))
     assert [(port["device"], port["port"]) for port in found] == [
@@ -54,11 +55,19 @@ def test_every_file_of_a_public_tree_is_read(name):
         assert port.get("tx_bytes") == sent
 
 
-@needs_data
+@pytest.mark.public_data
 def test_old_totals_and_a_slower_bond_in_a_public_tree_are_no_fault():
-    recording = graylink("counters", "--path.sysfs", DATA / "sysfs/gpud-h100-mlx5", "--record", "-",
-                         "--duration", "200ms").stdout
-    assert diagnose("-", stdin=recording)["findings"] == []
+    root = DATA / "counters/sysfs/gpud-h100-mlx5"
+    recording = graylink("counters", "--path.sysfs", root, "--record", "-", "--duration", "200ms")
+    assert diagnose("-", stdin=recording.stdout)["findings"] == []
+
+
+def test_old_totals_are_no_fault(tmp_path):
+    flags = tree(tmp_path, {"mlx5_0": {
+        "state": "4: ACTIVE", "counters/port_rcv_packets": 10**6, "counters/symbol_error": 65_535,
+        "counters/link_downed": 40, "hw_counters/packet_seq_err": 90_000}})
+    recording = graylink("counters", *flags, "--record", "-", "--duration", "200ms").stdout
+    assert '"counters"' in recording and diagnose("-", stdin=recording)["findings"] == []
 
 
 def test_each_port_is_reported_with_what_it_has(tmp_path):

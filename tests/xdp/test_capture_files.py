@@ -6,9 +6,10 @@ import random
 import struct
 
 import pytest
-from wire_support import ACK, DATA, needs_data, pcap, roce
+from wire_support import ACK, pcap, roce
 
-from tests.support.programs import graylink, report
+from tests.support.programs import diagnose, graylink, report
+from tests.support.public_data import DATA
 
 REQUEST = roce(psn=5, payload=1000)
 REPLY = roce(ACK, 5, src="10.0.0.2", dst="10.0.0.1", qp=9)
@@ -48,6 +49,7 @@ FORMATS = {
     "cooked": pcap([(t, cooked(f, f is REQUEST)) for t, f in EXCHANGE], 113),
     "cooked v2": pcap([(t, cooked2(f, f is REQUEST)) for t, f in EXCHANGE], 276),
     "raw IP": pcap([(t, f[14:]) for t, f in EXCHANGE], 101),
+    "ERF": pcap([(t, struct.pack("8xB9x", 2) + f) for t, f in EXCHANGE], 197),
     "pcapng": pcapng("<"),
     "big-endian pcapng": pcapng(">"),
 }
@@ -63,6 +65,18 @@ def test_every_format_gives_the_same_flows_through_a_pipe(name):
     assert {key: flow[key] for key in expected} == expected
     assert flow["rtt_us"]["median"] == 12.5
     assert flow["captured_near"] == ("requester" if "cooked" in name else "unknown")
+
+
+@pytest.mark.parametrize("count, link_type, frame", [
+    ("roce_v1_packets", 1, REQUEST[:12] + b"\x89\x15" + bytes(60)),
+    ("pause_frames", 1, REQUEST[:12] + b"\x88\x08\0\1\xff\xff" + bytes(42)),
+    ("infiniband_packets", 197, struct.pack("8xB7x", 21) + bytes(60)),
+    ("vendor_packets", 1, roce(opcode=0x4A)),
+], ids=["RoCE v1", "pause", "InfiniBand", "DC"])
+def test_what_is_not_analysed_is_counted_and_blames_nothing(count, link_type, frame):
+    capture = pcap([(1, frame), (2, frame)], link_type)
+    assert report("flows", "-", stdin=capture)[count] == 2
+    assert diagnose("-", stdin=capture)["findings"] == []
 
 
 @pytest.mark.parametrize("name", ["pcap", "pcapng"])
@@ -108,7 +122,7 @@ def test_bad_usage_is_explained(arguments, message):
     assert message in result.stderr
 
 
-@needs_data
+@pytest.mark.public_data
 def test_public_captures_have_their_counts_and_no_loss():
     with open(DATA / "captures/MANIFEST.tsv") as manifest:
         rows = list(csv.reader(manifest, delimiter="\t"))[1:]

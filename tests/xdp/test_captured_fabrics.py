@@ -10,9 +10,10 @@ import struct
 
 import pytest
 import wire_support as wire
-from wire_support import DATA, blame, needs_data
+from wire_support import blame
 
 from tests.support.programs import report
+from tests.support.public_data import DATA
 
 RUNS = DATA / "fabric-runs"
 LEAVES = {f"gpu{n}": f"leaf{(n + 1) // 2}" for n in range(1, 7)}
@@ -176,7 +177,7 @@ def an_hour_later(capture):
     return bytes(data)
 
 
-@needs_data
+@pytest.mark.public_data
 @pytest.mark.parametrize("name", ["clean", "delay", "loss"])
 @pytest.mark.parametrize("shifted", [None, "gpu1", "gpu5"])
 def test_recorded_runs_get_their_verdicts(name, shifted):

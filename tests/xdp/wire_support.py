@@ -3,13 +3,6 @@
 import ipaddress
 import struct
 
-import pytest
-
-from testbed.fabric import ROOT
-
-DATA = ROOT.parent / "shared/data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=f"the recordings in {DATA} are absent")
-
 WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY, READ = 0x06, 0x07, 0x08, 0x0A, 0x0C
 RESPONSE_FIRST, RESPONSE_MIDDLE, RESPONSE_LAST, ACK = 0x0D, 0x0E, 0x0F, 0x11
 SEQUENCE_NAK = 0x60
