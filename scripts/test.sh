@@ -8,15 +8,18 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 scripts/package.sh
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build --preset sanitize --parallel "$(nproc)"
-ctest --preset sanitize
+ctest --preset sanitize --parallel "$(nproc)"
 
+# Many command tests wait for a service, so there is a worker more than there are CPUs. A file stays
+# on one worker, where its tests share their servers.
 export PYTHONDONTWRITEBYTECODE=1
-GRAYLINK_PROGRAM=$PWD/build/sanitize/graylink /usr/bin/python3 -m pytest -m 'not vm' tests
+GRAYLINK_PROGRAM=$PWD/build/sanitize/graylink /usr/bin/python3 -m pytest -m 'not vm' \
+  --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 --dist loadfile --durations=10 tests
+
+failed=0
 for kernel in 6.1 6.12; do
   echo "Soft-RoCE tests on Linux $kernel"
-  in_vm=(scripts/vm.sh --kernel "$kernel" /usr/bin/python3 -m pytest -m vm
-    --durations=10 "$@" tests)
-  # An emulated machine that stalls loses packets of its own accord, so what failed has one more
-  # try, in a fresh VM.
-  "${in_vm[@]}" --cache-clear || "${in_vm[@]}" --last-failed
+  scripts/vm.sh --kernel "$kernel" env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+    /usr/bin/python3 -m pytest -m vm --durations=10 "$@" tests || failed=1
 done
+exit "$failed"

@@ -37,7 +37,7 @@ class Cluster:
             return bool(verdict["status"] == "healthy" and not verdict["unobserved"]
                         and verdict["summary"]["agents"] == len(self.agents)
                         and verdict["summary"]["silent_agents"] == 0)
-        until(is_healthy, 90, 0.5)
+        until(is_healthy, pause=0.5)
 
     def settle(self) -> None:
         """Waits until the hub has weighed every probe that was lost up to now, and is content."""
@@ -89,7 +89,7 @@ class Cluster:
             until(all_show_it, 60, 0.25)
             verdict = self.hub.verdict()
         began = time.monotonic()
-        until(lambda: not self.hub.verdict()["findings"], 90, 0.5)
+        until(lambda: not self.hub.verdict()["findings"], pause=0.5)
         return Sighting(verdict, seconds | {"cleared": time.monotonic() - began})
 
 

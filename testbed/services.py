@@ -17,7 +17,7 @@ from tempfile import TemporaryFile
 from threading import Thread
 from typing import Any, TypeVar
 
-from testbed.fabric import PROGRAM, free_port
+from testbed.fabric import PROGRAM, TIME_LIMIT_S, free_port
 
 T = TypeVar("T")
 
@@ -28,8 +28,8 @@ FAKE_NICS = Path(PROGRAM).with_name("libfake_nics.so")
 FAR = "192.0.2.1"
 
 
-def until(condition: Callable[[], T], seconds: float = 30, pause: float = 0.1) -> T:
-    """The first true value of `condition`."""
+def until(condition: Callable[[], T], seconds: float = TIME_LIMIT_S, pause: float = 0.1) -> T:
+    """The first true value of `condition`. Only a hang should reach the default limit."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:

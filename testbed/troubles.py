@@ -8,15 +8,15 @@ import random
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from testbed.fabric import TESTBED, TIME_LIMIT_S, Fabric, Link, Outcome, finish, testbed
+from testbed.fabric import TESTBED, Fabric, Link, Outcome, finish, testbed
 from testbed.scoring import link_of
+from testbed.services import until
 
 Ranks = Sequence["subprocess.Popen[str]"]
 CGROUPS = Path("/sys/fs/cgroup")
@@ -38,7 +38,7 @@ class Trouble:
         with self.before():
             ranks = fabric.start_check("--topology", str(fabric.topology_file), "--json",
                                        "--record", str(recording), *flags)
-            wait_until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
+            until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
             with self.during(ranks):
                 return finish(ranks)
 
@@ -55,14 +55,6 @@ class Trouble:
         if self.must_be_found and not found:
             wrong.append(f"missed {self.description}")
         return wrong
-
-
-def wait_until(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + TIME_LIMIT_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("the testbed did not get going")
-        time.sleep(0.2)
 
 
 @contextmanager
@@ -220,7 +212,7 @@ def congested_link(fabric: Fabric, draw: random.Random, steady: bool = False) ->
                 stack.callback(writer.wait)
                 stack.callback(os.killpg, writer.pid, signal.SIGTERM)
             enough = int(received.read_text()) + 1_000_000
-            wait_until(lambda: int(received.read_text()) > enough)
+            until(lambda: int(received.read_text()) > enough)
             if not steady:  # a training job talks for a part of each step
                 stack.enter_context(taking_turns([(lambda: tell(signal.SIGSTOP), 0.6),
                                                   (lambda: tell(signal.SIGCONT), 1.0)]))

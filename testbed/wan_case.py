@@ -66,7 +66,7 @@ def recording(db: Path, sites: Path = SITES) -> Iterator[None]:
     with log.open("w") as file, subprocess.Popen(
             [PROGRAM, "wan", "record", "--sites", sites, "--db", db], stderr=file) as recorder:
         try:
-            until(lambda: "recording" in log.read_text() or recorder.poll() is not None, 120)
+            until(lambda: "recording" in log.read_text() or recorder.poll() is not None)
             if recorder.poll() is None:
                 yield
                 recorder.send_signal(signal.SIGINT)

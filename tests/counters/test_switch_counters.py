@@ -183,7 +183,7 @@ def test_a_silent_switch_delays_no_other(switch):
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
         silent.bind(("127.0.0.1", 0))
         dead = PRIVATE | {"name": "dead", "address": f"127.0.0.1:{silent.getsockname()[1]}",
-                          "timeout_s": 2, "retries": 0}
+                          "timeout_s": 8, "retries": 0}
         result = switch.poll(dead, PRIVATE | {"port_names": "ifAlias"})
     dead, alive = result["switches"]
     assert not dead["ok"] and alive["ok"] and alive["duration_s"] < dead["duration_s"] / 2

@@ -71,7 +71,7 @@ def systemctl(tmp_path):
                  "SYSTEMD_GENERATOR_PATH": "/nonexistent"}) as manager:
         try:
             sockets = Path(f"/proc/{manager.pid}/root/run/systemd")
-            until(lambda: (sockets / "private").exists() and (sockets / "notify").exists(), 60)
+            until(lambda: (sockets / "private").exists() and (sockets / "notify").exists())
             (sockets / "notify").chmod(0o777)  # as the system's is
             yield lambda words: shell(f"nsenter --target {manager.pid} --mount systemctl {words}")
         finally:
@@ -97,9 +97,9 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
         return dict(re.findall(r'collector_success\{collector="(\w+)"\} (.*)', metrics))
 
     systemctl("start graylink-hub graylink-agent")
-    [finding] = until(findings, 60, 1)
+    [finding] = until(findings, pause=1)
     assert finding["headline"].startswith("Link here/rxe-b → here/rxe-a loses")
-    assert collectors() == {"probes": "1", "counters": "1", "jobs": "1"}
+    until(lambda: collectors() == {"probes": "1", "counters": "1", "jobs": "1"})
     assert Path("/var/lib/graylink-hub/hub.db").owner() == "graylink"
 
     (tmp_path / "graylink-agent.service.d").mkdir()
@@ -107,7 +107,8 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     agent.write_text(agent.read_text().replace("syscalls: false", "drops: true"))
     systemctl("daemon-reload")
     systemctl("restart graylink-agent")
-    assert collectors() == dict.fromkeys(["probes", "counters", "jobs", "syscalls", "drops"], "1")
+    with_ebpf = dict.fromkeys(["probes", "counters", "jobs", "syscalls", "drops"], "1")
+    until(lambda: collectors() == with_ebpf)
 
     systemctl("stop graylink-hub graylink-agent")
     assert systemctl("show --property Result --value graylink-hub graylink-agent").split() == [

@@ -8,12 +8,12 @@ import os
 import re
 import signal
 import subprocess
-import time
 
 import pytest
 
 from testbed import fabric as harness
-from testbed.services import Service
+from testbed.services import Service, until
+from tests.support.programs import TIME_LIMIT_S, started
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
@@ -23,12 +23,13 @@ TRAIN = f"#!/bin/sh\nexec {harness.TESTBED} traffic lat --iters=200\n"
 NEIGHBOUR = {"chassis": {"leaf1": {}}, "port": {"id": {"type": "ifname", "value": "to-gpu1"}}}
 LLDP = {"lldp": {"interface": [{"veth-gpu1": NEIGHBOUR}]}}
 
-# What each prints, and whether it must be interrupted.
+# What each prints.
 EXPECTED = {"doctor": "rxe1", "check": "Fabric: .* flows", "diagnose": "Fabric: .* flows",
             "counters": "rxe1 +veth-gpu1 +up", "topology": '"gpu1/veth-gpu1"',
             "flows": "eth2: 0 packets", "drops": "dropped no RoCE", "sample": "of 2 QPs",
             "trace": "calls, 0 errors", "wan": "The ledger has nothing"}
-ENDLESS = ("--watch", "--interface")
+# Those that run until they are interrupted, and what they print once they are under way.
+ENDLESS = {"counters": EXPECTED["counters"], "flows": "watching"}
 
 
 def readme_commands():
@@ -65,14 +66,16 @@ def test_each_command_runs_and_reports(folder):
             if line in settings:
                 continue
             script = "\n".join([*settings, "exec " + line.replace("URL", hub.wait().url)])
-            with subprocess.Popen(["sh", "-ec", script], cwd=folder, text=True,
-                                  env=os.environ | {"PATH": f"{folder}:{os.environ['PATH']}",
-                                                    "GRAYLINK_SAMPLES": str(folder)},
-                                  stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as command:
-                if any(flag in line for flag in ENDLESS):
-                    time.sleep(4)  # what they watch for
+            name, log = re.search(r"graylink (\w+)", line)[1], folder / "printed"
+            with (log.open("w") as output,
+                  started("sh", "-ec", script, cwd=folder, stdout=output, stderr=output,
+                          PATH=f"{folder}:{os.environ['PATH']}",
+                          GRAYLINK_SAMPLES=folder) as command):
+                if name in ENDLESS:
+                    until(lambda: re.search(ENDLESS[name], log.read_text())
+                          or command.poll() is not None)
                     command.send_signal(signal.SIGINT)
-                printed = command.communicate(timeout=120)[0]
-            print(f"$ {line}\n{printed}")
+                command.wait(TIME_LIMIT_S)
+            print(f"$ {line}\n{log.read_text()}")
             assert command.returncode in (0, 3), line
-            assert re.search(EXPECTED[re.search(r"graylink (\w+)", line)[1]], printed), line
+            assert re.search(EXPECTED[name], log.read_text()), line

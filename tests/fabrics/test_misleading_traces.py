@@ -5,13 +5,17 @@ import json
 import pytest
 from fabrics_support import has_note, only_finding, suspects
 
-from tests.support.programs import diagnose, graylink
+from testbed.fabric import PROGRAM
+from tests.support.programs import RELEASE, diagnose, graylink
 
 
 def simulated(folder, fabric, faults, seed, paths="exact", duration="10s"):
+    """Under the sanitizers a verdict on many faults takes minutes, so they get those on one."""
+    program = PROGRAM if len(faults) == 1 else RELEASE
     graylink("simulate", "--output", folder, "--fabric", fabric, "--paths", paths, "--seed", seed,
-             *(f"--fault={fault}" for fault in faults), "--duration", duration, "--totals")
-    return diagnose(folder / "topology.json", folder / "observations.jsonl")
+             *(f"--fault={fault}" for fault in faults), "--duration", duration, "--totals",
+             program=RELEASE)
+    return diagnose(folder / "topology.json", folder / "observations.jsonl", program=program)
 
 
 @pytest.mark.parametrize("paths, fault", [

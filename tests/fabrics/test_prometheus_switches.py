@@ -9,9 +9,9 @@ from threading import Thread
 import pytest
 from fabrics_support import only_finding, saved
 
-from testbed.fabric import free_port
+from testbed.fabric import PROGRAM, free_port
 from testbed.services import Service, until
-from tests.support.programs import diagnose, graylink, report
+from tests.support.programs import diagnose, finish, graylink, report, started
 
 TOPOLOGY = {
     "hosts": [{"name": f"gpu{n}", "nics": [{"name": f"gpu{n}/nic0"}]} for n in (1, 2)],
@@ -83,8 +83,25 @@ def switch_list(folder, url, switches, **defaults):
     return path
 
 
-def poll(switches, *flags):
-    return report("counters", "--path.sysfs", switches.parent, "--switches", switches, *flags)
+def poll(switches):
+    return report("counters", "--path.sysfs", switches.parent, "--switches", switches)
+
+
+def record(switches, names, interval):
+    """Records until each of these switches has three seconds of counts, however late they come."""
+    path = switches.with_name("run")
+
+    def seconds_of(name):
+        records = map(json.loads, path.read_text().split("\n")[:-1])
+        return sum(it["interval_s"] for it in records
+                   if it.get("switch") == name and it["port"] in ("Ethernet8", "Ethernet1/1")
+                   and "counts" in it)
+
+    with started(PROGRAM, "counters", "--path.sysfs", switches.parent, "--switches", switches,
+                 "--record", path, "--interval", interval) as recorder:
+        until(lambda: path.exists() and min(map(seconds_of, names)) >= 3)
+        finish(recorder)
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +118,7 @@ def url(tmp_path_factory):
                                    f"--web.listen-address={address}"])
         try:
             switches = switch_list(folder, f"http://{address}", ["leaf1"])
-            until(lambda: poll(switches)["ports"], 120, 0.5)
+            until(lambda: poll(switches)["ports"], pause=0.5)
             yield f"http://{address}/"
         finally:
             server.kill()
@@ -125,8 +142,8 @@ def test_a_pause_storm_is_followed_to_its_root(url, tmp_path):
     topology = saved(tmp_path, "topology.json", json.dumps(TOPOLOGY))
     switches = switch_list(tmp_path, url, ["leaf1", "leaf2", "spine1"], metrics=METRICS)
     # It polls faster than Prometheus scrapes, which must not thin the rates out.
-    poll(switches, "--record", tmp_path / "run", "--interval", "200ms", "--duration", "3s")
-    finding = only_finding(diagnose(topology, tmp_path / "run"))
+    recording = record(switches, ["leaf1", "leaf2", "spine1"], "200ms")
+    finding = only_finding(diagnose(topology, recording))
     assert (finding["name"], finding["cause"]) == ("gpu2/nic0", "pause_storm")
     assert "leaf2 port Ethernet0 for 95" in finding["evidence"][0]
 
@@ -134,14 +151,13 @@ def test_a_pause_storm_is_followed_to_its_root(url, tmp_path):
 def test_a_watchdog_names_the_switch_that_set_it_off_and_the_hub_polls_too(url, tmp_path):
     topology = saved(tmp_path, "topology.json", json.dumps(TOPOLOGY))
     switches = switch_list(tmp_path, url, [{"name": "leaf1", "address": "b-leaf1"}])
-    poll(switches, "--record", tmp_path / "run", "--interval", "1s", "--duration", "3s")
-    finding = only_finding(diagnose(topology, tmp_path / "run"))
+    finding = only_finding(diagnose(topology, record(switches, ["leaf1"], "1s")))
     assert (finding["name"], finding["cause"]) == ("spine1", "pause_storm")
 
     switches = switch_list(tmp_path, url, ["absent"])
     with Service("hub", "--topology", topology, "--db", tmp_path / "db",
                  "--switches", switches) as hub:
-        until(lambda: "No counters from absent." in hub.wait().verdict()["notes"], 60)
+        until(lambda: "No counters from absent." in hub.wait().verdict()["notes"])
 
 
 @pytest.mark.parametrize("defaults, complaint", [

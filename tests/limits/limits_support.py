@@ -5,11 +5,8 @@ import resource
 
 import pytest
 
-from testbed.fabric import ROOT
-from tests.support.programs import run
+from tests.support.programs import RELEASE, attempt
 
-# The sanitizers reserve terabytes of address space, so only this build can run under a cap.
-RELEASE = ROOT / "build" / "graylink"
 MIB = 1 << 20
 
 
@@ -22,7 +19,8 @@ def capped(*arguments, stdin=b"", mebibytes=512, cpu_seconds=30):
         resource.setrlimit(resource.RLIMIT_AS, (mebibytes * MIB,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
 
-    return run(RELEASE, *arguments, stdin=stdin, preexec_fn=cap, status=None)
+    # The sanitizers reserve terabytes of address space, so they cannot run under a cap.
+    return attempt(*arguments, program=RELEASE, stdin=stdin, preexec_fn=cap)
 
 
 def bomb(head, piece, mebibytes, tail=b""):

@@ -91,7 +91,7 @@ def test_a_client_that_drips_is_dropped_and_delays_nobody(hub):
             with suppress(ConnectionError):
                 return client.sendall(b"\n")
             return True
-        until(is_dropped, seconds=90, pause=1)
+        until(is_dropped, pause=1)
 
 
 def test_idle_connections_make_way(tmp_path):

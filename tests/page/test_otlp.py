@@ -64,7 +64,7 @@ def test_a_finding_reaches_the_receiver(tmp_path, decode, protocol, compression,
             "OTEL_METRIC_EXPORT_INTERVAL": "500"})
         with hub:
             until(lambda: len(receiver.sent_to("/base/v1/logs")) >= 2)
-            assert 'signal="metrics",outcome="rejected"} 3\n' in hub.request("/metrics")[1]
+            until(lambda: 'signal="metrics",outcome="rejected"} 3\n' in hub.request("/metrics")[1])
             assert hub.stop() == 0
     refused, accepted, *_ = receiver.sent_to("/base/v1/logs")
     assert accepted["body"] == refused["body"] and accepted["at"] - refused["at"] >= 2

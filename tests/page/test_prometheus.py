@@ -103,7 +103,7 @@ def test_every_query_of_the_dashboard_finds_something(stack):
     for panel in DASHBOARD["panels"]:
         for query in (target["expr"] for target in panel["targets"]):
             print(panel["title"], query)
-            until(lambda: stack.query(query), 15)
+            until(lambda: stack.query(query))
     for variable in DASHBOARD["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert stack.query(series)[0]["metric"][label]
@@ -115,4 +115,4 @@ def test_each_fault_raises_its_alert(stack):
         return sorted(f"{labels['alertname']} {labels['symptom']}"
                       for labels in alerts if "symptom" in labels)
 
-    until(lambda: raised() == ["GraylinkLinkFault delay", "GraylinkLinkFault loss"], 15)
+    until(lambda: raised() == ["GraylinkLinkFault delay", "GraylinkLinkFault loss"])

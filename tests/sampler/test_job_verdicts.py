@@ -134,7 +134,7 @@ def test_a_hub_says_whether_it_is_the_network(topology, tmp_path):
 
     with Service("hub", "--topology", topology, "--db", tmp_path / "hub.db") as hub:
         clock = itertools.count(step=0.2)
-        until(lambda: hub.wait() and post_and_find(next(clock)), 60)
+        until(lambda: hub.wait() and post_and_find(next(clock)))
         assert [status(it) for it in ("4211", "7", "8", "9")] == [
             (1, "Yes"), (0, "No"), (1, "No"), (3, "Unknown")]
         assert attempt("status", "--hub", hub.url, "--prolog", "--host=gpu6").returncode == 0

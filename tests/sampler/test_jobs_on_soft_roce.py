@@ -30,6 +30,7 @@ def sample(output, *command):
     return graylink("sample", "--output", output, "--", *command).stdout
 
 
+@pytest.mark.kernel("6.12")
 class TestUnmodifiedPrograms:
     @pytest.fixture(scope="class", autouse=True)
     def pair(self):
@@ -133,6 +134,13 @@ class TestWorkloads:
             result = attempt("status", "--hub", hub.url, "--job", job, "--json")
             return result.returncode, json.loads(result.stdout)
 
+        def is_seen_whole():
+            """Its QPs, their peers and its NICs' counters reach the hub at different times."""
+            job = hub.verdict("?job=77").get("job", {})
+            print(job)
+            across_spines = job.get("links", 0) > 12
+            return across_spines and (job["qps"], job["counted_nics"]) == (18, 6)
+
         with ExitStack() as stack:
             hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file,
                                               "--db", tmp_path / "hub.db")).wait()
@@ -140,22 +148,21 @@ class TestWorkloads:
                 stack.enter_context(Service("agent", "--hub", hub.url, "--name", host, "--device",
                                             f"rxe{number}", "--no-collector.probes",
                                             "--no-collector.syscalls"))
-            until(lambda: hub.verdict()["summary"]["agents"] == len(fabric.hosts), 60)
+            until(lambda: hub.verdict()["summary"]["agents"] == len(fabric.hosts))
 
             cgroup = stack.enter_context(slurm_cgroup(tmp_path / "cgroups", 77))
             with started("sh", "-c", f'echo $$ >{cgroup}; exec "$@"', "-", TESTBED, "traffic", "kv",
                          "--duration=600", "--qps=1", "--kib=1", stop=signal.SIGTERM):
-                until(lambda: hub.verdict("?job=77").get("job", {}).get("qps") == 18, 60, 0.5)
+                until(is_seen_whole, pause=0.5)
                 answer = status(77)[1]
-            assert answer["job"]["hosts"] == fabric.hosts and answer["job"]["counted_nics"] == 6
+            assert answer["job"]["hosts"] == fabric.hosts
             assert "18 QPs are uncovered: the process runs without" in answer["unseen"][0]
-            assert answer["job"]["links"] > 12, "its QPs' peers lie across the spines"
 
             with fabric.impaired([SLOWED]), started(
                     "env", f"LD_PRELOAD={SAMPLER}", "SLURM_JOB_ID=4211", TESTBED, "traffic",
                     "allreduce", "--duration=600", stop=signal.SIGTERM):
                 until(lambda: any(suspects(it) == {SLOWED.link} and "'slowdown'" in str(it)
-                                  for it in hub.verdict("?job=4211")["findings"]), 90, 0.5)
+                                  for it in hub.verdict("?job=4211")["findings"]), pause=0.5)
                 code, answer = status(4211)
             assert (code, answer["is_network"]) == (1, True)
 
@@ -170,7 +177,7 @@ def slurm_cgroup(mount, job):
         cgroup.mkdir(parents=True)
         yield cgroup / "cgroup.procs"
     finally:
-        until(lambda: not (cgroup / "cgroup.procs").read_text(), 90)
+        until(lambda: not (cgroup / "cgroup.procs").read_text())
         cgroup.rmdir()
         cgroup.parent.rmdir()
         run("umount", mount)

@@ -116,7 +116,7 @@ def test_nccl_network_time_is_apart_from_a_late_gpu_and_a_late_peer(output, vers
     for key, wait in waits.items():
         send = sends[key]
         assert (send["communicator"], send["rank"], send["bytes"]) == ("0xabcdef", 3, 1536)
-        assert send[wait] >= 100_000
+        assert send[wait] >= 500_000
         assert max(waits.values(), key=send.get) == wait
     assert sends["AllGather", 5, 0]["sequence"] == [42]
     assert any("NCCL's AllGather sends spend" in it for it in diagnose(output)["notes"])

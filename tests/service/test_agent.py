@@ -19,7 +19,7 @@ def start():
 
 @pytest.fixture
 def hub(start, tmp_path):
-    return start("hub", "--db", tmp_path / "hub.db", "--agent.timeout", "4s")
+    return start("hub", "--db", tmp_path / "hub.db")
 
 
 def agents(hub):
@@ -76,7 +76,8 @@ def test_config_check_passes_a_good_file(tmp_path):
 def test_it_probes_releases_and_is_missed(start, hub):
     agent = start("agent", "--hub", hub.url, "--name", "gpu1", environment=fake_nics(3))
     until(lambda: hub.verdict()["status"] == "healthy")
-    assert agents(hub) == [("gpu1", "reporting", 3)] and agent.metric("probes_total") > 100
+    assert agents(hub) == [("gpu1", "reporting", 3)]
+    until(lambda: agent.metric("probes_total") > 100)
 
     assert agent.request("/-/release", b"") == (200, "Released.\n")
     until(lambda: agents(hub) == [("gpu1", "troubled", 0)])
@@ -138,6 +139,7 @@ def test_a_second_host_of_the_same_name_and_a_wrong_token_are_told_so(start, tmp
         start("agent", "--hub", hub.url, "--name", "twin", environment={"GRAYLINK_TOKEN": token})
         for token in ("right", "right", "wrong"))
     until(lambda: "give each its own --name" in first.log)
-    assert second.metric("agent_hub_up") == 1 and "token is missing or wrong" in stranger.log
+    until(lambda: second.metric("agent_hub_up") == 1)
+    until(lambda: "token is missing or wrong" in stranger.log)
     assert second.request("/-/release", b"")[0] == 401
     assert os.path.exists("/sys/class/infiniband") or "no RDMA device" in second.log

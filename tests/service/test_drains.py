@@ -68,7 +68,7 @@ def test_a_place_is_earned_in_30_s_and_held_across_a_repair_and_a_kill(start, tm
         until(lambda: spared("gpu5"))
         assert "neither lasted 30 s" in example("gpu5").stdout and example("gpu5").returncode == 0
         with posting(hub, counters("gpu7/nic0", crc_errors=40)):
-            until(lambda: example("gpu5").returncode == 1, 45, 0.5)
+            until(lambda: example("gpu5").returncode == 1, pause=0.5)
             assert time.monotonic() - began > 30 and "gpu5/nic0" in example("gpu5").stdout
             assert [example(host).returncode for host in ("gpu1", "gpu4")] == [0, 0]
             until(lambda: "no more hosts" in spared("gpu7"))
@@ -93,7 +93,7 @@ def test_a_burst_and_one_senders_word_condemn_no_host(start):
     hub.post(counters("gpu4/nic0", crc_errors=5) + counters("gpu6/nic0", crc_errors=5))
     with posting(hub, "".join(json.dumps(it) + "\n" for it in one_sender).encode()
                  + counters("gpu4/nic0") + counters("gpu2/nic0", crc_errors=5)):
-        until(lambda: prolog(hub, "gpu2")[0] == 1, 45, 0.5)
+        until(lambda: prolog(hub, "gpu2")[0] == 1, pause=0.5)
         assert all("reason" in hub.get(f"/api/v1/prolog?host={it}") for it in ("gpu4", "gpu8"))
         assert [prolog(hub, host)[0] for host in ("gpu4", "gpu6", "gpu8")] == [0, 0, 0]
         hub.post(counters("gpu6/nic0", crc_errors=5))  # it has come back

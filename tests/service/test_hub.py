@@ -94,6 +94,7 @@ def test_the_past_can_be_asked_about(start, db):
     hub = start(db=db)
     hub.post(batch())
     healthy = hub.verdict()["t"] + 0.002
+    until(lambda: time.time() > healthy + 0.002, pause=0.002)
     hub.post(batch(("gpu4/nic0", "leaf2")))
     assert hub.verdict()["status"] == "degraded"
     # History never moves the current verdict, and answers for a time when the hub was away.

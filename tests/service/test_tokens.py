@@ -128,8 +128,10 @@ def test_prometheus_is_sent_no_token_in_the_clear_unless_the_file_says_so(tmp_pa
                 wiretap(silent.getsockname()[1]) as (port, seen):
             (tmp_path / "switches").write_text(
                 f"switches: [{{name: leaf1, prometheus: 'http://{FAR}:{port}', token: {TOKEN}, "
-                f"timeout_s: 0.5{setting}}}]")
+                f"timeout_s: 3{setting}}}]")
             _, out, err = attempt("counters", "--switches", tmp_path / "switches")
+            if is_sent:
+                until(lambda: b"\r\n\r\n" in seen)
             assert (TOKEN.encode() in seen, "plain_token" in out + err) == (is_sent, not is_sent)
 
 

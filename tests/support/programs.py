@@ -7,8 +7,10 @@ import subprocess
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from testbed.fabric import PROGRAM
+from testbed.fabric import PROGRAM, ROOT
 
+# PROGRAM may have the sanitizers, and this never does.
+RELEASE = ROOT / "build/graylink"
 # Only a hang should reach it, however slow the machine is.
 TIME_LIMIT_S = 300
 VERDICTS = (0, 1, 3)
@@ -50,9 +52,9 @@ def shell(script, **options):
     return run("sh", "-ec", script, **options).stdout
 
 
-def graylink(*arguments, before=(), **options):
+def graylink(*arguments, before=(), program=PROGRAM, **options):
     """`before` is a command that starts it, such as unshare."""
-    return run(*before, PROGRAM, *arguments, **options)
+    return run(*before, program, *arguments, **options)
 
 
 def attempt(*arguments, **options):

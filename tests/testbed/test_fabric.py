@@ -11,7 +11,7 @@ from testbed_support import run_testbed, topology
 
 from tests.support.programs import shell
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
 # For each topology key: the address family, the socket level, and the TTL and error options.
 FAMILIES = {
@@ -19,6 +19,8 @@ FAMILIES = {
     "ipv6": (socket.AF_INET6, socket.IPPROTO_IPV6, socket.IPV6_UNICAST_HOPS, 25),
 }
 PORTS = range(40000, 40032)
+# Seconds to wait for a packet that should arrive, and for one that should not.
+PATIENCE, GLANCE = 30, 0.1
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -55,7 +57,7 @@ class Flow:
         endpoint.bind(address)
         return endpoint
 
-    def transit_time(self, size=1, patience=2.0):
+    def transit_time(self, size=1, patience=PATIENCE):
         """Seconds that one datagram takes, or None if it is lost."""
         with self.bind(self.source) as sender, self.bind(self.destination) as receiver:
             start = time.monotonic()
@@ -69,7 +71,7 @@ class Flow:
             sender.setsockopt(self.level, self.ttl_option, ttl)
             sender.setsockopt(self.level, self.errors_option, 1)
             sender.sendto(b"", self.destination)
-            assert select.select([sender], [], [], 2)[0], f"hop {ttl} is silent"
+            assert select.select([sender], [], [], PATIENCE)[0], f"hop {ttl} is silent"
             error = sender.recvmsg(0, 512, socket.MSG_ERRQUEUE)[1][0][2]
         offender = error[16:]  # the sockaddr after struct sock_extended_err
         address = offender[4:8] if self.family == socket.AF_INET else offender[8:24]
@@ -109,7 +111,8 @@ def test_fault_hits_exactly_the_flows_traced_through_it(fabric):
     doomed = [flow.path()[:2] == ("leaf1", "spine2") for flow in flows]
     assert any(doomed)
     with fault("leaf1 spine2", "loss 100%"):
-        assert [flow.transit_time(patience=0.1) is None for flow in flows] == doomed
+        assert [flow.transit_time(patience=GLANCE if is_doomed else PATIENCE) is None
+                for flow, is_doomed in zip(flows, doomed)] == doomed
     assert all(flow.transit_time() for flow in flows)
 
 
@@ -117,7 +120,7 @@ def test_host_reaches_itself_without_its_cable(fabric):
     with fault("gpu1/nic0 leaf1", "loss 100%"):
         for key in FAMILIES:
             assert Flow(fabric, "gpu1", "gpu1", key=key).transit_time()
-            assert not Flow(fabric, "gpu1", "gpu2", key=key).transit_time(patience=0.1)
+            assert not Flow(fabric, "gpu1", "gpu2", key=key).transit_time(patience=GLANCE)
             assert Flow(fabric, "gpu2", "gpu1", key=key).transit_time()
 
 
@@ -125,7 +128,8 @@ def test_rate_delays_by_size_and_the_next_fault_replaces_it(fabric):
     flow = Flow(fabric, "gpu1", "gpu2")
 
     def fastest(size):
-        return min(flow.transit_time(size) for _ in range(3))
+        """A stall can only lengthen a time, which begins before the packet is sent."""
+        return min(flow.transit_time(size) for _ in range(8))
 
     with fault("leaf1 gpu2", "rate 80kbit"):  # 0.1 ms a byte
         assert fastest(1) < 0.05 and fastest(1000) > 0.1
@@ -138,7 +142,7 @@ def test_rate_delays_by_size_and_the_next_fault_replaces_it(fabric):
 def test_a_fault_can_spare_small_packets(fabric):
     flow = Flow(fabric, "gpu1", "gpu2")
     with fault("leaf1 gpu2", "large loss 100%"):
-        assert flow.transit_time(400) and not flow.transit_time(600, patience=0.1)
+        assert flow.transit_time(400) and not flow.transit_time(600, patience=GLANCE)
         run_testbed("fault leaf1 gpu2 delay 1ms")
         assert flow.transit_time(600)
     assert "prio" not in shell("tc -netns gl-leaf1 qdisc")
@@ -172,7 +176,7 @@ def test_traffic_runs_between_the_chosen_hosts(setup):
 def test_mirror_copies_a_packet_from_both_of_its_hosts_cables(fabric):
     with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as mirror:
         mirror.bind(("m1", 0x0800))
-        mirror.settimeout(2)
+        mirror.settimeout(PATIENCE)
         assert Flow(fabric, "gpu2", "gpu5").transit_time(size=77)
         frames = iter(lambda: mirror.recv(128), None)
         ttls = (frame[22] for frame in frames if len(frame) == 14 + 20 + 8 + 77)

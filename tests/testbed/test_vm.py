@@ -44,7 +44,7 @@ def guest(tmp_path_factory):
     note.write_text("beside")
 
     with subprocess.Popen(
-        [checkout / "scripts/vm.sh", "--timeout=2m", "bash", "-c", GUEST_SCRIPT, "-", *ARGUMENTS],
+        [checkout / "scripts/vm.sh", "--timeout=10m", "bash", "-c", GUEST_SCRIPT, "-", *ARGUMENTS],
         env={**os.environ, "GRAYLINK_COLOUR": "a b", "UNRELATED": "set"},
         stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
     ) as process:
@@ -112,12 +112,12 @@ def programs_mentioning(folder):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_outlives_a_signal(tmp_path, stop):
     with subprocess.Popen(
-        ["env", "--default-signal", f"TMPDIR={tmp_path}", VM, "--timeout", "1m", "sleep", "1000"],
+        ["env", "--default-signal", f"TMPDIR={tmp_path}", VM, "--timeout", "5m", "sleep", "1000"],
         stdin=subprocess.DEVNULL,
     ) as process:
-        until(lambda: "qemu-system-x86_64" in programs_mentioning(tmp_path), seconds=120)
+        until(lambda: "qemu-system-x86_64" in programs_mentioning(tmp_path))
         process.send_signal(stop)
-    until(lambda: not programs_mentioning(tmp_path), seconds=10)
+    until(lambda: not programs_mentioning(tmp_path))
     if stop != signal.SIGKILL:
         assert process.returncode == 128 + stop
         assert list(tmp_path.iterdir()) == []

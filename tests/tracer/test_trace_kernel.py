@@ -99,7 +99,7 @@ class TestMistakes:
             def binds_in_vain():
                 shell("rping -s -a 10.77.9.9 2>/dev/null", status=None)
                 return all(it.events("error", program="rping") for it in tracers.values())
-            until(binds_in_vain, 60)
+            until(binds_in_vain)
             for tracer in tracers.values():
                 tracer.wait_for("mismatch", pid=elder["pid"])
                 tracer.stop()
@@ -262,6 +262,7 @@ def test_the_hooks_for_mlx5_attach():
     assert sum(name.startswith("mlx5_ib_") for name in hooks) == 10
 
 
+@pytest.mark.kernel("6.1")
 @pytest.mark.parametrize("before, missing", [
     (["setpriv", "--bounding-set=-all", "--inh-caps=-all"], "CAP_BPF"),
     (after_mounts("mount -t tmpfs none /sys/kernel/btf"), "CONFIG_DEBUG_INFO_BTF"),
@@ -279,20 +280,20 @@ def test_the_hub_blames_the_driver_for_its_fault_and_the_application_for_its_own
         hub = stack.enter_context(Service("hub"))
         agent = stack.enter_context(Service("agent", "--hub", hub.wait().url, "--name", "gpu1",
                                             "--device", device, "--no-collector.probes")).wait()
-        until(lambda: agent.metric("trace_hook_info"), 120, 0.5)
+        until(lambda: agent.metric("trace_hook_info"), pause=0.5)
         app = Misuse(stack, device, "illegal_transition",
                      env={**os.environ, "SLURM_JOB_ID": "4711"}).hear()
 
         def misuse_is_noted():
             return [it for it in hub.verdict().get("notes", []) if "application's own" in it]
-        assert "Slurm job 4711" in until(misuse_is_noted, 60, 0.5)[0]
+        assert "Slurm job 4711" in until(misuse_is_noted, pause=0.5)[0]
         assert hub.verdict()["findings"] == []
         until(lambda: agent.metric('rdma_call_errors_total{device="gone1",verb="modify_qp"') == 1)
         assert agent.metric('rdma_call_duration_seconds_count{verb="create_qp"') == 3
 
         stack.enter_context(started("rdma", "link", "delete", device))
         stack.callback(app.process.kill)
-        finding, = until(lambda: hub.verdict()["findings"], 60, 0.5)
+        finding, = until(lambda: hub.verdict()["findings"], pause=0.5)
         assert (finding["kind"], finding["name"], finding["cause"]) == (
             "nic", "gpu1/gone1", "driver")
         assert finding["jobs"][0]["slurm_job"] == "4711"

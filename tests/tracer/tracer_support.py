@@ -77,7 +77,7 @@ class Tracer:
         return self._log.read()
 
     def ready(self):
-        until(lambda: "tracing" in self.log or self.process.poll() is not None, PATIENCE_S)
+        until(lambda: "tracing" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         return self
 
@@ -89,7 +89,7 @@ class Tracer:
 
     def wait_for(self, event, **fields):
         try:
-            return until(lambda: self.events(event, **fields), 60, 0.3)[0]
+            return until(lambda: self.events(event, **fields), pause=0.3)[0]
         except TimeoutError:
             seen = [(it["event"], it["kind"], it.get("pid")) for it in self.events()]
             raise AssertionError(f"{self.output.name} has no {event} {fields}: {seen}") from None

@@ -104,7 +104,7 @@ def test_a_silent_switch_leaves_its_hop_unknown_and_the_link_is_still_named(fabr
 
 
 def test_absent_killed_and_stalled_ranks_blame_no_link(fabric, tmp_path):
-    ranks = fabric.start_check("--topology", str(fabric.topology_file), "--json", "--wait", "5s",
+    ranks = fabric.start_check("--topology", str(fabric.topology_file), "--json", "--wait", "10s",
                                "--record", str(tmp_path / "run"), absent=["gpu6"])
     wait_for_probes(tmp_path / "run")
     ranks[2].kill()

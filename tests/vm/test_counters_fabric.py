@@ -99,14 +99,28 @@ def test_the_interface_is_found_and_its_statistics_equal_ethtools(fabric):
 
 
 def test_a_flap_counts_once_and_a_device_may_come_and_go(fabric, tmp_path):
-    def disturb():
-        for command in ("ip link add cnt0 up type veth peer name cnt1", "ip link set cnt1 up",
-                        "rdma link add spare type rxe netdev cnt0", "sleep 2.5",
-                        "ip link set cnt1 down", "ip link set cnt1 up", "sleep 1.5",
-                        "rdma link del spare", "ip link del cnt0", "sleep 1.5"):
-            subprocess.run(command.split(), check=True, timeout=30)
+    path = tmp_path / "run.jsonl"
 
-    records = [line for line in record(tmp_path / "run.jsonl", disturb) if "nic" in line]
-    spare = [line for line in records if line["nic"].endswith("/spare")]
+    def readings(device):
+        lines = map(json.loads, path.read_text().split("\n")[:-1])
+        return [line for line in lines if line.get("nic", "").endswith(f"/{device}")]
+
+    def wait_for_two_readings(device):
+        """The second is of a sweep that began after now."""
+        enough = len(readings(device)) + 2
+        until(lambda: len(readings(device)) >= enough, pause=0.2)
+
+    def disturb():
+        until(lambda: readings("rxe1"))
+        shell("""ip link add cnt0 up type veth peer name cnt1; ip link set cnt1 up
+                 rdma link add spare type rxe netdev cnt0""")
+        until(lambda: readings("spare"))
+        shell("ip link set cnt1 down; ip link set cnt1 up")
+        wait_for_two_readings("spare")
+        shell("rdma link del spare; ip link del cnt0")
+        wait_for_two_readings("rxe1")
+
+    record(path, disturb)
+    spare, lasting = readings("spare"), readings("rxe1")
     assert sum(line.get("counts", {}).get("link_downs", 0) for line in spare) == 1
-    assert records[0]["t"] < spare[0]["t"] and spare[-1]["t"] < records[-1]["t"]
+    assert lasting[0]["t"] < spare[0]["t"] and spare[-1]["t"] < lasting[-1]["t"]

@@ -6,6 +6,7 @@ from tests.support.programs import graylink, run
 pytestmark = pytest.mark.vm
 
 
+@pytest.mark.kernel("6.1")
 def test_the_demo_names_the_link_that_it_slowed():
     page = harness.ROOT / "build" / "demo.html"
     page.unlink(missing_ok=True)
@@ -13,6 +14,7 @@ def test_the_demo_names_the_link_that_it_slowed():
     assert '"status":"degraded"' in page.read_text()
 
 
+@pytest.mark.kernel("6.12")
 def test_on_the_pair_loss_has_a_direction():
     harness.testbed("up", "pair")
     try:

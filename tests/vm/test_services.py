@@ -15,6 +15,22 @@ from tests.support.programs import shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.12")]
 
+# The hub misses an agent after 10 s. One that is away for this long may not have reported by then.
+LONG_ABSENCE_S = 7
+
+
+def seconds_of(action):
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def stall(agent):
+    agent.process.send_signal(signal.SIGSTOP)
+    time.sleep(4)  # the stall itself
+    agent.process.send_signal(signal.SIGCONT)
+    agent.wait()
+
 
 class TestCluster:
     @pytest.fixture(scope="class")
@@ -45,13 +61,13 @@ class TestCluster:
             return status
 
         assert post() == 200
-        agents["gpu1"].restart()
+        away = {"gpu1": seconds_of(agents["gpu1"].restart)}
         agents["gpu3"].kill()
-        agents["gpu5"].process.send_signal(signal.SIGSTOP)
-        time.sleep(4)  # the stall itself
-        agents["gpu5"].process.send_signal(signal.SIGCONT)
-        [finding] = until(lambda: hub.verdict()["findings"], pause=0.5)
-        assert (finding["kind"], finding["name"]) == ("host", "gpu3")
+        away["gpu5"] = seconds_of(lambda: stall(agents["gpu5"]))
+        print("seconds away:", away)
+        findings = until(lambda: [it for it in hub.verdict()["findings"]
+                                  if away.get(it.get("name"), 0) < LONG_ABSENCE_S], pause=0.5)
+        assert [(it["kind"], it.get("name")) for it in findings] == [("host", "gpu3")]
         agents["gpu3"].restart()
 
         shell("date -s '+400 days'")
@@ -77,7 +93,7 @@ class TestCluster:
     def test_a_fault_shows_everywhere_and_clears_after_the_repair(self, cluster):
         fault = Fault(("leaf1", "spine2"), "delay", "15ms")
         before = len(cluster.opened())
-        assert mistakes(cluster.sight(fault).verdict, [fault]) == []
+        assert mistakes(cluster.sight(fault, exactly=True).verdict, [fault]) == []
         # Taking the delay away drops the packets that it holds, so the link may also show loss.
         opened = [it["headline"] for it in cluster.opened()[before:]]
         assert sum("delay" in it for it in opened) == 1

@@ -82,7 +82,7 @@ def test_a_budget_acts_releases_after_a_restart_and_keeps_a_record(tmp_path):
                 post(hub, fed, 1, octets=[octets(used * 1e6, 1)],
                      usage=[usage("alice", attributed * 1e6 / FRAMING, workflow=HOSTILE)])
             return action in [it["action"] for it in hub.get("/api/v1/wan/budget")["rows"]]
-        until(recorded, 60)
+        until(recorded)
 
     with receiver() as (url, calls):
         rules = {"act": True, "command": command, "webhook": url, "after": "1s", "hold": "1s"}

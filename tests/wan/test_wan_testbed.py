@@ -174,6 +174,7 @@ def send_unrecorded(packets):
             time.sleep(0.001)
 
 
+@pytest.mark.kernel("6.12")
 def test_an_unrecorded_source_is_a_gap_and_a_full_table_spills(tmp_path):
     db, sites = tmp_path / "wan.db", tmp_path / "sites.yaml"
     sites.write_text(SITES.read_text().replace("log:", "#") + "table_rows: 1\n")
@@ -187,7 +188,7 @@ def test_an_unrecorded_source_is_a_gap_and_a_full_table_spills(tmp_path):
         transfer("dave", "never logged", "/a", 1_000_000)
         send_unrecorded(700)
         counted = octets() - before
-        until(lambda: link().get("switch_bytes", 0) > 0.995 * counted, 60, 1)
+        until(lambda: link().get("switch_bytes", 0) > 0.995 * counted, pause=1)
 
     covered = link()
     assert covered["switch_bytes"] == pytest.approx(counted, rel=0.02)
@@ -231,7 +232,7 @@ def test_a_hub_tells_a_full_circuit_from_a_lossy_one(tmp_path):
         def found():
             findings = hub.verdict()["findings"]
             return [it["cause"] for it in findings] == [cause] and findings[0]
-        return until(found, 120, 0.5)
+        return until(found, pause=0.5)
 
     with ExitStack() as stack:
         hub = stack.enter_context(Service("hub", "--db", tmp_path / "hub.db", "--sites", sites))
@@ -239,7 +240,7 @@ def test_a_hub_tells_a_full_circuit_from_a_lossy_one(tmp_path):
                                             "--no-collector.probes", "--no-collector.counters",
                                             "--no-collector.syscalls"))
         stack.callback(shape, "tbf rate 16mbit burst 64kb latency 100ms")
-        until(lambda: "recording the bytes" in agent.log, 120)
+        until(lambda: "recording the bytes" in agent.log)
         shape("netem delay 100ms loss 3%")
         for host in (2, 3):
             with at("chicago"):

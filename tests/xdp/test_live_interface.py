@@ -12,6 +12,7 @@ import pytest
 from wire_support import ACK, roce
 
 from testbed.fabric import PROGRAM
+from testbed.services import until
 from tests.support.programs import finish, run, started
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="attaching an XDP program needs root")
@@ -93,7 +94,7 @@ def test_it_replaces_no_program_and_leaves_nothing_when_killed():
         assert link("in0") == before
         graylink.kill()
         graylink.wait()
-    assert "xdp" not in link("in0") and link("in0")["promiscuity"] == 0
+    until(lambda: "xdp" not in link("in0") and link("in0")["promiscuity"] == 0)
 
 
 def test_a_full_table_is_reported():
@@ -116,7 +117,7 @@ def test_an_rdma_nics_own_interface_is_explained(tmp_path, is_soft):
 
 def test_a_terminal_gets_a_live_table_and_is_restored():
     ours, theirs = pty.openpty()
-    with subprocess.Popen([*WATCH, "--duration", "30s"], stdout=theirs,
+    with subprocess.Popen([*WATCH, "--duration", "2m"], stdout=theirs,
                           env={**os.environ, "TERM": "xterm"}) as graylink:
         os.close(theirs)
         screen = os.read(ours, 4096)

@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 from testbed.fabric import PROGRAM, TESTBED
-from tests.support.programs import finish, run, started
+from testbed.services import until
+from tests.support.programs import finish, report, run, started
 
 pytestmark = pytest.mark.vm
 
 MIRROR = [PROGRAM, "flows", "--interface", "m1", "--json"]
-WRITES = "traffic bw --size=4096 --iters=200 --tx-depth=4 --qp=2"
+# With a timeout of 4 s in place of 67 ms, a stalled machine resends nothing.
+WRITES = "traffic bw --size=4096 --iters=200 --tx-depth=4 --qp=2 --qp-timeout=20"
 
 
 def run_testbed(arguments, status=0):
@@ -39,9 +41,12 @@ def healthy_run(tmp_path_factory):
     with (started(*MIRROR, ready="watching") as xdp,
           started(PROGRAM, "drops", "--json", ready="watching") as drops,
           started("tcpdump", "-i", "m1", "-s", "128", "-B", "16384", "-Z", "root", "-w", capture,
-                  "--immediate-mode", "udp port 4791", ready="listening") as tcpdump):
+                  "--immediate-mode", "-U", "udp port 4791", ready="listening") as tcpdump):
         run_testbed(WRITES)
         flows, dropped = json.loads(finish(xdp))["flows"], json.loads(finish(drops))
+        # tcpdump discards what it has not yet read when it is stopped.
+        seen = sum(flow["packets"] for flow in flows)
+        until(lambda: report("flows", capture)["roce_v2_packets"] >= seen)
         finish(tcpdump)
     return flows, capture, dropped
 
@@ -65,13 +70,15 @@ def test_delivered_packets_are_not_drops(healthy_run):
     assert [drop for drop in dropped["drops"] if drop.get("interfaces") != ["m1"]] == []
 
 
+@pytest.mark.kernel("6.12")
 def test_a_live_mirror_shows_an_injected_delay(healthy_run):
     # XDP stamps a packet when a CPU gets to it. A request that is stamped late makes its round
     # trip look short, so the fastest one can fall below the delay, which the median hardly feels.
+    # The delay is long beside the milliseconds that an emulated CPU takes over a burst of writes.
     def median_us(flows):
         return [flow["rtt_us"]["median"] for flow in flows if "rtt_us" in flow]
 
-    run_testbed("fault gpu2 gpu1 delay 20ms")
+    run_testbed("fault gpu2 gpu1 delay 100ms")
     with started(*MIRROR, "--mirror-only", ready="watching") as xdp:
         run_testbed(WRITES.replace("200", "40"))
         delayed = median_us(json.loads(finish(xdp))["flows"])
@@ -79,7 +86,7 @@ def test_a_live_mirror_shows_an_injected_delay(healthy_run):
     healthy = median_us(healthy_run[0])
     print("median round trips:", healthy, delayed)
     assert len(healthy) == len(delayed) == 2
-    assert max(healthy) < 10_000 and 18_000 < min(delayed) <= max(delayed) < 40_000
+    assert max(healthy) < 50_000 and 90_000 < min(delayed) <= max(delayed) < 150_000
 
 
 def test_a_firewall_drop_is_named_by_drops_and_by_verify():

@@ -142,9 +142,9 @@ void send(Proxy& proxy, void* op, std::chrono::milliseconds gpu, std::chrono::mi
 void play(int version) {
   Proxy proxy(version);
   void* reduce = proxy.collective("AllReduce", 41);
-  send(proxy, proxy.op(reduce, getpid(), 0, 4, true), 100ms, 0ms, 0ms);
-  send(proxy, proxy.op(reduce, getpid(), 1, 4, true), 0ms, 100ms, 0ms);
-  send(proxy, proxy.op(proxy.collective("AllGather", 42), getpid(), 0, 5, true), 0ms, 0ms, 100ms);
+  send(proxy, proxy.op(reduce, getpid(), 0, 4, true), 500ms, 0ms, 0ms);
+  send(proxy, proxy.op(reduce, getpid(), 1, 4, true), 0ms, 500ms, 0ms);
+  send(proxy, proxy.op(proxy.collective("AllGather", 42), getpid(), 0, 5, true), 0ms, 0ms, 500ms);
 
   void* receive = proxy.op(reduce, getpid(), 0, 2, false);
   void* step = proxy.step(receive, 0);
