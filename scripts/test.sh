@@ -12,10 +12,10 @@ ctest --preset sanitize --parallel "$(nproc)"
 
 # Many command tests wait for a service, so there is a worker more than there are CPUs. A file stays
 # on one worker, where its tests share their servers.
-export PYTHONDONTWRITEBYTECODE=1
 GRAYLINK_PROGRAM=$PWD/build/sanitize/graylink /usr/bin/python3 -m pytest -m 'not vm' \
   --numprocesses "$(($(nproc) + 1))" --maxprocesses 8 --dist loadfile --durations=10 tests
 
+# Python is slow under emulation, so the VMs load no plugin, and use the bytecode left by that run.
 failed=0
 for kernel in 6.1 6.12; do
   echo "Soft-RoCE tests on Linux $kernel"

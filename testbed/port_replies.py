@@ -47,6 +47,9 @@ def main(address: str) -> None:
     with subprocess.Popen(["nft", "-i"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
                           text=True) as firewall:
         print(RULES, file=firewall.stdin, flush=True)
+        while subprocess.run(["nft", "list table ip port_replies"], capture_output=True).returncode:
+            if firewall.poll() is not None:
+                sys.exit("nft ended without adding its table")
         print("answering", flush=True)
         while True:
             packet, (port, *_) = expiring.recvfrom(QUOTED_BYTES)
