@@ -26,24 +26,13 @@ class Agent final : public Command {
         {"--[no-]collector.probes", "", "Probe, and answer probes (default: on)",
          &settings_.probes},
         {"--[no-]collector.traces", "", "Trace the probes' paths (default: on)", &settings_.traces},
-        {"--[no-]collector.counters", "", "Read the ports' counters (default: on)",
-         &settings_.counters},
-        {"--[no-]collector.lldp", "", "Report lldpd's neighbours (default: on)", &settings_.lldp},
-        {"--[no-]collector.drops", "", "Count the kernel's drops of RoCE (default: off)",
-         &settings_.drops},
-        {"--[no-]collector.syscalls", "", "Trace RDMA calls that fail or hang (default: on)",
-         &settings_.syscalls},
         {"--collector.syscalls.function", "[MODULE:]PATTERN",
          "Also watch these functions for failure; may be repeated", &settings_.syscall_functions},
-        {"--[no-]collector.jobs", "", "Report jobs' QPs and samples (default: on)",
-         &settings_.jobs},
         {"--path.samples", "DIR", "Where samplers write (default: /dev/shm/graylink)",
          &settings_.samples},
         {"--mirror", "INTERFACE", "Follow the flows on this mirror port; may be repeated",
          &settings_.mirrors},
         {"--sites", "FILE", "Record the bytes between these sites", &settings_.sites},
-        {"--[no-]collector.wan", "", "With --sites, hook TCP, UDP and NFS (default: on)",
-         &settings_.wan_hooks},
         {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
         {"--spool.file", "FILE",
          "Where to keep what the hub misses (default: $STATE_DIRECTORY/spool.db, or a temporary "
@@ -52,6 +41,7 @@ class Agent final : public Command {
         {"--spool.max-bytes", "N", "The spool's size (default: 33554432)",
          Bounded{&spool_bytes_, 65'536, int64_t{1} << 40}},
     };
+    add_sensor_options(options, "--collector.syscalls.function", settings_);
     web_.add_to(options, settings_.address.text());
     return {
         .name = "agent",

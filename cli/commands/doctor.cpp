@@ -1,28 +1,19 @@
-#include <algorithm>
-#include <iterator>
-
 #include <fmt/core.h>
 
 #include "cli/commands/bundle.hpp"
 #include "cli/options/command.hpp"
 #include "cli/render/terminal.hpp"
 #include "core/util/json_writer.hpp"
-#include "counters/readiness.hpp"
+#include "service/agent/sensors/sensor.hpp"
 #include "verbs/readiness.hpp"
-#include "verbs/tracer/support.hpp"
-#include "wan/kernel.hpp"
-#include "xdp/readiness.hpp"
 
 namespace graylink::cli {
 namespace {
 
 std::vector<Readiness> check_sensors() {
   std::vector<Readiness> sensors = verbs::check_readiness();
-  sensors.push_back(counters::check_readiness());
-  std::ranges::move(xdp::check_readiness(), std::back_inserter(sensors));
-  sensors.push_back(tracer::check_readiness());
-  sensors.push_back(try_sensor("WAN bytes", "`graylink wan record` can hook this host's sockets",
-                               [] { const wan::KernelRecorder recorder({}, 1); }));
+  for (const service::SensorKind& kind : service::all_sensors())
+    sensors.push_back(kind.readiness());
   sensors.push_back({"recordings", true, {"`graylink diagnose` needs no device or privilege"}});
   return sensors;
 }

@@ -8,6 +8,7 @@
 #include "base/environment.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
+#include "service/agent/sensors/sensor.hpp"
 #include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
 
@@ -44,6 +45,18 @@ void ProbeOptions::add_to(std::vector<Option>& options, std::string_view before)
 
 verbs::ServiceClass ProbeOptions::service_class() const {
   return {flag_or_nccl(tclass, "NCCL_IB_TC", 255), flag_or_nccl(sl, "NCCL_IB_SL", 15)};
+}
+
+void add_sensor_options(std::vector<Option>& options, std::string_view before,
+                        service::SensorSettings& settings) {
+  for (const service::SensorKind& kind : service::all_sensors()) {
+    if (settings.in_check && !kind.runs_in_check) continue;
+    bool& flag = settings.collectors.try_emplace(kind.name, kind.is_on_by_default).first->second;
+    options.insert(
+        std::ranges::find(options, before, &Option::name),
+        {"--[no-]collector." + kind.name, "",
+         fmt::format("{} (default: {})", kind.help, kind.is_on_by_default ? "on" : "off"), &flag});
+  }
 }
 
 service::Url parse_hub_url(const std::string& text) {

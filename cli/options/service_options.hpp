@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/options/command.hpp"
+#include "service/agent/sensors/settings.hpp"
 #include "service/http/http.hpp"
 #include "verbs/endpoint.hpp"
 
@@ -29,6 +30,10 @@ struct ProbeOptions {
   // The flags' values, or else those in NCCL's variables, so that probes share the job's queues.
   verbs::ServiceClass service_class() const;
 };
+
+// Adds --[no-]collector.NAME for each sensor that this kind of agent has, and sets its default.
+void add_sensor_options(std::vector<Option>& options, std::string_view before,
+                        service::SensorSettings& settings);
 
 // A bare host name stands for the hub's usual port.
 service::Url parse_hub_url(const std::string& text);

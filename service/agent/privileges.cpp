@@ -9,33 +9,19 @@
 
 #include "base/log.hpp"
 #include "base/os_error.hpp"
-#include "counters/pods.hpp"
-#include "service/agent/sensors.hpp"
-#include "service/agent/sensors/syscall_tracer.hpp"
+#include "service/agent/sensors/sensor.hpp"
 
 namespace graylink::service {
 namespace {
 
 uint64_t needed_by(const AgentSettings& settings) {
   uint64_t needed = 0;
-  const auto need = [&](bool is_on, auto... capabilities) {
-    if (is_on) needed |= ((uint64_t{1} << capabilities) | ...);
-  };
-  need(settings.probes && settings.hub, CAP_IPC_LOCK);
-  need(settings.counters, CAP_NET_ADMIN);  // to read a transceiver's light
-  // To read the sysfs of a pod that has a virtual function.
-  need(settings.counters && counters::has_virtual_functions(settings.sysfs), CAP_SYS_PTRACE);
-  // Debian lets only the group adm run lldpctl, and root is not in it.
-  need(settings.lldp && settings.hub && !find_lldpctl().empty(), CAP_DAC_OVERRIDE);
-  need(!settings.mirrors.empty(), CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_NET_RAW);
-  need(settings.drops, CAP_BPF, CAP_PERFMON, CAP_SYSLOG);  // the last, to name kernel functions
-  // A module's BTF opens only to CAP_SYS_ADMIN. The last two read a process's job from /proc.
-  need(traces_syscalls(settings), CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN, CAP_NET_ADMIN,
-       CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH);
-  need(!settings.sites.empty(), CAP_DAC_READ_SEARCH);  // to read services' logs
-  // Only the last lets a program find the types of a module, such as NFS.
-  need(!settings.sites.empty() && settings.wan_hooks, CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN);
-  need(settings.address.port != 0 && settings.address.port < 1024, CAP_NET_BIND_SERVICE);
+  const auto need = [&](int capability) { needed |= uint64_t{1} << capability; };
+  if (settings.probes && settings.hub) need(CAP_IPC_LOCK);
+  if (settings.address.port != 0 && settings.address.port < 1024) need(CAP_NET_BIND_SERVICE);
+  for (const SensorKind* kind : enabled_sensors(settings)) {
+    for (const int capability : kind->capabilities(settings)) need(capability);
+  }
   return needed;
 }
 

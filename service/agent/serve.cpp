@@ -106,7 +106,7 @@ class Daemon {
     log::info(fmt::runtime(released ? "released every device and hook" : "resuming"));
   }
 
-  Sensed sense(Time now) {
+  SensorOutput sense(Time now) {
     view_.collectors.clear();
     if (released_)
       return {.introduction = {.problems = {"it has been asked to release its devices"}}};
@@ -116,13 +116,13 @@ class Daemon {
       view_.collectors.push_back({"probes", !agent_.probers().all().empty(),
                                   std::chrono::duration<double>(Clock::now() - now).count()});
     }
-    return sensors_.read(now, closed, view_);
+    return sensors_.read(now, closed, view_, false);
   }
 
   std::chrono::milliseconds turn(Time now, bool last) {
     const AdminServer::Wish wish = admin_.take_wish();
     release(wish.released);
-    Sensed sensed = last ? Sensed() : sense(now);
+    SensorOutput sensed = last ? SensorOutput() : sense(now);
     for (const HttpServer::Reply& reply : wish.replies) {
       reply({200, released_ ? "Released.\n" : "Resumed.\n"});
     }
@@ -133,7 +133,7 @@ class Daemon {
     return pause;
   }
 
-  std::chrono::milliseconds report(Sensed sensed, Time now, bool last) {
+  std::chrono::milliseconds report(SensorOutput sensed, Time now, bool last) {
     const Probers& probers = agent_.probers();
     const Agent::Results results = agent_.take();
     add_totals(results, probers, view_.probes);

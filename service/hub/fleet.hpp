@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "service/export/views.hpp"
 #include "service/http/refusal.hpp"
 #include "service/hub/plan_draft.hpp"
 #include "service/protocol/protocol.hpp"

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "service/http/refusal.hpp"
 #include "service/hub/clock.hpp"
+#include "service/hub/counts.hpp"
 #include "service/hub/settings.hpp"
 
 namespace graylink::service {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "service/http/refusal.hpp"
+#include "service/hub/counts.hpp"
 
 namespace graylink::service {
 

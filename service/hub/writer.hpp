@@ -11,8 +11,8 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "core/records/record.hpp"
-#include "service/http/refusal.hpp"
 #include "service/hub/clock.hpp"
+#include "service/hub/counts.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {

@@ -1,10 +1,10 @@
-#include "service/agent/sensors/jobs.hpp"
-
+// Reports the samples of this host's jobs, and the QPs of those that run without the sampler.
 #include <cmath>
+#include <filesystem>
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include "service/agent/sensors/sensor.hpp"
 #include "service/jobs/drop_box.hpp"
 #include "service/jobs/job_collector.hpp"
 
@@ -18,7 +18,7 @@ constexpr size_t kMostRecords = 128;
 
 class JobSensor final : public Sensor {
  public:
-  explicit JobSensor(const AgentSettings& settings)
+  explicit JobSensor(const SensorSettings& settings)
       : box_(settings.samples),
         collector_({.directory = box_.path(),
                     .host = settings.host,
@@ -28,7 +28,7 @@ class JobSensor final : public Sensor {
                     .most_records = kMostRecords,
                     .is_shared = true}) {}
 
-  void read(Time now, Sensed& out, AgentView& /*view*/) override {
+  void read(Time now, SensorOutput& out, AgentView& /*view*/) override {
     if (now < next_) return;
     next_ = now + kPeriod - 100ms;
     box_.announce();
@@ -45,10 +45,22 @@ class JobSensor final : public Sensor {
   Time next_;
 };
 
+Readiness job_readiness() {
+  const std::string parent = std::filesystem::path(sampler::kAgentDirectory).parent_path();
+  if (access(parent.c_str(), W_OK) != 0) {
+    return {"jobs", false, {parent + " is not writable; give the agent --path.samples on a tmpfs"}};
+  }
+  return {"jobs", true, {"the agent can take the samples of jobs in " + parent}};
+}
+
 }  // namespace
 
-std::unique_ptr<Sensor> make_job_sensor(const AgentSettings& settings) {
-  return std::make_unique<JobSensor>(settings);
+SensorKind job_sensor() {
+  return {.name = "jobs",
+          .help = "Report jobs' QPs and samples",
+          .runs = [](const auto& settings, bool flag) { return flag && settings.has_hub(); },
+          .make = make_sensor<JobSensor>,
+          .readiness = job_readiness};
 }
 
 }  // namespace graylink::service

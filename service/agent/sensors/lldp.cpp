@@ -15,7 +15,7 @@
 #include "core/topology/merge/files.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "service/agent/sensors.hpp"
+#include "service/agent/sensors/sensor.hpp"
 
 namespace graylink::service {
 namespace {
@@ -23,9 +23,20 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kAskingPeriod = 60s;
-constexpr auto kPatience = 3s;
+constexpr auto kLldpTimeout = 3s;
 constexpr size_t kMaxOutputBytes = size_t{4} << 20;
 constexpr size_t kMaxCables = 256;
+
+// Where lldpctl is, or empty if it is not installed.
+std::string find_lldpctl() {
+  const std::vector<std::string> folders =
+      absl::StrSplit(environment("PATH") + ":/usr/sbin:/usr/local/sbin", ':');
+  for (const std::string& folder : folders) {
+    std::string path = folder + "/lldpctl";
+    if (folder.starts_with('/') && access(path.c_str(), F_OK) == 0) return path;
+  }
+  return "";
+}
 
 // What the program printed, or nothing if it failed, as it does while lldpd is not running.
 std::optional<std::string> ask(const std::string& lldpctl) {
@@ -54,7 +65,7 @@ std::optional<std::string> ask(const std::string& lldpctl) {
 
   std::string output;
   std::array<char, 4096> piece{};
-  const Time deadline = Clock::now() + kPatience;
+  const Time deadline = Clock::now() + kLldpTimeout;
   bool ended = false;
   while (!ended && output.size() < kMaxOutputBytes && Clock::now() < deadline) {
     std::array fds{pollfd{.fd = reading.get(), .events = POLLIN}};
@@ -90,9 +101,9 @@ Topology rdma_cables(const Topology& seen, const counters::Sweep& sweep, const s
 
 class LldpSensor final : public Sensor {
  public:
-  explicit LldpSensor(std::string host) : host_(std::move(host)) {}
+  explicit LldpSensor(const SensorSettings& settings) : host_(settings.host) {}
 
-  void read(Time now, Sensed& out, AgentView& view) override {
+  void read(Time now, SensorOutput& out, AgentView& view) override {
     if (answer_.valid() && answer_.wait_for(0s) == std::future_status::ready) {
       const std::optional<std::string> output = answer_.get();
       if (!output) log::debug("lldpctl failed; lldpd may not be running");
@@ -120,20 +131,25 @@ class LldpSensor final : public Sensor {
   Time next_;
 };
 
-}  // namespace
-
-std::string find_lldpctl() {
-  const std::vector<std::string> folders =
-      absl::StrSplit(environment("PATH") + ":/usr/sbin:/usr/local/sbin", ':');
-  for (const std::string& folder : folders) {
-    std::string path = folder + "/lldpctl";
-    if (folder.starts_with('/') && access(path.c_str(), F_OK) == 0) return path;
-  }
-  return "";
+Readiness lldp_readiness() {
+  const std::string path = find_lldpctl();
+  if (path.empty()) return {"LLDP", false, {"there is no lldpctl; install lldpd"}};
+  return {"LLDP", true, {"the agent can ask " + path + " where each port is plugged in"}};
 }
 
-std::unique_ptr<Sensor> make_lldp_sensor(const AgentSettings& settings) {
-  return std::make_unique<LldpSensor>(settings.host);
+}  // namespace
+
+SensorKind lldp_sensor() {
+  const auto runs = [](const SensorSettings& settings, bool flag) {
+    return flag && settings.has_hub() && !find_lldpctl().empty();
+  };
+  return {.name = "lldp",
+          .help = "Report lldpd's neighbours",
+          .runs = runs,
+          .make = make_sensor<LldpSensor>,
+          // Debian lets only the group adm run lldpctl, and root is not in it.
+          .capabilities = [](const auto&) { return std::vector{CAP_DAC_OVERRIDE}; },
+          .readiness = lldp_readiness};
 }
 
 }  // namespace graylink::service

@@ -1,5 +1,4 @@
-#include "service/agent/sensors/wan.hpp"
-
+// Runs the WAN's recorders, and posts their batches to the hub by way of a spool of its own.
 #include <thread>
 #include <utility>
 
@@ -7,8 +6,10 @@
 #include "base/log.hpp"
 #include "base/sleep.hpp"
 #include "core/util/error.hpp"
+#include "service/agent/sensors/sensor.hpp"
 #include "service/wan/outbox.hpp"
 #include "service/wan/wan_service.hpp"
+#include "wan/kernel.hpp"
 #include "wan/recorder.hpp"
 
 namespace graylink::service {
@@ -18,9 +19,9 @@ using namespace std::chrono_literals;
 
 class WanSensor final : public Sensor {
  public:
-  WanSensor(const AgentSettings& settings, const Url& hub)
+  WanSensor(const SensorSettings& settings, const Url& hub)
       : sites_(wan::read_sites(settings.sites)),
-        recorder_(sites_, settings.host, settings.wan_hooks),
+        recorder_(sites_, settings.host, settings.collects("wan")),
         target_(fmt::format("{}{}", hub.path.substr(0, hub.path.find_last_not_of('/') + 1),
                             wan::kBatchesPath)),
         client_(hub, settings.hub_client(10s)),
@@ -31,7 +32,7 @@ class WanSensor final : public Sensor {
     log::info("recording the bytes between sites");
   }
 
-  void read(Time /*now*/, Sensed& /*out*/, AgentView& view) override {
+  void read(Time /*now*/, SensorOutput& /*out*/, AgentView& view) override {
     view.wan = outbox_.counts();
     const std::scoped_lock lock(mutex_);
     if (!failure_.empty()) throw Error("{}", failure_);
@@ -98,11 +99,32 @@ class WanSensor final : public Sensor {
   std::jthread recording_;  // it ends first, so that its last batch is sent
 };
 
-}  // namespace
-
-std::unique_ptr<Sensor> make_wan_sensor(const AgentSettings& settings) {
+std::unique_ptr<Sensor> make_wan_sensor(const SensorSettings& settings) {
   if (!settings.hub) throw Error("--sites needs a hub to keep the ledger; add --hub");
   return std::make_unique<WanSensor>(settings, *settings.hub);
+}
+
+Readiness wan_readiness() {
+  return try_sensor("WAN bytes", "`graylink wan record` can hook this host's sockets",
+                    [] { const wan::KernelRecorder recorder({}, 1); });
+}
+
+}  // namespace
+
+// Its flag turns off only the kernel's hooks. The services' logs are read either way.
+SensorKind wan_sensor() {
+  // Only CAP_SYS_ADMIN lets a program find the types of a module, such as NFS.
+  const auto capabilities = [](const SensorSettings& settings) {
+    return settings.collects("wan")
+               ? std::vector{CAP_DAC_READ_SEARCH, CAP_BPF, CAP_PERFMON, CAP_SYS_ADMIN}
+               : std::vector{CAP_DAC_READ_SEARCH};
+  };
+  return {.name = "wan",
+          .help = "With --sites, hook TCP, UDP and NFS",
+          .runs = [](const auto& settings, bool) { return !settings.sites.empty(); },
+          .make = make_wan_sensor,
+          .capabilities = capabilities,
+          .readiness = wan_readiness};
 }
 
 }  // namespace graylink::service

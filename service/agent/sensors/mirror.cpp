@@ -1,4 +1,4 @@
-// The sensors that hook into the kernel: a mirror port's flows, and the drops of RoCE packets.
+// Follows the RoCE flows on mirror ports.
 #include <mutex>
 #include <set>
 #include <thread>
@@ -6,9 +6,8 @@
 #include "base/log.hpp"
 #include "base/sleep.hpp"
 #include "core/util/error.hpp"
-#include "service/agent/sensors.hpp"
+#include "service/agent/sensors/sensor.hpp"
 #include "xdp/attachment.hpp"
-#include "xdp/drop_counter.hpp"
 #include "xdp/live_flows.hpp"
 #include "xdp/observations.hpp"
 
@@ -27,7 +26,7 @@ std::vector<xdp::Interface> interfaces_named(const std::vector<std::string>& nam
 
 class MirrorSensor final : public Sensor {
  public:
-  explicit MirrorSensor(const AgentSettings& settings)
+  explicit MirrorSensor(const SensorSettings& settings)
       : interfaces_(interfaces_named(settings.mirrors)), flows_({.max_flows = kMaxFlows}) {
     for (const xdp::Interface& interface : interfaces_) {
       attachments_.emplace_back(interface, flows_.program_fd());
@@ -36,7 +35,7 @@ class MirrorSensor final : public Sensor {
     thread_ = std::jthread([this](const std::stop_token& stop) { poll(stop); });
   }
 
-  void read(Time now, Sensed& out, AgentView& /*view*/) override {
+  void read(Time now, SensorOutput& out, AgentView& /*view*/) override {
     for (const xdp::Interface& interface : interfaces_) {
       if (!interface.exists()) throw Error("{} has gone; bring it back", interface.name);
     }
@@ -77,30 +76,25 @@ class MirrorSensor final : public Sensor {
   std::jthread thread_;
 };
 
-class DropSensor final : public Sensor {
- public:
-  void read(Time now, Sensed& /*out*/, AgentView& view) override {
-    if (now < next_) return;
-    next_ = now + 5s;
-    view.drops.clear();
-    for (const xdp::Drop& drop : counter_.report().drops) {
-      view.drops.push_back({drop.function, drop.reason, drop.packets});
-    }
-  }
-
- private:
-  xdp::DropCounter counter_;
-  Time next_;
-};
+Readiness mirror_readiness() {
+  return try_sensor("mirror ports",
+                    "`graylink flows --interface` reads a mirror port or Soft-RoCE; an RDMA NIC "
+                    "hides its own RoCE from XDP",
+                    [] { const xdp::LiveFlows flows({.max_flows = 1}); });
+}
 
 }  // namespace
 
-std::unique_ptr<Sensor> make_mirror_sensor(const AgentSettings& settings) {
-  return std::make_unique<MirrorSensor>(settings);
-}
-
-std::unique_ptr<Sensor> make_drop_sensor(const AgentSettings& /*settings*/) {
-  return std::make_unique<DropSensor>();
+SensorKind mirror_sensor() {
+  const auto capabilities = [](const auto&) {
+    return std::vector{CAP_BPF, CAP_PERFMON, CAP_NET_ADMIN, CAP_NET_RAW};
+  };
+  return {.name = "mirror",
+          .help = "With --mirror, follow the flows there",
+          .runs = [](const auto& settings, bool flag) { return flag && !settings.mirrors.empty(); },
+          .make = make_sensor<MirrorSensor>,
+          .capabilities = capabilities,
+          .readiness = mirror_readiness};
 }
 
 }  // namespace graylink::service

@@ -1,5 +1,4 @@
-#include "service/agent/sensors/syscall_tracer.hpp"
-
+// Reports RDMA system calls that fail or hang, and state that differs from the kernel's.
 #include <algorithm>
 #include <mutex>
 #include <thread>
@@ -11,6 +10,7 @@
 #include "base/log.hpp"
 #include "base/poll.hpp"
 #include "core/util/error.hpp"
+#include "service/agent/sensors/sensor.hpp"
 #include "verbs/tracer/support.hpp"
 #include "verbs/tracer/tracer.hpp"
 
@@ -33,7 +33,7 @@ bool is_chosen(const verbs::PortChoice& choice, const std::string& device) {
 // the tracer has a thread of its own.
 class SyscallSensor final : public Sensor {
  public:
-  explicit SyscallSensor(const AgentSettings& settings) {
+  explicit SyscallSensor(const SensorSettings& settings) {
     tracer::require_support();
     thread_ = std::jthread([this, &settings](const std::stop_token& stop) {
       try {
@@ -45,7 +45,7 @@ class SyscallSensor final : public Sensor {
     });
   }
 
-  void read(Time /*now*/, Sensed& out, AgentView& view) override {
+  void read(Time /*now*/, SensorOutput& out, AgentView& view) override {
     const std::scoped_lock lock(mutex_);
     view.trace = counts_;
     for (std::vector<Record>* events : {&faults_, &others_})
@@ -54,7 +54,7 @@ class SyscallSensor final : public Sensor {
   }
 
  private:
-  void trace(const AgentSettings& settings, const std::stop_token& stop) {
+  void trace(const SensorSettings& settings, const std::stop_token& stop) {
     // Loading takes seconds of CPU time, which the probes must not wait for.
     setpriority(PRIO_PROCESS, gettid(), kNiceness);
     tracer::TracerSettings own{.host = settings.host, .dump_period = 5s};
@@ -97,12 +97,18 @@ class SyscallSensor final : public Sensor {
 
 }  // namespace
 
-bool traces_syscalls(const AgentSettings& settings) {
-  return settings.syscalls && tracer::has_rdma_support();
-}
-
-std::unique_ptr<Sensor> make_syscall_sensor(const AgentSettings& settings) {
-  return std::make_unique<SyscallSensor>(settings);
+SensorKind syscall_sensor() {
+  // A module's BTF opens only to CAP_SYS_ADMIN. The last two read a process's job from /proc.
+  const auto capabilities = [](const auto&) {
+    return std::vector{CAP_BPF,       CAP_PERFMON,    CAP_SYS_ADMIN,
+                       CAP_NET_ADMIN, CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH};
+  };
+  return {.name = "syscalls",
+          .help = "Trace RDMA calls that fail or hang",
+          .runs = [](const auto&, bool flag) { return flag && tracer::has_rdma_support(); },
+          .make = make_sensor<SyscallSensor>,
+          .capabilities = capabilities,
+          .readiness = tracer::check_readiness};
 }
 
 }  // namespace graylink::service
