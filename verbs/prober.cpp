@@ -117,8 +117,8 @@ class Prober::Impl {
       probes.t = t;
       probes.interval_s = interval;
     }
-    results.disturbed = std::exchange(disturbed_, false) || !failure_.empty() ||
-                        now - last_awake_ > kSweep + kMaxStall;
+    results.stalled = std::exchange(stalled_, false) || !failure_.empty() ||
+                      now - last_awake_ > kSweep + kMaxStall;
     if (now - assigned_ > kLongestSend) retired.swap(retired_);
     return results;
   }
@@ -211,7 +211,7 @@ class Prober::Impl {
       read_completions();
     }
     const Time now = Clock::now();
-    if (now - std::exchange(last_awake_, now) > kSweep + kMaxStall) disturbed_ = true;
+    if (now - std::exchange(last_awake_, now) > kSweep + kMaxStall) stalled_ = true;
     if (now >= next_sweep_) {
       for (const auto& flow : flows_) flow->outstanding.settle(now, finishing_);
       responder_.forget_idle_flows(now);
@@ -287,7 +287,7 @@ class Prober::Impl {
       if (const auto* arrival = std::get_if<DatagramPort::Arrival>(&*event)) {
         on_arrival(*arrival);
         // So long a backlog may have overflowed the receive queue.
-        if (++arrivals == DatagramPort::kReceiveDepth / 2) disturbed_ = true;
+        if (++arrivals == DatagramPort::kReceiveDepth / 2) stalled_ = true;
       } else if (const auto* departure = std::get_if<DatagramPort::Departure>(&*event)) {
         on_departure(*departure);
       }
@@ -298,7 +298,7 @@ class Prober::Impl {
     ProbeMessage message = arrival.message;
     const bool is_timed = port_.clock() || arrival.time < due_ + kMaxWakeDelay;
     if (message.type == ProbeMessage::Type::probe) {
-      if (!responder_.answer(arrival, is_timed)) disturbed_ = true;
+      if (!responder_.answer(arrival, is_timed)) stalled_ = true;
     } else if (const auto flow = find(message.flow)) {
       if (!is_timed) message.responder_ns = ProbeMessage::kUntimed;
       flow->outstanding.answered(message, arrival.time, arrival.ticks);
@@ -335,7 +335,7 @@ class Prober::Impl {
   Time last_awake_ = Clock::now();
   Time last_taken_ = Clock::now();
   bool finishing_ = false;
-  bool disturbed_ = false;
+  bool stalled_ = false;
   std::string failure_;
 
   Doorbell doorbell_;

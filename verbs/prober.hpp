@@ -22,7 +22,7 @@ class Prober {
     std::vector<Observation> paths;   // those that are new or have changed, by address
     // This host stalled or could not answer for a while, so loss to or from it in this period says
     // nothing about the fabric.
-    bool disturbed = false;
+    bool stalled = false;
   };
 
   explicit Prober(PortInfo port, PathTracer tracer = PathTracer());

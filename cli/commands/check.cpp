@@ -33,13 +33,14 @@ class Check final : public Command {
                  &topologies_},
                 {"--device", "DEVICE[:PORT]",
                  "Probe from this device; may be repeated (default: all)",
-                 &settings_.ports.devices},
+                 &settings_.agent.ports.devices},
                 {"--duration", "TIME", "How long to probe (default: 10s)", &settings_.hub.duration},
                 {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
                  &settings_.record_path},
                 {"--json", "", "Print the verdict as JSON", &json_},
                 html_.option(),
-                {"--name", "HOST", "This host's name (default: its hostname)", &settings_.host},
+                {"--name", "HOST", "This host's name (default: its hostname)",
+                 &settings_.agent.host},
                 {"--rendezvous", "HOST:PORT", "Where rank 0 listens for the others",
                  &membership_.rendezvous},
                 {"--rank", "R", "This process's number, from 0",
@@ -54,12 +55,11 @@ class Check final : public Command {
                  &settings_.load},
                 {"--expect-gbps", "N", "With --load, the payload rate that each path should carry",
                  &expected_gbps_},
-                {"--ipv6", "", "Probe over IPv6 where there is also IPv4", &settings_.ports.ipv6},
+                {"--ipv6", "", "Probe over IPv6 where there is also IPv4",
+                 &settings_.agent.ports.ipv6},
                 {"--gid-index", "N", "Use this RoCE v2 GID (default: found automatically)",
                  Bounded{&gid_index_, 0, 255}},
-                {"--[no-]collector.counters", "",
-                 "Read the ports' counters before and after (default: on)", &settings_.counters},
-                {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.sysfs},
+                {"--path.sysfs", "DIR", "Where sysfs is (default: /sys)", &settings_.agent.sysfs},
             },
         .footer =
             R"(Alone, it probes between this host's devices. Under srun, mpirun or torchrun it finds its rank
@@ -75,11 +75,12 @@ Examples:
   graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl
   srun --exclusive --ntasks-per-node 1 graylink check --load --baseline run.jsonl)"};
     probes_.add_to(usage.options, "--baseline");
+    add_sensor_options(usage.options, "--path.sysfs", settings_.agent);
     return usage;
   }
 
   int run() override {
-    settings_.host = name_or_hostname(settings_.host);
+    settings_.agent.host = name_or_hostname(settings_.agent.host);
     if (settings_.record_path == "-") {
       throw Error("--record cannot share standard output with the verdict; name a file");
     }
@@ -89,31 +90,27 @@ Examples:
         std::filesystem::equivalent(baseline_, settings_.record_path, ignored)) {
       throw Error("--record would overwrite the baseline; name another file");
     }
-    settings_.token = service::read_token("");
+    settings_.agent.token = service::read_token("");
     std::vector<std::string> notes;
+    service::CoordinatorSettings& probing = settings_.hub.probing;
     if (settings_.membership.rank == 0) {
-      settings_.hub.topology = read_topologies(topologies_, &notes, &settings_.hub.records);
-      std::ranges::move(read_baseline(baseline_, settings_.hub.topology),
-                        std::back_inserter(settings_.hub.records));
+      probing.topology = read_topologies(topologies_, &notes, &probing.routes);
+      settings_.hub.baseline = read_baseline(baseline_, probing.topology);
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
-    settings_.hub.service = probes_.service_class();
-    if (probes_.rate) settings_.hub.packets_per_second = static_cast<double>(*probes_.rate);
-    if (probes_.trace_budget)
-      settings_.hub.trace_budget = static_cast<double>(*probes_.trace_budget);
-    if (gid_index_) settings_.ports.gid_index = *gid_index_;
+    probes_.apply_to(probing);
+    if (gid_index_) settings_.agent.ports.gid_index = *gid_index_;
 
-    const auto announce = [&, source = "check from " + settings_.host](Verdict verdict) {
+    const auto announce = [&, source = "check from " + settings_.agent.host](Verdict verdict) {
       verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
       return html_.publish(verdict, source, json_);
     };
-    return service::run_check(std::move(settings_), announce, stop_on_signal())
-        .value_or(kExitUnknown);
+    return service::run_check(settings_, announce, stop_on_signal()).value_or(kExitUnknown);
   }
 
  private:
   void check_load_options() {
-    if (settings_.load && !settings_.counters) {
+    if (settings_.load && !settings_.agent.collects("counters")) {
       throw Error("--load tells idle hosts by their counters; leave out --no-collector.counters");
     }
     if (expected_gbps_.empty()) return;

@@ -95,14 +95,12 @@ Examples:
     settings_.tls = web_.tls;
     settings_.token = service::read_token(web_.token_file);
     if (!read_token_file_.empty()) settings_.read_token = service::read_token(read_token_file_);
-    settings_.service = probes_.service_class();
-    settings_.trace_budget = probes_.trace_budget;
+    probes_.apply_to(settings_);
     settings_.agent_timeout_s = seconds(agent_timeout_);
     settings_.most_condemned = most_condemned_;
     settings_.drain_hold_s = seconds(hold_);
     settings_.plain_tokens = plain_tokens_named(plain_tokens_);
     settings_.metrics_max_links = max_links_;
-    if (probes_.rate) settings_.packets_per_second = static_cast<double>(*probes_.rate);
     if (requests_) settings_.requests_per_second = static_cast<double>(*requests_);
     if (flows_) settings_.max_flows = *flows_;
     if (!webhook_.empty()) settings_.webhook = service::parse_url(webhook_, "--webhook");

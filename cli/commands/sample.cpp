@@ -16,8 +16,8 @@
 #include "core/records/record_json.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "service/jobs/drop_box.hpp"
 #include "service/jobs/job_collector.hpp"
+#include "service/jobs/sample_directory.hpp"
 #include "verbs/sampler/drop_box.hpp"
 
 namespace graylink::cli {

@@ -43,8 +43,10 @@ void ProbeOptions::add_to(std::vector<Option>& options, std::string_view before)
         Bounded{&trace_budget, 1, 100'000}}});
 }
 
-verbs::ServiceClass ProbeOptions::service_class() const {
-  return {flag_or_nccl(tclass, "NCCL_IB_TC", 255), flag_or_nccl(sl, "NCCL_IB_SL", 15)};
+void ProbeOptions::apply_to(service::CoordinatorSettings& settings) const {
+  settings.service = {flag_or_nccl(tclass, "NCCL_IB_TC", 255), flag_or_nccl(sl, "NCCL_IB_SL", 15)};
+  if (rate) settings.packets_per_second = static_cast<double>(*rate);
+  if (trace_budget) settings.trace_budget = static_cast<double>(*trace_budget);
 }
 
 void add_sensor_options(std::vector<Option>& options, std::string_view before,

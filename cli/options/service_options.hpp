@@ -8,7 +8,7 @@
 #include "cli/options/command.hpp"
 #include "service/agent/sensors/settings.hpp"
 #include "service/http/http.hpp"
-#include "verbs/endpoint.hpp"
+#include "service/hub/coordinator_settings.hpp"
 
 // Options that check, agent, hub, status and silence share.
 namespace graylink::cli {
@@ -27,8 +27,9 @@ struct ProbeOptions {
 
   void add_to(std::vector<Option>& options, std::string_view before);
 
-  // The flags' values, or else those in NCCL's variables, so that probes share the job's queues.
-  verbs::ServiceClass service_class() const;
+  // The traffic class is NCCL's unless a flag says otherwise, so that probes share the job's
+  // queues.
+  void apply_to(service::CoordinatorSettings& settings) const;
 };
 
 // Adds --[no-]collector.NAME for each sensor that this kind of agent has, and sets its default.

@@ -57,7 +57,7 @@ AdminServer::~AdminServer() {
   signal_doorbell = nullptr;
 }
 
-AdminServer::Wish AdminServer::take_wish() {
+AdminServer::ReleaseRequest AdminServer::take_request() {
   const std::scoped_lock lock(mutex_);
   return {is_released, std::exchange(replies_, {})};
 }

@@ -11,21 +11,21 @@
 
 namespace graylink::service {
 
-// An agent's face to its own host: its metrics, and the requests to release and to resume, which
+// Serves an agent's metrics, and takes the requests to release and to resume, which
 // come by HTTP or as SIGUSR1 and SIGUSR2. There may be one at a time.
 class AdminServer {
  public:
-  struct Wish {
+  struct ReleaseRequest {
     bool released = false;
-    std::vector<HttpServer::Reply> replies;  // to call once it is so
+    std::vector<HttpServer::Reply> replies;  // to call once it has been carried out
   };
 
   explicit AdminServer(const AgentSettings& settings);
   ~AdminServer();
 
-  // It rings when there is a new wish.
+  // It rings when there is a new request.
   const Doorbell& doorbell() const { return doorbell_; }
-  Wish take_wish();
+  ReleaseRequest take_request();
 
   void show(const AgentView& view);
 

@@ -41,10 +41,11 @@ Observation without_counts(const Observation& o) {
 
 }  // namespace
 
-void Backlog::add(const Agent::Results& results, const Probers& probers, const std::string& host) {
+void Backlog::add(std::span<const verbs::Prober::Results> results, const Probers& probers,
+                  const std::string& host) {
   for (size_t port = 0; port < results.size(); ++port) {
     const verbs::Prober::Results& result = results[port];
-    if (result.disturbed || result.probes.empty()) continue;
+    if (result.stalled || result.probes.empty()) continue;
     const verbs::Endpoint& nic = probers.all()[port]->endpoint();
     const NicIdentity identity{host, nic.device, nic.address.ip, nic.guid};
     nics_[identity.default_name()] = {result.probes.front().src, identity};

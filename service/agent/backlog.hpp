@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "service/agent/agent.hpp"
+#include "service/agent/probers.hpp"
 
 namespace graylink::service {
 
@@ -12,7 +12,8 @@ namespace graylink::service {
 // spool.
 class Backlog {
  public:
-  void add(const Agent::Results& results, const Probers& probers, const std::string& host);
+  void add(std::span<const verbs::Prober::Results> results, const Probers& probers,
+           const std::string& host);
   void add(std::span<const PortRecord> ports);
   // Of these it keeps the syscall tracer's events, which nothing would tell again.
   void add(std::span<const Record> records);

@@ -57,7 +57,7 @@ void Probers::look_for_ports() {
   }
 }
 
-std::vector<std::string> Probers::tend(Time now) {
+std::vector<std::string> Probers::refresh(Time now) {
   std::vector<const verbs::PortInfo*> ports;
   ports.reserve(probers_.size());
   for (const auto& prober : probers_) ports.push_back(&prober->port());

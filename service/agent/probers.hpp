@@ -19,9 +19,9 @@ class Probers {
 
   // Closes the ports that have failed or changed or are being removed, and now and then looks for
   // ports to open. Call it about once a second. Returns the names of those that it closed.
-  std::vector<std::string> tend(Time now);
+  std::vector<std::string> refresh(Time now);
 
-  // Lets go of every device. tend() takes them up again.
+  // Lets go of every device. refresh() takes them up again.
   void close();
 
   const std::vector<std::unique_ptr<verbs::Prober>>& all() const { return probers_; }

@@ -76,8 +76,8 @@ void Uplink::drain() {
   } catch (const ConnectionError& error) {
     log::debug("cannot send a spooled batch: {}", error.what());
   }
-  const bool is_hopeless = response.status == 400 || response.status == 413;
-  if (is_hopeless) {
+  const bool is_refused = response.status == 400 || response.status == 413;
+  if (is_refused) {
     log::warn("the hub refused a spooled batch: {}", first_line(response));
     spool_.drop(entry->id);
   } else if (response.status == 200) {

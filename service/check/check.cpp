@@ -9,10 +9,11 @@
 #include "core/records/record_json.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "service/check/check_rank.hpp"
 #include "service/check/load.hpp"
+#include "service/check/rank.hpp"
 #include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
+#include "service/hub/clock.hpp"
 
 namespace graylink::service {
 namespace {
@@ -21,6 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kTick = 50ms;
 constexpr auto kDismissalTimeout = 2s;
+constexpr double kQuietSeconds = 0.5;  // before the first line of progress
 
 // Writes records to a file, if there is one. A full disk costs the recording, not the verdict.
 class Recorder {
@@ -79,33 +81,46 @@ HttpServer::Options rendezvous_at(HostPort address, const std::string& token) {
   return {.address = std::move(address), .gate = gate, .tokens = lookup_among({token})};
 }
 
-// Rank 0's part: the hub, the server that the others reach it by, and the evidence that it gathers.
-class Leader {
+// What rank 0 runs beside its agent: the hub, the server that the other ranks reach it by, and the
+// load test. The verdict is that of `graylink diagnose` on the records that it would write.
+class CheckServer {
  public:
-  explicit Leader(CheckSettings& settings)
+  explicit CheckServer(const CheckSettings& settings)
       : settings_(settings),
-        service_(settings.hub.service),
-        patience_(settings.hub.wait),
         recorder_(settings.record_path),
-        hub_(
-            std::move(settings.hub), [this](const Record& record) { keep(record); }, Clock::now()) {
+        hub_(settings.hub, settings.membership.ranks, [this](const Record& it) { keep(it); }) {
     if (const std::optional<HostPort>& address = settings.membership.rendezvous) {
-      server_.emplace(rendezvous_at(*address, settings.token),
+      server_.emplace(rendezvous_at(*address, settings.agent.token),
                       [this](const HttpRequest& request, const HttpServer::Reply& reply) {
-                        reply({200, encode(sync(decode_report(request.body)))});
+                        reply(answer(request.body));
                       });
     }
   }
 
-  int run(CheckRank& agent, const Announce& announce, const std::stop_token& stop) {
-    const std::jthread own_agent([&](const std::stop_token& leave) {
-      try {
-        agent.run([this](const AgentReport& report) { return sync(report); }, patience_, leave);
-      } catch (const std::exception& error) {
-        log::warn("{}", error.what());
+  HttpResponse answer(const std::string& body) {
+    try {
+      AgentReport report = decode_report(body);
+      const uint32_t rank = report.rank;
+      const std::string load_answer = std::move(report.load);
+      HubOrders orders = hub_.rendezvous().sync(std::move(report), clock_.uptime());
+      const std::scoped_lock lock(mutex_);
+      if (load_) {
+        orders.load = load_->sync(hub_.rendezvous().agent_of(rank), load_answer);
+        orders.report_after_ms = kTick.count();
       }
-    });
-    while (!tick(stop)) std::this_thread::sleep_for(kTick);
+      return {200, encode(orders)};
+    } catch (const Refusal& refusal) {
+      return {refusal.status, refusal.what()};
+    }
+  }
+
+  int run(const Announce& announce, const std::stop_token& stop) {
+    while (!hub_.tick(clock_.uptime(), stop.stop_requested())) {
+      recorder_.flush();
+      if (clock_.uptime() > kQuietSeconds) log::progress(hub_.progress(clock_.uptime()));
+      std::this_thread::sleep_for(kTick);
+    }
+    recorder_.flush();
     if (settings_.load) test_load(stop);
     log::progress("weighing the evidence");
     const Verdict verdict = diagnose(evidence_, {});  // the topology is among the records
@@ -117,20 +132,16 @@ class Leader {
   }
 
  private:
-  HubOrders sync(const AgentReport& report) {
-    const std::scoped_lock lock(mutex_);
-    HubOrders orders = hub_.sync(report, Clock::now());
-    if (load_) {
-      orders.load = load_->sync(report.rank, report.load);
-      orders.report_after_ms = kTick.count();
-    }
-    return orders;
+  void keep(const Record& record) {
+    evidence_.add(record);
+    recorder_.add(record);
   }
 
   void test_load(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    LoadTest& test = load_.emplace(evidence_, hub_.probe_plan(), service_, settings_.expected_gbps,
-                                   Clock::now());
+    LoadTest& test =
+        load_.emplace(evidence_, hub_.coordinator().probe_plan(), settings_.hub.probing.service,
+                      settings_.expected_gbps, Clock::now());
     while (!stop.stop_requested() && !test.tick(Clock::now())) {
       const uint32_t round = test.round();
       lock.unlock();
@@ -144,84 +155,45 @@ class Leader {
     recorder_.flush();
   }
 
-  void keep(const Record& record) {
-    evidence_.add(record);
-    recorder_.add(record);
-  }
-
-  bool tick(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    const Time now = Clock::now();
-    if (stop.stop_requested()) hub_.interrupt(now);
-    const bool complete = hub_.tick(now);
-    const std::string progress = hub_.progress(now);
-    lock.unlock();
-    recorder_.flush();
-    if (!complete && now > quiet_until_) log::progress(progress);
-    return complete;
-  }
-
   void dismiss(int status) {
-    std::unique_lock lock(mutex_);
-    hub_.dismiss(status);
-    for (const Time deadline = Clock::now() + kDismissalTimeout; Clock::now() < deadline;) {
-      const bool all_told = hub_.all_dismissed();
-      lock.unlock();
+    hub_.rendezvous().dismiss(status);
+    const Time deadline = Clock::now() + kDismissalTimeout;
+    for (bool all_told = false; !all_told && Clock::now() < deadline;) {
+      all_told = hub_.rendezvous().all_dismissed();
       std::this_thread::sleep_for(kTick);  // also lets the last answer leave
-      lock.lock();
-      if (all_told) break;
     }
   }
 
   const CheckSettings& settings_;
-  verbs::ServiceClass service_;
-  std::chrono::milliseconds patience_;
-  Time quiet_until_ = Clock::now() + 500ms;
+  HubClock clock_{0};
   Evidence evidence_;
   Recorder recorder_;
-  std::mutex mutex_;  // guards the hub and the load test
   CheckHub hub_;
+  std::mutex mutex_;  // guards the next
   std::optional<LoadTest> load_;
   std::optional<HttpServer> server_;
 };
 
-std::optional<int> follow(CheckRank& agent, const CheckSettings& settings, const HostPort& leader,
-                          const std::stop_token& stop) {
-  HttpClient client({.server = leader}, {.token = settings.token});
-  const auto sync = [&](const AgentReport& report) {
-    HttpResponse response;
-    try {
-      response = client.post(kSyncPath, encode(report));
-    } catch (const TokenRefused&) {
-      throw Error(
-          "{} refused rank {}: the token is missing or wrong; give every rank the same "
-          "GRAYLINK_TOKEN, and the same release of graylink",
-          leader.text(), report.rank);
-    } catch (const ConnectionError& error) {
-      throw ConnectionError(fmt::format("{} at {}", error.what(), leader.text()));
-    }
-    if (response.status != 200) {
-      throw Error("{} refused rank {}: {}", leader.text(), report.rank,
-                  printable(response.body.substr(0, 500)));
-    }
-    return decode_orders(response.body);
-  };
-  return agent.run(sync, settings.hub.wait, stop);
-}
-
 }  // namespace
 
-std::optional<int> run_check(CheckSettings settings, const Announce& announce,
+std::optional<int> run_check(const CheckSettings& settings, const Announce& announce,
                              const std::stop_token& stop) {
   const Membership& membership = settings.membership;
-  settings.hub.ranks = membership.ranks;
   if (membership.rank != 0 && membership.rendezvous) {
-    CheckRank agent(settings);
-    return follow(agent, settings, *membership.rendezvous, stop);
+    HttpClient client({.server = *membership.rendezvous}, {.token = settings.agent.token});
+    return Rank(settings, [&](const std::string& body) { return client.post(kSyncPath, body); })
+        .run(stop);
   }
-  Leader leader(settings);
-  CheckRank agent(settings);
-  return leader.run(agent, announce, stop);
+  CheckServer server(settings);
+  Rank own(settings, [&](const std::string& body) { return server.answer(body); });
+  const std::jthread thread([&](const std::stop_token& leave) {
+    try {
+      own.run(leave);
+    } catch (const std::exception& error) {
+      log::warn("{}", error.what());
+    }
+  });
+  return server.run(announce, stop);
 }
 
 }  // namespace graylink::service

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/report/verdict.hpp"
+#include "service/agent/sensors/settings.hpp"
 #include "service/check/check_hub.hpp"
 #include "service/check/launcher.hpp"
 
@@ -13,13 +14,9 @@
 namespace graylink::service {
 
 struct CheckSettings {
-  std::string host;
-  verbs::PortChoice ports;
-  bool counters = true;
-  std::string sysfs = "/sys";
+  SensorSettings agent{.in_check = true};
   Membership membership;
-  std::string token;
-  CheckRules hub;           // rank 0's are used
+  CheckHubSettings hub;     // rank 0's are used
   std::string record_path;  // likewise; none if empty
   bool load = false;        // likewise
   std::optional<double> expected_gbps;
@@ -30,7 +27,7 @@ using Announce = std::function<int(const Verdict&)>;
 
 // Returns that status on every rank, or nothing on one that was stopped before the verdict.
 // Rank 0 announces before the others leave, since a launcher kills all once one exits non-zero.
-std::optional<int> run_check(CheckSettings settings, const Announce& announce,
+std::optional<int> run_check(const CheckSettings& settings, const Announce& announce,
                              const std::stop_token& stop);
 
 }  // namespace graylink::service

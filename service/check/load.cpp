@@ -45,8 +45,8 @@ void LoadTest::begin(LoadStep step, Time now) {
   answers_.clear();
 }
 
-std::string LoadTest::sync(AgentId rank, const std::string& answer) {
-  const auto order = orders_.find(rank);
+std::string LoadTest::sync(AgentId agent, const std::string& answer) {
+  const auto order = orders_.find(agent);
   if (order == orders_.end()) return "";
   LoadAnswer told = answer.empty() ? LoadAnswer{} : decode_load_answer(answer);
   if (told.number != number_) return encode(order->second);
@@ -90,11 +90,11 @@ bool LoadTest::tick(Time now) {
     return false;
   }
   for (const drift::Leg* leg : std::exchange(running_, {}))
-    hauls_.push_back({leg, std::clamp(answers_[key_of(leg->src)].gbps, 0.0, 1e6)});
+    transfers_.push_back({leg, std::clamp(answers_[key_of(leg->src)].gbps, 0.0, 1e6)});
   const FlowTable& table = placement_.table();
   if (round_ < kMostRounds) {
-    running_ = drift::plan_round(legs_, hauls_, table.router->groups(), table.fabric->link_count(),
-                                 expected_gbps_);
+    running_ = drift::plan_round(legs_, transfers_, table.router->groups(),
+                                 table.fabric->link_count(), expected_gbps_);
   }
   round_ += running_.empty() ? 0 : 1;
   begin(LoadStep::offer, now);
@@ -103,8 +103,8 @@ bool LoadTest::tick(Time now) {
 
 std::vector<Record> LoadTest::records() const {
   std::vector<Record> records;
-  records.reserve(hauls_.size());
-  for (const drift::Haul& haul : hauls_) {
+  records.reserve(transfers_.size());
+  for (const drift::Haul& haul : transfers_) {
     records.push_back(drift::record_of(
         drift::Transfer{nics_.at(haul.leg->src)->record.name, nics_.at(haul.leg->dst)->record.name,
                         haul.leg->sport, haul.gbps, expected_gbps_}));

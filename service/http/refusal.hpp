@@ -20,7 +20,7 @@ class Refusal : public Error {
 };
 
 // A token bucket. It starts full.
-class Allowance {
+class TokenBucket {
  public:
   [[nodiscard]] bool spend(double now, double per_second, double most) {
     spent_ = std::max(0.0, spent_ - (now - std::exchange(last_, now)) * per_second);

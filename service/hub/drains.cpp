@@ -18,7 +18,7 @@ constexpr size_t kLeastSightings = 3;  // so that one stray loss does not prolon
 
 // A host that can run a prolog is not absent, and draining one does nothing for a busy link, busy
 // CPUs or one job's slow rank.
-bool is_grounds(const Finding& finding, const HubView& view) {
+bool justifies_drain(const Finding& finding, const HubView& view) {
   return finding.confidence >= Drains::kLeastConfidence && finding.symptom != Symptom::absent &&
          finding.symptom != Symptom::straggler && finding.cause != Cause::congestion &&
          finding.cause != Cause::slow_host && silence_of(view, finding) == nullptr;
@@ -121,13 +121,13 @@ std::vector<Drains::Candidate> Drains::update(const HubView& view,
   const std::scoped_lock lock(mutex_);
   forget_expired(now);
   const Verdict& verdict = *view.verdict;
-  std::map<uint64_t, size_t> grounds;  // by id, so that the oldest finding has the first place
+  std::map<uint64_t, size_t> reasons;  // by id, so that the oldest finding has the first place
   for (size_t i = 0; i < verdict.findings.size(); ++i) {
-    if (is_grounds(verdict.findings[i], view)) grounds[verdict.findings[i].id] = i;
+    if (justifies_drain(verdict.findings[i], view)) reasons[verdict.findings[i].id] = i;
   }
   std::vector<Candidate> candidates;
   std::set<std::string> listed;
-  for (const auto& [id, i] : grounds) {
+  for (const auto& [id, i] : reasons) {
     for (const std::string& host : hosts_at_fault(verdict.findings[i], *verdict.fabric)) {
       if (listed.insert(host).second)
         candidates.push_back({host, headline_of(verdict.findings[i])});

@@ -37,15 +37,11 @@ FindingRow row_of(std::string event, const Finding& finding, const HubView& view
 
 Engine::Engine(Parts parts, Saved saved)
     : parts_(std::move(parts)),
-      monitor_(parts_.settings.topology),
-      dispatcher_(parts_.settings.topology, parts_.settings.service,
-                  parts_.settings.packets_per_second, parts_.fleet, monitor_),
+      coordinator_(parts_.settings, parts_.fleet),
       ledger_(std::move(saved.hub.findings), saved.uptime),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
-  if (const auto& budget = parts_.settings.trace_budget)
-    dispatcher_.budget_traces(static_cast<double>(*budget));
   for (const Record& table : parts_.settings.routes)
     add(table, saved.current.empty() ? saved.uptime : saved.current.front().at.uptime);
   if (parts_.webhook != nullptr) {
@@ -59,10 +55,7 @@ Engine::Engine(Parts parts, Saved saved)
 // A record that the core cannot take must not stop the hub, least of all on every restart.
 void Engine::add(const Record& record, double now) {
   try {
-    if (const auto* more = std::get_if<TopologyRecord>(&record)) {
-      dispatcher_.declare(more->topology, now);
-    }
-    monitor_.add(record, now);
+    coordinator_.add(record, now);
   } catch (const Error& error) {
     log::warn("leaving out a posted record: {}", error.what());
   }
@@ -89,7 +82,7 @@ std::shared_ptr<const Snapshot> Engine::snapshot() const {
 void Engine::when_current(Waiter waiter) {
   const uint64_t batches = parts_.writer.batches_accepted();
   std::unique_lock lock(mutex_);
-  const bool is_behind = snapshot_->batches < batches || touches_shown_ < touches_;
+  const bool is_behind = snapshot_->batches < batches || changes_shown_ < changes_;
   if (is_behind && waiters_.size() < kMaxWaiters) {
     waiters_.push_back(std::move(waiter));
     awaited_.notify_one();
@@ -100,16 +93,16 @@ void Engine::when_current(Waiter waiter) {
   waiter(snapshot);
 }
 
-void Engine::touch() {
+void Engine::mark_changed() {
   const std::scoped_lock lock(mutex_);
-  ++touches_;
+  ++changes_;
 }
 
 void Engine::change_silences(const std::function<void(std::vector<Silence>&)>& change,
                              std::function<void(bool)> done) {
   const std::scoped_lock lock(mutex_);
   change(silences_);
-  ++touches_;
+  ++changes_;
   Changes changes;
   save(silences_, changes);
   parts_.writer.write(std::move(changes), std::move(done));
@@ -164,7 +157,7 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
     period.begin += now.t - now.uptime;
     period.end += now.t - now.uptime;
   }
-  std::ranges::copy(dispatcher_.notes(), std::back_inserter(verdict.notes));
+  std::ranges::copy(coordinator_.notes(), std::back_inserter(verdict.notes));
   if (parts_.switches != nullptr) {
     std::vector<std::string> mute;
     for (const counters::SwitchStatus& status : parts_.switches->statuses()) {
@@ -252,16 +245,14 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
 void Engine::turn(bool last) {
   std::unique_lock lock(mutex_);
   const std::vector<Waiter> waiters = std::exchange(waiters_, {});
-  const uint64_t touches = touches_;
+  const uint64_t changes = changes_;
   lock.unlock();
 
   const Stamp now = parts_.clock.now();
   const Writer::Accepted accepted = parts_.writer.take();
   for (const Record& record : accepted.records) add(record, now.uptime);
-  dispatcher_.feed(now.uptime);
   poll_switches(now.uptime);
-  monitor_.set_absent(parts_.fleet.absent(now.uptime));
-  Monitor::Update update = monitor_.update(now.uptime);
+  Monitor::Update update = coordinator_.update(now.uptime);
   const FindingLog::News news = ledger_.update(update.verdict, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
@@ -277,10 +268,10 @@ void Engine::turn(bool last) {
 
   lock.lock();
   const auto old = std::exchange(snapshot_, snapshot);
-  touches_shown_ = touches;
+  changes_shown_ = changes;
   lock.unlock();
   for (const Waiter& waiter : waiters) waiter(snapshot);
-  if (!last) dispatcher_.plan(view->verdict, now.uptime);
+  if (!last) coordinator_.plan(view->verdict, now.uptime);
 }
 
 }  // namespace graylink::service

@@ -6,9 +6,8 @@
 #include <mutex>
 #include <thread>
 
-#include "core/monitor.hpp"
 #include "counters/switch_poller.hpp"
-#include "service/hub/dispatcher.hpp"
+#include "service/hub/coordinator.hpp"
 #include "service/hub/drains.hpp"
 #include "service/hub/link_log.hpp"
 #include "service/hub/saved.hpp"
@@ -59,7 +58,7 @@ class Engine {
   void when_current(Waiter waiter);
 
   // Says that a request has changed something that the next snapshot should show.
-  void touch();
+  void mark_changed();
 
   // Changes the silences, and tells `done` whether they were stored. `change` may throw.
   void change_silences(const std::function<void(std::vector<Silence>&)>& change,
@@ -78,8 +77,8 @@ class Engine {
   void record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
 
   Parts parts_;
-  Monitor monitor_;
-  Dispatcher dispatcher_;
+  Coordinator coordinator_;
+  Monitor& monitor_ = coordinator_.monitor();
   FindingLog ledger_;
   LinkLog link_log_;
   counters::Sweep switch_sweep_;
@@ -94,8 +93,8 @@ class Engine {
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable_any awaited_;
   std::vector<Silence> silences_;
-  uint64_t touches_ = 0;
-  uint64_t touches_shown_ = 0;
+  uint64_t changes_ = 0;
+  uint64_t changes_shown_ = 0;
   std::vector<Waiter> waiters_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::jthread thread_;

@@ -30,15 +30,14 @@ constexpr size_t kMostAbsent = 256;
 
 }  // namespace
 
-bool Fleet::Standing::was_running_for(const Arrival& arrival) const {
-  return last_heard >= arrival.at - kLongestWait + kTransit &&
-         last_disturbed < arrival.at - arrival.report.interval_s - kLongestWait - 2 * kTransit;
+bool Fleet::Liveness::was_answering(double arrived, double interval_s) const {
+  return last_heard >= arrived - kLongestWait + kTransit &&
+         last_stall < arrived - interval_s - kLongestWait - 2 * kTransit;
 }
 
-Fleet::Fleet(double packets_per_second, double timeout_s, const std::vector<KnownAgent>& known,
-             double now)
-    : packets_per_second_(packets_per_second),
-      timeout_s_(timeout_s),
+Fleet::Fleet(const CoordinatorSettings& settings, const std::vector<KnownAgent>& known, double now)
+    : packets_per_second_(settings.packets_per_second),
+      timeout_s_(settings.agent_timeout_s),
       last_version_(entropy() >> 1),
       listening_since_(now),
       last_round_(now) {
@@ -49,9 +48,6 @@ Fleet::Fleet(double packets_per_second, double timeout_s, const std::vector<Know
 }
 
 AgentId Fleet::admit(const AgentReport& report, double now) {
-  if (report.ranks != 0) {
-    throw Refusal(409, "this is a hub, not rank 0 of a check; give --rendezvous another port");
-  }
   auto known = ids_.find({report.host, report.scope});
   if (known == ids_.end()) {
     if (agents_.size() == kMaxAgents) {
@@ -62,7 +58,7 @@ AgentId Fleet::admit(const AgentReport& report, double now) {
     agents_.push_back({{report.host, report.scope, now}});
   }
   Agent& agent = agents_[known->second];
-  if (!agent.allowance.spend(now, kReportsPerSecond, kReportsAtOnce)) {
+  if (!agent.rate_limit.spend(now, kReportsPerSecond, kReportsAtOnce)) {
     throw Refusal(429, "{} reports more than {} times a second; give each agent its own --name",
                   report.host, kReportsPerSecond);
   }
@@ -119,12 +115,17 @@ HubOrders Fleet::sync(AgentReport report, double now) {
   if (report.sequence > agent.sequence) {
     agent.sequence = report.sequence;
     agent.footprint = report.footprint;
-    if (report.disturbed) agent.last_disturbed = now;
+    if (report.stalled) agent.last_stall = now;
     round_.arrivals.push_back({id, now, std::move(report)});
   }
   lock.unlock();
   if (assignments) orders.assignments = *assignments;
   return orders;
+}
+
+AgentId Fleet::id_of(const std::string& host, const std::string& scope) const {
+  const std::scoped_lock lock(mutex_);
+  return ids_.at({host, scope});
 }
 
 bool Fleet::is_silent(const Agent& agent, double now) const {
@@ -140,9 +141,9 @@ Fleet::Round Fleet::take(double now) {
                        });
   if (stalled) {
     listening_since_ = now;
-    for (Agent& agent : agents_) agent.last_disturbed = now;
+    for (Agent& agent : agents_) agent.last_stall = now;
   }
-  round_.standings.reserve(agents_.size());
+  round_.liveness.reserve(agents_.size());
   for (AgentId id = 0; id < agents_.size(); ++id) {
     Agent& agent = agents_[id];
     if (is_silent(agent, now)) {
@@ -150,7 +151,7 @@ Fleet::Round Fleet::take(double now) {
       agent.forgotten = agent.forgotten || now - agent.last_heard > kForgetAfterSeconds;
       depart(id);
     }
-    round_.standings.push_back({agent.last_heard, agent.last_disturbed});
+    round_.liveness.push_back({agent.last_heard, agent.last_stall});
   }
   return std::exchange(round_, {});
 }
@@ -213,8 +214,7 @@ std::vector<AgentHealth> Fleet::health(const Stamp& now) const {
                                      .last_heard = now.t - now.uptime + agent.last_heard,
                                      .nics = agent.nics,
                                      .problems = agent.problems});
-    if (now.uptime - agent.last_disturbed < kTroubledFor &&
-        agent.last_disturbed > listening_since_) {
+    if (now.uptime - agent.last_stall < kTroubledFor && agent.last_stall > listening_since_) {
       it.problems.emplace_back("it stalled or could not answer, so its losses are left out");
     }
     if (!agent.present) {

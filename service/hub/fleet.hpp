@@ -7,6 +7,7 @@
 
 #include "service/export/views.hpp"
 #include "service/http/refusal.hpp"
+#include "service/hub/coordinator_settings.hpp"
 #include "service/hub/plan_draft.hpp"
 #include "service/protocol/protocol.hpp"
 #include "service/store/store.hpp"
@@ -23,8 +24,8 @@ struct KnownAgent {
 };
 
 // The agents: who is there, who has gone silent, and what each is to probe. It answers a report at
-// once and keeps it for the engine, so no request waits for inference. Times are the hub's uptime,
-// and any thread may call any method.
+// once and keeps it for the Coordinator, so no request waits for inference. Times are the hub's
+// uptime, and any thread may call any method.
 class Fleet {
  public:
   static constexpr size_t kMaxAgents = 65'536;
@@ -36,12 +37,13 @@ class Fleet {
     AgentReport report;
   };
 
-  struct Standing {
+  struct Liveness {
     double last_heard = 0;
-    double last_disturbed = -1e18;
+    double last_stall = -1e18;
 
-    // Whether this agent was answering probes throughout the time that a report's losses are from.
-    bool was_running_for(const Arrival& arrival) const;
+    // Whether this agent was answering throughout the time that a report's losses are from, given
+    // when the report arrived and how long an interval it covers.
+    bool was_answering(double arrived, double interval_s) const;
   };
 
   struct Departure {
@@ -53,14 +55,16 @@ class Fleet {
   struct Round {
     std::vector<Departure> departures;  // they come before the arrivals
     std::vector<Arrival> arrivals;
-    std::vector<Standing> standings;  // by AgentId
+    std::vector<Liveness> liveness;  // by AgentId
   };
 
-  Fleet(double packets_per_second, double timeout_s, const std::vector<KnownAgent>& known,
-        double now);
+  Fleet(const CoordinatorSettings& settings, const std::vector<KnownAgent>& known, double now);
 
   // Throws Refusal.
   HubOrders sync(AgentReport report, double now);
+
+  // The agent must have reported.
+  AgentId id_of(const std::string& host, const std::string& scope) const;
 
   Round take(double now);
   void assign(AgentId agent, std::vector<Assignment> assignments);
@@ -86,8 +90,8 @@ class Fleet {
     uint64_t instance = 0;
     uint64_t sequence = 0;
     std::vector<uint64_t> replaced;  // its last few instances
-    double last_disturbed = Standing().last_disturbed;
-    Allowance allowance;
+    double last_stall = Liveness().last_stall;
+    TokenBucket rate_limit;
 
     std::string release;
     std::string neighbours;

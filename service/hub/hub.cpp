@@ -8,8 +8,8 @@
 #include "core/util/text.hpp"
 #include "service/http/daemon.hpp"
 #include "service/http/gzip.hpp"
+#include "service/hub/access_control.hpp"
 #include "service/hub/documents.hpp"
-#include "service/hub/gate.hpp"
 #include "service/hub/history.hpp"
 #include "service/hub/job_document.hpp"
 
@@ -91,8 +91,7 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       reader_(store_->reader()),
       saved_(Saved::load(*store_)),
       clock_(saved_.uptime),
-      fleet_(settings.packets_per_second, settings.agent_timeout_s, saved_.hub.agents,
-             saved_.uptime),
+      fleet_(settings, saved_.hub.agents, saved_.uptime),
       drains_(std::move(saved_.drains), settings.most_condemned, settings.drain_hold_s,
               saved_.uptime),
       writer_(*store_, clock_, counts, settings.store.retention_s, settings.max_flows),
@@ -148,7 +147,7 @@ void Hub::handle(HttpRequest request, const Reply& reply) {
     free_drain(request, reply);
   } else if (is("DELETE", kAgentsPath)) {
     fleet_.forget(required(request, "host"), clock_.uptime());
-    engine_.touch();
+    engine_.mark_changed();
     reply(json_response("{}"));
   } else if (request.path.starts_with(wan::kRoutes)) {
     if (!wan_) throw Refusal(404, "this hub keeps no WAN ledger; start it with --sites");
@@ -227,6 +226,9 @@ void Hub::from_view(const HttpRequest& request, const Reply& reply,
 
 void Hub::sync(const HttpRequest& request, const Reply& reply) {
   AgentReport report = decode_report(request.body);
+  if (report.ranks != 0) {
+    throw Refusal(409, "this is a hub, not rank 0 of a check; give --rendezvous another port");
+  }
   if (const std::string host = authenticated_host(request, settings_); !host.empty()) {
     require_own(report, host, settings_.topology);
   }
@@ -312,7 +314,7 @@ void Hub::free_drain(const HttpRequest& request, const Reply& reply) {
   if (!drains_.free(host, clock_.uptime())) {
     throw Refusal(404, "{} holds no place; see `graylink drains`", quote(host));
   }
-  engine_.touch();
+  engine_.mark_changed();
   engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); });
 }
 

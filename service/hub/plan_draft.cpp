@@ -87,7 +87,7 @@ class TraceLoad {
   }
 
   double most() && {
-    for (const auto& [group, paths] : by_fan_) {
+    for (const auto& [group, paths] : by_ecmp_group_) {
       for (const LinkId link : router_.groups().links(group))
         paths_[router_.head(link)] += paths * router_.groups().share(group);
     }
@@ -115,14 +115,14 @@ class TraceLoad {
       ++unplaced_;
       return;
     }
-    for (const GroupId group : *route) ++by_fan_[group];
+    for (const GroupId group : *route) ++by_ecmp_group_[group];
   }
 
   const PlanDraft& draft_;
   const Topology& fabric_;
   const Nodes& nodes_;
   Router router_;
-  absl::flat_hash_map<GroupId, double> by_fan_;
+  absl::flat_hash_map<GroupId, double> by_ecmp_group_;
   std::vector<double> paths_;  // by node
   double unplaced_ = 0;
 };

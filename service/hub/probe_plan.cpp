@@ -13,7 +13,7 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kMaxGuessesPerNic = 16;
+constexpr size_t kMaxFollowUpFlowsPerNic = 16;
 constexpr uint8_t kMostIdleRounds = 3;
 
 std::array<std::string, 4> key_of(const NicIdentity& nic) {
@@ -58,7 +58,7 @@ std::optional<NicId> ProbePlan::place(AgentId agent, const NicIdentity& identity
   };
   std::string name = declared_name(identity).value_or("");
   // A NIC whose address has changed is still plugged in where it was.
-  const std::map<std::string, std::string>& had = members_[agent].port_names;
+  const std::map<std::string, std::string>& had = agents_[agent].port_names;
   if (const auto old = had.find(identity.default_name()); name.empty() && old != had.end()) {
     name = old->second;
   }
@@ -74,7 +74,7 @@ std::optional<NicId> ProbePlan::place(AgentId agent, const NicIdentity& identity
     nics_.push_back({.agent = agent});
     epochs_.push_back(0);
   } else if (nics_[id].agent != agent) {
-    std::erase_if(members_[nics_[id].agent].flows, [&](const Flow& f) { return f.ends.src == id; });
+    std::erase_if(agents_[nics_[id].agent].flows, [&](const Flow& f) { return f.ends.src == id; });
   }
   if (!is_new && nics_[id].record.identity.ip != identity.ip) readdressed_.insert(id);
   nics_[id] = {.agent = agent, .record = {name, identity}};
@@ -93,9 +93,9 @@ void ProbePlan::deactivate(NicId id) {
 
 std::vector<NicRecord> ProbePlan::introduce(AgentId agent, const std::string& host,
                                             const Introduction& introduction) {
-  if (agent >= members_.size()) members_.resize(agent + 1);
-  Member& member = members_[agent];
-  std::erase_if(member.nics, [&](NicId id) {
+  if (agent >= agents_.size()) agents_.resize(agent + 1);
+  AgentPlan& own = agents_[agent];
+  std::erase_if(own.nics, [&](NicId id) {
     if (std::ranges::count(introduction.nics, nics_[id].endpoint) > 0) return false;
     deactivate(id);
     return true;
@@ -105,30 +105,41 @@ std::vector<NicRecord> ProbePlan::introduce(AgentId agent, const std::string& ho
     const auto id = place(agent, {host, endpoint.device, endpoint.address.ip, endpoint.guid});
     if (!id) continue;
     nics_[*id].endpoint = endpoint;
-    member.nics.push_back(*id);
+    own.nics.push_back(*id);
     records.push_back(nics_[*id].record);
     // It keeps this name while it is down, which is when its counters matter most.
-    member.port_names[records.back().identity.default_name()] = records.back().name;
+    own.port_names[records.back().identity.default_name()] = records.back().name;
   }
   for (const NicIdentity& port : introduction.counted) {
-    if (member.port_names.size() >= 2 * kMaxNicsPerAgent) break;
+    if (own.port_names.size() >= 2 * kMaxNicsPerAgent) break;
     if (const auto name = declared_name(port); name && !by_name_.contains(*name)) {
-      member.port_names.try_emplace(port.default_name(), *name);
+      own.port_names.try_emplace(port.default_name(), *name);
     }
   }
+  claim_ports(agent, !host.empty());
   return records;
 }
 
-void ProbePlan::settle() {
+// Agents that share a host read the same counters. Those of the agent that probes from a port are
+// taken, or else those of the first to come.
+void ProbePlan::claim_ports(AgentId agent, bool is_present) {
+  for (const auto& [local_name, name] : agents_[agent].port_names) {
+    const auto reporter = port_reporters_.try_emplace(name, agent).first;
+    if (!is_present && reporter->second == agent) port_reporters_.erase(reporter);
+  }
+  for (const NicId id : agents_[agent].nics) port_reporters_[nics_[id].record.name] = agent;
+}
+
+void ProbePlan::renew_tasks() {
   if (renewed_.empty()) return;
   std::vector<bool> renewed(nics_.size());
   for (const NicId id : std::exchange(renewed_, {})) renewed[id] = true;
-  for (AgentId agent = 0; agent < members_.size(); ++agent) {
-    std::vector<Flow>& flows = members_[agent].flows;
+  for (AgentId agent = 0; agent < agents_.size(); ++agent) {
+    std::vector<Flow>& flows = agents_[agent].flows;
     const uint32_t first = next_task_;
     for (Flow& flow : flows) {
       if (!renewed[flow.ends.src] && !renewed[flow.ends.dst]) continue;
-      flow = {.task = next_task_++, .ends = flow.ends, .is_guess = flow.is_guess};
+      flow = {.task = next_task_++, .ends = flow.ends, .is_follow_up = flow.is_follow_up};
     }
     if (next_task_ == first) continue;
     std::ranges::sort(flows, {}, &Flow::task);
@@ -153,14 +164,14 @@ const PlanNic* ProbePlan::find(const std::string& name_or_address) const {
 
 std::vector<std::string> ProbePlan::names_of_nics(AgentId agent) const {
   std::vector<std::string> names;
-  if (agent >= members_.size()) return names;
-  for (const NicId id : members_[agent].nics) names.push_back(nics_[id].record.name);
+  if (agent >= agents_.size()) return names;
+  for (const NicId id : agents_[agent].nics) names.push_back(nics_[id].record.name);
   return names;
 }
 
 size_t ProbePlan::flow_count() const {
   size_t count = 0;
-  for (const Member& member : members_) count += member.flows.size();
+  for (const AgentPlan& own : agents_) count += own.flows.size();
   return count;
 }
 
@@ -180,9 +191,11 @@ std::vector<std::string> ProbePlan::hosts_not_seen() const {
 }
 
 bool ProbePlan::rename(AgentId agent, PortRecord& port) const {
-  if (agent >= members_.size()) return false;
-  const auto name = members_[agent].port_names.find(port.node);
-  if (name == members_[agent].port_names.end()) return false;
+  if (agent >= agents_.size()) return false;
+  const auto name = agents_[agent].port_names.find(port.node);
+  if (name == agents_[agent].port_names.end()) return false;
+  const auto reporter = port_reporters_.find(name->second);
+  if (reporter != port_reporters_.end() && reporter->second != agent) return false;
   port.node = name->second;
   return true;
 }
@@ -195,9 +208,9 @@ bool ProbePlan::is_usable(const PlannedFlow& flow) const {
 
 PlanDraft ProbePlan::draft(Flows which) const {
   PlanDraft draft{.declared = declared_, .nics = nics_, .paths = paths_};
-  for (const Member& member : members_) {
-    for (const Flow& flow : member.flows) {
-      const bool wanted = which == Flows::all || (which == Flows::planned && !flow.is_guess);
+  for (const AgentPlan& own : agents_) {
+    for (const Flow& flow : own.flows) {
+      const bool wanted = which == Flows::all || (which == Flows::planned && !flow.is_follow_up);
       if (wanted && is_usable(flow.ends)) draft.flows.push_back(flow.ends);
     }
   }
@@ -207,12 +220,12 @@ PlanDraft ProbePlan::draft(Flows which) const {
 ProbePlan::Flow& ProbePlan::add_flow(const PlannedFlow& ends) {
   const AgentId agent = nics_[ends.src].agent;
   changed_.insert(agent);
-  return members_[agent].flows.emplace_back(Flow{.task = next_task_++, .ends = ends});
+  return agents_[agent].flows.emplace_back(Flow{.task = next_task_++, .ends = ends});
 }
 
 void ProbePlan::drop_flows(const std::function<bool(const Flow&)>& unwanted) {
-  for (AgentId agent = 0; agent < members_.size(); ++agent) {
-    if (std::erase_if(members_[agent].flows, unwanted) > 0) changed_.insert(agent);
+  for (AgentId agent = 0; agent < agents_.size(); ++agent) {
+    if (std::erase_if(agents_[agent].flows, unwanted) > 0) changed_.insert(agent);
   }
 }
 
@@ -220,7 +233,7 @@ void ProbePlan::adopt(std::span<const PlannedFlow> flows, bool instead) {
   std::multiset<PlannedFlow> missing(flows.begin(), flows.end());
   drop_flows([&](const Flow& flow) {
     if (!is_usable(flow.ends)) return true;
-    return instead && (flow.is_guess || missing.extract(flow.ends).empty());
+    return instead && (flow.is_follow_up || missing.extract(flow.ends).empty());
   });
   for (const PlannedFlow& flow : missing) {
     if (is_usable(flow)) add_flow(flow);
@@ -232,28 +245,28 @@ void ProbePlan::pace_traces(double most_traces, double budget) {
   const auto needed = static_cast<float>(std::min(most_traces / budget, 1e5));
   if (needed <= trace_gap_s_ && needed >= trace_gap_s_ / 2) return;
   trace_gap_s_ = 1.2F * needed;
-  for (AgentId agent = 0; agent < members_.size(); ++agent) {
-    if (!members_[agent].flows.empty()) changed_.insert(agent);
+  for (AgentId agent = 0; agent < agents_.size(); ++agent) {
+    if (!agents_[agent].flows.empty()) changed_.insert(agent);
   }
 }
 
-void ProbePlan::hurry(std::span<const FollowUp> follow_ups) {
-  if (follow_ups.empty()) drop_flows([](const Flow& flow) { return flow.is_guess; });
-  for (AgentId agent = 0; agent < members_.size(); ++agent) {
-    for (Flow& flow : members_[agent].flows) {
+void ProbePlan::set_follow_ups(std::span<const FollowUp> follow_ups) {
+  if (follow_ups.empty()) drop_flows([](const Flow& flow) { return flow.is_follow_up; });
+  for (AgentId agent = 0; agent < agents_.size(); ++agent) {
+    for (Flow& flow : agents_[agent].flows) {
       if (std::exchange(flow.extra_rate, 0.0F) > 0) changed_.insert(agent);
     }
   }
   for (const auto& [ends, rate] : follow_ups) {
     if (!is_usable(ends)) continue;
-    Member& member = members_[nics_[ends.src].agent];
-    const auto known = std::ranges::find(member.flows, ends, &Flow::ends);
-    Flow* flow = known == member.flows.end() ? nullptr : &*known;
+    AgentPlan& own = agents_[nics_[ends.src].agent];
+    const auto known = std::ranges::find(own.flows, ends, &Flow::ends);
+    Flow* flow = known == own.flows.end() ? nullptr : &*known;
     if (flow == nullptr) {
-      const size_t guesses = std::ranges::count(member.flows, true, &Flow::is_guess);
-      if (guesses >= kMaxGuessesPerNic * member.nics.size()) continue;
+      const size_t added = std::ranges::count(own.flows, true, &Flow::is_follow_up);
+      if (added >= kMaxFollowUpFlowsPerNic * own.nics.size()) continue;
       flow = &add_flow(ends);
-      flow->is_guess = true;
+      flow->is_follow_up = true;
     }
     flow->extra_rate = static_cast<float>(std::clamp(flow->extra_rate + rate, 0.1, 1e4));
     changed_.insert(nics_[ends.src].agent);
@@ -262,8 +275,8 @@ void ProbePlan::hurry(std::span<const FollowUp> follow_ups) {
 
 std::vector<Assignment> ProbePlan::assignments(AgentId agent) const {
   std::vector<Assignment> assignments;
-  if (agent >= members_.size()) return assignments;
-  for (const Flow& flow : members_[agent].flows) {
+  if (agent >= agents_.size()) return assignments;
+  for (const Flow& flow : agents_[agent].flows) {
     if (!is_usable(flow.ends)) continue;
     const PlanNic& src = nics_[flow.ends.src];
     const PlanNic& dst = nics_[flow.ends.dst];
@@ -325,8 +338,8 @@ void ProbePlan::forget_idle_paths() {
     if (known != paths_.end()) known->second.idle_rounds = 0;
   };
   for (auto& [key, traced] : paths_) ++traced.idle_rounds;
-  for (const Member& member : members_) {
-    for (const Flow& flow : member.flows) {
+  for (const AgentPlan& own : agents_) {
+    for (const Flow& flow : own.flows) {
       keep(flow.ends.src, flow.ends.dst, flow.ends.lane);
       keep(flow.ends.dst, flow.ends.src, flow.ends.return_lane);
     }
@@ -345,8 +358,8 @@ void ProbePlan::add_paths(Observation& probes) const {
 }
 
 ProbePlan::Flow* ProbePlan::flow(AgentId agent, uint32_t task) {
-  if (agent >= members_.size()) return nullptr;
-  std::vector<Flow>& flows = members_[agent].flows;
+  if (agent >= agents_.size()) return nullptr;
+  std::vector<Flow>& flows = agents_[agent].flows;
   const auto flow = std::ranges::lower_bound(flows, task, {}, &Flow::task);
   return flow != flows.end() && flow->task == task ? &*flow : nullptr;
 }

@@ -12,8 +12,6 @@
 
 namespace graylink::service {
 
-constexpr double kDefaultTraceBudget = 200;  // packets a second for each switch
-
 // A hub's knowledge of the agents' NICs, the flows between them and the paths that those take.
 class ProbePlan {
  public:
@@ -23,7 +21,7 @@ class ProbePlan {
     uint32_t task = 0;
     PlannedFlow ends;  // by NicId
     float extra_rate = 0;
-    bool is_guess = false;  // it is there only for a follow-up
+    bool is_follow_up = false;  // it is there only for a follow-up
 
     // For whoever feeds a Monitor: its ids for each size, which hold while epoch() is the same.
     std::array<std::optional<uint64_t>, 2> ids;
@@ -38,13 +36,14 @@ class ProbePlan {
   void declare(Topology topology);
 
   // Says which NICs an agent has now, and returns the places of those that are new or changed. A
-  // NIC that another agent on its host has brought already is passed over. Call settle() after.
+  // NIC that another agent on its host has brought already is passed over. Call renew_tasks()
+  // after.
   std::vector<NicRecord> introduce(AgentId agent, const std::string& host,
                                    const Introduction& introduction);
   void withdraw(AgentId agent) { introduce(agent, "", {}); }
 
   // Renews the tasks of the NICs that came, went or changed.
-  void settle();
+  void renew_tasks();
 
   const std::vector<PlanNic>& nics() const { return nics_; }
   const PlanNic* find(const std::string& name_or_address) const;
@@ -55,7 +54,7 @@ class ProbePlan {
   std::vector<std::string> hosts_not_seen() const;
 
   // Gives an agent's port the fabric's name for it. Returns false for one that has no place there,
-  // such as a spare port with no cable.
+  // such as a spare port with no cable, and for one that another agent on its host reports.
   [[nodiscard]] bool rename(AgentId agent, PortRecord& port) const;
 
   enum class Flows { none, planned, all };
@@ -69,7 +68,7 @@ class ProbePlan {
   void pace_traces(double most_traces, double budget);
 
   // Gives these flows their extra rates, and all others none.
-  void hurry(std::span<const FollowUp> follow_ups);
+  void set_follow_ups(std::span<const FollowUp> follow_ups);
 
   // The agents whose assignments have changed since the last call.
   std::set<AgentId> take_changed() { return std::exchange(changed_, {}); }
@@ -92,7 +91,7 @@ class ProbePlan {
   Observation describe(const Flow& flow, bool large) const;
 
  private:
-  struct Member {
+  struct AgentPlan {
     std::vector<NicId> nics;
     std::map<std::string, std::string> port_names;  // the fabric's, by the agent's
     std::vector<Flow> flows;                        // in the order of their tasks
@@ -100,6 +99,7 @@ class ProbePlan {
 
   std::optional<std::string> declared_name(const NicIdentity& identity) const;
   std::optional<NicId> place(AgentId agent, const NicIdentity& identity);
+  void claim_ports(AgentId agent, bool is_present);
   void deactivate(NicId id);
   bool is_usable(const PlannedFlow& flow) const;
   Flow& add_flow(const PlannedFlow& ends);
@@ -111,12 +111,13 @@ class ProbePlan {
   verbs::ServiceClass service_;
   uint32_t next_task_;
   float trace_gap_s_ = 0;
-  std::vector<Member> members_;  // by AgentId
+  std::vector<AgentPlan> agents_;  // by AgentId
   std::vector<PlanNic> nics_;
   std::vector<uint32_t> epochs_;  // by NicId: rises when a path from it changes
   absl::flat_hash_map<std::string, NicId> by_name_;
   absl::flat_hash_map<std::string, NicId> by_address_;
   std::map<std::array<std::string, 4>, NicId> by_identity_;
+  absl::flat_hash_map<std::string, AgentId> port_reporters_;  // by the fabric's name
   TracedPaths paths_;
   std::set<NicId> renewed_;
   std::set<NicId> readdressed_;

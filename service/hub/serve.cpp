@@ -11,7 +11,7 @@
 #include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
 #include "service/http/prometheus_client.hpp"
-#include "service/hub/gate.hpp"
+#include "service/hub/access_control.hpp"
 #include "service/hub/hub.hpp"
 
 namespace graylink::service {
@@ -77,7 +77,7 @@ void serve_hub(const HubSettings& settings, const std::stop_token& stop) {
       reply(counts.refuse(error));
     }
   };
-  const HttpServer server({settings.address, settings.tls, Gate(settings, counts),
+  const HttpServer server({settings.address, settings.tls, AccessControl(settings, counts),
                            lookup_among({settings.token, settings.read_token}, settings.token)},
                           handle);
   log::info("listening on {}://{}", settings.tls.key.empty() ? "http" : "https",

@@ -4,19 +4,16 @@
 #include <optional>
 #include <string>
 
-#include "core/records/record.hpp"
 #include "service/http/http.hpp"
+#include "service/hub/coordinator_settings.hpp"
 #include "service/store/store.hpp"
 #include "service/wan/wan_service.hpp"
-#include "verbs/endpoint.hpp"
 
 namespace graylink::service {
 
-struct HubSettings {
+struct HubSettings : CoordinatorSettings {
   enum class PlainTokens { none, read, all };
 
-  Topology topology;
-  std::vector<Record> routes;  // InfiniBand's forwarding tables
   StoreSettings store;
   std::string switches;                     // the file of switches to poll, or empty
   std::shared_ptr<const wan::Sites> sites;  // or null
@@ -27,11 +24,6 @@ struct HubSettings {
   std::string token;                             // for agents, and for whoever may change something
   std::string read_token;                        // for people
   PlainTokens plain_tokens = PlainTokens::none;  // those taken over plain HTTP from other hosts
-
-  verbs::ServiceClass service;
-  std::optional<int64_t> trace_budget;
-  double packets_per_second = 150;
-  double agent_timeout_s = 10;
 
   std::optional<size_t> most_condemned;  // by default, a share of the hosts
   double drain_hold_s = 86'400;

@@ -17,7 +17,7 @@ struct Silence {
   // Whether the work could be the cause: the target is the finding's suspect or an alternative.
   bool covers(const Finding& finding, const Topology& fabric) const;
 
-  // Whether the target is something in this verdict, and so is not a slip of the pen.
+  // Whether the target is something in this verdict, and so is not a typing error.
   bool names_something_in(const Verdict& verdict) const;
 };
 

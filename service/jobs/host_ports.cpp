@@ -57,7 +57,7 @@ void read_addresses(const fs::path& port, HostPortFacts& facts) {
 
 }  // namespace
 
-void HostPorts::survey() {
+void HostPorts::scan() {
   std::map<std::string, Known> ports;
   for (const fs::path& device : entries_in(root_)) {
     for (const fs::path& port : entries_in(device / "ports")) {
@@ -77,9 +77,9 @@ void HostPorts::survey() {
 }
 
 void HostPorts::refresh(double now) {
-  if (!surveyed_at_ || now - *surveyed_at_ >= kSurveySeconds) {
-    surveyed_at_ = now;
-    survey();
+  if (!scanned_at_ || now - *scanned_at_ >= kSurveySeconds) {
+    scanned_at_ = now;
+    scan();
   }
   for (auto& [name, port] : ports_) {
     std::optional<uint64_t> naks;

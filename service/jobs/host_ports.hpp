@@ -30,11 +30,11 @@ class HostPorts {
     HostPortFacts facts;
   };
 
-  void survey();
+  void scan();
 
   std::string root_;
   std::map<std::string, Known> ports_;
-  std::optional<double> surveyed_at_;
+  std::optional<double> scanned_at_;
 };
 
 }  // namespace graylink::service

@@ -104,7 +104,7 @@ std::optional<Path> JobTracer::path_of(const verbs::FlowHeaders& flow) {
 bool JobTracer::is_settled() const {
   const std::scoped_lock lock(mutex_);
   return std::ranges::all_of(
-      flows_, [](const auto& it) { return it.second.path || it.second.is_hopeless; });
+      flows_, [](const auto& it) { return it.second.path || it.second.is_untraceable; });
 }
 
 void JobTracer::watch_flows(Time now, const std::stop_token& stop) {
@@ -130,7 +130,7 @@ void JobTracer::watch_flows(Time now, const std::stop_token& stop) {
     }
     if (distance.routers) tracers_[flow.src].watch(flow, distance.routers, now);
     const std::scoped_lock marking(mutex_);
-    flows_[{flow.src, flow.dst, flow.sport}].is_hopeless =
+    flows_[{flow.src, flow.dst, flow.sport}].is_untraceable =
         !distance.routers && distance.failures > 0;
   }
 }

@@ -34,7 +34,7 @@ class JobTracer {
     verbs::FlowHeaders headers;
     verbs::Time asked;
     std::optional<Path> path;
-    bool is_hopeless = false;
+    bool is_untraceable = false;
   };
 
   struct Distance {

@@ -3,9 +3,9 @@
 
 #include "core/records/record_json.hpp"
 #include "core/util/text.hpp"
-#include "service/check/load.hpp"
 #include "service/protocol/agent.pb.h"
 #include "service/protocol/codec.hpp"
+#include "service/protocol/load.hpp"
 #include "service/protocol/protocol.hpp"
 
 namespace graylink::service {
@@ -157,9 +157,10 @@ AgentReport report_of(const pb::AgentReport& in) {
           .introduction = if_set(in.has_introduction(), introduction_of(in.introduction())),
           .interval_s = finite(in.interval_s()),
           .tallies = list_of(in.tallies(), tally_of),
+          .samples = list_of(in.samples(), observation_of),
           .observations = list_of(in.observations(), observation_of),
           .ports = list_of(in.ports(), port_of),
-          .disturbed = in.disturbed(),
+          .stalled = in.stalled(),
           .finished = in.finished(),
           .footprint = {finite(in.cpu_ratio()), in.resident_bytes(), in.spooled_bytes()},
           .records = in.records(),

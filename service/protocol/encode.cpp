@@ -1,7 +1,7 @@
 // Writes the agents' and the hub's messages as agent.proto has them.
-#include "service/check/load.hpp"
 #include "service/protocol/agent.pb.h"
 #include "service/protocol/codec.hpp"
+#include "service/protocol/load.hpp"
 #include "service/protocol/protocol.hpp"
 
 namespace graylink::service {
@@ -135,9 +135,10 @@ void put(const AgentReport& report, pb::AgentReport& out) {
   if (report.introduction) put(*report.introduction, *out.mutable_introduction());
   out.set_interval_s(report.interval_s);
   for (const TaskTally& tally : report.tallies) put(tally, *out.add_tallies());
+  for (const Observation& o : report.samples) put(o, *out.add_samples());
   for (const Observation& o : report.observations) put(o, *out.add_observations());
   for (const PortRecord& port : report.ports) put(port, *out.add_ports());
-  out.set_disturbed(report.disturbed);
+  out.set_stalled(report.stalled);
   out.set_finished(report.finished);
   out.set_cpu_ratio(report.footprint.cpu_ratio);
   out.set_resident_bytes(report.footprint.resident_bytes);

@@ -58,15 +58,14 @@ struct AgentReport {
 
   float interval_s = 0;  // since the last report was made
   std::vector<TaskTally> tallies;
-  // Paths that have changed, and mirrored flows. A check records every sample, so it has its
-  // probes here and no tallies.
-  std::vector<Observation> observations;
+  std::vector<Observation> samples;       // in a check, the probes that each tally sums
+  std::vector<Observation> observations;  // paths that have changed, and mirrored flows
   std::vector<PortRecord> ports;
-  bool disturbed = false;  // as verbs::Prober::Results has it
-  bool finished = false;   // nothing follows
+  bool stalled = false;   // as verbs::Prober::Results has it
+  bool finished = false;  // it has measured its last
   Footprint footprint;
   std::string records;  // what the other sensors have to say, as JSON lines
-  std::string load;     // the exchange of `check --load`, which check_load.hpp describes
+  std::string load;     // a LoadAnswer, in `check --load`
 };
 
 struct Assignment {
@@ -84,7 +83,7 @@ struct HubOrders {
   std::optional<std::vector<Assignment>> assignments;  // all of them, if the agent's are not these
   double packets_per_second = 1;                       // for each NIC
   uint8_t exit_status = 0;                             // when leaving
-  std::string load;
+  std::string load;                                    // a LoadOrder
 };
 
 // Takes as many of the records as fit in a report. The rest are for the next, up to a limit.

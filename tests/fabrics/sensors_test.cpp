@@ -155,7 +155,7 @@ struct Fleet {
       for (uint16_t sport = 0xC000; sport < 0xC020; ++sport) nic.lanes.push_back(sport);
       plan.introduce(id, "gpu" + std::to_string(id + 1), introduction);
     }
-    plan.settle();
+    plan.renew_tasks();
   }
 
   synthetic::Fabric fabric;

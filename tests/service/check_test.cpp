@@ -1,11 +1,14 @@
 // How ranks find each other, and whole checks over HTTP on fake NICs.
 #include "service/check/check.hpp"
 
+#include <fstream>
 #include <future>
 #include <map>
 
 #include <gmock/gmock.h>
 
+#include "core/diagnose.hpp"
+#include "core/records/record_json.hpp"
 #include "tests/support/expect_error.hpp"
 #include "tests/support/fake_verbs.hpp"
 
@@ -61,49 +64,85 @@ TEST(Launcher, FlagsWinAndMistakesAreExplained) {
   }
 }
 
-TEST(Check, NamesASlowCableOnInfinibandWithNicStamps) {
-  Topology topology;
-  const NodeId leaf = topology.add_node({.kind = Node::Kind::network_switch, .name = "leaf"});
-  std::vector<fake::Device> devices;
-  for (uint16_t i = 0; i < 4; ++i) {
-    const std::string n = std::to_string(i);
-    devices.push_back({.name = "ib" + n,
-                       .gids = {{"fe80::a" + n}},
-                       .lid = static_cast<uint16_t>(i + 1),
-                       .clock_start = i * 77'777'777UL});
-    topology.add_cable(
-        {topology.add_node({.name = "nic" + n, .host = "h" + n, .guid = "00000000000000a" + n})},
-        {leaf});
+// Four ranks with one InfiniBand NIC each, on one switch.
+class CheckTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    const NodeId leaf = topology.add_node({.kind = Node::Kind::network_switch, .name = "leaf"});
+    for (uint16_t i = 0; i < 4; ++i) {
+      const std::string n = std::to_string(i);
+      devices.push_back({.name = "ib" + n,
+                         .gids = {{"fe80::a" + n}},
+                         .lid = static_cast<uint16_t>(i + 1),
+                         .clock_start = i * 77'777'777UL});
+      topology.add_cable(
+          {topology.add_node({.name = "nic" + n, .host = "h" + n, .guid = "00000000000000a" + n})},
+          {leaf});
+    }
   }
+
+  void TearDown() override { unlink(recording.c_str()); }
+
+  std::future<std::optional<int>> start(uint32_t rank, std::chrono::milliseconds duration,
+                                        const std::stop_token& stop = {}) {
+    const CheckSettings settings{
+        .agent = {.host = "h" + std::to_string(rank),
+                  .in_check = true,
+                  .token = "secret",
+                  .ports = {.devices = {devices[rank].name}}},
+        .membership = {rank, 4, HostPort{"127.0.0.1", port}},
+        .hub = {.probing = {.topology = topology, .packets_per_second = 1500},
+                .duration = duration},
+        .record_path = recording};
+    const auto announce = [this](const Verdict& given) {
+      verdict = given;
+      return 1;
+    };
+    return std::async(std::launch::async, [=] { return run_check(settings, announce, stop); });
+  }
+
+  Verdict replay() const {
+    std::ifstream file(recording);
+    LineReader lines(*file.rdbuf(), recording);
+    Evidence evidence;
+    read_records(lines, [&](const Record& record) { evidence.add(record); });
+    return diagnose(evidence, {});
+  }
+
+  Topology topology;
+  std::vector<fake::Device> devices;
+  uint16_t port = HttpServer({.address = {"127.0.0.1", 0}}, {}).port();
+  std::string recording = testing::TempDir() + "check-" + std::to_string(getpid()) + ".jsonl";
+  Verdict verdict;
+};
+
+TEST_F(CheckTest, NamesASlowCableWithNicStampsAndItsRecordingReplaysAlike) {
   const fake::Hardware hardware(devices, [](const fake::Packet& p) {
     return p.to == "ib2" && p.from != p.to ? 8400ns : 400ns;  // more than a long cable would add
   });
-  const uint16_t port = HttpServer({.address = {"127.0.0.1", 0}}, {}).port();
-
-  std::optional<Verdict> verdict;
-  std::vector<std::future<std::optional<int>>> ranks;
-  for (uint32_t rank = 0; rank < 4; ++rank) {
-    const CheckSettings settings{
-        .host = "somewhere",
-        .ports = {.devices = {devices[rank].name}},
-        .membership = {rank, 4, HostPort{"127.0.0.1", port}},
-        .token = "secret",
-        .hub = {.topology = topology, .duration = 1500ms, .packets_per_second = 1500}};
-    ranks.push_back(std::async(std::launch::async, [&verdict, settings] {
-      return run_check(settings,
-                       [&](const Verdict& given) {
-                         verdict = given;
-                         return 1;
-                       },
-                       {});
-    }));
-  }
+  std::array ranks{start(0, 1500ms), start(1, {}), start(2, {}), start(3, {})};
   for (auto& rank : ranks) EXPECT_EQ(rank.get(), 1);
-  ASSERT_EQ(verdict->findings.size(), 1);
-  const Finding& finding = verdict->findings[0];
+  ASSERT_EQ(verdict.findings.size(), 1);
+  const Finding& finding = verdict.findings[0];
   EXPECT_EQ(finding.suspect.label(), "nic2 → leaf");
   EXPECT_FALSE(finding.direction_is_known());
   EXPECT_NEAR(*finding.added_delay_us, 8, 0.2);
+  EXPECT_EQ(to_json_text(replay()), to_json_text(verdict));
+}
+
+TEST_F(CheckTest, ARankThatIsStoppedGetsNoLinkBlamed) {
+  std::stop_source stop;
+  int packets = 0;
+  const fake::Hardware hardware(devices, [&](const fake::Packet& p) {
+    if (p.from == "ib3" && ++packets == 300) stop.request_stop();
+    return 400ns;
+  });
+  std::array ranks{start(0, 6s), start(1, {}), start(2, {})};
+  EXPECT_EQ(start(3, {}, stop.get_token()).get(), std::nullopt);
+  for (auto& rank : ranks) EXPECT_EQ(rank.get(), 1);
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_EQ(verdict.findings[0].suspect.label(), "host h3");
+  EXPECT_EQ(to_json_text(replay()), to_json_text(verdict));
 }
 
 }  // namespace

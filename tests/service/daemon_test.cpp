@@ -6,7 +6,7 @@
 #include "core/records/record_json.hpp"
 #include "service/agent/backlog.hpp"
 #include "service/agent/probers.hpp"
-#include "service/hub/dispatcher.hpp"
+#include "service/hub/coordinator.hpp"
 #include "service/hub/finding_log.hpp"
 #include "service/hub/link_log.hpp"
 #include "service/store/spool.hpp"
@@ -118,12 +118,10 @@ class FleetTest : public testing::Test {
       for (Host& host : hosts) {
         if (host.reports) report(host);
       }
-      dispatcher.feed(now += 1);
-      monitor.set_absent(fleet.absent(now));
-      verdict = std::make_shared<const Verdict>(monitor.update(now).verdict);
+      verdict = std::make_shared<const Verdict>(coordinator.update(now += 1).verdict);
       for (const Finding& finding : verdict->findings) named.insert(finding.suspect.label());
-      dispatcher.plan(verdict, now);
-      dispatcher.wait_for_planning();
+      coordinator.plan(verdict, now);
+      coordinator.wait_for_planning();
     }
     return named;
   }
@@ -141,9 +139,9 @@ class FleetTest : public testing::Test {
   double now = 100;
   uint64_t keys = 0;
   std::vector<Host> hosts;
-  Fleet fleet{150, 10, {}, now};
-  Monitor monitor{star()};
-  Dispatcher dispatcher{star(), {}, 150, fleet, monitor};
+  CoordinatorSettings settings{star()};
+  Fleet fleet{settings, {}, now};
+  Coordinator coordinator{settings, fleet};
   std::shared_ptr<const Verdict> verdict;
 };
 
@@ -169,12 +167,12 @@ TEST_F(FleetTest, ARestartedAgentIsNotLoss) {
 
 TEST_F(FleetTest, AnAgentThatSaysItCouldNotAnswerIsNotLoss) {
   hosts[2].answers = false;
-  hosts[2].report.disturbed = true;
+  hosts[2].report.stalled = true;
   EXPECT_THAT(run(6), IsEmpty());
 }
 
 TEST_F(FleetTest, TheHubsOwnStallSilencesNoAgent) {
-  dispatcher.feed(now += 60);
+  coordinator.feed(now += 60);
   EXPECT_THAT(fleet.absent(now), IsEmpty());
   EXPECT_THAT(run(3), IsEmpty());
 }
@@ -258,13 +256,13 @@ TEST(Probers, FollowAChangeOfAddressAndLetGoOfEverything) {
       [](const fake::Packet&) { return 1us; });
   Probers probers({.devices = {"a", "b", "missing"}}, true);
   const Time now = Clock::now();
-  EXPECT_THAT(probers.tend(now), IsEmpty());
+  EXPECT_THAT(probers.refresh(now), IsEmpty());
   EXPECT_THAT(probers.problems(), ElementsAre(HasSubstr("missing")));
   const uint64_t key = probers.all().at(1)->endpoint().address.key;
 
   fake::Hardware::readdress(fake::connectx("a", "192.0.2.9"));
-  EXPECT_THAT(probers.tend(now + 1s), ElementsAre("a"));
-  probers.tend(now + 2s);
+  EXPECT_THAT(probers.refresh(now + 1s), ElementsAre("a"));
+  probers.refresh(now + 2s);
   ASSERT_EQ(probers.all().size(), 2);
   EXPECT_EQ(probers.all()[0]->endpoint().address.key, key);
   EXPECT_EQ(probers.all()[1]->endpoint().address.ip, "192.0.2.9");

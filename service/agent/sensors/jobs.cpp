@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "service/agent/sensors/sensor.hpp"
-#include "service/jobs/drop_box.hpp"
 #include "service/jobs/job_collector.hpp"
+#include "service/jobs/sample_directory.hpp"
 
 namespace graylink::service {
 namespace {
@@ -19,8 +19,8 @@ constexpr size_t kMostRecords = 128;
 class JobSensor final : public Sensor {
  public:
   explicit JobSensor(const SensorSettings& settings)
-      : box_(settings.samples),
-        collector_({.directory = box_.path(),
+      : directory_(settings.samples),
+        collector_({.directory = directory_.path(),
                     .host = settings.host,
                     .sysfs = settings.sysfs,
                     .ports = settings.ports,
@@ -31,7 +31,7 @@ class JobSensor final : public Sensor {
   void read(Time now, SensorOutput& out, AgentView& /*view*/) override {
     if (now < next_) return;
     next_ = now + kPeriod - 100ms;
-    box_.announce();
+    directory_.announce();
     const auto seconds = [](auto time) {
       return std::round(std::chrono::duration<double>(time.time_since_epoch()).count() * 1e3) / 1e3;
     };
@@ -40,7 +40,7 @@ class JobSensor final : public Sensor {
   }
 
  private:
-  DropBox box_;
+  SampleDirectory directory_;
   JobCollector collector_;
   Time next_;
 };

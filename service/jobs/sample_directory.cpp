@@ -1,4 +1,4 @@
-#include "service/jobs/drop_box.hpp"
+#include "service/jobs/sample_directory.hpp"
 
 #include <filesystem>
 
@@ -64,14 +64,14 @@ std::string claim(const std::string& wanted) {
 
 }  // namespace
 
-DropBox::DropBox(const std::string& wanted)
+SampleDirectory::SampleDirectory(const std::string& wanted)
     : path_(claim(wanted.substr(0, wanted.find_last_not_of('/') + 1))) {}
 
-DropBox::~DropBox() {
+SampleDirectory::~SampleDirectory() {
   if (directory_) unlinkat(directory_.get(), sampler::kHeartbeatName, 0);
 }
 
-void DropBox::announce() {
+void SampleDirectory::announce() {
   if (!make_directory(path_))
     throw Error("{} is no longer this agent's; it will make another", path_);
   directory_ = Fd(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
@@ -82,16 +82,18 @@ void DropBox::announce() {
     if (use_beacon(fd, bind)) beacon_ = std::move(fd);
   }
 
-  const int box = directory_.get();
+  const int directory = directory_.get();
   const char* name = sampler::kHeartbeatName;
   struct stat heartbeat{};
-  if (fstatat(box, name, &heartbeat, AT_SYMLINK_NOFOLLOW) == 0 && heartbeat.st_uid == geteuid() &&
-      utimensat(box, name, nullptr, AT_SYMLINK_NOFOLLOW) == 0) {
+  if (fstatat(directory, name, &heartbeat, AT_SYMLINK_NOFOLLOW) == 0 &&
+      heartbeat.st_uid == geteuid() &&
+      utimensat(directory, name, nullptr, AT_SYMLINK_NOFOLLOW) == 0) {
     return;
   }
   // Whatever another user has put under that name, even a directory with files in it, can be moved.
-  if (unlinkat(box, name, 0) != 0) renameat(box, name, box, fmt::format("{:x}", entropy()).c_str());
-  mknodat(box, name, S_IFREG | 0600, 0);
+  if (unlinkat(directory, name, 0) != 0)
+    renameat(directory, name, directory, fmt::format("{:x}", entropy()).c_str());
+  mknodat(directory, name, S_IFREG | 0600, 0);
 }
 
 bool is_agent_on_host() {

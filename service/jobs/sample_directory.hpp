@@ -8,14 +8,14 @@ namespace graylink::service {
 
 // The agent's directory for samples. Anyone may add a file, and only the agent may list them or
 // remove another's.
-class DropBox {
+class SampleDirectory {
  public:
   // If another user has taken this path, their entry is moved aside, which takes root, or else the
   // directory gets a suffix that samplers also look for.
-  explicit DropBox(const std::string& wanted);
-  DropBox(const DropBox&) = delete;
-  DropBox& operator=(const DropBox&) = delete;
-  ~DropBox();
+  explicit SampleDirectory(const std::string& wanted);
+  SampleDirectory(const SampleDirectory&) = delete;
+  SampleDirectory& operator=(const SampleDirectory&) = delete;
+  ~SampleDirectory();
 
   const std::string& path() const { return path_; }
 

@@ -1,4 +1,4 @@
-#include "service/hub/gate.hpp"
+#include "service/hub/access_control.hpp"
 
 #include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
@@ -28,18 +28,18 @@ std::string authenticated_host(const HttpRequest& request, const HubSettings& se
   return is_genuine ? host : "";
 }
 
-std::optional<HttpResponse> Gate::operator()(const HttpRequest& request) {
+std::optional<HttpResponse> AccessControl::operator()(const HttpRequest& request) {
   try {
     if (is_health_check(request)) return std::nullopt;
     authorise(request);
-    if (request.path != kSyncPath) pace(request.peer);
+    if (request.path != kSyncPath) limit_rate(request.peer);
   } catch (const Refusal& refusal) {
     return counts_.refuse(refusal);
   }
   return std::nullopt;
 }
 
-void Gate::authorise(const HttpRequest& request) const {
+void AccessControl::authorise(const HttpRequest& request) const {
   const bool reads = request.method == "GET";
   // Otherwise any site that an operator visits could post to a hub on their loopback.
   if (!reads && !request.header("Origin").empty()) {
@@ -65,7 +65,7 @@ void Gate::authorise(const HttpRequest& request) const {
 }
 
 // A request with no token is refused as well, so that a browser is never asked to send one.
-void Gate::require_privacy(const HttpRequest& request, const std::string& token) const {
+void AccessControl::require_privacy(const HttpRequest& request, const std::string& token) const {
   using enum HubSettings::PlainTokens;
   if (request.is_encrypted || is_local(request) || settings_.plain_tokens == all) return;
   if (settings_.plain_tokens == read && request.method == "GET" &&
@@ -78,10 +78,10 @@ void Gate::require_privacy(const HttpRequest& request, const std::string& token)
                 settings_.plain_tokens == read ? "only the read token" : "no token");
 }
 
-void Gate::pace(const std::string& client) {
-  if (allowances_.size() == kMaxClients) allowances_.clear();
+void AccessControl::limit_rate(const std::string& client) {
+  if (rate_limits_.size() == kMaxClients) rate_limits_.clear();
   const double rate = settings_.requests_per_second;
-  if (!allowances_[client].spend(clock_.uptime(), rate, rate * kBurstSeconds)) {
+  if (!rate_limits_[client].spend(clock_.uptime(), rate, rate * kBurstSeconds)) {
     throw Refusal(429,
                   "{} sends more than {} requests a second; put more in each batch, or raise the "
                   "hub's --limit.requests",

@@ -1,4 +1,4 @@
-#include "service/hub/dispatcher.hpp"
+#include "service/hub/coordinator.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -19,7 +19,9 @@ constexpr double kForTraces = 4;
 constexpr double kAfterDeparture = 10;  // most are restarts, whose flows are worth keeping
 constexpr double kAfterRerouting = 60;
 
-constexpr double kLeastJobGap = 1.5;
+constexpr double kHoldSeconds = 3;
+
+constexpr double kLeastWorkGap = 1.5;
 constexpr double kRestPerWork = 3;  // so that planning takes a quarter of a core at most
 constexpr double kCleaningPeriod = 120;
 
@@ -32,18 +34,6 @@ bool wants_follow_ups(const Verdict& verdict) {
   });
 }
 
-void add_records(const AgentReport& report, Monitor& monitor, double now) {
-  if (report.records.empty()) return;
-  try {
-    for (const Record& record : read_batch(report.records)) {
-      // An agent's NICs come with its introduction, and the cabling is the operator's to declare.
-      if (!lasts(record)) monitor.add(record, now);
-    }
-  } catch (const std::runtime_error& error) {
-    log::warn("leaving out records from {}: {}", report.host, error.what());
-  }
-}
-
 // A host that stalls loses probes that the fabric delivered, but its slowness is real.
 Tally times_of(Tally tally) {
   tally.sent = tally.lost = tally.lost_forward = tally.lost_return = tally.lost_in_outages = 0;
@@ -52,21 +42,43 @@ Tally times_of(Tally tally) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(Topology declared, verbs::ServiceClass service, double packets_per_second,
-                       Fleet& fleet, Monitor& monitor)
+Coordinator::Coordinator(const CoordinatorSettings& settings, Fleet& fleet, Sink sink)
     : fleet_(fleet),
-      monitor_(monitor),
-      plan_(std::move(declared), service, static_cast<uint32_t>(entropy() >> 35)),
-      packets_per_second_(packets_per_second) {}
+      sink_(std::move(sink)),
+      monitor_(settings.topology),
+      plan_(settings.topology, settings.service, static_cast<uint32_t>(entropy() >> 35)),
+      packets_per_second_(settings.packets_per_second),
+      trace_budget_(settings.trace_budget) {}
 
-void Dispatcher::declare(const Topology& more, double now) {
-  Topology merged = plan_.declared();
-  merged.merge(more);
-  plan_.declare(std::move(merged));
-  plan_after(kAfterArrival, now);
+void Coordinator::add(const Record& record, double now) {
+  if (const auto* more = std::get_if<TopologyRecord>(&record)) {
+    Topology merged = plan_.declared();
+    merged.merge(more->topology);
+    plan_.declare(std::move(merged));
+    plan_after(kAfterArrival, now);
+  }
+  accept(record, now);
 }
 
-void Dispatcher::plan_after(double pause, double now) {
+void Coordinator::accept(const Record& record, double now) {
+  monitor_.add(record, now);
+  if (sink_) sink_(record);
+}
+
+void Coordinator::accept_records(const AgentReport& report, double now) {
+  if (report.records.empty()) return;
+  try {
+    for (const Record& record : read_batch(report.records)) {
+      // An agent's NICs come with its introduction, and the cabling is the operator's to declare.
+      if (!lasts(record)) accept(record, now);
+    }
+  } catch (const std::runtime_error& error) {
+    log::warn("leaving out records from {}: {}", report.host, error.what());
+  }
+}
+
+void Coordinator::plan_after(double pause, double now) {
+  pause = std::min(pause, longest_pause_);
   if (!due_ || now + pause < *due_) {
     overdue_ = now + kLongestPutOff;
     due_ = now + pause;
@@ -75,20 +87,20 @@ void Dispatcher::plan_after(double pause, double now) {
   }
 }
 
-void Dispatcher::introduce(const Fleet::Arrival& arrival, double now) {
+void Coordinator::introduce(const Fleet::Arrival& arrival, double now) {
   const AgentReport& report = arrival.report;
   if (!report.introduction) return;
   has_new_neighbours_ = has_new_neighbours_ || !report.introduction->neighbours.empty();
   const size_t had = plan_.names_of_nics(arrival.agent).size();
   const std::vector<NicRecord> records =
       plan_.introduce(arrival.agent, report.host, *report.introduction);
-  for (const NicRecord& record : records) monitor_.add(record, now);
+  for (const NicRecord& record : records) accept(record, now);
   arrivals_ += records.size();
   if (!records.empty()) plan_after(kAfterArrival, now);
   if (report.introduction->nics.size() < had) plan_after(kAfterDeparture, now);
 }
 
-void Dispatcher::feed(double now) {
+void Coordinator::feed(double now) {
   Fleet::Round round = fleet_.take(now);
   std::vector<std::string> gone;
   double since = now;
@@ -100,45 +112,78 @@ void Dispatcher::feed(double now) {
   }
   if (!gone.empty()) monitor_.excuse(gone, since);
   for (const Fleet::Arrival& arrival : round.arrivals) introduce(arrival, now);
-  plan_.settle();
+  plan_.renew_tasks();
 
   for (auto& [agent, at, report] : round.arrivals) {
     monitor_.set_reporter(report.host, now);
     for (Observation& observation : report.observations) {
       if (observation.has_counts()) {
-        monitor_.add(std::move(observation), now);
+        accept(std::move(observation), now);
       } else if (plan_.learn(agent, observation)) {
+        if (sink_) sink_(observation);
         plan_after(kAfterRerouting, now);
       }
     }
     for (PortRecord& port : report.ports) {
-      if (plan_.rename(agent, port)) monitor_.add(std::move(port), now);
+      if (plan_.rename(agent, port)) accept(std::move(port), now);
     }
-    add_records(report, monitor_, now);
+    accept_records(report, now);
   }
-  for (const Fleet::Arrival& arrival : round.arrivals) {
+  liveness_ = std::move(round.liveness);
+  for (Fleet::Arrival& arrival : round.arrivals) {
     monitor_.set_reporter(arrival.report.host, now);
-    count(arrival, round.standings, now);
+    count(arrival, now);
   }
   monitor_.set_reporter("", now);
+  release_probes(now - kHoldSeconds);
 }
 
-void Dispatcher::count(const Fleet::Arrival& arrival, std::span<const Fleet::Standing> standings,
-                       double now) {
-  const bool was_running = standings[arrival.agent].was_running_for(arrival);
-  for (const auto& [task, large, tally] : arrival.report.tallies) {
+void Coordinator::flush(double now) {
+  feed(now);
+  release_probes(std::numeric_limits<double>::infinity());
+}
+
+Monitor::Update Coordinator::update(double now) {
+  feed(now);
+  monitor_.set_absent(fleet_.absent(now));
+  return monitor_.update(now);
+}
+
+// If not, clean counts go too: keeping only those would make a lossy link look better.
+bool Coordinator::were_answering(std::array<AgentId, 2> ends, double arrived,
+                                 double interval_s) const {
+  return std::ranges::all_of(
+      ends, [&](AgentId agent) { return liveness_[agent].was_answering(arrived, interval_s); });
+}
+
+void Coordinator::release_probes(double until) {
+  for (; !held_.empty() && held_.front().arrived <= until; held_.pop_front()) {
+    auto& [arrived, interval_s, ends, probes] = held_.front();
+    if (!were_answering(ends, arrived, interval_s)) continue;
+    plan_.add_paths(probes);
+    sink_(std::move(probes));
+  }
+}
+
+void Coordinator::count(Fleet::Arrival& arrival, double now) {
+  AgentReport& report = arrival.report;
+  for (size_t i = 0; i < report.tallies.size(); ++i) {
+    const auto& [task, large, tally] = report.tallies[i];
     ProbePlan::Flow* flow = plan_.flow(arrival.agent, task);
     if (flow == nullptr) continue;
-    // Clean counts go too: keeping only those would make a lossy link look better.
-    if (was_running && standings[plan_.nics()[flow->ends.dst].agent].was_running_for(arrival)) {
+    const std::array ends{arrival.agent, plan_.nics()[flow->ends.dst].agent};
+    if (were_answering(ends, arrival.at, report.interval_s)) {
       count(*flow, large, tally, now);
     } else if (tally.timed > 0) {
       count(*flow, large, times_of(tally), now);
     }
+    if (sink_ && i < report.samples.size()) {
+      held_.push_back({arrival.at, report.interval_s, ends, std::move(report.samples[i])});
+    }
   }
 }
 
-void Dispatcher::count(ProbePlan::Flow& flow, bool large, const Tally& tally, double now) {
+void Coordinator::count(ProbePlan::Flow& flow, bool large, const Tally& tally, double now) {
   if (const uint32_t epoch = plan_.epoch(flow); std::exchange(flow.epoch, epoch) != epoch) {
     flow.ids = {};
   }
@@ -159,9 +204,10 @@ void Dispatcher::count(ProbePlan::Flow& flow, bool large, const Tally& tally, do
   std::ignore = monitor_.add(*id, tally, now);
 }
 
-bool Dispatcher::Job::is_idle(double now) {
+bool Coordinator::Work::is_idle(double now) {
   if (result.valid() && result.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    not_before = now + std::max(kLeastJobGap - (now - started), kRestPerWork * (now - started - 1));
+    not_before =
+        now + std::max(kLeastWorkGap - (now - started), kRestPerWork * (now - started - 1));
     try {
       result.get()(now);
     } catch (const std::exception& error) {
@@ -173,7 +219,7 @@ bool Dispatcher::Job::is_idle(double now) {
 
 // A plan that only ever grew would lean on the NICs that came first. Starting again whenever a
 // quarter more have come spreads it evenly, at a constant cost for each NIC.
-void Dispatcher::start_planning(double now) {
+void Coordinator::start_planning(double now) {
   due_.reset();
   const bool afresh = 4 * arrivals_ > planned_nics_;
   if (afresh) {
@@ -197,18 +243,19 @@ void Dispatcher::start_planning(double now) {
       });
 }
 
-void Dispatcher::start_follow_ups(const std::shared_ptr<const Verdict>& verdict, double now) {
+void Coordinator::start_follow_ups(const std::shared_ptr<const Verdict>& verdict, double now) {
   following_.started = now;
   following_.result = std::async(
       std::launch::async, [this, verdict, draft = plan_.draft(ProbePlan::Flows::all)]() mutable {
         auto wanted = PlanDraft(std::move(draft)).follow_ups(*verdict, packets_per_second_);
         return std::function([this, wanted = std::move(wanted)](double /*then*/) {
-          if (std::exchange(hurrying_, !wanted.empty()) || hurrying_) plan_.hurry(wanted);
+          if (std::exchange(has_follow_ups_, !wanted.empty()) || has_follow_ups_)
+            plan_.set_follow_ups(wanted);
         });
       });
 }
 
-void Dispatcher::start_comparing(double now) {
+void Coordinator::start_comparing(double now) {
   has_new_neighbours_ = false;
   comparing_.started = now;
   comparing_.result = std::async(
@@ -225,13 +272,13 @@ void Dispatcher::start_comparing(double now) {
       });
 }
 
-void Dispatcher::wait_for_planning() const {
-  for (const Job* job : {&comparing_, &planning_, &following_}) {
-    if (job->result.valid()) job->result.wait();
+void Coordinator::wait_for_planning() const {
+  for (const Work* work : {&comparing_, &planning_, &following_}) {
+    if (work->result.valid()) work->result.wait();
   }
 }
 
-void Dispatcher::plan(const std::shared_ptr<const Verdict>& verdict, double now) {
+void Coordinator::plan(const std::shared_ptr<const Verdict>& verdict, double now) {
   if (planning_.is_idle(now) && due_ && now >= *due_) start_planning(now);
   if (comparing_.is_idle(now) && has_new_neighbours_ && plan_.declared().link_count() > 0) {
     start_comparing(now);
@@ -239,14 +286,25 @@ void Dispatcher::plan(const std::shared_ptr<const Verdict>& verdict, double now)
   if (following_.is_idle(now) && !plan_.nics().empty()) {
     if (wants_follow_ups(*verdict)) {
       start_follow_ups(verdict, now);
-    } else if (std::exchange(hurrying_, false)) {
-      plan_.hurry({});
+    } else if (std::exchange(has_follow_ups_, false)) {
+      plan_.set_follow_ups({});
     }
   }
   if (now >= next_cleaning_) {
     plan_.forget_idle_paths();
     next_cleaning_ = now + kCleaningPeriod;
   }
+  hand_out();
+}
+
+void Coordinator::plan_at_once(double now) {
+  start_planning(now);
+  wait_for_planning();
+  planning_.is_idle(now);
+  hand_out();
+}
+
+void Coordinator::hand_out() {
   for (const AgentId agent : plan_.take_changed()) fleet_.assign(agent, plan_.assignments(agent));
 }
 
