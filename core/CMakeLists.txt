@@ -4,7 +4,7 @@ graylink_folders(graylink_core util topology topology/formats topology/merge rec
 target_link_libraries(graylink_core PUBLIC
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson
-  PRIVATE PkgConfig::cgraph Threads::Threads yaml-cpp)
+  PRIVATE absl::time PkgConfig::cgraph Threads::Threads yaml-cpp)
 
 # A square root that may set errno cannot be vectorised. GCC 12 takes the unused room of an empty
 # Route for a value that is read.

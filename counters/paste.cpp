@@ -1,11 +1,11 @@
 #include "counters/paste.hpp"
 
 #include <algorithm>
-#include <ctime>
 #include <span>
 
 #include "core/util/markup.hpp"
 #include "core/util/text.hpp"
+#include "core/util/time_text.hpp"
 #include "counters/words.hpp"
 
 namespace graylink::counters {
@@ -90,20 +90,7 @@ std::optional<double> time_in(std::string_view line) {
     const double seconds = leading_number(line).value_or(0);
     return seconds >= 1e9 && seconds < 1e10 ? std::optional(seconds) : std::nullopt;
   }
-  const std::string text(line);
-  for (const char* format :
-       {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%a %b %d %I:%M:%S %p", "%a %b %d %T",
-        "%a %d %b %Y %I:%M:%S %p", "%a %d %b %Y %T", "%a %d %b %T", "%a, %d %b %Y %T"}) {
-    tm fields{};
-    if (strptime(text.c_str(), format, &fields) == nullptr) continue;
-    // date's own format ends in the zone and then the year.
-    const uint64_t year = whole_number(split(line).back()).value_or(0);
-    if (fields.tm_year == 0 && year > 1970 && year < 3000) {
-      fields.tm_year = static_cast<int>(year - 1900);
-    }
-    return static_cast<double>(timegm(&fields));
-  }
-  return std::nullopt;
+  return parse_printed_date(line);
 }
 
 }  // namespace graylink::counters

@@ -2,7 +2,7 @@ add_library(graylink_http STATIC)
 graylink_folders(graylink_http http)
 target_link_libraries(graylink_http
   PUBLIC graylink_base graylink_core
-  PRIVATE absl::strings Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
+  PRIVATE absl::strings Boost::headers CURL::libcurl OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
 
 graylink_schema(graylink_messages protocol/agent.proto protocol/stored.proto)
 

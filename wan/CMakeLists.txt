@@ -3,8 +3,8 @@ graylink_folders(graylink_wan .)
 graylink_embed_bpf(graylink_wan nfs)
 graylink_embed_bpf(graylink_wan sockets)
 target_link_libraries(graylink_wan
-  PUBLIC graylink_base graylink_core graylink_counters
-  PRIVATE absl::strings absl::time yaml-cpp)
+  PUBLIC graylink_base graylink_core
+  PRIVATE absl::strings graylink_snmp yaml-cpp)
 
 # The testbed's source of traffic.
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)

@@ -33,7 +33,7 @@ Action Budget::choose(int64_t now, const LinkState& state) const {
   Action action{now, "refrain", state.link.circuit, state.link.from_site, state.link.to_site};
   const std::string full = fmt::format(
       "{} full for {} s", format_percent(state.utilisation.value_or(0)), rules_.after_s);
-  // More than the switch counted is as sure a sign of a wrong ledger as less.
+  // Coverage above 100% shows a wrong ledger just as coverage below it does.
   if (std::abs(state.coverage - 1) > 1 - rules_.least_coverage) {
     action.reason = fmt::format("{}, but coverage is {}", full, format_percent(state.coverage));
     return action;
@@ -52,7 +52,7 @@ Action Budget::choose(int64_t now, const LinkState& state) const {
   return action;
 }
 
-// Letting go needs no coverage. A throttle that failed may have half worked, so it is released too.
+// A release needs no coverage. A throttle that failed may have half worked, so it is released too.
 std::optional<Action> Budget::release(int64_t now, const LinkState& state, Action throttle) const {
   const int64_t held_s = now - throttle.t;
   if (held_s >= rules_.longest_hold_s) {

@@ -10,7 +10,7 @@ namespace graylink::wan {
 constexpr std::string_view kDryRun = "dry run";
 constexpr std::string_view kDone = "done";
 
-// A link over the last `after` of the rules.
+// A link's state over the rules' last `after` seconds.
 struct LinkState {
   struct Filler {
     std::string user;
@@ -19,7 +19,8 @@ struct LinkState {
   };
 
   Link link;
-  std::optional<double> utilisation;  // unknown unless the switch spoke for nearly all of the time
+  std::optional<double>
+      utilisation;  // unknown unless the switch was polled for nearly all of the time
   double coverage = 0;
   std::vector<Filler> fillers;  // largest first
 };

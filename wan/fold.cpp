@@ -8,7 +8,7 @@ namespace graylink::wan {
 namespace {
 
 // A sum stays in the slot of its heaviest part, and yields to that slot's claim.
-std::vector<Usage> folded(std::vector<Usage> rows, Coarseness level, int64_t period_s) {
+std::vector<Usage> folded(std::vector<Usage> rows, FoldLevel level, int64_t period_s) {
   std::ranges::stable_sort(rows, std::greater(), &Usage::bytes);
   std::map<std::tuple<int64_t, Labels, std::string, int64_t, int64_t, bool>, Usage> sums;
   for (Usage& row : rows) {
@@ -16,7 +16,7 @@ std::vector<Usage> folded(std::vector<Usage> rows, Coarseness level, int64_t per
     for (std::string* detail : {&labels.file, &labels.mount, &labels.program}) {
       if (!detail->empty()) *detail = kOther;
     }
-    if (level >= Coarseness::no_owners && labels.user != kOwnerPending) {
+    if (level >= FoldLevel::no_owners && labels.user != kOwnerPending) {
       labels.user = kOther;
       labels.workflow.clear();
     }
@@ -33,7 +33,7 @@ std::vector<Usage> folded(std::vector<Usage> rows, Coarseness level, int64_t per
 
 }  // namespace
 
-Batch fold(std::span<const Batch> batches, Coarseness level) {
+Batch fold(std::span<const Batch> batches, FoldLevel level) {
   Batch all{batches.front().id, batches.back().t, batches.front().slot_s};
   const auto join = [&](auto list) {
     for (const Batch& batch : batches) {
@@ -46,10 +46,10 @@ Batch fold(std::span<const Batch> batches, Coarseness level) {
   join(&Batch::claims);
   join(&Batch::partials);
   join(&Batch::octets);
-  if (level < Coarseness::by_hour) join(&Batch::paths);
+  if (level < FoldLevel::by_hour) join(&Batch::paths);
 
   int64_t period_s = 1;
-  if (level >= Coarseness::by_hour) period_s = level == Coarseness::by_hour ? 3600 : 86'400;
+  if (level >= FoldLevel::by_hour) period_s = level == FoldLevel::by_hour ? 3600 : 86'400;
   all.usage = folded(std::move(all.usage), level, period_s);
   all.nearby = folded(std::move(all.nearby), level, period_s);
   // These keep their slots, where a log's lines look for them.

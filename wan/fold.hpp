@@ -6,8 +6,8 @@
 
 namespace graylink::wan {
 
-// How much a folded batch has given up. Each level gives up what the one before did too.
-enum class Coarseness : uint8_t {
+// The detail that a folded batch has lost. Each level includes those before it.
+enum class FoldLevel : uint8_t {
   none,
   no_files,  // files, mounts and programs
   by_hour,   // the slot, within its hour
@@ -17,9 +17,9 @@ enum class Coarseness : uint8_t {
 
 // One batch with the same bytes between each two sites, and the same claims. It has the id of the
 // first, so none of them may have been sent. Transfers are not folded, and must be absent.
-Batch fold(std::span<const Batch> batches, Coarseness level);
+Batch fold(std::span<const Batch> batches, FoldLevel level);
 
-// The traffic between sites that a batch tells of.
+// The traffic between sites in a batch.
 int64_t bytes_in(const Batch& batch);
 
 size_t rows_in(const Batch& batch);

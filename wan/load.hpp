@@ -9,7 +9,7 @@ namespace graylink::wan {
 
 // One direction of a circuit: what the switch counted, and what the ledger has for the same slots.
 struct Load {
-  double seconds = 0;  // for which the switch has spoken
+  double seconds = 0;  // that the switch's counters cover
   double octets = 0;
   double bits_per_second = 0;
   double payload = 0;

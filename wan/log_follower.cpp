@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 constexpr size_t kHeadBytes = 1024;
 constexpr size_t kChunkBytes = 65'536;
 constexpr size_t kMostChunksAtOnce = 64;
-constexpr uint64_t kComplaintsInFull = 10;
+constexpr uint64_t kWarningsInFull = 10;
 constexpr int kMostBreaksInRow = 8;
 constexpr auto kLinger = std::chrono::minutes(2);
 
@@ -34,7 +34,7 @@ std::string read_at(const Fd& fd, uint64_t offset, size_t most) {
 }
 
 // Whether a CSV line ends inside a quoted cell, which a name with a line break in it makes it do.
-bool goes_on(std::string_view line) {
+bool ends_in_quotes(std::string_view line) {
   if (line.find('{') == line.find_first_not_of(" \xEF\xBB\xBF")) return false;
   bool quoted = false;
   char before = ',';
@@ -47,11 +47,11 @@ bool goes_on(std::string_view line) {
 
 }  // namespace
 
-void LogFollower::complain(const std::string& problem) {
-  if (++complaints_ <= kComplaintsInFull) {
+void LogFollower::warn(const std::string& problem) {
+  if (++warnings_ <= kWarningsInFull) {
     log::warn("{}", problem);
-  } else if (std::has_single_bit(complaints_)) {
-    log::warn("{} ({} bad lines so far)", problem, complaints_);
+  } else if (std::has_single_bit(warnings_)) {
+    log::warn("{} ({} bad lines so far)", problem, warnings_);
   }
 }
 
@@ -122,7 +122,7 @@ void LogFollower::end_line(File& file, std::vector<Transfer>& transfers) {
     if (auto transfer = file.lines.read(line, file.offset))
       transfers.push_back(*std::move(transfer));
   } catch (const Error& error) {
-    complain(fmt::format("leaving out {}:{}: {}", file.name, file.line_number, error.what()));
+    warn(fmt::format("leaving out {}:{}: {}", file.name, file.line_number, error.what()));
   }
 }
 
@@ -152,7 +152,7 @@ std::string LogFollower::next_chunk(File& file) {
     if (!file.stream) file.stream = std::make_unique<InputFile>(file.name);
     chunk.resize(file.stream->sgetn(chunk.data(), std::ssize(chunk)));
   } catch (const std::runtime_error& error) {
-    complain(error.what());
+    warn(error.what());
     chunk.clear();
   }
   // A file that is cut off may end in the middle of a number.
@@ -169,7 +169,8 @@ bool LogFollower::read_to_end(File& file, std::vector<Transfer>& transfers, size
     if (chunk.empty()) return true;
     file.last_grew = Clock::now();
     for (const char c : chunk) {
-      if ((c == '\n' || c == '\r') && (file.line.size() > kMaxLineBytes || !goes_on(file.line))) {
+      if ((c == '\n' || c == '\r') &&
+          (file.line.size() > kMaxLineBytes || !ends_in_quotes(file.line))) {
         end_line(file, transfers);
       } else if (file.line.size() <= kMaxLineBytes && (c != '\0' || !file.line.empty())) {
         file.line += c;  // truncation under a writer leaves a hole of NULs before the next line

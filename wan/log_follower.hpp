@@ -42,7 +42,7 @@ class LogFollower {
     uint64_t size = 0;  // when it was last looked at
     uint64_t line_number = 1;
     Clock::time_point last_grew = Clock::now();
-    bool is_rotated = false;            // it is at rest, and is read once
+    bool is_rotated = false;            // it is no longer written, and is read once
     std::unique_ptr<InputFile> stream;  // of such a file, which may be gzipped
   };
 
@@ -52,14 +52,14 @@ class LogFollower {
   void notice_truncation(File& file);
   std::string next_chunk(File& file);
   void end_line(File& file, std::vector<Transfer>& transfers);
-  void complain(const std::string& problem);
+  void warn(const std::string& problem);
 
   const Service& service_;
   LogLines lines_;
   std::list<File> files_;  // a service may write to the old one for a while after rotation
   std::set<std::tuple<ino_t, off_t, time_t>> rotated_;  // those that have been opened
   bool may_have_missed_ = true;
-  uint64_t complaints_ = 0;
+  uint64_t warnings_ = 0;
   int open_error_ = 0;
 };
 

@@ -6,36 +6,18 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
-#include <absl/time/time.h>
 
+#include "core/util/csv.hpp"
 #include "core/util/document.hpp"
 #include "core/util/json_reader.hpp"
 #include "core/util/text.hpp"
+#include "core/util/time_text.hpp"
 
 namespace graylink::wan {
 namespace {
 
 constexpr size_t kMaxLabelBytes = 4096;
-constexpr double kLatestTime = 1e11;
 constexpr size_t kMostRemembered = 100'000;
-
-std::vector<std::string> split_csv(std::string_view line, char delimiter) {
-  std::vector<std::string> cells(1);
-  bool quoted = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '"' && quoted && line.substr(i).starts_with("\"\"")) {
-      cells.back() += line[i++];
-    } else if (line[i] == '"' && (quoted || trim(cells.back()).empty())) {
-      quoted = !quoted;
-    } else if (line[i] == delimiter && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += line[i];
-    }
-  }
-  for (std::string& cell : cells) cell = std::string(trim(cell));
-  return cells;
-}
 
 // A name with dots may be a path into nested objects.
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the parser allows
@@ -49,22 +31,6 @@ std::string text_in(const JsonValue& object, std::string_view name) {
   }
   const std::optional<JsonValue> inner = object.find(take_until(name, "."));
   return inner && inner->is_object() ? text_in(*inner, name) : "";
-}
-
-// 20261203T100000Z, 20261203100000.5 and their like, as 2026-12-03T10:00:00.
-std::string with_separators(std::string_view text) {
-  std::string spelled =
-      fmt::format("{}-{}-{}", text.substr(0, 4), text.substr(4, 2), text.substr(6, 2));
-  text.remove_prefix(8);
-  if (text.find_first_of("Tt _-") == 0) text.remove_prefix(1);
-  if (text.size() > 2 && text[2] == ':') return spelled + 'T' + std::string(text);
-  for (const auto& [separator, width] : {std::pair{'T', 2U}, {':', 2U}, {':', 2U}, {'.', 3U}}) {
-    if (text.size() < width || !std::ranges::all_of(text.substr(0, width), absl::ascii_isdigit))
-      break;
-    spelled += separator + std::string(text.substr(0, width));
-    text.remove_prefix(width);
-  }
-  return spelled + std::string(text);
 }
 
 std::optional<double> number_in(std::string_view text, double most) {
@@ -88,29 +54,7 @@ std::optional<double> bytes_in(std::string_view text) {
 
 }  // namespace
 
-std::optional<double> parse_time(std::string_view text) {
-  // As a count since 1970, each of these would be before 1971 or after 2500.
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const bool is_compact = (text.starts_with("19") || text.starts_with("20")) &&
-                          (digits == 8 || digits == 12 || digits == 14 || digits == 17);
-  if (std::optional<double> number = number_in(text, 1e9 * kLatestTime); number && !is_compact) {
-    while (*number > kLatestTime) *number /= 1000;
-    return number;
-  }
-  const std::string spelled = is_compact ? with_separators(text) : std::string(text);
-  for (const char* format :
-       {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S %Ez", "%Y-%m-%d%ET%H:%M:%E*S",
-        "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M%Ez", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M",
-        "%Y-%m-%d", "%Y/%m/%d %H:%M:%E*S", "%d %b %Y %H:%M:%E*S"}) {
-    absl::Time time;
-    if (!absl::ParseTime(format, spelled, absl::LocalTimeZone(), &time, nullptr)) continue;
-    const double seconds = absl::ToDoubleSeconds(time - absl::UnixEpoch());
-    if (seconds >= 0 && seconds <= kLatestTime) return seconds;
-  }
-  return std::nullopt;
-}
-
-// Lines that tell of the same have the same time, so they are never far apart.
+// Duplicate lines have the same time, so they are never far apart.
 int64_t LogLines::occurrence_of(const Transfer& transfer) {
   auto& [latest, before] = seen_;
   if (latest.size() == kMostRemembered) before = std::exchange(latest, {});
@@ -127,7 +71,8 @@ std::string LogLines::column(const std::string& ours) const {
 // A header is a line that has the name of the column of bytes, and of one other.
 bool LogLines::take_header(std::string_view line) {
   for (const char delimiter : {',', ';', '\t'}) {
-    std::vector<std::string> cells = split_csv(line, delimiter);
+    std::string_view rest = line;
+    CsvRow cells = take_row(rest, delimiter).value_or(CsvRow{});
     for (std::string& cell : cells) cell = lower(cell);
     const auto has = [&](const char* ours) {
       return std::ranges::count(cells, lower(column(ours))) > 0;
@@ -145,7 +90,9 @@ LogLines::Values LogLines::csv_values(std::string_view line) const {
     throw Error("this is neither JSON nor under a header with {} and {}; check `columns`",
                 quote(column("bytes")), quote(column("end")));
   }
-  const std::vector<std::string> cells = split_csv(line, delimiter_);
+  const std::optional<CsvRow> row = take_row(line, delimiter_);
+  if (!row) throw Error("a quotation mark is never closed; close it or remove it");
+  const CsvRow& cells = *row;
   if (cells.size() > header_.size() && !cells[header_.size()].empty()) {
     throw Error("it has more cells than the header; put text that holds a delimiter in quotes");
   }
@@ -195,8 +142,7 @@ std::optional<Transfer> LogLines::transfer_of(Values values) const {
   const bool has_start = !values["start"].empty();
   transfer.ended = values["end"].empty() && has_start ? time("start") + seconds : time("end");
   transfer.began = has_start ? time("start") : std::max(0.0, transfer.ended - seconds);
-  if (transfer.began > transfer.ended || transfer.ended - transfer.began > kLongestTransferS ||
-      transfer.ended > kLatestTime) {
+  if (transfer.began > transfer.ended || transfer.ended - transfer.began > kLongestTransferS) {
     throw Error("it ends before it starts, or over a week later; check the columns of time");
   }
   if (transfer.ended > kYear2100) {

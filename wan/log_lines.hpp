@@ -50,8 +50,4 @@ class LogLines {
   std::vector<std::string> header_;
 };
 
-// Unix seconds from those, from their thousandths, millionths or billionths, or from ISO 8601 with
-// or without its separators, which without a zone is local.
-std::optional<double> parse_time(std::string_view text);
-
 }  // namespace graylink::wan

@@ -74,7 +74,7 @@ void Names::learn(std::string_view note) {
   std::memcpy(&header, note.data(), kHeaderBytes);
   std::string_view text = note.substr(kHeaderBytes);
   if (header.kind == kWanEnvironmentNote) {
-    // Two threads of a process may tell of it at once, so their pieces may come mixed.
+    // Two threads of a process may report it at once, so their pieces may come mixed.
     environments_[header.id].resize(
         std::max(environments_[header.id].size(), header.offset + text.size()));
     environments_[header.id].replace(header.offset, text.size(), text);

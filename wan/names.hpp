@@ -11,7 +11,7 @@
 
 namespace graylink::wan {
 
-// What the ids in the kernel's keys stand for, as its notes have told.
+// What the ids in the kernel's keys stand for, according to its notes.
 class Names {
  public:
   explicit Names(JobRules rules) : rules_(std::move(rules)) {}
@@ -21,7 +21,7 @@ class Names {
 
   Flow flow_of(const WanKey& key);
 
-  // Lets go of what has not been told or used for a long time.
+  // Forgets what has not been reported or used for a long time.
   void tidy();
 
  private:

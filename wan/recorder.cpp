@@ -20,7 +20,7 @@ int64_t fresh_id() {
 }
 
 Recorder::Recorder(const Sites& sites, const std::string& host, bool hooks_kernel)
-    : sites_(sites), host_(host), bookkeeper_(sites, host, entropy()) {
+    : sites_(sites), host_(host), aggregator_(sites, host, entropy()) {
   if (hooks_kernel) kernel_.emplace(sites.jobs, sites.table_rows);
   for (const Service& service : sites.services) {
     if (!service.log.empty()) logs_.emplace_back(sites, service);
@@ -44,7 +44,7 @@ void Recorder::read_logs(const Sink& sink, const std::function<bool()>& is_backe
 }
 
 Batch Recorder::close(int64_t t, const Flows& flows, bool is_whole) {
-  Batch batch = bookkeeper_.close(t, flows, own_addresses(), is_whole);
+  Batch batch = aggregator_.close(t, flows, own_addresses(), is_whole);
   batch.transfers = std::exchange(transfers_, {});
   return batch;
 }

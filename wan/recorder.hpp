@@ -3,7 +3,7 @@
 #include <functional>
 #include <stop_token>
 
-#include "wan/bookkeeper.hpp"
+#include "wan/flow_aggregator.hpp"
 #include "wan/kernel.hpp"
 #include "wan/log_follower.hpp"
 
@@ -28,7 +28,7 @@ class Recorder {
 
   const Sites& sites_;
   std::string host_;
-  Bookkeeper bookkeeper_;
+  FlowAggregator aggregator_;
   std::optional<KernelRecorder> kernel_;
   std::list<LogFollower> logs_;
   std::vector<Transfer> transfers_;

@@ -13,7 +13,7 @@ constexpr std::string_view kOwnerPending = "owner pending";
 constexpr std::string_view kOther = "other";
 constexpr int64_t kYear2100 = 4'102'444'800;  // a later time is a mistake
 
-// Whose some bytes are, and where they went. What is unknown is empty.
+// The owner of some bytes, and where they went. What is unknown is empty.
 struct Labels {
   std::string user;
   std::string program;
@@ -65,8 +65,8 @@ struct Usage {
   }
 };
 
-// A recorder's word that it counts the bytes of an address, or of a service's port, in a slot. Also
-// the store's note that it has taken a batch.
+// A recorder's notice that it counts the bytes of an address, or of a service's port, in a slot.
+// Also the store's note that it has taken a batch.
 struct Claim {
   int64_t t = 0;
   int64_t id = 0;
@@ -105,7 +105,7 @@ struct Transfer {
   double ended = 0;
   Labels labels;
   int64_t bytes = 0;
-  // From 1, among the lines of its file that tell of the same; 0 if the log gave an id. It goes in
+  // From 1, among the lines of its file with the same content; 0 if the log gave an id. It goes in
   // a batch, and is no column.
   int64_t occurrence = 0;
 
@@ -119,7 +119,7 @@ struct Transfer {
   }
 };
 
-// How TCP fared from one address to another.
+// TCP's resends and round trips from one address to another.
 struct PathSample {
   int64_t t = 0;
   std::string from_site;

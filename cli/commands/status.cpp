@@ -12,6 +12,7 @@
 #include "core/util/error.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
+#include "core/util/time_text.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -23,24 +24,16 @@ constexpr auto kPrologTimeout = 1800ms;
 constexpr size_t kMostDetailed = 8;
 
 // Unix seconds, or negative for a time before the hub's now.
-double parse_time(const std::string& text) {
+double time_asked_for(const std::string& text) {
   double number = 0;
   const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
   const std::string_view unit(result.ptr, text.data() + text.size());
-  if (result.ec == std::errc() && unit.empty() && number > 1e6 && number < 1e11) return number;
   if (result.ec == std::errc() && unit == "d" && std::abs(number) < 1e5)
     return -86'400 * std::abs(number);
   if (absl::Duration ago; absl::ParseDuration(text, &ago) && ago != absl::ZeroDuration()) {
     return -std::abs(absl::ToDoubleSeconds(ago));
   }
-  for (const char* format : {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d%ET%H:%M:%E*S",
-                             "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d%ET%H:%M", "%Y-%m-%d %H:%M"}) {
-    absl::Time time;
-    if (absl::ParseTime(format, text, absl::LocalTimeZone(), &time, nullptr) &&
-        time > absl::UnixEpoch()) {
-      return absl::ToDoubleSeconds(time - absl::UnixEpoch());
-    }
-  }
+  if (const std::optional<double> t = parse_time(text); t && *t > 1e6) return *t;
   throw Error(
       "--at cannot be {}; give a time ago (90m), a date and time (2025-03-01T14:30:00Z) or Unix "
       "seconds",
@@ -140,7 +133,7 @@ Examples:
     if (prolog_) return prolog();
     take_agents_settings();
     std::string target = "/api/v1/verdict?";
-    if (!at_.empty()) target += fmt::format("at={:.3f}&", parse_time(at_));
+    if (!at_.empty()) target += fmt::format("at={:.3f}&", time_asked_for(at_));
     if (!host_.empty()) target += "host=" + service::url_escaped(host_) + "&";
     if (!job_.empty() && !(at_ + host_).empty())
       throw Error("--job is about all of a job's hosts, now; leave out --at and --host");

@@ -16,9 +16,10 @@
 #include "cli/options/service_options.hpp"
 #include "core/util/error.hpp"
 #include "service/http/gzip.hpp"
+#include "service/wan/circuits.hpp"
 #include "service/wan/ledger.hpp"
 #include "service/wan/outbox.hpp"
-#include "wan/meter.hpp"
+#include "wan/circuit_poller.hpp"
 #include "wan/recorder.hpp"
 
 namespace graylink::cli {
@@ -38,9 +39,10 @@ void create_for_user(const std::string& place) {
 }
 
 // Writes batches from any thread, and holds on to them while the store is down.
-class Scribe {
+class LedgerWriter {
  public:
-  Scribe(const service::StoreSettings& store, const wan::Layout& layout) : ledger_(store, layout) {}
+  LedgerWriter(const service::StoreSettings& store, const wan::Layout& layout)
+      : ledger_(store, layout) {}
 
   bool is_backed_up() const { return outbox_.is_backed_up(); }
 
@@ -114,26 +116,26 @@ class WanRecord final : public Command {
       for (wan::Circuit& circuit : sites.layout.circuits) circuit.ports.clear();
     }
     const std::stop_token stop = stop_on_signal();
-    wan::Meter meter(sites);
+    wan::CircuitPoller poller(sites, wan::read_switches(sites));
     wan::Recorder recorder(sites, name_or_hostname(host_), hooks_);
     create_for_user(store_.place);
     store_.writer = "wan record on " + name_or_hostname(host_);
-    Scribe scribe(store_, sites.layout);
-    meter.poll();
+    LedgerWriter writer(store_, sites.layout);
+    poller.poll();
 
     std::stop_source over;
     std::string failure;
     int status = kExitOk;
     {
-      const std::jthread metering([&](const std::stop_token& done) {
-        meter.run(done, [&](std::vector<wan::Octets> octets) { scribe.write(std::move(octets)); });
-        scribe.write(meter.poll(true));
+      const std::jthread polling([&](const std::stop_token& done) {
+        poller.run(done, [&](std::vector<wan::Octets> octets) { writer.write(std::move(octets)); });
+        writer.write(poller.poll(true));
       });
       const std::jthread recording([&](const std::stop_token& done) {
         try {
           recorder.run(
-              done, [&](const wan::Batch& batch) { scribe.write(batch); },
-              [&] { return scribe.is_backed_up(); });
+              done, [&](const wan::Batch& batch) { writer.write(batch); },
+              [&] { return writer.is_backed_up(); });
         } catch (const std::runtime_error& error) {
           failure = error.what();
           over.request_stop();
@@ -147,7 +149,7 @@ class WanRecord final : public Command {
         status = Child(command_).wait(stop).value_or(kExitBadInput);
       }
     }
-    scribe.finish();
+    writer.finish();
     if (!failure.empty()) throw Error("{}", failure);
     return status;
   }

@@ -1,6 +1,11 @@
 #include "core/util/line_reader.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <utility>
+
+#include <iconv.h>
 
 #include "core/util/error.hpp"
 
@@ -15,16 +20,6 @@ std::string_view trimmed(std::string_view line) {
   const size_t first = line.find_first_not_of(kBlanks);
   if (first == std::string_view::npos) return {};
   return line.substr(first, line.find_last_not_of(kBlanks) - first + 1);
-}
-
-void append_utf8(std::string& text, uint32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int tail = 1 + static_cast<int>(code >= 0x800) + static_cast<int>(code >= 0x10000);
-  text += static_cast<char>(0xFF80U >> tail | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
 }
 
 }  // namespace
@@ -82,15 +77,22 @@ bool LineReader::fill() {
 }
 
 void LineReader::append_utf16(std::string_view bytes) {
-  const size_t high = encoding_ == Encoding::utf16_big ? 0 : 1;
-  for (; bytes.size() >= 2; bytes.remove_prefix(2)) {
-    const uint32_t unit =
-        static_cast<uint8_t>(bytes[high]) << 8 | static_cast<uint8_t>(bytes[1 - high]);
-    const uint32_t previous = std::exchange(high_surrogate_, unit >> 10 == 0x36 ? unit : 0);
-    if (high_surrogate_ != 0) continue;
-    const bool pair = previous != 0 && unit >> 10 == 0x37;
-    append_utf8(text_, pair ? 0x10000 + ((previous & 0x3FF) << 10 | (unit & 0x3FF)) : unit);
+  iconv_t opened = iconv_open("UTF-8", encoding_ == Encoding::utf16_big ? "UTF-16BE" : "UTF-16LE");
+  if (reinterpret_cast<intptr_t>(opened) == -1)
+    throw Error("{}: this system's iconv cannot read UTF-16; save the file as UTF-8", name_);
+  const std::unique_ptr<void, int (*)(iconv_t)> decoder(opened, iconv_close);
+  undecoded_ += bytes;
+  std::string decoded(2 * undecoded_.size(), '\0');
+  char* in = undecoded_.data();
+  char* out = decoded.data();
+  size_t left = undecoded_.size();
+  size_t room = decoded.size();
+  while (iconv(opened, &in, &left, &out, &room) == SIZE_MAX && errno == EILSEQ) {
+    in[0] = in[1] = '\xFF';  // half of a surrogate pair becomes U+FFFD
+    in[encoding_ == Encoding::utf16_big ? 1 : 0] = '\xFD';
   }
+  text_.append(decoded.data(), out);
+  undecoded_.erase(0, undecoded_.size() - left);
 }
 
 bool is_paste_trailer(std::string_view line) {

@@ -37,9 +37,9 @@ class LineReader {
   std::streambuf& input_;
   std::string name_;
   Encoding encoding_ = Encoding::undetected;
+  std::string undecoded_;  // the start of a character that the next chunk ends
   std::string text_;
   size_t start_ = 0;
-  uint32_t high_surrogate_ = 0;
   uint64_t line_number_ = 0;
   bool after_carriage_return_ = false;
   bool unterminated_ = false;

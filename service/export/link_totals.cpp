@@ -8,7 +8,7 @@
 namespace graylink::service {
 namespace {
 
-// Below this weight, a link has not been heard of lately.
+// Below this weight, a link has no recent readings.
 constexpr float kLeastWeight = 0.05F;
 
 using LinkKey = std::tuple<std::string_view, std::string_view, std::string_view, std::string_view>;
@@ -27,7 +27,7 @@ void add_reading(LinkSums& sums, const LinkReading& reading, float kept) {
   sums.recent_lost = sums.recent_lost * kept + reading.lost;
   sums.recent_timed = sums.recent_timed * kept + timed;
   sums.recent_delay_us = sums.recent_delay_us * kept + timed * reading.delay_us;
-  // Less than this is a memory of a loss, and would show as a rate for ever.
+  // Decayed losses below this count as 0, or an old loss would show as a rate for ever.
   if (sums.recent_lost < kLeastWeight && reading.lost == 0) sums.recent_lost = 0;
 }
 

@@ -1,12 +1,12 @@
 #include "service/export/otlp_channel.hpp"
 
 #include <algorithm>
-#include <ctime>
 
 #include <absl/strings/numbers.h>
 
 #include "base/log.hpp"
 #include "base/sleep.hpp"
+#include "core/util/time_text.hpp"
 #include "service/http/gzip.hpp"
 
 namespace graylink::service {
@@ -38,10 +38,9 @@ bool wait_until(steady_clock::time_point then, const std::stop_token& stop) {
 std::optional<std::chrono::seconds> retry_after(const std::string& header, double now) {
   int64_t seconds = 0;
   if (!absl::SimpleAtoi(header, &seconds)) {
-    std::tm date{};
-    if (strptime(header.c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) == nullptr)
-      return std::nullopt;
-    seconds = timegm(&date) - static_cast<int64_t>(now);
+    const std::optional<double> date = parse_printed_date(header);
+    if (!date) return std::nullopt;
+    seconds = static_cast<int64_t>(*date) - static_cast<int64_t>(now);
   }
   return std::clamp(std::chrono::seconds(seconds), 0s, kMostRetryAfter);
 }
@@ -54,19 +53,19 @@ void OtlpChannel::deliver(const OtlpPayload& payload, Time deadline, const std::
   request.body = target_.gzip ? gzip(payload.body) : payload.body;
   request.stop = stop;
   while (next_try_ <= deadline && wait_until(next_try_, stop)) {
-    if (settle(request, payload.items)) return;
+    if (send_once(request, payload.items)) return;
   }
   if (stop.stop_requested() && !gave_up_ && steady_clock::now() >= throttled_until_) {
     request.stop = {};
     request.timeout = std::min(request.timeout, kTimeoutWhenStopping);
-    if (settle(request, payload.items)) return;
+    if (send_once(request, payload.items)) return;
     gave_up_ = true;
   }
   counts_.dropped += payload.items;
 }
 
 // Tries once. Returns false if the request should be sent again.
-bool OtlpChannel::settle(const OtlpRequest& request, size_t items) {
+bool OtlpChannel::send_once(const OtlpRequest& request, size_t items) {
   OtlpReply reply;
   try {
     reply = post_(request);
@@ -75,23 +74,23 @@ bool OtlpChannel::settle(const OtlpRequest& request, size_t items) {
     return false;
   }
   const bool accepted = reply.status / 100 == 2;
-  const OtlpRemark remark = read_remark(target_.encoding, accepted, reply.body);
-  const std::string said = remark.message.empty() ? "" : ": " + remark.message;
+  const OtlpResponse response = read_response(target_.encoding, accepted, reply.body);
+  const std::string said = response.message.empty() ? "" : ": " + response.message;
   if (is_retryable(reply.status)) {
     back_off(fmt::format("HTTP {}{}", reply.status, said),
              retry_after(reply.retry_after, unix_seconds()));
     return false;
   }
   failures_ = 0;
-  const uint64_t rejected = accepted ? std::min<uint64_t>(remark.rejected, items) : items;
+  const uint64_t rejected = accepted ? std::min<uint64_t>(response.rejected, items) : items;
   counts_.accepted += items - rejected;
   counts_.rejected += rejected;
   if (!accepted) {
     ++counts_.failed_requests;
-    complain(fmt::format("refused with HTTP {}{}; check the endpoint and the headers", reply.status,
-                         said));
+    warn_once(fmt::format("refused with HTTP {}{}; check the endpoint and the headers",
+                          reply.status, said));
   } else if (rejected > 0 || !said.empty()) {
-    complain(fmt::format("the receiver {}{}", rejected > 0 ? "rejected a part" : "warns", said));
+    warn_once(fmt::format("the receiver {}{}", rejected > 0 ? "rejected a part" : "warns", said));
   } else if (!std::exchange(problem_, "").empty()) {
     log::info("OTLP {}: the receiver accepts them again", signal_);
   }
@@ -100,7 +99,7 @@ bool OtlpChannel::settle(const OtlpRequest& request, size_t items) {
 
 void OtlpChannel::back_off(const std::string& problem, std::optional<std::chrono::seconds> asked) {
   ++counts_.failed_requests;
-  complain(problem + "; trying again");
+  warn_once(problem + "; trying again");
   const auto backoff = kFirstBackoff * (1U << std::min(failures_++, kMostDoublings));
   const auto percent = std::uniform_int_distribution(50, 100)(jitter_);
   const Time now = steady_clock::now();
@@ -108,7 +107,7 @@ void OtlpChannel::back_off(const std::string& problem, std::optional<std::chrono
   next_try_ = std::max<Time>(throttled_until_, now + backoff * percent / 100);
 }
 
-void OtlpChannel::complain(const std::string& problem) {
+void OtlpChannel::warn_once(const std::string& problem) {
   if (std::exchange(problem_, problem) != problem) log::warn("OTLP {}: {}", signal_, problem);
 }
 

@@ -40,9 +40,9 @@ class OtlpChannel {
   Counts& counts() { return counts_; }
 
  private:
-  bool settle(const OtlpRequest& request, size_t items);
+  bool send_once(const OtlpRequest& request, size_t items);
   void back_off(const std::string& problem, std::optional<std::chrono::seconds> asked);
-  void complain(const std::string& problem);
+  void warn_once(const std::string& problem);
 
   std::string signal_;
   OtlpTarget target_;

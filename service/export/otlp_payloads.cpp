@@ -4,80 +4,84 @@
 #include <array>
 #include <cmath>
 
-#include "core/headline.hpp"
-#include "service/export/families.hpp"
+#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/util/json_util.h>
 
-// Field numbers and names are those of opentelemetry-proto, against which the tests decode.
+#include "core/headline.hpp"
+#include "core/util/error.hpp"
+#include "core/util/text.hpp"
+#include "service/export/families.hpp"
+#include "service/export/otlp.pb.h"
+
+// Protobuf's strings must be UTF-8, which printable() makes of any name.
 namespace graylink::service {
 namespace {
 
-using Field = OtlpMessage::Field;
-using Messages = std::vector<OtlpMessage>;
+namespace protobuf = google::protobuf;
 
-constexpr uint32_t kCumulative = 2;
-constexpr uint32_t kSeverityInfo = 9;
-constexpr uint32_t kSeverityWarn = 13;
+constexpr int32_t kCumulative = 2;
+constexpr int32_t kSeverityInfo = 9;
+constexpr int32_t kSeverityWarn = 13;
+constexpr size_t kMaxResponseBytes = size_t{64} << 10;
+constexpr size_t kMaxResponseMessageBytes = 4096;
 
 uint64_t nanoseconds(double seconds) {
   return static_cast<uint64_t>(std::max(seconds, 0.0) * 1e9);
 }
 
-// A list of KeyValue. Whatever is unknown is left out.
-class Attributes {
- public:
-  explicit Attributes(OtlpEncoding encoding) : encoding_(encoding) {}
+// Adds to a list of attributes. Whatever is unknown is left out.
+struct Attributes {
+  protobuf::RepeatedPtrField<otlp::Attribute>* list;
 
-  void text(std::string_view key, std::string_view value) {
-    if (!value.empty()) add(key, any().text({1, "stringValue"}, value));
+  otlp::Value& add(std::string_view key) const {
+    otlp::Attribute& attribute = *list->Add();
+    attribute.set_key(printable(key));
+    return *attribute.mutable_value();
   }
-  void boolean(std::string_view key, bool value) {
-    add(key, any().boolean({2, "boolValue"}, value));
+  void text(std::string_view key, std::string_view value) const {
+    if (!value.empty()) add(key).set_string_value(printable(value));
   }
-  void integer(std::string_view key, int64_t value) {
-    add(key, any().integer({3, "intValue"}, value));
+  void real(std::string_view key, std::optional<double> value) const {
+    if (value && std::isfinite(*value)) add(key).set_double_value(*value);
   }
-  void real(std::string_view key, std::optional<double> value) {
-    if (value && std::isfinite(*value)) add(key, any().real({4, "doubleValue"}, *value));
-  }
-  void texts(std::string_view key, const std::vector<std::string>& values) {
+  void texts(std::string_view key, const std::vector<std::string>& values) const {
     if (values.empty()) return;
-    Messages items;
-    items.reserve(values.size());
-    for (const std::string& value : values) items.push_back(any().text({1, "stringValue"}, value));
-    add(key, any().message({5, "arrayValue"}, any().list({1, "values"}, items)));
+    otlp::Value::Array& array = *add(key).mutable_array_value();
+    for (const std::string& value : values) array.add_values()->set_string_value(printable(value));
   }
-
-  const Messages& all() const { return all_; }
-
- private:
-  OtlpMessage any() const { return OtlpMessage(encoding_); }
-  void add(std::string_view key, const OtlpMessage& value) {
-    all_.emplace_back(encoding_).text({1, "key"}, key).message({2, "value"}, value);
-  }
-
-  OtlpEncoding encoding_;
-  Messages all_;
 };
 
-// The two signals nest alike, under different names.
-std::string request(OtlpEncoding encoding, const Pairs& resource, const Messages& items,
-                    const std::array<std::string_view, 3>& names) {
-  Attributes attributes(encoding);
-  for (const auto& [key, value] : resource) attributes.text(key, value);
-  OtlpMessage scoped(encoding);
-  scoped
-      .message({1, "scope"},
-               OtlpMessage(encoding).text({1, "name"}, "graylink").text({2, "version"}, version()))
-      .list({2, names[2]}, items);
-  OtlpMessage of_resource(encoding);
-  of_resource
-      .message({1, "resource"}, OtlpMessage(encoding).list({1, "attributes"}, attributes.all()))
-      .list({2, names[1]}, scoped);
-  return OtlpMessage(encoding).list({1, names[0]}, of_resource).encoded();
+void name_source(const Pairs& pairs, otlp::Resource& resource, otlp::Scope& scope) {
+  for (const auto& [key, value] : pairs) Attributes{resource.mutable_attributes()}.text(key, value);
+  scope.set_name("graylink");
+  scope.set_version(std::string(version()));
+}
+
+std::string encoded(OtlpEncoding encoding, const protobuf::Message& message) {
+  if (encoding == OtlpEncoding::protobuf) return message.SerializeAsString();
+  std::string json;
+  const auto status = protobuf::util::MessageToJsonString(message, &json);
+  if (!status.ok()) throw Error("cannot write OTLP as JSON: {}", status.ToString());
+  return json;
+}
+
+// The message is empty if the body cannot be read.
+template <class Message>
+Message decoded(OtlpEncoding encoding, std::string_view body) {
+  if (body.size() > kMaxResponseBytes) return {};
+  const protobuf::LogSilencer quiet;  // or text that is not UTF-8 goes to standard error
+  protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  Message message;
+  const bool is_read =
+      encoding == OtlpEncoding::protobuf
+          ? message.ParseFromString(std::string(body))
+          : protobuf::util::JsonStringToMessage(std::string(body), &message, options).ok();
+  return is_read ? message : Message();
 }
 
 // In UCUM. A converter to Prometheus finds each one's suffix already in the name.
-std::string_view unit_of(std::string_view name) {
+const char* unit_of(std::string_view name) {
   if (name.ends_with("_total")) name.remove_suffix(6);
   if (name.ends_with("_bytes_per_second")) return "By/s";
   if (name.ends_with("_seconds")) return "s";
@@ -85,37 +89,28 @@ std::string_view unit_of(std::string_view name) {
   return name.ends_with("_ratio") ? "1" : "";
 }
 
-OtlpMessage metric(OtlpEncoding encoding, const prometheus::MetricFamily& family,
-                   std::span<const prometheus::ClientMetric> series, double started, double now) {
+void put(const prometheus::MetricFamily& family, std::span<const prometheus::ClientMetric> series,
+         double started, double now, otlp::Metric& out) {
   const bool sum = family.type == prometheus::MetricType::Counter;
-  Messages points;
-  points.reserve(series.size());
+  out.set_name(family.name);
+  out.set_description(family.help);
+  out.set_unit(unit_of(family.name));
+  otlp::Metric::Series& data = sum ? *out.mutable_sum() : *out.mutable_gauge();
+  if (sum) data.set_aggregation_temporality(kCumulative);
+  data.set_is_monotonic(sum);
   for (const prometheus::ClientMetric& each : series) {
-    Attributes attributes(encoding);
+    otlp::Metric::Point& point = *data.add_data_points();
+    if (sum) point.set_start_time_unix_nano(nanoseconds(started));
+    point.set_time_unix_nano(nanoseconds(now));
+    point.set_as_double(sum ? each.counter.value : each.gauge.value);
+    const Attributes attributes{point.mutable_attributes()};
     for (const auto& [name, value] : each.label) attributes.text(name, value);
-    OtlpMessage& point = points.emplace_back(encoding);
-    if (sum) point.fixed64({2, "startTimeUnixNano"}, nanoseconds(started));
-    point.fixed64({3, "timeUnixNano"}, nanoseconds(now))
-        .real({4, "asDouble"}, sum ? each.counter.value : each.gauge.value)
-        .list({7, "attributes"}, attributes.all());
   }
-  OtlpMessage data(encoding);
-  data.list({1, "dataPoints"}, points);
-  if (sum) {
-    data.enumeration({2, "aggregationTemporality"}, kCumulative).boolean({3, "isMonotonic"}, true);
-  }
-  return OtlpMessage(encoding)
-      .text({1, "name"}, family.name)
-      .text({2, "description"}, family.help)
-      .text({3, "unit"}, unit_of(family.name))
-      .message(sum ? Field{7, "sum"} : Field{5, "gauge"}, data);
 }
 
-Attributes finding_attributes(OtlpEncoding encoding, const FindingEvent& event) {
-  const Finding& finding = event.finding;
+void put(const Finding& finding, const Attributes& out) {
   const Suspect& suspect = finding.suspect;
-  Attributes out(encoding);
-  out.integer("graylink.finding.id", static_cast<int64_t>(finding.id));
+  out.add("graylink.finding.id").set_int_value(static_cast<int64_t>(finding.id));
   out.text("graylink.finding.kind", name_of(suspect.kind));
   out.text("graylink.finding.name", suspect.name);
   out.text("graylink.finding.from", suspect.from);
@@ -127,52 +122,51 @@ Attributes finding_attributes(OtlpEncoding encoding, const FindingEvent& event) 
   out.real("graylink.finding.confidence", finding.confidence);
   out.real("graylink.finding.added_delay_us", finding.added_delay_us);
   out.real("graylink.finding.loss_rate", finding.loss_rate);
-  out.boolean("graylink.finding.silenced", event.silenced);
   std::vector<std::string> others(finding.alternatives.size());
   std::ranges::transform(finding.alternatives, others.begin(), &Suspect::label);
   out.texts("graylink.finding.alternatives", others);
   out.texts("graylink.finding.evidence", finding.evidence);
   out.texts("graylink.finding.next_steps", finding.next_steps);
-  return out;
 }
 
-OtlpMessage log_record(OtlpEncoding encoding, const FindingEvent& event) {
+void put(const FindingEvent& event, otlp::LogRecord& out) {
   constexpr std::array kNames{"graylink.finding.opened", "graylink.finding.changed",
                               "graylink.finding.closed"};
-  const std::string_view name = kNames.at(static_cast<size_t>(event.kind));
+  const char* name = kNames.at(static_cast<size_t>(event.kind));
   const bool closed = event.kind == FindingEvent::Kind::closed;
   const bool quiet = closed || event.silenced;
-  Attributes attributes = finding_attributes(encoding, event);
+  out.set_event_name(name);
+  out.set_time_unix_nano(nanoseconds(event.time));
+  out.set_observed_time_unix_nano(nanoseconds(event.time));
+  out.set_severity_number(quiet ? kSeverityInfo : kSeverityWarn);
+  out.set_severity_text(quiet ? "INFO" : "WARN");
+  out.mutable_body()->set_string_value(
+      printable((closed ? "Cleared: " : "") + headline_of(event.finding)));
+  const Attributes attributes{out.mutable_attributes()};
+  put(event.finding, attributes);
+  attributes.add("graylink.finding.silenced").set_bool_value(event.silenced);
   attributes.text("event.name", name);  // for receivers older than the field of that name
-  const std::string body = (closed ? "Cleared: " : "") + headline_of(event.finding);
-  return OtlpMessage(encoding)
-      .fixed64({1, "timeUnixNano"}, nanoseconds(event.time))
-      .enumeration({2, "severityNumber"}, quiet ? kSeverityInfo : kSeverityWarn)
-      .text({3, "severityText"}, quiet ? "INFO" : "WARN")
-      .message({5, "body"}, OtlpMessage(encoding).text({1, "stringValue"}, body))
-      .list({6, "attributes"}, attributes.all())
-      .fixed64({11, "observedTimeUnixNano"}, nanoseconds(event.time))
-      .text({12, "eventName"}, name);
 }
 
 }  // namespace
 
 std::vector<OtlpPayload> metrics_payloads(OtlpEncoding encoding, const Pairs& resource,
                                           const Families& families, double started, double now) {
+  otlp::MetricsRequest request;
+  auto& of_resource = *request.add_resource_metrics();
+  auto& of_scope = *of_resource.add_scope_metrics();
+  name_source(resource, *of_resource.mutable_resource(), *of_scope.mutable_scope());
   std::vector<OtlpPayload> payloads;
-  Messages metrics;
   size_t points = 0;
   const auto flush = [&] {
-    payloads.push_back(
-        {request(encoding, resource, metrics, {"resourceMetrics", "scopeMetrics", "metrics"}),
-         std::exchange(points, 0)});
-    metrics.clear();
+    payloads.push_back({encoded(encoding, request), std::exchange(points, 0)});
+    of_scope.clear_metrics();
   };
   for (const prometheus::MetricFamily& family : families) {
     if (family.type == prometheus::MetricType::Histogram) continue;  // only Prometheus gets them
     for (std::span rest = family.metric; !rest.empty();) {
       const size_t taken = std::min(rest.size(), kPointsPerRequest - points);
-      metrics.push_back(metric(encoding, family, rest.first(taken), started, now));
+      put(family, rest.first(taken), started, now, *of_scope.add_metrics());
       rest = rest.subspan(taken);
       points += taken;
       if (points == kPointsPerRequest) flush();
@@ -184,11 +178,20 @@ std::vector<OtlpPayload> metrics_payloads(OtlpEncoding encoding, const Pairs& re
 
 OtlpPayload logs_payload(OtlpEncoding encoding, const Pairs& resource,
                          std::span<const FindingEvent> events) {
-  Messages records;
-  records.reserve(events.size());
-  for (const FindingEvent& event : events) records.push_back(log_record(encoding, event));
-  return {request(encoding, resource, records, {"resourceLogs", "scopeLogs", "logRecords"}),
-          events.size()};
+  otlp::LogsRequest request;
+  auto& of_resource = *request.add_resource_logs();
+  auto& of_scope = *of_resource.add_scope_logs();
+  name_source(resource, *of_resource.mutable_resource(), *of_scope.mutable_scope());
+  for (const FindingEvent& event : events) put(event, *of_scope.add_log_records());
+  return {encoded(encoding, request), events.size()};
+}
+
+OtlpResponse read_response(OtlpEncoding encoding, bool accepted, std::string_view body) {
+  if (!accepted)
+    return {0, decoded<otlp::Status>(encoding, body).message().substr(0, kMaxResponseMessageBytes)};
+  const auto part = decoded<otlp::Response>(encoding, body).partial_success();
+  return {std::max(part.rejected_data_points(), part.rejected_log_records()),
+          part.error_message().substr(0, kMaxResponseMessageBytes)};
 }
 
 }  // namespace graylink::service

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "service/export/otlp_message.hpp"
+#include "service/export/otlp_settings.hpp"
 
-// The requests of OTLP's metrics and logs services.
+// The requests and responses of OTLP's metrics and logs services.
 namespace graylink::service {
 
 struct OtlpPayload {
@@ -31,5 +31,14 @@ std::vector<OtlpPayload> metrics_payloads(OtlpEncoding encoding, const Pairs& re
 
 OtlpPayload logs_payload(OtlpEncoding encoding, const Pairs& resource,
                          std::span<const FindingEvent> events);
+
+struct OtlpResponse {
+  uint64_t rejected = 0;
+  std::string message;
+};
+
+// The partial success of an accepted request, or the Status of a refused one. A body that cannot
+// be read says nothing.
+OtlpResponse read_response(OtlpEncoding encoding, bool accepted, std::string_view body);
 
 }  // namespace graylink::service

@@ -11,7 +11,8 @@
 #include <utility>
 #include <vector>
 
-// As much HTTP as agents and hubs need. It hides Boost.Beast, which is slow to compile.
+// As much HTTP as agents and hubs need. The server is Boost.Beast's, which is slow to compile,
+// and the client is libcurl's.
 namespace graylink::service {
 
 struct HostPort {
@@ -134,7 +135,8 @@ class TokenRefused : public ConnectionError {
   using ConnectionError::ConnectionError;
 };
 
-// Keeps one connection open, and opens another when that fails. It follows no redirect.
+// Keeps one connection open, and opens another when that fails. It follows no redirect, and uses
+// no proxy.
 class HttpClient {
  public:
   // What becomes of a token on its way to an http URL beyond loopback.

@@ -71,7 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void start() {
     deadline_ = Clock::now() + site_.options.timeout;
-    stream_.greet_client(then(&Connection::next_request));
+    stream_.handshake(then(&Connection::next_request));
   }
 
   bool is_overdue(Clock::time_point now) const { return now > deadline_; }
@@ -275,7 +275,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 };
 
 // Carries answers to the server's thread. It outlives the server, as a Reply may.
-struct Mailbox {
+struct ReplyQueue {
   std::mutex mutex;
   std::vector<std::pair<uint64_t, HttpResponse>> answers;
   std::function<void()> wake;
@@ -288,13 +288,13 @@ class Server {
         site_{std::move(options), std::move(handler)} {
     listen(site_.options.address);
     site_.options.max_connections = allow_connections(site_.options.max_connections);
-    mailbox_->wake = [this] { asio::post(io_, [this] { deliver(); }); };
-    site_.reply_to = [mailbox = mailbox_](uint64_t connection) {
-      return [mailbox, connection](HttpResponse response) {
-        const std::scoped_lock lock(mailbox->mutex);
-        if (!mailbox->wake) return;
-        if (mailbox->answers.empty()) mailbox->wake();
-        mailbox->answers.emplace_back(connection, std::move(response));
+    replies_->wake = [this] { asio::post(io_, [this] { deliver(); }); };
+    site_.reply_to = [replies = replies_](uint64_t connection) {
+      return [replies, connection](HttpResponse response) {
+        const std::scoped_lock lock(replies->mutex);
+        if (!replies->wake) return;
+        if (replies->answers.empty()) replies->wake();
+        replies->answers.emplace_back(connection, std::move(response));
       };
     };
     accept();
@@ -303,8 +303,8 @@ class Server {
       const std::stop_callback halt(stop, [this] { io_.stop(); });
       io_.run();
       deliver();  // what has been answered is written if the socket has room, as is usual
-      const std::scoped_lock lock(mailbox_->mutex);
-      mailbox_->wake = nullptr;
+      const std::scoped_lock lock(replies_->mutex);
+      replies_->wake = nullptr;
     });
   }
 
@@ -329,7 +329,7 @@ class Server {
     port_ = acceptor_.local_endpoint().port();
   }
 
-  // At the limit, strangers make way. Otherwise clients wait in the kernel's queue.
+  // At the limit, idle unauthenticated clients are closed. Others wait in the kernel's queue.
   void accept() {
     if (site_.connections.size() >= site_.options.max_connections) {
       close_each(&Connection::is_stranger);
@@ -369,8 +369,8 @@ class Server {
   }
 
   void deliver() {
-    std::unique_lock lock(mailbox_->mutex);
-    auto answers = std::exchange(mailbox_->answers, {});
+    std::unique_lock lock(replies_->mutex);
+    auto answers = std::exchange(replies_->answers, {});
     lock.unlock();
     for (auto& [id, response] : answers) {
       const auto open = site_.connections.find(id);
@@ -381,7 +381,7 @@ class Server {
   std::shared_ptr<Tls> tls_;
   asio::io_context io_{1};
   Site site_;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::shared_ptr<ReplyQueue> replies_ = std::make_shared<ReplyQueue>();
   tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
   asio::steady_timer sweeper_{io_};

@@ -14,7 +14,7 @@
 
 #include "service/http/http.hpp"
 
-// What the server and the client share.
+// The server's connections.
 namespace graylink::service::http {
 
 namespace asio = boost::asio;
@@ -29,9 +29,6 @@ using Done = std::function<void(ErrorCode, size_t)>;
 class Tls;
 // Null if there is neither a certificate nor a token.
 std::shared_ptr<Tls> server_tls(const TlsFiles& files, TokenLookup tokens = {});
-std::shared_ptr<Tls> client_tls(const TlsFiles& files);
-// TLS 1.3 with a pre-shared key, in which each end proves that it has the token.
-std::shared_ptr<Tls> keyed_client_tls(std::string token);
 
 // A connection, with TLS or without.
 class Stream {
@@ -44,10 +41,7 @@ class Stream {
   bool is_encrypted() const { return secure_ != nullptr; }
 
   // A server with no certificate takes plain HTTP too, and tells by the client's first byte.
-  void greet_client(const Done& done);
-  // Of certificates, it accepts only one for `host`.
-  void greet_server(const std::string& host, const Done& done);
-  std::string certificate_problem() const;
+  void handshake(const Done& done);
 
   void read_some(asio::mutable_buffer space, const Done& done);
   void write(std::string_view head, std::string_view body, const Done& done);

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
+#include <curl/curl.h>
 
 #include "core/util/error.hpp"
 #include "service/http/http.hpp"
@@ -13,11 +13,12 @@
 namespace graylink::service {
 namespace {
 
-template <class T>
-std::optional<T> whole_number(std::string_view text, int base = 10) {
-  T value = 0;
+using CurlText = std::unique_ptr<char, void (*)(void*)>;
+
+std::optional<uint16_t> port_number(std::string_view text) {
+  uint16_t value = 0;
   const char* end = text.data() + text.size();
-  const auto result = std::from_chars(end - text.size(), end, value, base);
+  const auto result = std::from_chars(end - text.size(), end, value);
   return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
 }
 
@@ -30,7 +31,7 @@ HostPort split_host_port(std::string_view text, std::string_view source, bool to
       (!bracketed && host.find_first_of(":[/") != std::string_view::npos)) {
     throw Error("{} cannot be {}; give HOST:PORT, or [ADDRESS]:PORT for IPv6", source, quote(text));
   }
-  const auto port = whole_number<uint16_t>(text.substr(colon + 1));
+  const auto port = port_number(text.substr(colon + 1));
   if (!port || (*port == 0 && !to_listen)) {
     throw Error("the port of {} has {}; give a whole number from 1 to 65535", source,
                 quote(text.substr(colon + 1)));
@@ -63,58 +64,50 @@ std::string Url::origin() const {
 
 // No refusal repeats more than the scheme, the host or the port, as the rest may hold a secret.
 Url parse_url(std::string_view text, std::string_view source) {
-  text = text.substr(0, std::min(text.find('#'), text.find_last_not_of(" \r\n") + 1));
-  if (text.empty() || !std::ranges::all_of(text, absl::ascii_isgraph)) {
-    throw Error("{} is not a URL; give http://HOST:PORT, with any space written as %20", source);
+  std::string whole(text.substr(0, text.find_last_not_of(" \r\n") + 1));
+  if (whole.find("://") >= whole.find('?')) whole.insert(0, "http://");
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, whole.c_str(),
+                                          CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS)) {
+    throw Error("{} is not a URL: {}; give http://HOST:PORT, with any space written as %20", source,
+                curl_url_strerror(code));
   }
-  Url url;
-  if (const size_t end = text.find("://"); end != std::string_view::npos && end < text.find('?')) {
-    const std::string_view scheme = text.substr(0, end);
-    url.tls = equal_ignoring_case(scheme, "https");
-    if (!url.tls && !equal_ignoring_case(scheme, "http")) {
-      throw Error("{} cannot start with {}; give an http or https URL", source, quote(scheme));
-    }
-    text.remove_prefix(end + 3);
+  const auto part = [&](CURLUPart which) {
+    char* value = nullptr;
+    curl_url_get(parsed.get(), which, &value, CURLU_DEFAULT_PORT);
+    const CurlText owned(value, curl_free);
+    return std::string(owned ? value : "");
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") {
+    throw Error("{} cannot start with {}; give an http or https URL", source, quote(scheme));
   }
-  if (const size_t mark = text.find('?'); mark != std::string_view::npos) {
-    url.query = text.substr(mark + 1);
-    text = text.substr(0, mark);
-  }
-  if (const size_t slash = text.find('/'); slash != std::string_view::npos) {
-    url.path = text.substr(slash);
-    text = text.substr(0, slash);
-  }
-  if (const size_t at = text.rfind('@'); at != std::string_view::npos) {
-    const size_t colon = std::min(text.find(':'), at);
-    url.user = url_unescaped(text.substr(0, colon));
-    if (colon < at) url.password = url_unescaped(text.substr(colon + 1, at - colon - 1));
-    text.remove_prefix(at + 1);
-  }
-  const bool has_port = text.find(':') != std::string_view::npos && !text.ends_with(']');
-  url.server = parse_host_port(
-      has_port ? std::string(text) : fmt::format("{}:{}", text, url.tls ? 443 : 80), source);
-  return url;
+  HostPort server = parse_host_port(part(CURLUPART_HOST) + ":" + part(CURLUPART_PORT), source);
+  if (const std::string zone = part(CURLUPART_ZONEID); !zone.empty()) server.host += "%" + zone;
+  return {.tls = scheme == "https",
+          .server = server,
+          .path = part(CURLUPART_PATH),
+          .query = part(CURLUPART_QUERY),
+          .user = url_unescaped(part(CURLUPART_USER)),
+          .password = url_unescaped(part(CURLUPART_PASSWORD))};
 }
 
+// To libcurl a length of 0 means a C string, so each of these two gives it one.
 std::string url_escaped(std::string_view text) {
-  std::string escaped;
-  for (const unsigned char c : text) {
-    const bool plain = absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~';
-    escaped += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
-  return escaped;
+  const CurlText escaped(
+      curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
+      curl_free);
+  if (!escaped) throw Error("{} is too long for a URL; shorten it", quote(text));
+  return escaped.get();
 }
 
 std::string url_unescaped(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = text[i] == '%' && i + 2 < text.size()
-                          ? whole_number<uint8_t>(text.substr(i + 1, 2), 16)
-                          : std::nullopt;
-    plain += byte ? static_cast<char>(*byte) : text[i];
-    if (byte) i += 2;
-  }
-  return plain;
+  int size = 0;
+  const CurlText plain(
+      curl_easy_unescape(nullptr, std::string(text).c_str(), static_cast<int>(text.size()), &size),
+      curl_free);
+  if (!plain) throw std::bad_alloc();
+  return {plain.get(), static_cast<size_t>(size)};
 }
 
 std::string_view header_in(const HttpFields& headers, std::string_view name) {

@@ -78,7 +78,7 @@ std::string why_uncovered(const QpSlot& before, const QpSlot& now) {
 }
 
 QpReport report_on(const Slot& before, const Slot& now, const std::string& host,
-                   const QpSetting& setting, double told_at) {
+                   const QpSetting& setting, double reported_at) {
   const QpSlot& qp = now.qp;
   QpReport report{.device = device_of(qp),
                   .qpn = qp.qpn & kQpnMask,
@@ -113,7 +113,7 @@ QpReport report_on(const Slot& before, const Slot& now, const std::string& host,
   for (const Sample& sample : new_samples(before, now)) {
     const double us = microseconds(sample.time_ns);
     const bool may_have_waited =
-        setting.counts_rnr ? setting.last_rnr >= told_at : us >= rnr_timer_us(qp.rnr_timer);
+        setting.counts_rnr ? setting.last_rnr >= reported_at : us >= rnr_timer_us(qp.rnr_timer);
     if (qp.needs_receives != 0 && may_have_waited) {
       report.rnr_us.push_back(us);
     } else {
@@ -206,47 +206,49 @@ SampleReader::Events SampleReader::Events::of(const Slot& slot) {
 
 // A slot has no clock, so only the readings on either side of an event tell its age. An old one
 // would blame a link for a fault that is over. An error that was new when it was read is kept.
-void SampleReader::pass_over_old_events(const Slot& slot, Told& told,
+void SampleReader::pass_over_old_events(const Slot& slot, Reported& reported,
                                         const Reading& reading) const {
-  if (slot.serial != told.slot.serial)
-    told = {.slot = {.serial = slot.serial}, .untold_after = read_at_};
+  if (slot.serial != reported.slot.serial)
+    reported = {.slot = {.serial = slot.serial}, .unreported_after = read_at_};
   const Events all = Events::of(slot);
-  if (told.untold_after < reading.oldest) {
-    const Events& old = read_at_ < reading.oldest ? all : told.last_read;
-    told.slot.sampled = old.sampled;
-    told.untold_after = read_at_;
+  if (reported.unreported_after < reading.oldest) {
+    const Events& old = read_at_ < reading.oldest ? all : reported.last_read;
+    reported.slot.sampled = old.sampled;
+    reported.unreported_after = read_at_;
   }
-  if (read_at_ < reading.oldest && slot.kind == SlotKind::qp) told.slot.qp.errors = all.errors;
-  if (Events::of(told.slot) == all) told.untold_after = reading.now;
-  told.last_read = all;
+  if (read_at_ < reading.oldest && slot.kind == SlotKind::qp) reported.slot.qp.errors = all.errors;
+  if (Events::of(reported.slot) == all) reported.unreported_after = reading.now;
+  reported.last_read = all;
 }
 
-bool SampleReader::tell(const Slot& slot, Told& told, const Reading& reading,
-                        std::vector<Record>& out) const {
+bool SampleReader::report_slot(const Slot& slot, Reported& reported, const Reading& reading,
+                               std::vector<Record>& out) const {
   if (slot.serial == 0 || slot.kind > SlotKind::nccl) return false;
   const bool is_qp = slot.kind == SlotKind::qp;
   const QpSetting setting = is_qp && reading.setting_of ? reading.setting_of(slot.qp) : QpSetting{};
   // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): any change will do, even in padding
-  const bool has_changed = std::memcmp(&slot, &told.slot, kCountBytes) != 0;
-  const bool is_due = slot.ended == 0 && reading.now - told.at.value_or(0) >= kRepeatSeconds;
-  if (!setting.is_watched || !(has_changed || is_due || setting.path != told.path)) return false;
+  const bool has_changed = std::memcmp(&slot, &reported.slot, kCountBytes) != 0;
+  const bool is_due = slot.ended == 0 && reading.now - reported.at.value_or(0) >= kRepeatSeconds;
+  if (!setting.is_watched || !(has_changed || is_due || setting.path != reported.path))
+    return false;
 
   JobRecord record{.process = process_};
   if (reading.t > 0) record.t = reading.t;
-  if (told.at) record.interval_s = std::round((reading.now - *told.at) * 1000) / 1000;
+  if (reported.at) record.interval_s = std::round((reading.now - *reported.at) * 1000) / 1000;
   if (is_qp) {
-    record.report = report_on(told.slot, slot, process_.host, setting,
-                              told.at.value_or(paced_at_.value_or(reading.now - kRepeatSeconds)));
+    record.report =
+        report_on(reported.slot, slot, process_.host, setting,
+                  reported.at.value_or(paced_at_.value_or(reading.now - kRepeatSeconds)));
   } else {
-    record.report = report_on(told.slot, slot);
+    record.report = report_on(reported.slot, slot);
   }
   out.push_back(boxed(std::move(record)));
-  told = {slot, reading.now, setting.path, reading.now, told.last_read};
+  reported = {slot, reading.now, setting.path, reading.now, reported.last_read};
   return true;
 }
 
-void SampleReader::tell_pace(const SampleImage& image, const Reading& reading,
-                             std::vector<Record>& out) {
+void SampleReader::report_pace(const SampleImage& image, const Reading& reading,
+                               std::vector<Record>& out) {
   paces_.resize(image.slots.size());
   RankReport rank;
   std::map<std::string, double> held_s;  // by device, since each has turns of its own
@@ -275,32 +277,34 @@ void SampleReader::tell_pace(const SampleImage& image, const Reading& reading,
 
 bool SampleReader::read(const SampleImage& image, const Reading& reading,
                         std::vector<Record>& out) {
-  told_.resize(image.slots.size());
-  for (size_t i = 0; i < told_.size(); ++i) pass_over_old_events(image.slots[i], told_[i], reading);
+  reported_.resize(image.slots.size());
+  for (size_t i = 0; i < reported_.size(); ++i)
+    pass_over_old_events(image.slots[i], reported_[i], reading);
   read_at_ = reading.now;
 
-  const auto tell_of = [&](size_t index) {
+  const auto report_at = [&](size_t index) {
     Slot slot = image.slots[index];
     if (reading.process_ended) slot.ended = 1;
-    return tell(slot, told_[index], reading, out);
+    return report_slot(slot, reported_[index], reading, out);
   };
-  for (size_t i = 0, left = reading.most_failed_slots; i < told_.size() && left > 0; ++i) {
+  for (size_t i = 0, left = reading.most_failed_slots; i < reported_.size() && left > 0; ++i) {
     const Slot& slot = image.slots[i];
-    const bool has_failed = slot.kind == SlotKind::qp && slot.qp.errors != told_[i].slot.qp.errors;
-    if (has_failed && tell_of(i)) --left;
+    const bool has_failed =
+        slot.kind == SlotKind::qp && slot.qp.errors != reported_[i].slot.qp.errors;
+    if (has_failed && report_at(i)) --left;
   }
   size_t room = reading.most_slots;
   size_t visited = 0;
-  for (; visited < told_.size() && room > 0; ++visited) {
-    if (tell_of((cursor_ + visited) % told_.size())) --room;
+  for (; visited < reported_.size() && room > 0; ++visited) {
+    if (report_at((cursor_ + visited) % reported_.size())) --room;
   }
-  const bool is_all = visited == told_.size();
+  const bool is_all = visited == reported_.size();
   cursor_ = is_all ? 0 : cursor_ + visited;
-  tell_pace(image, reading, out);
+  report_pace(image, reading, out);
 
   if (image.header.overflowed > 0 &&
-      (!overflow_told_at_ || reading.now - *overflow_told_at_ >= kRepeatSeconds)) {
-    overflow_told_at_ = reading.now;
+      (!overflow_reported_at_ || reading.now - *overflow_reported_at_ >= kRepeatSeconds)) {
+    overflow_reported_at_ = reading.now;
     JobRecord record{.process = process_};
     record.report = QpReport{.uncovered = fmt::format("it stands for {} that found no room",
                                                       format_count(image.header.overflowed))};
@@ -312,10 +316,10 @@ bool SampleReader::read(const SampleImage& image, const Reading& reading,
 std::string SampleReader::bookmark() const {
   const codec::Owned<pb::Bookmark> mark;
   mark->set_read_at(std::max(read_at_, 0.0));
-  for (const Told& told : told_) {
+  for (const Reported& reported : reported_) {
     pb::Bookmark::Slot& slot = *mark->add_slots();
-    if (told.at) slot.set_reported_at(*told.at);
-    slot.set_counts(&told.slot, kCountBytes);
+    if (reported.at) slot.set_reported_at(*reported.at);
+    slot.set_counts(&reported.slot, kCountBytes);
   }
   return codec::serialize(kStoredVersion, *mark);
 }
@@ -333,9 +337,10 @@ void SampleReader::resume(std::string_view bookmark, double now) {
   read_at_ = mark->read_at();
   for (const pb::Bookmark::Slot& slot : mark->slots()) {
     const std::optional<double> at = codec::if_set(slot.has_reported_at(), slot.reported_at());
-    Told& told = told_.emplace_back(Told{.at = at, .untold_after = at.value_or(kLongAgo)});
-    slot.counts().copy(reinterpret_cast<char*>(&told.slot), kCountBytes);
-    told.last_read = Events::of(told.slot);
+    Reported& reported =
+        reported_.emplace_back(Reported{.at = at, .unreported_after = at.value_or(kLongAgo)});
+    slot.counts().copy(reinterpret_cast<char*>(&reported.slot), kCountBytes);
+    reported.last_read = Events::of(reported.slot);
   }
 }
 

@@ -37,7 +37,7 @@ std::string device_of(const sampler::QpSlot& qp);
 uint32_t flow_label_of(const sampler::QpSlot& qp);
 uint16_t source_port_of(uint32_t flow_label);
 
-// What only the host can tell of a QP.
+// What only the host knows of a QP.
 struct QpSetting {
   bool is_watched = true;
   bool follows_flow_label = true;  // its driver takes the source port from that
@@ -49,7 +49,7 @@ struct QpSetting {
 // Turns one file's rising counts into records of what is new.
 class SampleReader {
  public:
-  // A QP with nothing new is told of this often, to keep it known.
+  // A QP with nothing new is reported this often, to keep it known.
   static constexpr double kRepeatSeconds = 15;
   static constexpr double kLongAgo = -std::numeric_limits<double>::infinity();
 
@@ -69,10 +69,10 @@ class SampleReader {
 
   const JobProcess& process() const { return process_; }
 
-  // Returns whether all that was new has been told.
+  // Returns whether all that was new has been reported.
   bool read(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
 
-  // What has been told so far, for the reader that takes over after a restart. One of another
+  // What has been reported so far, for the reader that takes over after a restart. One of another
   // version, or from before a reboot, is not taken up.
   std::string bookmark() const;
   void resume(std::string_view bookmark, double now);
@@ -87,22 +87,23 @@ class SampleReader {
     bool operator==(const Events&) const = default;
   };
 
-  struct Told {
+  struct Reported {
     sampler::Slot slot{};  // as it was
     std::optional<double> at;
     std::optional<Path> path;
-    double untold_after = kLongAgo;  // no time that is yet to be told is older
+    double unreported_after = kLongAgo;  // no time that is yet to be reported is older
     Events last_read;
   };
 
-  void pass_over_old_events(const sampler::Slot& slot, Told& told, const Reading& reading) const;
-  bool tell(const sampler::Slot& slot, Told& told, const Reading& reading,
-            std::vector<Record>& out) const;
-  void tell_pace(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
+  void pass_over_old_events(const sampler::Slot& slot, Reported& reported,
+                            const Reading& reading) const;
+  bool report_slot(const sampler::Slot& slot, Reported& reported, const Reading& reading,
+                   std::vector<Record>& out) const;
+  void report_pace(const SampleImage& image, const Reading& reading, std::vector<Record>& out);
 
   JobProcess process_;
   double read_at_;
-  std::vector<Told> told_;
+  std::vector<Reported> reported_;
   size_t cursor_ = 0;
 
   struct Pace {
@@ -114,7 +115,7 @@ class SampleReader {
   };
   std::vector<Pace> paces_;  // by slot
   std::optional<double> paced_at_;
-  std::optional<double> overflow_told_at_;
+  std::optional<double> overflow_reported_at_;
 };
 
 // The records in a file that a process left behind.

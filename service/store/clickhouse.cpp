@@ -119,7 +119,7 @@ RowReader ClickHouse::select(const std::string& rest) {
 }
 
 void ClickHouse::insert_unless_written(const Insert& it) {
-  if (!select(fmt::format("1 FROM {} WHERE {} LIMIT 1", table(it.table), it.witness)).more()) {
+  if (!select(fmt::format("1 FROM {} WHERE {} LIMIT 1", table(it.table), it.match)).more()) {
     insert(it);
   }
 }
@@ -133,7 +133,7 @@ void ClickHouse::insert(std::string_view name, std::string_view rows, const std:
                           token.empty() ? std::to_string(entropy()) : url_escaped(token));
   }
   const std::string answer = post(target + "query=" + url_escaped(sql), rows);
-  // An insert has nothing to say unless it failed.
+  // An insert's answer is empty unless it failed.
   if (!answer.empty()) throw StorageDown(reason_in(url_, 200, answer) + "; read the server's log");
 }
 

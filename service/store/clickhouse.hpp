@@ -71,8 +71,8 @@ class RowReader {
 struct Insert {
   std::string table;
   std::string rows;
-  std::string token;    // the same each time that it is sent
-  std::string witness;  // a condition that some of these rows meet, and no others
+  std::string token;  // the same each time that it is sent
+  std::string match;  // an SQL condition that some of these rows meet, and no others
 };
 
 // A connection to one database. It throws StorageDown for what may pass, and Error for the rest.
@@ -87,7 +87,7 @@ class ClickHouse {
   RowReader select(const std::string& rest);
   void insert(std::string_view name, std::string_view rows, const std::string& token = "");
   void insert(const Insert& it) { insert(it.table, it.rows, it.token); }
-  // For an insert that may have been written already. The witness shows one that has been, and
+  // For an insert that may have been written already. Its `match` finds one that has been, and
   // where the server takes tokens, its token stops one that is still on its way.
   void insert_unless_written(const Insert& it);
 

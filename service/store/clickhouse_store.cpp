@@ -72,7 +72,7 @@ class ClickHouseStore final : public Store {
   void write(Changes& changes) override {
     std::this_thread::sleep_until(last_write_ + kLeastInsertGap);
     last_write_ = std::chrono::steady_clock::now();
-    // A batch whose insert fails is its sender's to repeat, so a reply that was lost is made good
+    // A batch whose insert fails is its sender's to repeat, so after a lost reply it is retried
     // here and now.
     for (const Insert& insert :
          inserts("batches", changes.batches, [&](RowWriter& rows, const Batch& it) {

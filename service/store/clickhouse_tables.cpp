@@ -21,7 +21,7 @@ struct Commit {
 
   std::string encoded() const {
     RowWriter bytes;
-    for (const Insert& it : inserts) bytes.add(it.table, it.rows, it.token, it.witness);
+    for (const Insert& it : inserts) bytes.add(it.table, it.rows, it.token, it.match);
     return bytes.bytes();
   }
 

@@ -14,7 +14,7 @@
 // What a hub keeps. docs/hub.md describes the tables.
 namespace graylink::service {
 
-// ProcessCache ask by the calendar, which can step. Order and expiry go by `uptime`, which cannot:
+// Queries use Unix time, which can step. Order and expiry go by `uptime`, which cannot:
 // the seconds for which a hub has run on this database.
 struct Stamp {
   double uptime = 0;

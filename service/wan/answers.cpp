@@ -8,6 +8,7 @@
 #include "core/util/error.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
+#include "core/util/time_text.hpp"
 #include "service/wan/circuits.hpp"
 #include "wan/log_lines.hpp"
 

@@ -1,5 +1,7 @@
 #include "service/wan/circuits.hpp"
 
+#include "counters/switch_list.hpp"
+
 namespace graylink::wan {
 namespace {
 
@@ -114,6 +116,14 @@ std::vector<LinkState> link_states(Ledger& ledger, Range range) {
     }
   }
   return states;
+}
+
+std::vector<PolledSwitch> read_switches(const Sites& sites) {
+  std::vector<PolledSwitch> list;
+  if (sites.switches.empty()) return list;
+  for (const counters::SwitchEntry& entry : counters::read_switch_list(sites.switches))
+    list.push_back({entry.name, entry.target, entry.port_names});
+  return list;
 }
 
 }  // namespace graylink::wan

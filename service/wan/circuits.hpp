@@ -3,6 +3,7 @@
 #include "core/records/circuit_record.hpp"
 #include "service/wan/ledger.hpp"
 #include "wan/budget.hpp"
+#include "wan/circuit_poller.hpp"
 
 // The ledger as seen from each circuit.
 namespace graylink::wan {
@@ -17,5 +18,8 @@ std::vector<CircuitRecord> circuit_records(Ledger& ledger, Range range);
 
 // For a budget.
 std::vector<LinkState> link_states(Ledger& ledger, Range range);
+
+// The switches in the file that the sites file names, if it names one.
+std::vector<PolledSwitch> read_switches(const Sites& sites);
 
 }  // namespace graylink::wan

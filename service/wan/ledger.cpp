@@ -137,7 +137,7 @@ std::set<int64_t> Ledger::known(const std::string& table, const std::vector<int6
   return found;
 }
 
-// A line has another id once a line above it is removed, so the nth line that tells of one transfer
+// A line has another id once a line above it is removed, so the nth line that logs one transfer
 // is also known if the ledger has n such transfers.
 std::vector<const Transfer*> Ledger::unknown_transfers(std::span<const Batch* const> batches) {
   std::vector<const Transfer*> transfers;
@@ -219,7 +219,7 @@ void Ledger::prune(int64_t before) {
   tables_->prune("wan_batches", before);
 }
 
-std::optional<int64_t> Ledger::last_metered(Range range) {
+std::optional<int64_t> Ledger::last_polled(Range range) {
   const auto last =
       read<Octets>(*tables_, "wan_octets", within(range) + " ORDER BY t DESC LIMIT 1");
   return last.empty() ? std::nullopt : std::optional(last.front().t);

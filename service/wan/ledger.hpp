@@ -31,7 +31,7 @@ using Group = std::vector<std::string>;                      // the value of eac
 using Totals = std::map<std::pair<int64_t, Group>, Amount>;  // by the step's start, and group
 using Loads = std::map<Link, std::map<int64_t, Load>>;       // by the step's start
 
-// The bytes between sites, each counted once. Rows are only ever added, and who yields to whom is
+// The bytes between sites, each counted once. Rows are only ever added, and which end counts is
 // settled when they are read, so it does not matter in what order, or how late, reports come.
 // For one thread at a time. Every method may throw StorageDown or Error.
 class Ledger {
@@ -50,8 +50,8 @@ class Ledger {
   void add(const Action& action);
   void prune(int64_t before);
 
-  // The last slot of the range for which a switch has spoken.
-  std::optional<int64_t> last_metered(Range range);
+  // The last slot of the range that has switch counters.
+  std::optional<int64_t> last_polled(Range range);
   Totals totals(const Query& query);
   Loads loads(Range range, int64_t step_s);
   std::vector<PathSample> paths(Range range);

@@ -22,13 +22,13 @@ constexpr size_t kMostTextBytes = size_t{12} << 20;
 
 constexpr size_t kMostFoldedAtOnce = 64;
 
-// An entry's key is its coarseness, or this for one that is not to be folded.
+// An entry's key is its FoldLevel, or this for one that is not to be folded.
 constexpr std::string_view kAsItIs = "as it is";
 
-std::optional<Coarseness> coarseness_of(const std::string& key) {
+std::optional<FoldLevel> fold_level_of(const std::string& key) {
   int level = 0;
   if (key == kAsItIs || (!key.empty() && !absl::SimpleAtoi(key, &level))) return std::nullopt;
-  return static_cast<Coarseness>(std::clamp(level, 0, static_cast<int>(Coarseness::no_owners)));
+  return static_cast<FoldLevel>(std::clamp(level, 0, static_cast<int>(FoldLevel::no_owners)));
 }
 
 Spool::Entry entry_of(const Batch& batch, std::string key) {
@@ -50,12 +50,12 @@ std::optional<Batch> batch_in(const std::string& body, size_t* text_bytes = null
 
 }  // namespace
 
-// They get half of the spool, so that there is always room for the rows that have no other home.
+// They get half of the spool, so that there is always room for rows that no log keeps.
 void Outbox::add_transfers(std::vector<Transfer> transfers, const Batch& like) {
   for (auto first = transfers.begin(); first != transfers.end();) {
     Batch batch{fresh_id(), like.t, like.slot_s};
     for (size_t bytes = 0; first != transfers.end() && bytes < kMostTextBytes; ++first) {
-      // JSON may spell a byte with six.
+      // JSON may escape one byte as six.
       Labels::each(first->labels, [&](auto, const std::string& it) { bytes += 6 * it.size(); });
       batch.transfers.push_back(std::move(*first));
     }
@@ -74,9 +74,9 @@ void Outbox::add(Batch batch) {
   Spool::Entry entry = entry_of(batch, "");
   // The oldest is never folded, so none may take much of the spool.
   for (int level = 1;
-       entry.body.size() > most_bytes_ / 4 && level <= static_cast<int>(Coarseness::no_owners);
+       entry.body.size() > most_bytes_ / 4 && level <= static_cast<int>(FoldLevel::no_owners);
        ++level) {
-    entry = entry_of(fold({&batch, 1}, static_cast<Coarseness>(level)), std::to_string(level));
+    entry = entry_of(fold({&batch, 1}, static_cast<FoldLevel>(level)), std::to_string(level));
     counts_.folded_batches += level == 1 ? 1 : 0;
   }
   for (Spool::Outcome outcome{};
@@ -100,14 +100,14 @@ uint64_t Outbox::unspooled_bytes() const {
 // Joins the oldest of the finest entries into one that is coarser. The very oldest is left alone,
 // since the ledger may have it already.
 bool Outbox::fold_oldest() {
-  std::map<Coarseness, std::vector<int64_t>> ids;
+  std::map<FoldLevel, std::vector<int64_t>> ids;
   const auto keys = spool_.keys();
   for (size_t i = 1; i < keys.size(); ++i) {
-    if (const auto level = coarseness_of(keys[i].second)) ids[*level].push_back(keys[i].first);
+    if (const auto level = fold_level_of(keys[i].second)) ids[*level].push_back(keys[i].first);
   }
   if (ids.empty()) return false;
   const auto& [level, candidates] = *ids.begin();
-  if (level == Coarseness::no_owners && candidates.size() == 1) return false;
+  if (level == FoldLevel::no_owners && candidates.size() == 1) return false;
 
   std::vector<int64_t> taken;
   std::vector<Batch> batches;
@@ -129,9 +129,9 @@ bool Outbox::fold_oldest() {
     taken.push_back(id);
     batches.push_back(*std::move(batch));
   }
-  const int next = std::min(static_cast<int>(level) + 1, static_cast<int>(Coarseness::no_owners));
-  const bool is_final = level == Coarseness::no_owners && taken.size() == 1;
-  if (!spool_.replace(taken, entry_of(fold(batches, static_cast<Coarseness>(next)),
+  const int next = std::min(static_cast<int>(level) + 1, static_cast<int>(FoldLevel::no_owners));
+  const bool is_final = level == FoldLevel::no_owners && taken.size() == 1;
+  if (!spool_.replace(taken, entry_of(fold(batches, static_cast<FoldLevel>(next)),
                                       is_final ? std::string(kAsItIs) : std::to_string(next)))) {
     return false;
   }

@@ -77,7 +77,7 @@ void Ledger::sum_usage(const Query& query, std::string condition,
   });
 }
 
-// What both ends told of each endpoint that has rows which no claim covers. It reaches two slots
+// What both ends saw of each endpoint that has rows which no claim covers. It reaches two slots
 // past the range, so that a slot's total does not depend on the range that it is asked in.
 EndpointCounts Ledger::count_endpoints(Range range) {
   range = {range.since - 2 * layout_.slot_s, range.until + 2 * layout_.slot_s};

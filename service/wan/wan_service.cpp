@@ -13,8 +13,8 @@
 #include "service/wan/answers.hpp"
 #include "service/wan/circuits.hpp"
 #include "service/wan/throttle.hpp"
+#include "wan/circuit_poller.hpp"
 #include "wan/fold.hpp"
-#include "wan/meter.hpp"
 #include "wan/recorder.hpp"
 
 namespace graylink::wan {
@@ -28,14 +28,14 @@ using Reply = service::HttpServer::Reply;
 constexpr size_t kMaxBatchRows = 200'000;
 constexpr size_t kRowsPerCommit = 50'000;
 constexpr auto kBetweenCommits = 200ms;
-constexpr int64_t kSlotsJudged = 3;
+constexpr int64_t kSlotsEvaluated = 3;
 
 service::StoreSettings for_budget(service::StoreSettings store) {
   store.writer += "'s budget";
   return store;
 }
 
-// A host tells of its own sockets and logs, and of no switch.
+// A host may report its own sockets and logs, and no switch.
 void require_own(const Batch& batch, const std::string& host) {
   Batch::each_list(batch, [&]<class Row>(const char* list, const std::vector<Row>& rows) {
     for (const Row& row : rows) {
@@ -59,7 +59,7 @@ HttpResponse refusal(unsigned status, std::string_view why) {
 std::shared_ptr<const Sites> read_hub_sites(const std::string& path) {
   if (path.empty()) return nullptr;
   auto sites = std::make_shared<const Sites>(read_sites(path));
-  const Meter readable(*sites);
+  const CircuitPoller readable(*sites, read_switches(*sites));
   if (sites->budget && !sites->budget->webhook.empty()) {
     service::parse_url(sites->budget->webhook, path + ": the budget's webhook");
   }
@@ -74,13 +74,13 @@ class WanService::Impl {
         hooks_(std::move(hooks)),
         writer_(store, sites.layout),
         reader_(store),
-        judge_(for_budget(store), sites.layout),
-        meter_(sites),
+        evaluator_(for_budget(store), sites.layout),
+        poller_(sites, read_switches(sites)),
         budget_(sites.budget.value_or(BudgetRules())) {
-    for (const Action& action : judge_.actions({})) budget_.note(action);
+    for (const Action& action : evaluator_.actions({})) budget_.note(action);
     writing_ = std::jthread([this](const std::stop_token& stop) { keep_writing(stop); });
-    metering_ = std::jthread([this](const std::stop_token& stop) { keep_metering(stop); });
-    judging_ = std::jthread([this](const std::stop_token& stop) { keep_judging(stop); });
+    polling_ = std::jthread([this](const std::stop_token& stop) { keep_polling(stop); });
+    evaluating_ = std::jthread([this](const std::stop_token& stop) { keep_evaluating(stop); });
   }
 
   struct Post {
@@ -180,9 +180,9 @@ class WanService::Impl {
     }
   }
 
-  void keep_metering(const std::stop_token& stop) {
+  void keep_polling(const std::stop_token& stop) {
     const int64_t slot_s = sites_.layout.slot_s;
-    meter_.run(stop, [&](std::vector<Octets> octets) {
+    poller_.run(stop, [&](std::vector<Octets> octets) {
       Batch batch{fresh_id(), slot_of(unix_now(), slot_s), slot_s};
       batch.octets = std::move(octets);
       submit_until_stored(to_json_text(batch));
@@ -196,19 +196,20 @@ class WanService::Impl {
   }
 
   // Agents have half a slot, or at least a second, in which to report.
-  void keep_judging(const std::stop_token& stop) {
+  void keep_evaluating(const std::stop_token& stop) {
     const int64_t slot_s = sites_.layout.slot_s;
     const double grace = std::max(1.5, static_cast<double>(slot_s) / 2);
-    for (int64_t judged = 0; !stop.stop_requested(); sleep_for(250ms, stop)) {
+    for (int64_t evaluated = 0; !stop.stop_requested(); sleep_for(250ms, stop)) {
       const int64_t until = slot_of(unix_now() - grace, slot_s);
-      if (std::exchange(judged, until) == until) continue;
-      attempt("judge the circuits", [&] {
+      if (std::exchange(evaluated, until) == until) continue;
+      attempt("evaluate the circuits", [&] {
         // A switch may be up to a minute late with its counts.
-        const std::optional<int64_t> metered =
-            judge_.last_metered({until - slot_s - kLongestRefreshS, until});
-        const int64_t end = metered ? *metered + slot_s : until;
+        const std::optional<int64_t> polled =
+            evaluator_.last_polled({until - slot_s - kLongestRefreshS, until});
+        const int64_t end = polled ? *polled + slot_s : until;
         std::string lines;
-        for (const auto& record : circuit_records(judge_, {end - kSlotsJudged * slot_s, end})) {
+        for (const auto& record :
+             circuit_records(evaluator_, {end - kSlotsEvaluated * slot_s, end})) {
           lines += dump(subject_json(record)) + '\n';
         }
         if (!lines.empty()) hooks_.observe(lines);
@@ -225,7 +226,7 @@ class WanService::Impl {
     std::map<Link, LinkState> states;
     for (const Link& link : budget_.held()) states[link] = {link};
     attempt("read the links' loads", [&] {
-      for (LinkState& state : link_states(judge_, {since, until})) states[state.link] = state;
+      for (LinkState& state : link_states(evaluator_, {since, until})) states[state.link] = state;
     });
     for (const auto& [link, state] : states) {
       std::optional<Action> action = budget_.decide(slot_of(unix_now(), 1), state);
@@ -238,7 +239,7 @@ class WanService::Impl {
                 quote(action->user), action->reason, action->outcome);
       unrecorded_.push_back(*std::move(action));
     }
-    for (; !unrecorded_.empty(); unrecorded_.pop_front()) judge_.add(unrecorded_.front());
+    for (; !unrecorded_.empty(); unrecorded_.pop_front()) evaluator_.add(unrecorded_.front());
   }
 
   static void attempt(std::string_view what, const std::function<void()>& work) {
@@ -255,9 +256,9 @@ class WanService::Impl {
   // A connection for each thread.
   Ledger writer_;
   Ledger reader_;
-  Ledger judge_;
+  Ledger evaluator_;
   bool is_storing_ = true;
-  Meter meter_;
+  CircuitPoller poller_;
   Budget budget_;
   std::deque<Action> unrecorded_;
 
@@ -266,8 +267,8 @@ class WanService::Impl {
 
   service::Worker answerer_;
   std::jthread writing_;
-  std::jthread metering_;
-  std::jthread judging_;
+  std::jthread polling_;
+  std::jthread evaluating_;
 };
 
 WanService::WanService(const Sites& sites, const service::StoreSettings& store, Hooks hooks)

@@ -20,7 +20,7 @@ set(parsers
   cli/options/config_file
   core/records/circuit_record core/records/drift_record core/records/driver_record core/records/job_record
   core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_reader
-  core/util/text core/topology/topology core/topology/topology_json core/util/yaml_file
+  core/util/text core/util/time_text core/topology/topology core/topology/topology_json core/util/yaml_file
   core/topology/formats/cable_list core/topology/merge/compare core/topology/formats/containerlab core/topology/merge/devices
   core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/topology_merge
   core/topology/merge/files core/evidence/forwarding core/topology/formats/iblinkinfo core/topology/formats/ibnetdiscover
@@ -29,7 +29,7 @@ set(parsers
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
   counters/words
-  service/check/load service/export/otlp_message service/export/otlp_settings service/http/text
+  service/check/load service/export/otlp_payloads service/export/otlp_settings service/http/text
   service/jobs/sample_file service/check/launcher service/protocol/codec service/protocol/decode
   service/protocol/stored_v1
   verbs/icmp_extensions verbs/probe_message verbs/tracer/recording

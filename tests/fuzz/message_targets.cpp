@@ -1,10 +1,12 @@
 // What comes from agents, hubs, probers, routers, collectors and the kernel.
 #include <algorithm>
+#include <array>
 
 #include "base/netlink.hpp"
 #include "service/check/load.hpp"
-#include "service/export/otlp_message.hpp"
+#include "service/export/otlp_payloads.hpp"
 #include "service/protocol/protocol.hpp"
+#include "service/protocol/stored.hpp"
 #include "tests/fuzz/target.hpp"
 #include "verbs/icmp_extensions.hpp"
 #include "verbs/probe_message.hpp"
@@ -76,6 +78,29 @@ Inputs load_seeds() {
   return {encode(order), encode(answer)};
 }
 
+template <class Message>
+bool reads_stored(std::string_view input) {
+  codec::Owned<Message> message;
+  if (!is_read([&] { parse_stored(input, "", message); }, "the ")) return false;
+  const std::string bytes = codec::serialize(kStoredVersion, *message);
+  codec::Owned<Message> again;
+  parse_stored(bytes, "", again);
+  require(codec::serialize(kStoredVersion, *again) == bytes, "a stored value reads back the same");
+  return true;
+}
+
+bool run_stored(std::string_view input) {
+  const std::array read{reads_stored<pb::SavedHub>(input), reads_stored<pb::Silences>(input),
+                        reads_stored<pb::Cables>(input), reads_stored<pb::WanLayout>(input)};
+  return std::ranges::count(read, true) > 0;
+}
+
+// In version 1: a silence, and a hub with one open finding that is all zeros.
+Inputs stored_seeds() {
+  return {"\1\1\5leaf3\3new" + std::string(8, '\0'),
+          "\1" + std::string(16, '\0') + "\1\1" + std::string(39, '\0')};
+}
+
 bool run_probe(std::string_view input) {
   verbs::MessageBytes bytes{};
   std::ranges::copy(input.substr(0, bytes.size()), bytes.begin());
@@ -134,10 +159,10 @@ bool run_otlp_reply(std::string_view input) {
   bool says_something = false;
   for (const OtlpEncoding encoding : {OtlpEncoding::protobuf, OtlpEncoding::json}) {
     for (const bool accepted : {false, true}) {
-      const OtlpRemark remark = read_remark(encoding, accepted, input);
-      require(encoding == OtlpEncoding::json || input.find(remark.message) != std::string::npos,
-              "a remark comes from the body");
-      says_something = says_something || !remark.message.empty();
+      const OtlpResponse response = read_response(encoding, accepted, input);
+      require(encoding == OtlpEncoding::json || input.find(response.message) != std::string::npos,
+              "a response comes from the body");
+      says_something = says_something || !response.message.empty();
     }
   }
   return says_something;
@@ -149,6 +174,7 @@ std::vector<Target> message_targets() {
   return {{"agent_report", run_report, report_seeds},
           {"hub_orders", run_message<decode_orders>, orders_seeds},
           {"load", run_load, load_seeds},
+          {"stored", run_stored, stored_seeds},
           {"probe", run_probe, probe_seeds},
           {"icmp", run_icmp, icmp_seeds},
           {"netlink", run_netlink, netlink_seeds},

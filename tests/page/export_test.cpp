@@ -169,16 +169,16 @@ TEST(Otlp, ReadsRetryAfterInBothForms) {
 }
 
 TEST(Otlp, ReadsAPartialSuccessAndSurvivesAnyOtherReply) {
-  for (const OtlpRemark& remark :
-       {read_remark(OtlpEncoding::protobuf, true, "\x0a\x08\x08\xac\x02\x12\x03old"),
-        read_remark(OtlpEncoding::json, true,
-                    R"({"partialSuccess":{"rejectedDataPoints":"300","errorMessage":"old"}})")}) {
-    EXPECT_EQ(remark.rejected, 300);
-    EXPECT_EQ(remark.message, "old");
+  for (const OtlpResponse& response :
+       {read_response(OtlpEncoding::protobuf, true, "\x0a\x08\x08\xac\x02\x12\x03old"),
+        read_response(OtlpEncoding::json, true,
+                      R"({"partialSuccess":{"rejectedDataPoints":"300","errorMessage":"old"}})")}) {
+    EXPECT_EQ(response.rejected, 300);
+    EXPECT_EQ(response.message, "old");
   }
   EXPECT_TRUE(rc::check([](const std::string& body, bool accepted) {
-    RC_ASSERT(read_remark(OtlpEncoding::protobuf, accepted, body).message.size() <= body.size());
-    RC_ASSERT(read_remark(OtlpEncoding::json, accepted, body).rejected == 0U);
+    RC_ASSERT(read_response(OtlpEncoding::protobuf, accepted, body).message.size() <= body.size());
+    RC_ASSERT(read_response(OtlpEncoding::json, accepted, body).rejected == 0U);
   }));
 }
 

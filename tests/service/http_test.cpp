@@ -73,6 +73,16 @@ TEST(Http, TheGateSeesTheTokenAndTheBodyIsBounded) {
   EXPECT_EQ(HttpClient(as_a_browser, {}).get("/").body, "GET/");
 }
 
+TEST(Http, NoProxyFromTheEnvironmentSeesARequest) {
+  const HttpServer server({.address = {"127.0.0.1", 0}}, echo);
+  const HttpServer proxy({.address = {"127.0.0.1", 0}},
+                         [](const HttpRequest&, const HttpServer::Reply& reply) { reply({502}); });
+  setenv("http_proxy", url_of(proxy).origin().c_str(), 1);
+  setenv("no_proxy", "example.com", 1);
+  EXPECT_EQ(HttpClient(url_of(server), {.token = "secret"}).get("/").status, 200);
+  unsetenv("http_proxy");
+}
+
 TEST(Http, SpeaksAsClientsExpectAndDropsSlowOnes) {
   const HttpServer server({.address = {"127.0.0.1", 0}, .max_held_bytes = 100, .timeout = 300ms},
                           echo);

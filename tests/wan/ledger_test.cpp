@@ -11,10 +11,10 @@
 #include "core/util/error.hpp"
 #include "service/http/gzip.hpp"
 #include "service/wan/outbox.hpp"
-#include "wan/bookkeeper.hpp"
 #include "wan/budget.hpp"
+#include "wan/circuit_poller.hpp"
+#include "wan/flow_aggregator.hpp"
 #include "wan/log_follower.hpp"
-#include "wan/meter.hpp"
 #include "wan/names.hpp"
 #include "wan/pending.hpp"
 #include "wan/sampling.hpp"
@@ -79,8 +79,8 @@ class LedgerTest : public testing::Test {
 
   std::string folder = fresh_folder();
   Sites sites = parse_sites(kSites, "sites.yaml");
-  Bookkeeper chicago{sites, "c1", 1};
-  Bookkeeper nyc{sites, "n1", 2};
+  FlowAggregator chicago{sites, "c1", 1};
+  FlowAggregator nyc{sites, "n1", 2};
   Ledger ledger{{.place = folder + "/wan.db"}, sites.layout};
 };
 
@@ -337,7 +337,7 @@ workflows: {variables: [PIPELINE, STAGE], cgroups: ["pipelines.slice/run-*.scope
   EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own", "run-nightly.scope user.slice"), "own");
 }
 
-TEST(Meter, AMissedPollIsSpreadAndAResetIsDiscarded) {
+TEST(CircuitPoller, AMissedPollIsSpreadAndAResetIsDiscarded) {
   const PortReading before{600, 1000, 5000, 1e6, 90'000};
   const PortReading good{720, 1600, 5200, 1e6, 102'000};
   const auto rows = [](PortReading from, PortReading to) {
@@ -372,7 +372,7 @@ std::pair<double, double> utilisations(int refresh_s, int64_t slot_s, int phase_
   return all.empty() ? std::pair(0.0, 0.0) : std::pair(*all.begin(), *all.rbegin());
 }
 
-TEST(Meter, ASwitchThatRefreshesRarelyShowsASteadyLoad) {
+TEST(CircuitPoller, ASwitchThatRefreshesRarelyShowsASteadyLoad) {
   for (const int refresh_s : {1, 15, 60}) {
     for (int phase_s = 0; phase_s < refresh_s; ++phase_s) {
       const auto [least, most] = utilisations(refresh_s, 4, phase_s);
@@ -382,7 +382,7 @@ TEST(Meter, ASwitchThatRefreshesRarelyShowsASteadyLoad) {
   }
 }
 
-TEST(Meter, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
+TEST(CircuitPoller, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
   const Circuit circuit{"east", "chicago", "nyc"};
   CircuitCounter counter(circuit, 60);
   double seconds = 0;
@@ -395,7 +395,7 @@ TEST(Meter, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
   EXPECT_EQ(seconds, 600 - kLongestRefreshS);
 }
 
-TEST(Meter, ABurstOnASwitchThatIsPromptIsNotSpreadOverTheIdleTimeBeforeIt) {
+TEST(CircuitPoller, ABurstOnASwitchThatIsPromptIsNotSpreadOverTheIdleTimeBeforeIt) {
   const Circuit circuit{"east", "chicago", "nyc"};
   CircuitCounter counter(circuit, 2);
   std::vector<Octets> rows;

@@ -1,4 +1,4 @@
-#include "wan/bookkeeper.hpp"
+#include "wan/flow_aggregator.hpp"
 
 #include <utility>
 
@@ -43,7 +43,7 @@ std::set<std::string_view> top_files(const Flows& flows) {
 }
 
 // Sums the rows that differ only in their bytes.
-class Sheet {
+class UsageSums {
  public:
   void add(const Usage& row) {
     if (row.bytes == 0) return;
@@ -127,7 +127,7 @@ Usage usage_of(int64_t t, const Flow& flow, const SitePair& sites, const std::st
 
 }  // namespace
 
-const Service* Bookkeeper::service_of(const Flow& flow) const {
+const Service* FlowAggregator::service_of(const Flow& flow) const {
   const auto found = std::ranges::find_if(sites_.services, [&](const Service& it) {
     return it.programs.contains(flow.program) || it.ports.contains(flow.port);
   });
@@ -135,7 +135,7 @@ const Service* Bookkeeper::service_of(const Flow& flow) const {
 }
 
 // The far end may know a container by its host's address.
-void Bookkeeper::note_claims(int64_t t, const Flow& flow, const std::vector<Address>& own) {
+void FlowAggregator::note_claims(int64_t t, const Flow& flow, const std::vector<Address>& own) {
   const auto note = [&](const Address& address) {
     if (sites_.site_of(address).empty()) return;
     seen_[flow.passive ? endpoint(address, flow.port) : address.text()] = t;
@@ -145,7 +145,7 @@ void Bookkeeper::note_claims(int64_t t, const Flow& flow, const std::vector<Addr
 }
 
 // A new claim also reaches back a slot, in which the far end may already have sent.
-std::vector<Claim> Bookkeeper::claims(int64_t t) {
+std::vector<Claim> FlowAggregator::claims(int64_t t) {
   const int64_t oldest = t - kSlotsClaimed * sites_.layout.slot_s;
   std::erase_if(seen_, [&](const auto& it) { return it.second < oldest; });
   std::vector<Claim> all;
@@ -161,8 +161,8 @@ std::vector<Claim> Bookkeeper::claims(int64_t t) {
   return all;
 }
 
-std::vector<Partial> Bookkeeper::partials(int64_t t, const Flows& flows,
-                                          const std::vector<Address>& own) const {
+std::vector<Partial> FlowAggregator::partials(int64_t t, const Flows& flows,
+                                              const std::vector<Address>& own) const {
   std::map<SitePair, uint64_t> opened{{SitePair(), 0}};  // a claim with no bytes is partial too
   std::set<std::string> accepted_from;
   for (const auto& [flow, counts] : flows) {
@@ -187,7 +187,7 @@ std::vector<Partial> Bookkeeper::partials(int64_t t, const Flows& flows,
   return all;
 }
 
-SitePair Bookkeeper::sites_of(const Flow& flow, const std::vector<Address>& own) const {
+SitePair FlowAggregator::sites_of(const Flow& flow, const std::vector<Address>& own) const {
   SitePair sites{sites_.site_of(flow.local), sites_.site_of(flow.remote)};
   for (const Address& address : own) {
     if (sites.first.empty()) sites.first = sites_.site_of(address);
@@ -195,12 +195,12 @@ SitePair Bookkeeper::sites_of(const Flow& flow, const std::vector<Address>& own)
   return sites;
 }
 
-Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address>& own,
-                        bool is_whole) {
+Batch FlowAggregator::close(int64_t t, const Flows& flows, const std::vector<Address>& own,
+                            bool is_whole) {
   const std::set<std::string_view> files = top_files(flows);
-  Sheet usage;
-  Sheet pending;
-  Sheet nearby;
+  UsageSums usage;
+  UsageSums pending;
+  UsageSums nearby;
   Paths paths;
   for (const auto& [flow, counts] : flows) {
     const SitePair sites = sites_of(flow, own);
@@ -216,7 +216,7 @@ Batch Bookkeeper::close(int64_t t, const Flows& flows, const std::vector<Address
       continue;
     }
     const Service* service = service_of(flow);
-    // Only a log would tell of what a service moved in the rest of the slot.
+    // Only a log would show what a service moved in the rest of the slot.
     const bool is_plain = service == nullptr || (!is_whole && flow.passive && service->log.empty());
     if (!flow.passive || !is_plain) note_claims(t, flow, own);
     if (service != nullptr) {

@@ -13,9 +13,9 @@ namespace graylink::wan {
 // a recorder claims the addresses from which it sees connections opened, and the rows of an end
 // that accepted yield to that claim. A service's sockets outrank both, by a claim on their port.
 // Claims are made before sampling, so that yielding leaves the sample unbiased.
-class Bookkeeper {
+class FlowAggregator {
  public:
-  Bookkeeper(const Sites& sites, std::string host, uint64_t seed)
+  FlowAggregator(const Sites& sites, std::string host, uint64_t seed)
       : sites_(sites), host_(std::move(host)), random_(seed) {}
 
   // `own` are the host's addresses, which place a socket whose own address is in no site.

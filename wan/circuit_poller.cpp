@@ -1,4 +1,4 @@
-#include "wan/meter.hpp"
+#include "wan/circuit_poller.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,6 @@
 #include "base/sleep.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "counters/switch_list.hpp"
 
 namespace graylink::wan {
 namespace {
@@ -98,9 +97,9 @@ std::vector<Octets> CircuitCounter::add(const Readings& readings, bool is_last) 
   return rows;
 }
 
-Meter::Meter(const Sites& sites) : layout_(sites.layout) {
+CircuitPoller::CircuitPoller(const Sites& sites, const std::vector<PolledSwitch>& list)
+    : layout_(sites.layout) {
   if (sites.switches.empty()) return;
-  const std::vector<counters::SwitchEntry> list = counters::read_switch_list(sites.switches);
   for (const Circuit& circuit : layout_.circuits) {
     for (const auto& port : circuit.ports) {
       const auto entry = std::ranges::find_if(
@@ -109,14 +108,14 @@ Meter::Meter(const Sites& sites) : layout_(sites.layout) {
         throw Error("{}: there is no switch {}, which circuit {} names; add it", sites.switches,
                     quote(port.first), quote(circuit.name));
       }
-      switches_[name_key(port.first)] = {entry->target, oid_of(entry->port_names)};
+      switches_[name_key(port.first)] = *entry;
     }
   }
 }
 
 // Ports go by name, since a restart may number them anew.
-Meter::Ports Meter::read(const Switch& device) {
-  const std::array<std::string_view, 6> oids{device.names_oid,          "1.3.6.1.2.1.31.1.1.1.6",
+CircuitPoller::Ports CircuitPoller::read(const PolledSwitch& device) {
+  const std::array<std::string_view, 6> oids{oid_of(device.port_names), "1.3.6.1.2.1.31.1.1.1.6",
                                              "1.3.6.1.2.1.31.1.1.1.10", "1.3.6.1.2.1.31.1.1.1.15",
                                              "1.3.6.1.2.1.31.1.1.1.19", "1.3.6.1.2.1.1.3"};
   std::vector<snmp::Column> columns = snmp::Client(device.target).walk(oids);
@@ -136,13 +135,13 @@ Meter::Ports Meter::read(const Switch& device) {
   return ports;
 }
 
-void Meter::warn_once(const std::string& subject, const std::string& problem) {
+void CircuitPoller::warn_once(const std::string& subject, const std::string& problem) {
   if (std::exchange(problems_[subject], problem) != problem && !problem.empty()) {
     log::warn("{}: {}", subject, problem);
   }
 }
 
-std::vector<Octets> Meter::poll(bool is_last) {
+std::vector<Octets> CircuitPoller::poll(bool is_last) {
   std::map<std::string, std::future<Ports>> asked;
   for (const auto& [name, device] : switches_) {
     asked[name] = std::async(std::launch::async, read, std::cref(device));
@@ -177,7 +176,8 @@ std::vector<Octets> Meter::poll(bool is_last) {
   return rows;
 }
 
-void Meter::run(const std::stop_token& stop, const std::function<void(std::vector<Octets>)>& sink) {
+void CircuitPoller::run(const std::stop_token& stop,
+                        const std::function<void(std::vector<Octets>)>& sink) {
   while (!switches_.empty() && !stop.stop_requested()) {
     if (std::vector<Octets> rows = poll(); !rows.empty()) sink(std::move(rows));
     const double now = unix_now();

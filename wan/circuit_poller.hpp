@@ -19,7 +19,7 @@ struct PortReading {
 };
 
 // What a circuit carried between two readings of all of its ports, shared among the slots between
-// them. Nothing if any port's counters were reset, or tell of more than it can carry. The
+// them. Nothing if any port's counters were reset, or show more than it can carry. The
 // first readings may be taken to date from `earlier_s` before they were made.
 std::vector<Octets> octets_between(const Circuit& circuit, std::span<const PortReading> before,
                                    std::span<const PortReading> after, int64_t slot_s,
@@ -48,11 +48,17 @@ class CircuitCounter {
   double longest_refresh_s_ = kLongestRefreshS;  // or twice the shortest time between two moves
 };
 
+struct PolledSwitch {
+  std::string name;
+  snmp::Target target;
+  std::string port_names;  // ifName, ifDescr or ifAlias
+};
+
 // Reads the circuits' 64-bit octet counters by SNMP.
-class Meter {
+class CircuitPoller {
  public:
-  // Throws Error if a circuit names a switch that the list of switches lacks.
-  explicit Meter(const Sites& sites);
+  // `list` is what the file `sites.switches` has. Throws Error if it lacks a circuit's switch.
+  CircuitPoller(const Sites& sites, const std::vector<PolledSwitch>& list);
 
   // Waits for the switches, and returns what is new. Trouble is logged when it begins.
   std::vector<Octets> poll(bool is_last = false);
@@ -63,16 +69,11 @@ class Meter {
  private:
   using Ports = std::map<std::string, PortReading>;  // by name, in lower case
 
-  struct Switch {
-    snmp::Target target;
-    std::string_view names_oid;
-  };
-
-  static Ports read(const Switch& device);
+  static Ports read(const PolledSwitch& device);
   void warn_once(const std::string& subject, const std::string& problem);
 
   const Layout& layout_;
-  std::map<std::string, Switch> switches_;
+  std::map<std::string, PolledSwitch> switches_;
   std::map<std::string, CircuitCounter> counters_;  // by circuit
   std::map<std::string, std::string> problems_;
 };
