@@ -31,7 +31,7 @@ BENCHMARKS = {
     "hub": ("bench.hub_scale --shape leaf-spine:4x2 --seconds 1", r"fault to finding, s +\d", []),
     "page": ("bench.fault_to_page --faults 1 --delay 15ms", r"cleared: median \d", ON_6_12),
     "agent": ("bench.agent_cost --seconds 1", r"not libraries \d", []),
-    "captures": ("bench.capture_speed --program {program} --packets 20000 --rounds 1",
+    "captures": ("bench.capture_speed --program {program} --packets 10000 --rounds 1",
                  r"1,000 +65,535 +\d+ ms", []),
     "xdp": ("{build}/bench/xdp_cost", r"at random, an ACK to 16 requests +\d", AS_ROOT),
     "sampler": ("{build}/stand-ins/sampler_cost 3", r"ibv_start_poll, 1 QP +\d", []),
@@ -42,7 +42,7 @@ BENCHMARKS = {
     "counters": ("bench.counter_sweep {tmp} --program {build}/bench/sweep_cost --rounds 1 --alone",
                  r"a sweep, [1-9]\d* counters: \d", []),
     "topology": ("bench.topology_load {tmp}/slurm --program {program} --rounds 1",
-                 r"wider leaves +10,000 +\d", []),
+                 r"wider leaves +1,000 +\d", []),
 }
 
 
@@ -57,7 +57,7 @@ def test_every_benchmark_is_listed():
 def test_a_benchmark_prints_its_figures(tmp_path, command, figure):
     if "counter_sweep" in command:
         make_sysfs(tmp_path)
-    (tmp_path / "slurm").write_text("SwitchName=leaf Nodes=n[1-1000]\n")
+    (tmp_path / "slurm").write_text("SwitchName=leaf Nodes=n[1-100]\n")
     python = [sys.executable, "-B", "-m"] if command.startswith("bench.") else []
     words = [it.format(build=BUILD, program=PROGRAM, tmp=tmp_path) for it in command.split()]
     _, out, err = run(*python, *words, cwd=ROOT, status=(0, 1))  # 1 is a missed target

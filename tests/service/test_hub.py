@@ -99,6 +99,7 @@ def test_the_past_can_be_asked_about(start, db):
     assert hub.verdict()["status"] == "degraded"
     # History never moves the current verdict, and answers for a time when the hub was away.
     assert hub.request("/api/v1/observations?age=3600", batch(UPLINK))[0] == 200
+    posted = time.monotonic()
     assert hub.stop() == 0
     hub.restart()
     assert UPLINK not in links(hub.verdict())
@@ -109,7 +110,8 @@ def test_the_past_can_be_asked_about(start, db):
     assert status("--at", f"{healthy:.3f}")[0] == 0
     assert [status("--host", host)[0] for host in ("GPU4.example", "gpu5", "gpu55")] == [1, 0, 3]
     assert [status("--at", "1ms", "--host", host)[0] for host in ("gpu4", "gpu5")] == [1, 0]
-    assert links(json.loads(status("--at", "1h10s", "--json")[1])) == [UPLINK]
+    age = f"1h{time.monotonic() - posted + 1:.0f}s"
+    assert links(json.loads(status("--at", age, "--json")[1])) == [UPLINK]
     assert status("--at", "2001-02-03T04:05:06Z")[:2] == (3, status("--at", "981173106")[1])
     assert "--at cannot be" in status("--at", "yesterday")[2]
 

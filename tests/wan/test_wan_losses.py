@@ -94,7 +94,7 @@ def test_a_long_log_outlasts_a_small_spool_and_leaves_no_trace_in_it(tmp_path):
                      "--spool.max-bytes", 200_000) as agent:
             until(lambda: agent.wait().metric("agent_spooled_bytes") > 100_000)
             hub.restart()
-            until(lambda: total("--hub", hub.url) == 12_000_000, pause=1)
+            until(lambda: hub.get("/api/v1/wan/top")["total_bytes"] == 12_000_000, 600, 1)
             until(lambda: agent.metric("agent_spooled_bytes") == 0)
             assert agent.metric("agent_dropped_reports_total") == 0
     for file in tmp_path.glob("spool*"):

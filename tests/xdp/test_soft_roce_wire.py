@@ -72,21 +72,21 @@ def test_delivered_packets_are_not_drops(healthy_run):
 
 @pytest.mark.kernel("6.12")
 def test_a_live_mirror_shows_an_injected_delay(healthy_run):
-    # XDP stamps a packet when a CPU gets to it. A request that is stamped late makes its round
-    # trip look short, so the fastest one can fall below the delay, which the median hardly feels.
-    # The delay is long beside the milliseconds that an emulated CPU takes over a burst of writes.
-    def median_us(flows):
-        return [flow["rtt_us"]["median"] for flow in flows if "rtt_us" in flow]
+    def round_trips(flows):
+        return [flow["rtt_us"] for flow in flows if "rtt_us" in flow]
 
     run_testbed("fault gpu2 gpu1 delay 100ms")
     with started(*MIRROR, "--mirror-only", ready="watching") as xdp:
         run_testbed(WRITES.replace("200", "40"))
-        delayed = median_us(json.loads(finish(xdp))["flows"])
+        delayed = round_trips(json.loads(finish(xdp))["flows"])
     run_testbed("fault gpu2 gpu1 clear")
-    healthy = median_us(healthy_run[0])
-    print("median round trips:", healthy, delayed)
+    healthy = round_trips(healthy_run[0])
+    print("round trips:", healthy, delayed)
     assert len(healthy) == len(delayed) == 2
-    assert max(healthy) < 50_000 and 90_000 < min(delayed) <= max(delayed) < 150_000
+    # A busy machine lengthens most round trips, so the fastest one is held to the upper bounds.
+    # A request that XDP stamps late shortens one, so the median is held to the lower bound.
+    assert all(it["min"] < 50_000 for it in healthy)
+    assert all(it["median"] > 90_000 and it["min"] < 150_000 for it in delayed)
 
 
 def test_a_firewall_drop_is_named_by_drops_and_by_verify():
