@@ -248,7 +248,8 @@ def test_tokens_and_tls(start, tmp_path):
     ask = ["status", "--token-file", read, "--hub"]
     assert attempt(*ask, hub.url, "--tls.ca-file", cert)[0] == 0
     assert "not trusted" in attempt(*ask, hub.url)[2]
-    assert "mismatch" in attempt(*ask, f"https://localhost:{hub.port}", "--tls.ca-file", cert)[2]
+    other_name = attempt(*ask, f"https://localhost:{hub.port}", "--tls.ca-file", cert).stderr
+    assert "not trusted" in other_name and "host name 'localhost'" in other_name
 
 
 @pytest.mark.parametrize("flags, remedy", [
