@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 from contextlib import contextmanager, suppress
 from threading import Thread
@@ -89,6 +90,31 @@ def test_a_server_with_a_certificate_and_no_token_is_not_shown_the_token(start, 
     assert attempt(*ask, GRAYLINK_TOKEN=TOKEN)[0] == 2
     assert attempt(*ask, GRAYLINK_TOKEN="another")[0] == 3
     assert hub.metric("hub_refused_requests_total") == 0
+
+
+@pytest.mark.isolated
+def test_a_trusted_certificate_cannot_stand_in_for_the_key(tmp_path):
+    cert, key, seen = tmp_path / "cert", tmp_path / "key", bytearray()
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=hub",
+        "-addext", f"subjectAltName=IP:{FAR}", "-out", cert, "-keyout", key)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(cert, key)
+
+    def ask(scheme):
+        def answer():
+            with suppress(OSError), tls.wrap_socket(listener.accept()[0], server_side=True) as peer:
+                seen.extend(peer.recv(4096))
+        server = Thread(target=answer, daemon=True)
+        server.start()
+        result = attempt("status", "--hub", f"{scheme}://{FAR}:{listener.getsockname()[1]}",
+                         GRAYLINK_TOKEN=TOKEN, SSL_CERT_FILE=cert)
+        server.join(60)
+        return result.stderr
+
+    with socket.create_server((FAR, 0)) as listener:
+        assert "refuses TLS keyed by this token" in ask("http") and not seen
+        ask("https")
+        assert TOKEN.encode() in seen
 
 
 @pytest.mark.isolated
