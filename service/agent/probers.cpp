@@ -15,6 +15,8 @@ void Probers::open() {
     throw Error("there are more than {} RDMA ports; choose some with --device", kMaxNicsPerAgent);
   }
   open(std::move(ports));
+  next_look_ = Clock::now() + kLongestPause;
+  pause_ = kLongestPause;
 }
 
 void Probers::open(std::vector<verbs::PortInfo> ports) {

@@ -12,6 +12,10 @@ namespace {
 constexpr double kReplanSeconds = 2.5;
 // A flow that began this close to the end would not be traced in time.
 constexpr double kNoPlanningSeconds = 2;
+// Before this, too few probes have been reported to choose follow-ups by.
+constexpr double kFirstUpdateSeconds = 2;
+// Of a core, which rank 0's own probes need too.
+constexpr double kMostUpdateShare = 0.1;
 // For the ranks' last reports.
 constexpr double kFinishTimeoutSeconds = 5;
 
@@ -63,6 +67,7 @@ bool CheckHub::tick(double now, bool interrupted) {
   if (!start_) {
     start_ = now;
     end_ = now + duration_s_;
+    next_update_ = now + kFirstUpdateSeconds;
   }
   if (interrupted) end_ = std::min(end_, now);
   rendezvous_.probe_until(end_);
@@ -70,8 +75,10 @@ bool CheckHub::tick(double now, bool interrupted) {
   coordinator_.feed(now);
   if (now < end_ - kNoPlanningSeconds) {
     if (now >= next_update_) {
+      const Time began = Clock::now();
       verdict_ = std::make_shared<const Verdict>(coordinator_.update(now).verdict);
-      next_update_ = now + 1;
+      const std::chrono::duration<double> work = Clock::now() - began;
+      next_update_ = now + std::max(1.0, work.count() / kMostUpdateShare);
     }
     coordinator_.plan(verdict_, now);
   }

@@ -16,7 +16,7 @@ struct CheckHubSettings {
 };
 
 // Starts a hub's Coordinator once the ranks have met, and stops it when the time is up. What it
-// accepts goes to the sink, as a recording. It owns no socket or clock, and its time begins at 0.
+// accepts goes to the sink, as a recording. It owns no socket, and its time begins at 0.
 class CheckHub {
  public:
   CheckHub(const CheckHubSettings& settings, uint32_t ranks, const Coordinator::Sink& sink);
@@ -45,7 +45,8 @@ class CheckHub {
   std::optional<double> start_;  // of the probing
   double end_ = 0;
   double next_update_ = 0;
-  std::shared_ptr<const Verdict> verdict_;  // the Monitor's latest, which chooses the follow-ups
+  // The Monitor's latest, which chooses the follow-ups.
+  std::shared_ptr<const Verdict> verdict_ = std::make_shared<const Verdict>();
 };
 
 }  // namespace graylink::service

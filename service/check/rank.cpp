@@ -65,7 +65,8 @@ std::optional<HubOrders> Rank::send(const AgentReport& report) {
       response = {503, error.what()};
     }
     if (response.status == 200) return decode_orders(response.body);
-    const std::string why = printable(response.body.substr(0, 500));
+    const std::string why =
+        printable(response.body.substr(0, std::min<size_t>(response.body.find('\n'), 500)));
     const bool may_pass = response.status == 429 || response.status == 503;
     if (!may_pass) throw Error("{} refused rank {}: {}", hub, report.rank, why);
     if (stop_.stop_requested()) return std::nullopt;

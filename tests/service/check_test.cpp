@@ -101,11 +101,15 @@ class CheckTest : public testing::Test {
     return std::async(std::launch::async, [=] { return run_check(settings, announce, stop); });
   }
 
-  Verdict replay() const {
+  void read_recording(const std::function<void(const Record&)>& visit) const {
     std::ifstream file(recording);
     LineReader lines(*file.rdbuf(), recording);
+    read_records(lines, visit);
+  }
+
+  Verdict replay() const {
     Evidence evidence;
-    read_records(lines, [&](const Record& record) { evidence.add(record); });
+    read_recording([&](const Record& record) { evidence.add(record); });
     return diagnose(evidence, {});
   }
 
@@ -142,6 +146,11 @@ TEST_F(CheckTest, ARankThatIsStoppedGetsNoLinkBlamed) {
   for (auto& rank : ranks) EXPECT_EQ(rank.get(), 1);
   ASSERT_EQ(verdict.findings.size(), 1);
   EXPECT_EQ(verdict.findings[0].suspect.label(), "host h3");
+  uint64_t lost = 0;
+  read_recording([&](const Record& record) {
+    if (const auto* probes = std::get_if<Observation>(&record)) lost += probes->lost;
+  });
+  EXPECT_EQ(lost, 0);
   EXPECT_EQ(to_json_text(replay()), to_json_text(verdict));
 }
 
