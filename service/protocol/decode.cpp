@@ -19,7 +19,7 @@ constexpr size_t kMaxProblemBytes = 1024;
 constexpr size_t kMaxNeighbourBytes = size_t{256} << 10;
 constexpr float kMaxTallyValue = 1e9;
 
-const std::string& name(const std::string& text) {
+std::string name(const std::string& text) {
   require(text.size() <= kMaxNameBytes, "a name is too long");
   return text;
 }
