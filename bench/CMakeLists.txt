@@ -13,8 +13,8 @@ set_target_properties(fake_nics PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BI
 set_target_properties(hub_load fake_nics PROPERTIES
   EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
 
-add_executable(accuracy
-  accuracy/main.cpp accuracy/rows.cpp accuracy/scale.cpp accuracy/tables.cpp accuracy/trial.cpp)
+add_executable(accuracy)
+graylink_folders(accuracy accuracy)
 target_link_libraries(accuracy PRIVATE graylink_sim Threads::Threads)
 set_target_properties(accuracy PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
 

@@ -1,6 +1,6 @@
 add_library(graylink_core STATIC)
 graylink_folders(graylink_core util topology topology/formats topology/merge records evidence
-  inference findings findings/counters findings/drift report planning .)
+  inference findings findings/sources findings/causes findings/passes report planning .)
 target_link_libraries(graylink_core PUBLIC
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::node_hash_map absl::strings
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson

@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "core/evidence/logs.hpp"
+#include "core/evidence/parameters.hpp"
 #include "core/evidence/placement.hpp"
-#include "core/findings/drift/review.hpp"
-#include "core/findings/localizer.hpp"
+#include "core/findings/sources/sources.hpp"
 #include "core/inference/path_check.hpp"
+#include "core/localizer.hpp"
+#include "core/report/pass_log.hpp"
+#include "core/report/sentences.hpp"
+#include "core/report/settings.hpp"
 
 namespace graylink {
 namespace {
@@ -16,9 +19,6 @@ constexpr Tick kShortestPart = 2 * kTicksPerSecond;
 constexpr int kMostParts = 8;
 constexpr int kMostPeriods = 32;
 constexpr size_t kMostFlowPeriods = 2'000'000;
-
-// A fault that shows in only one part had many chances to appear by luck.
-constexpr double kLeastGainInOnePart = 4;
 
 void say_when(Finding& finding, const Timeline& timeline) {
   const double start = timeline.seconds_at(timeline.span.begin);
@@ -40,31 +40,36 @@ class Diagnosis {
         placement_(evidence, declared, traces),
         timeline_(evidence.timeline()),
         whole_(part(0, 1)),
-        inquiry_(evidence, placement_.table(),
-                 has_history() ? inference::Cables::kLongestWithHistoryUs
-                               : inference::Cables::kLongestUs) {
-    inquiry_.prepare();
-    inquiry_.learn_cables(whole_);
+        localizer_(evidence, placement_.table(),
+                   has_history() ? kParams.cables.max_with_history_us : kParams.cables.max_us) {
+    localizer_.prepare();
+    localizer_.learn_cables(whole_);
   }
 
   bool is_misled() {
-    return traces_mislead(evidence_, placement_.table(), inquiry_.cables().by_flow());
+    return traces_mislead(evidence_, placement_.table(), localizer_.cables().by_flow());
   }
 
-  Verdict verdict() {
-    const std::vector<Case> cases = examine();
+  Verdict verdict(const passes::Observer& observer) {
+    const std::vector<Candidate> candidates = examine(observer);
     std::vector<Finding> findings;
     std::vector<Finding> doubts;
-    for (const Case& c : cases) {
-      const bool may_be_luck = has_history() && c.agreeing == 1 && c.gain < kLeastGainInOnePart;
-      Finding& finding = (c.convicts() && !may_be_luck ? findings : doubts).emplace_back(c.finding);
-      say_when(finding, timeline_);
+    for (const Candidate& c : candidates) {
+      // Of several windows, one may show a fault by chance.
+      const bool may_be_chance = has_history() && c.agreeing == 1 &&
+                                 !c.stands_out_among(static_cast<double>(localizer_.searches()));
+      say_when((c.is_significant() && !may_be_chance ? findings : doubts).emplace_back(c.finding),
+               timeline_);
     }
-    Verdict verdict = inquiry_.verdict(std::move(findings), std::move(doubts));
-    evidence_.logs().circuits.judge(verdict);
-    drift::compare_whole(evidence_, whole_, verdict);
-    drift::explain(evidence_, timeline_, verdict);
-    add_readings(inquiry_.readings(cases), verdict);
+    std::vector<std::string> notes;
+    for (Candidate& c : sources::whole_fabric(evidence_, whole_, findings, notes)) {
+      describe(c, *placement_.table().fabric);
+      findings.push_back(std::move(c.finding));
+    }
+    Verdict verdict = localizer_.verdict(std::move(findings), std::move(doubts));
+    std::ranges::move(notes, std::back_inserter(verdict.notes));
+    drift::add_changes(evidence_, timeline_, verdict);
+    add_readings(localizer_.readings(candidates), verdict);
     return verdict;
   }
 
@@ -81,18 +86,18 @@ class Diagnosis {
     return window;
   }
 
-  std::vector<Case> examine() {
-    inquiry_.examine_whole(whole_, false);
-    Localizer::Slot slot = 0;
-    inquiry_.examine_load(slot++, whole_);
+  std::vector<Candidate> examine(const passes::Observer& observer) {
+    localizer_.examine_whole(whole_, false);
+    size_t number = 0;
+    localizer_.examine_load(number++, whole_);
     int parts = 1;
     while (parts < kMostParts && length() >= 2 * parts * kShortestPart) parts *= 2;
     for (int index = 0; has_history() && index < 2; ++index)
-      inquiry_.examine(slot++, part(index, 2));
+      localizer_.examine(number++, part(index, 2));
     for (int index = 0; parts > 2 && index < parts; ++index)
-      inquiry_.examine(slot++, part(index, parts));
-    if (has_history()) inquiry_.examine_load(slot++, part(1, 2));
-    return inquiry_.conclude(part(parts - 1, parts), evidence_.absences());
+      localizer_.examine(number++, part(index, parts));
+    if (has_history()) localizer_.examine_load(number++, part(1, 2));
+    return localizer_.conclude(part(parts - 1, parts), evidence_.absences(), observer);
   }
 
   void add_readings(const Readings& readings, Verdict& verdict) const {
@@ -110,15 +115,20 @@ class Diagnosis {
   Placement placement_;
   Timeline timeline_;
   Window whole_;
-  Localizer inquiry_;
+  Localizer localizer_;
 };
 
 }  // namespace
 
-Verdict diagnose(const Evidence& evidence, const Topology& declared) {
+Verdict diagnose(const Evidence& evidence, const Topology& declared,
+                 std::vector<std::string>* explanation) {
+  passes::Observer observer;
+  if (explanation != nullptr) observer = std::bind_front(&PassLog::after, PassLog(*explanation));
   if (Diagnosis traced(evidence, declared, Traces::hold); !traced.is_misled())
-    return traced.verdict();
-  return Diagnosis(evidence, declared, Traces::mislead).verdict();
+    return traced.verdict(observer);
+  if (explanation != nullptr)
+    explanation->emplace_back("path-check: the faults fit better without the traced paths");
+  return Diagnosis(evidence, declared, Traces::mislead).verdict(observer);
 }
 
 }  // namespace graylink

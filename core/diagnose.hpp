@@ -6,6 +6,8 @@
 namespace graylink {
 
 // The verdict on the evidence. `declared` may be empty. The same input gives the same verdict.
-Verdict diagnose(const Evidence& evidence, const Topology& declared);
+// `explanation`, if given, gains lines that say what each pass changed.
+Verdict diagnose(const Evidence& evidence, const Topology& declared,
+                 std::vector<std::string>* explanation = nullptr);
 
 }  // namespace graylink

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "core/findings/causes/causes.hpp"
+#include "core/report/advice.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -26,9 +28,8 @@ std::string subject_of(const Finding& finding) {
 }
 
 std::string predicate_of(const Finding& finding) {
-  if (finding.cause == Cause::flap) return "flaps";
-  if (finding.cause == Cause::driver) return "has a failing driver";
-  if (finding.cause == Cause::small_mtu) return "has too small an MTU";
+  const std::string_view of_cause = causes::profile_of(finding.cause).predicate;
+  if (!of_cause.empty()) return std::string(of_cause);
   const bool is_full = finding.cause == Cause::congestion;
   const std::string delay = format_microseconds(finding.added_delay_us.value_or(0));
   switch (finding.symptom) {
@@ -66,19 +67,6 @@ std::string format_confidence(double confidence) {
 }
 
 }  // namespace
-
-std::string with_port(const std::string& node, const std::string& port) {
-  return port.empty() || port == node ? node : fmt::format("{} (port {})", node, port);
-}
-
-bool names_a_bundle(const Finding& finding) {
-  const Suspect& first = finding.suspect;
-  return !finding.names_one_cable() &&
-         std::ranges::all_of(finding.alternatives, [&](const Suspect& other) {
-           return other.kind == Suspect::Kind::link && other.from == first.from &&
-                  other.to == first.to;
-         });
-}
 
 std::string headline_of(const Finding& finding) {
   const std::string statement = fmt::format("{} {}", subject_of(finding), predicate_of(finding));

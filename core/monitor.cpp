@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "core/evidence/logs.hpp"
+#include "core/evidence/parameters.hpp"
 #include "core/evidence/placement.hpp"
-#include "core/findings/drift/review.hpp"
-#include "core/findings/localizer.hpp"
+#include "core/findings/lifecycle.hpp"
 #include "core/findings/sightings.hpp"
-#include "core/findings/tracker.hpp"
 #include "core/inference/path_check.hpp"
+#include "core/localizer.hpp"
+#include "core/report/settings.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -22,7 +22,7 @@ static_assert(Monitor::kWindowSeconds * kTicksPerSecond == Evidence::kFlowWindow
 
 constexpr size_t kFlowsToTakeTurns = 20'000;
 constexpr Tick kIdle = 300 * kTicksPerSecond;  // after this a flow is forgotten
-constexpr Tick kBetweenLessons = 35;
+constexpr Tick kBetweenRefits = 35;
 constexpr size_t kFlowsPlacedPerTick = 2000;  // placing all anew takes at most a tenth of the time
 
 std::string cable_key(const Topology& fabric, LinkId link) {
@@ -64,8 +64,8 @@ class Monitor::Impl {
     const Tick tick = tick_of(now);
     at(now);
     forget_idle(tick);
-    if (view_ && audit_.changes_its_mind(evidence_, declared_, view_->placement.table(),
-                                         view_->inquiry.cables().by_flow(), tick))
+    if (view_ && path_check_.update(evidence_, declared_, view_->placement.table(),
+                                    view_->localizer.cables().by_flow(), tick))
       drop_view();
     View& view = refresh(tick);
     const FlowTable& table = view.placement.table();
@@ -73,28 +73,30 @@ class Monitor::Impl {
     timeline.origin = origin_.value_or(now);
     const Tick end = timeline.span.end;
 
-    Localizer& inquiry = view.inquiry;
-    inquiry.prepare();
+    Localizer& localizer = view.localizer;
+    localizer.prepare();
     if (table.flows.size() > view.flows_learned + view.flows_learned / 4) {
-      inquiry.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
+      localizer.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
       view.flows_learned = table.flows.size();
     }
     Window latest(evidence_, timeline, table, end);
-    inquiry.examine(kShortWindow, latest.widen(std::max(end - kShortWindow, timeline.span.begin)));
+    localizer.examine(kShortWindow,
+                      latest.widen(std::max(end - kShortWindow, timeline.span.begin)));
     examine_longer(view, latest, tick);
-    const std::vector<Case> cases = inquiry.conclude(latest, absent);
+    const std::vector<Candidate> candidates = localizer.conclude(latest, absent);
 
-    Tracker::Changes changes = tracker_.update(cases, now);
-    Update update{inquiry.verdict(std::move(changes.open), std::move(changes.doubts)),
-                  std::move(changes.opened), std::move(changes.closed)};
-    evidence_.logs().circuits.judge(update.verdict, static_cast<double>(tick) / kTicksPerSecond);
-    audit_.has_suspects = !cases.empty();
-    drift::explain(evidence_, timeline, update.verdict);
+    Lifecycle::Changes changes = lifecycle_.update(candidates, now);
+    Update update{localizer.verdict(std::move(changes.open), std::move(changes.doubts)),
+                  std::move(changes.opened), std::move(changes.closed),
+                  std::move(changes.unconfirmed)};
+    path_check_.has_suspects = std::ranges::any_of(
+        candidates, [](const Candidate& c) { return c.finding.suspect.id != Suspect::kOffFabric; });
+    drift::add_changes(evidence_, timeline, update.verdict);
     for (const Finding& finding : update.verdict.findings) {
       update.sightings.push_back(
-          sightings_of(finding, cases, evidence_, inquiry.ports(), timeline.origin));
+          sightings_of(finding, candidates, evidence_, localizer.ports(), timeline.origin));
     }
-    const Readings readings = inquiry.readings(cases);
+    const Readings readings = localizer.readings(candidates);
     update.verdict.flow_readings = readings.by_flow(latest);
     update.verdict.periods = {
         readings.by_link(Window(evidence_, timeline, table, tick + 1)
@@ -110,7 +112,7 @@ class Monitor::Impl {
   std::vector<CableHistory> history() const {
     absl::flat_hash_map<std::string, CableHistory> known = remembered_;
     const auto cables =
-        view_ ? view_->inquiry.cables().all() : std::span<const inference::Cables::Cable>();
+        view_ ? view_->localizer.cables().all() : std::span<const inference::Cables::Cable>();
     for (size_t id = 0; id < cables.size(); ++id) {
       const auto& cable = cables[id];
       if (!cable.is_settled()) continue;
@@ -130,6 +132,11 @@ class Monitor::Impl {
     if (view_) recall(*view_);
   }
 
+  void restore(uint64_t last_id, std::span<const Finding> open, double now) {
+    lifecycle_.restore(last_id, open, now);
+    if (view_) lifecycle_.move_to(*view_->placement.table().fabric);
+  }
+
   std::vector<AbsenceRecord> absent;
 
  private:
@@ -137,19 +144,20 @@ class Monitor::Impl {
   struct View {
     View(const Evidence& evidence, const Topology& declared, Traces traces, Tick now)
         : placement(evidence, declared, traces),
-          inquiry(evidence, placement.table(), inference::Cables::kLongestWithHistoryUs),
+          localizer(evidence, placement.table(), kParams.cables.max_with_history_us),
           made(now),
-          last_lesson(now) {}
+          last_refit(now) {}
 
     Placement placement;
-    Localizer inquiry;
+    Localizer localizer;
     size_t updates = 0;
     size_t flows_learned = 0;
     Tick made;
-    Tick last_lesson;
+    Tick last_refit;
   };
 
-  // In a large fabric the longer windows take turns, and each one's cases stand until its next.
+  // In a large fabric the longer windows take turns, and each one's candidates stand until its
+  // next.
   static void examine_longer(View& view, Window window, Tick now) {
     const TimeSpan all = window.timeline().span;
     const auto last = [&](Tick length) -> const Window& {
@@ -159,15 +167,15 @@ class Monitor::Impl {
     const auto is_due = [&](size_t own) {
       return turn == 0 || window.table().flows.size() < kFlowsToTakeTurns || turn % 4 == own;
     };
-    if (is_due(1)) view.inquiry.examine(kMiddleWindow, last(kMiddleWindow));
-    if (is_due(3)) view.inquiry.examine_load(kMiddleWindow, last(kMiddleWindow));
-    if (is_due(2)) view.inquiry.examine(kLongWindow, last(kLongWindow));
+    if (is_due(1)) view.localizer.examine(kMiddleWindow, last(kMiddleWindow));
+    if (is_due(3)) view.localizer.examine_load(kMiddleWindow, last(kMiddleWindow));
+    if (is_due(2)) view.localizer.examine(kLongWindow, last(kLongWindow));
     if (!is_due(0)) return;
-    const bool is_lesson = now - view.last_lesson >= kBetweenLessons;
-    view.inquiry.examine_whole(last(Evidence::kFlowWindow), is_lesson);
-    if (is_lesson)
-      view.inquiry.cables().age(static_cast<double>(now - std::exchange(view.last_lesson, now)) /
-                                kTicksPerSecond);
+    const bool refits = now - view.last_refit >= kBetweenRefits;
+    view.localizer.examine_whole(last(Evidence::kFlowWindow), refits);
+    if (refits)
+      view.localizer.cables().age(static_cast<double>(now - std::exchange(view.last_refit, now)) /
+                                  kTicksPerSecond);
   }
 
   Tick tick_of(double now) const { return ticks_in(now - origin_.value_or(now)); }
@@ -178,7 +186,7 @@ class Monitor::Impl {
       const auto known = remembered_.extract(cable_key(fabric, link));
       if (!known) continue;
       const CableHistory& cable = known.mapped();
-      view.inquiry.cables().restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
+      view.localizer.cables().restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
     }
   }
 
@@ -196,10 +204,10 @@ class Monitor::Impl {
         drop_view();
     }
     if (!view_) {
-      view_ = std::make_unique<View>(evidence_, declared_, audit_.traces(), now);
+      view_ = std::make_unique<View>(evidence_, declared_, path_check_.traces(), now);
       is_outgrown_ = false;
       recall(*view_);
-      tracker_.move_to(*view_->placement.table().fabric);
+      lifecycle_.move_to(*view_->placement.table().fabric);
     }
     return *view_;
   }
@@ -229,8 +237,8 @@ class Monitor::Impl {
   std::unique_ptr<View> view_;
   bool is_outgrown_ = false;
   absl::flat_hash_map<std::string, CableHistory> remembered_;  // of cables that the view lacks
-  Tracker tracker_;
-  PathCheck audit_;
+  Lifecycle lifecycle_;
+  PathCheck path_check_;
   Tick read_until_ = 0;
   Tick last_tidied_ = 0;
   size_t size_when_tidied_ = 0;
@@ -281,6 +289,10 @@ std::vector<JobSummary> Monitor::jobs(const Verdict& verdict) const {
 
 std::vector<CableHistory> Monitor::history() const {
   return impl_->history();
+}
+
+void Monitor::restore(uint64_t last_id, std::span<const Finding> open, double now) {
+  impl_->restore(last_id, open, now);
 }
 
 void Monitor::restore(std::span<const CableHistory> history) {

@@ -35,6 +35,7 @@ class Monitor {
     Verdict verdict;  // its findings are the open ones, and it has one period: the latest
     std::vector<Finding> opened;
     std::vector<Finding> closed;
+    std::vector<uint64_t> unconfirmed;  // the restored findings that no new evidence has shown
     std::vector<std::vector<Sighting>> sightings;  // for each of the verdict's findings
   };
 
@@ -70,6 +71,9 @@ class Monitor {
 
   std::vector<CableHistory> history() const;
   void restore(std::span<const CableHistory> history);
+
+  // Goes on with the findings and the ids of an earlier process, as Lifecycle::restore() says.
+  void restore(uint64_t last_id, std::span<const Finding> open, double now);
 
  private:
   class Impl;

@@ -6,6 +6,8 @@
 
 #include <absl/strings/numbers.h>
 
+#include "base/output_file.hpp"
+#include "bench/accuracy/regression.hpp"
 #include "bench/accuracy/scale.hpp"
 #include "bench/accuracy/tables.hpp"
 #include "core/util/error.hpp"
@@ -23,6 +25,8 @@ Prints the accuracy tables as Markdown.
   --seeds N        Runs for each row; 30 by default
   --first-seed N   4000000 by default. Tune on seeds below 1000 only
   --jobs N         Runs at a time; 1 by default
+  --against FILE   Exit 1 if a row has more mistakes than FILE says, beyond noise
+  --save FILE      Write each row's mistakes, for --against
   --verbose        Tell each miss, false finding and wrong cause on standard error
   --dump DIR       Write the first chosen row's first seed as `graylink simulate` does
   --list           Print the rows' names
@@ -35,6 +39,8 @@ struct Options {
   uint64_t first_seed = 4'000'000;
   uint64_t jobs = 1;
   std::string dump;
+  std::string against;
+  std::string save;
   bool verbose = false;
   bool list = false;
 
@@ -75,6 +81,10 @@ Options parse(std::deque<std::string> words) {
       options.jobs = number(1);
     } else if (flag == "--dump") {
       options.dump = next();
+    } else if (flag == "--against") {
+      options.against = next();
+    } else if (flag == "--save") {
+      options.save = next();
     } else if (flag == "--verbose") {
       options.verbose = true;
     } else if (flag == "--list") {
@@ -102,7 +112,7 @@ void complain(const Row& row, uint64_t seed, const Trial& trial) {
   }
 }
 
-void run_row(const Row& row, const Options& options, Tables& tables) {
+void run_row(const Row& row, const Options& options, Tables& tables, Mistakes& mistakes) {
   const std::clock_t began = std::clock();
   std::deque<std::future<Trial>> running;
   for (uint64_t done = 0; done < options.seeds; ++done) {
@@ -113,13 +123,14 @@ void run_row(const Row& row, const Options& options, Tables& tables) {
     const Trial trial = running.front().get();
     running.pop_front();
     tables.add(row, trial);
+    mistakes.add(row, trial);
     if (options.verbose) complain(row, options.first_seed + done, trial);
   }
   fmt::print(stderr, "{} took {:.1f} s of CPU\n", row.name,
              static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC);
 }
 
-void run(const Options& options) {
+int run(const Options& options) {
   std::vector<Row> rows = all_rows();
   std::erase_if(rows, [&](const Row& row) { return !options.choose(row.name); });
   if (rows.empty() && (!options.choose("scale") || !options.dump.empty())) {
@@ -133,10 +144,17 @@ void run(const Options& options) {
     sim::write_run(simulation, options.dump);
   } else {
     Tables tables;
-    for (const Row& row : rows) run_row(row, options, tables);
+    Mistakes mistakes;
+    for (const Row& row : rows) run_row(row, options, tables, mistakes);
     tables.print();
     if (options.choose("scale")) print_scale(options.first_seed);
+    if (!options.save.empty()) OutputFile(options.save).write(mistakes.text());
+    if (options.against.empty()) return 0;
+    const std::vector<std::string> worse = mistakes.worse_than(options.against);
+    for (const std::string& line : worse) fmt::print(stderr, "regression in {}\n", line);
+    return worse.empty() ? 0 : 1;
   }
+  return 0;
 }
 
 }  // namespace
@@ -147,10 +165,9 @@ int main(int argc, char** argv) {
     const std::deque<std::string> words(argv + 1, argv + argc);
     if (std::ranges::count(words, "--help") > 0) {
       fmt::print("{}", graylink::bench::kUsage);
-    } else {
-      graylink::bench::run(graylink::bench::parse(words));
+      return 0;
     }
-    return 0;
+    return graylink::bench::run(graylink::bench::parse(words));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "accuracy: %s\n", error.what());
     return 2;

@@ -23,6 +23,8 @@ class Diagnose final : public Command {
              {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
              places_.option(),
              {"--json", "", "Print the verdict as JSON", &json_},
+             {"--explain", "", "Print what each pass of the inference changed, on standard error",
+              &explain_},
              html_.option()},
         .footer = std::string(kVerdictStatusHelp) + R"(
 
@@ -38,7 +40,9 @@ Examples:
     Evidence evidence;
     const Topology topology = read_evidence(topologies_, files_, evidence, places_);
     for (const Record& record : read_baseline(baseline_, topology)) evidence.add(record);
-    const Verdict verdict = diagnose(evidence, topology);
+    std::vector<std::string> explanation;
+    const Verdict verdict = diagnose(evidence, topology, explain_ ? &explanation : nullptr);
+    for (const std::string& line : explanation) fmt::print(stderr, "{}\n", printable(line));
     return html_.publish(verdict, "diagnosis of " + list_some(files_, 3), json_);
   }
 
@@ -49,6 +53,7 @@ Examples:
   CapturePlaces places_;
   HtmlFile html_;
   bool json_ = false;
+  bool explain_ = false;
 };
 
 }  // namespace

@@ -6,11 +6,11 @@
 #include "base/log.hpp"
 #include "cli/inputs/counter_dumps.hpp"
 #include "cli/inputs/duplicates.hpp"
-#include "core/findings/drift/review.hpp"
+#include "core/findings/sources/baseline.hpp"
 #include "core/records/nccl_log.hpp"
 #include "core/records/record_json.hpp"
+#include "core/records/traced_paths.hpp"
 #include "core/topology/merge/files.hpp"
-#include "core/topology/merge/reconcile.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "service/jobs/sample_file.hpp"
@@ -125,7 +125,10 @@ Topology read_topologies(const std::vector<std::string>& paths, std::vector<std:
       notes->push_back(note);
     }
   }
-  if (records != nullptr) std::ranges::move(merged.routes, std::back_inserter(*records));
+  if (records != nullptr) {
+    for (ForwardingTable& table : merged.routes)
+      records->push_back(drift::record_of(std::move(table)));
+  }
   return std::move(merged.topology);
 }
 
@@ -134,7 +137,7 @@ std::vector<Record> read_baseline(const std::string& path, const Topology& decla
   InputFile file(path);
   Evidence evidence;
   read_record_file(file, [&](const Record& record) { evidence.add(record); });
-  std::vector<Record> records = drift::baseline_of(evidence, declared);
+  std::vector<Record> records = sources::baseline_of(evidence, declared);
   if (records.empty()) {
     throw Error(
         "{}: it holds no timed probes to compare with; give a file that `graylink check --record` "
@@ -196,7 +199,7 @@ Topology read_evidence(const std::vector<std::string>& topology_paths,
   MergedTopology merged = std::move(topologies).merge(TopologyFiles::Purpose::diagnosis);
   for (const std::string& note : notes_on(merged)) evidence.note(note);
   for (const Record& record : records_of(std::move(dumps), merged)) evidence.add(record);
-  for (const Record& record : merged.routes) evidence.add(record);
+  for (const ForwardingTable& table : merged.routes) evidence.add(drift::record_of(table));
   add_captures(captures, places.locate(captures, merged.topology), evidence);
   return std::move(merged.topology);
 }

@@ -6,7 +6,7 @@
 
 #include "cli/options/command.hpp"
 #include "cli/render/fabric_picture.hpp"
-#include "core/findings/readings.hpp"
+#include "core/evidence/parameters.hpp"
 #include "core/headline.hpp"
 #include "core/util/text.hpp"
 
@@ -87,7 +87,7 @@ void write_next_steps(const Verdict& verdict, size_t detailed, Page& page) {
     page.item("  - ",
               fmt::format("Measure for longer, or from more hosts: a link counts as observed "
                           "once {} packets have crossed it.",
-                          kPacketsToObserve));
+                          kParams.loss.packets_to_observe));
   }
 }
 

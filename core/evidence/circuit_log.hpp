@@ -1,12 +1,9 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <string>
-#include <tuple>
 
-#include "core/records/circuit_record.hpp"
-#include "core/report/verdict.hpp"
+#include "core/evidence/series.hpp"
+#include "core/records/record.hpp"
 
 namespace graylink {
 
@@ -16,23 +13,48 @@ class CircuitLog {
  public:
   static constexpr size_t kMaxLinks = 4096;
 
-  void add(const CircuitRecord& record, double now);
+  // What TCP saw, on the paths that sent enough to tell.
+  struct Tcp {
+    size_t paths = 0;
+    size_t lossy = 0;
+    size_t queued = 0;
+    bool loss_is_shared = false;  // so that no one host, at either end, could be its cause
+    double loss = 0;              // on the median path
+    double queue_us = 0;
 
-  // Adds to a verdict the latest word on each circuit that is still current, or without `now`, the
-  // last fault that each had.
-  void judge(Verdict& verdict, std::optional<double> now = std::nullopt) const;
-
- private:
-  struct Entry {
-    std::optional<Finding> finding;
-    std::optional<Finding> last_fault;
-    bool is_clear = false;
-    std::string note;
-    double current_until = 0;
+    bool is_most(size_t count) const { return 2 * count > paths; }
   };
 
-  std::map<std::tuple<std::string, std::string, std::string>, Entry> links_;
-  uint64_t last_id_ = uint64_t{3} << 40;  // clear of the ids of other findings
+  enum class State {
+    unmeasured,
+    clear,
+    unexplained_loss,
+    lossy,
+    full,
+    overflowing,  // full in bursts, or below its stated capacity
+  };
+
+  struct Reading {
+    Boxed<CircuitRecord> record;
+    State state = State::unmeasured;
+    Tcp tcp;
+
+    bool is_full() const { return state == State::full || state == State::overflowing; }
+    bool is_fault() const { return is_full() || state == State::lossy; }
+  };
+
+  struct Entry {
+    Reading latest;
+    Reading last_fault;
+    Tick current_until = 0;
+  };
+  using Entries = std::map<std::tuple<std::string, std::string, std::string>, Entry>;
+
+  void add(const Boxed<CircuitRecord>& record, Tick now);
+  const Entries& entries() const { return entries_; }
+
+ private:
+  Entries entries_;  // by circuit and direction
 };
 
 }  // namespace graylink

@@ -4,15 +4,12 @@
 #include <ranges>
 #include <tuple>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
 namespace {
-
-constexpr size_t kLeastSiblings = 2;
-// Half way through an upgrade, neither half is odd.
-constexpr double kMostOddShare = 0.2;
 
 void require_room(size_t held, size_t most, std::string_view what) {
   if (held < most) return;
@@ -34,8 +31,9 @@ class Census {
 
   bool is_odd(std::string_view value) const {
     const size_t alike = counts_.at(value);
-    return most_ >= kLeastSiblings && alike < most_ &&
-           (alike == 1 || static_cast<double>(alike) <= kMostOddShare * static_cast<double>(most_));
+    return most_ >= kParams.counters.min_siblings && alike < most_ &&
+           (alike == 1 || static_cast<double>(alike) <=
+                              kParams.counters.max_odd_settings * static_cast<double>(most_));
   }
 
  private:
@@ -60,7 +58,8 @@ std::vector<DriftLog::Oddity> find_oddities(const std::vector<DriftLog::Nic>& ni
     const drift::Settings& settings = nics[id].settings;
     for (const auto& [key, value] : settings.values) {
       const Census& close = all.at({key, settings.model, settings.nic.device});
-      const bool has_close = close.size() > kLeastSiblings || close.most() == kLeastSiblings;
+      const bool has_close = close.size() > kParams.counters.min_siblings ||
+                             close.most() == kParams.counters.min_siblings;
       const Census& census = has_close ? close : all.at({key, settings.model, ""});
       if (census.is_odd(value))
         oddities.push_back({id, key, std::string(census.usual()), census.most()});
@@ -74,7 +73,7 @@ std::vector<DriftLog::Oddity> find_oddities(const std::vector<DriftLog::Nic>& ni
 void DriftLog::add(const DriftRecord& record, std::optional<Tick> now) {
   if (const auto* settings = std::get_if<drift::Settings>(&record.content)) {
     add_settings(*settings, now);
-  } else if (const auto* routes = std::get_if<drift::Routes>(&record.content)) {
+  } else if (const auto* routes = std::get_if<ForwardingTable>(&record.content)) {
     add_routes(*routes);
   } else if (now) {
     return;  // the rest is of one check, and would never age
@@ -128,8 +127,9 @@ void DriftLog::add_aliases(uint32_t nic) {
   }
 }
 
-void DriftLog::add_routes(const drift::Routes& routes) {
-  if (!tables_.contains(routes.guid)) require_room(tables_.size(), kMaxTables, "forwarding tables");
+void DriftLog::add_routes(const ForwardingTable& routes) {
+  if (!tables_.contains(routes.guid))
+    require_room(tables_.size(), ForwardingTable::kMaxTables, "forwarding tables");
   tables_[routes.guid] = routes.ports;
   for (const auto& [lid, guid] : std::views::reverse(routes.lids)) {
     if (!lids_.contains(guid)) require_room(lids_.size(), kMaxNics, "ports with LIDs");

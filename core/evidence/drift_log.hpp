@@ -13,7 +13,6 @@ class DriftLog {
   static constexpr size_t kMaxNics = 262'144;
   static constexpr size_t kMaxAliases = 1'000'000;
   static constexpr size_t kMaxTransfers = 4'000'000;
-  static constexpr size_t kMaxTables = 16'384;
   static constexpr size_t kChangesKept = 8;  // for each NIC
 
   struct Change {
@@ -58,7 +57,7 @@ class DriftLog {
  private:
   void add_settings(const drift::Settings& told, std::optional<Tick> now);
   void add_aliases(uint32_t nic);
-  void add_routes(const drift::Routes& routes);
+  void add_routes(const ForwardingTable& routes);
 
   std::vector<Nic> nics_;
   absl::flat_hash_map<std::string, uint32_t> nic_ids_;

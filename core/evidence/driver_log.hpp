@@ -13,10 +13,6 @@
 
 namespace graylink {
 
-class Evidence;
-class Ports;
-struct Finding;
-
 // The tracers' events, with those that are alike summed.
 class DriverLog {
  public:
@@ -49,12 +45,4 @@ class DriverLog {
   Entries others_;
 };
 
-namespace clues {
-
-// Tells what lies behind each port's driver errors, and adds the faults of whole hosts. What is
-// not the driver's fault becomes a note that says whose it is.
-void add_traced(const Evidence& evidence, const Ports& ports, std::vector<Finding>& clues,
-                std::vector<std::string>& notes);
-
-}  // namespace clues
 }  // namespace graylink

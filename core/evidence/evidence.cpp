@@ -39,31 +39,37 @@ Evidence& Evidence::operator=(Evidence&&) noexcept = default;
 Evidence::~Evidence() = default;
 
 void Evidence::add(const Record& record) {
-  if (const auto* observation = std::get_if<Observation>(&record)) {
-    add_observation(*observation);
-  } else if (const auto* port = std::get_if<PortRecord>(&record)) {
-    add_port(*port);
-  } else if (const auto* job = unbox<JobRecord>(record)) {
-    for (const Observation& told : logs_->jobs.add(*job, now_)) add_observation(told);
-  } else if (const auto* nic = std::get_if<NicRecord>(&record)) {
-    add_nic(*nic);
-  } else if (const auto* traced = unbox<DriverRecord>(record)) {
-    const auto implied = logs_->drivers.add(*traced, nics_, now_.value_or(0));
-    if (implied.nic) add_nic(*implied.nic);
-    if (implied.port) add_port(*implied.port);
-  } else if (const auto* absence = std::get_if<AbsenceRecord>(&record)) {
-    absences_.push_back(*absence);
-  } else if (const auto* declared = std::get_if<TopologyRecord>(&record)) {
-    recorded_topology_.merge(declared->topology);
-  } else if (const auto* circuit = unbox<CircuitRecord>(record)) {
-    logs_->circuits.add(*circuit, static_cast<double>(now_.value_or(0)) / kTicksPerSecond);
-  } else if (const auto* drift = unbox<DriftRecord>(record)) {
-    logs_->drift.add(*drift, now_);
-  } else if (const auto* unknown = std::get_if<UnknownRecord>(&record)) {
-    const bool room =
-        unknown_kinds_.size() < kMaxUnknownKinds || unknown_kinds_.contains(unknown->kind);
-    ++unknown_kinds_[room ? unknown->kind : "other"];
+  std::visit([this](const auto& held) { this->take(held); }, record);
+}
+
+void Evidence::take(const Boxed<JobRecord>& job) {
+  for (const JobLog::QpFlow& flow : logs_->jobs.add(*job, now_)) {
+    FlowKey key = key_of(flow.seen);
+    key.qpn = static_cast<int32_t>(flow.qpn);
+    key.remote_qpn = flow.remote_qpn == 0 ? kAbsent : static_cast<int32_t>(flow.remote_qpn);
+    key.work_class = flow.work_class;
+    observe(key, flow.seen);
   }
+}
+
+void Evidence::take(const Boxed<CircuitRecord>& circuit) {
+  logs_->circuits.add(circuit, now_.value_or(0));
+}
+
+void Evidence::take(const Boxed<DriftRecord>& drift) {
+  logs_->drift.add(*drift, now_);
+}
+
+void Evidence::take(const Boxed<DriverRecord>& event) {
+  const auto implied = logs_->drivers.add(*event, nics_, now_.value_or(0));
+  if (implied.nic) take(*implied.nic);
+  if (implied.port) take(*implied.port);
+}
+
+void Evidence::take(const UnknownRecord& unknown) {
+  const bool room =
+      unknown_kinds_.size() < kMaxUnknownKinds || unknown_kinds_.contains(unknown.kind);
+  ++unknown_kinds_[room ? unknown.kind : "other"];
 }
 
 void Evidence::set_reporter(const std::string& host) {
@@ -81,36 +87,44 @@ void Evidence::note_source(Source& source, bool is_new) const {
   if (std::exchange(source.reporter, reporter_) != reporter_ && !is_new) source.changed = now_;
 }
 
-void Evidence::add_nic(const NicRecord& nic) {
+void Evidence::take(const NicRecord& nic) {
   const auto [latest, is_new] = latest_nics_.try_emplace(nic.name, nics_.size());
   if (!is_new && nics_[latest->second].identity.ip == nic.identity.ip) return;
   latest->second = nics_.size();
   nics_.push_back(nic);
 }
 
-void Evidence::add_observation(const Observation& observation) {
-  const uint32_t flow = flow_of(observation);
+void Evidence::take(const Observation& observation) {
+  observe(key_of(observation), observation);
+}
+
+void Evidence::observe(const FlowKey& key, const Observation& observation) {
+  const uint32_t flow = flow_of(key);
   if (observation.has_counts()) {
     add(flow, Tally::of(observation), observation.t);
     return;
   }
   // A path that changes back to an earlier one is news too.
-  const FlowKey& key = flows_[flow].key;
-  const auto latest = latest_traces_.try_emplace({key.src, key.dst, key.sport}, flow).first;
+  const auto latest =
+      latest_traces_.try_emplace({key.src, key.dst, key.sport, key.qpn}, flow).first;
   if (std::exchange(latest->second, flow) != flow) news_.push_back(flow);
 }
 
 uint32_t Evidence::flow_of(const Observation& like) {
-  return flow_of(FlowKey{.src = intern(like.src),
-                         .dst = intern(like.dst),
-                         .path = intern(like.path),
-                         .return_path = intern(like.return_path),
-                         .sport = or_absent(like.sport),
-                         .return_sport = or_absent(like.return_sport),
-                         .flow_label = or_absent(like.flow_label),
-                         .tclass = or_absent(like.tclass),
-                         .size = like.size.value_or(0),
-                         .kind = like.kind});
+  return flow_of(key_of(like));
+}
+
+Evidence::FlowKey Evidence::key_of(const Observation& like) {
+  return {.src = intern(like.src),
+          .dst = intern(like.dst),
+          .path = intern(like.path),
+          .return_path = intern(like.return_path),
+          .sport = or_absent(like.sport),
+          .return_sport = or_absent(like.return_sport),
+          .flow_label = or_absent(like.flow_label),
+          .tclass = or_absent(like.tclass),
+          .size = like.size.value_or(0),
+          .kind = like.kind};
 }
 
 uint32_t Evidence::flow_of(const FlowKey& key) {
@@ -166,7 +180,7 @@ uint32_t Evidence::port_of(const PortRecord& record) {
   return entry->second;
 }
 
-void Evidence::add_port(const PortRecord& record) {
+void Evidence::take(const PortRecord& record) {
   const uint32_t id = port_of(record);
   Port& port = ports_[id];
   const Tick when =
@@ -256,7 +270,7 @@ Evidence Evidence::without_idle(Tick since) && {
   kept.unknown_kinds_ = std::move(unknown_kinds_);
   kept.logs_ = std::move(logs_);
   for (size_t i = 0; i < nics_.size(); ++i) {
-    if (latest_nics_[nics_[i].name] == i) kept.add_nic(nics_[i]);
+    if (latest_nics_[nics_[i].name] == i) kept.take(nics_[i]);
   }
 
   // A path is told once, and holds for as long as something is measured on its port.
@@ -271,7 +285,7 @@ Evidence Evidence::without_idle(Tick since) && {
   for (uint32_t id = 0; id < flows_.size(); ++id) {
     const Flow& flow = flows_[id];
     FlowKey key = flow.key;
-    const auto trace = latest_traces_.find({key.src, key.dst, key.sport});
+    const auto trace = latest_traces_.find({key.src, key.dst, key.sport, key.qpn});
     const bool is_trace = trace != latest_traces_.end() && trace->second == id;
     if (flow.last_arrival < since && !(is_trace && ports_in_use.contains(key.sport))) continue;
     key.src = kept.intern(names_[key.src]);
@@ -279,7 +293,7 @@ Evidence Evidence::without_idle(Tick since) && {
     key.path = moved(key.path);
     key.return_path = moved(key.return_path);
     const uint32_t new_id = kept.flow_of(key);
-    if (is_trace) kept.latest_traces_[{key.src, key.dst, key.sport}] = new_id;
+    if (is_trace) kept.latest_traces_[{key.src, key.dst, key.sport, key.qpn}] = new_id;
     Flow& copy = kept.flows_[new_id];
     copy.measured = flow.measured;
     copy.timed = flow.timed;

@@ -45,7 +45,10 @@ class Evidence {
     int32_t return_sport = kAbsent;
     int32_t flow_label = kAbsent;
     int32_t tclass = kAbsent;
+    int32_t qpn = kAbsent;  // of a job's flow
+    int32_t remote_qpn = kAbsent;
     uint32_t size = 0;
+    uint8_t work_class = 0;  // as JobLog::Cohort has it
     Observation::Kind kind = Observation::Kind::flow;
 
     bool operator==(const FlowKey&) const = default;
@@ -53,7 +56,7 @@ class Evidence {
     template <class H>
     friend H AbslHashValue(H h, const FlowKey& k) {  // NOLINT(readability-identifier-naming)
       return H::combine(std::move(h), k.src, k.dst, k.path, k.return_path, k.sport, k.return_sport,
-                        k.flow_label, k.tclass, k.size, k.kind);
+                        k.flow_label, k.tclass, k.qpn, k.remote_qpn, k.size, k.work_class, k.kind);
     }
   };
 
@@ -99,6 +102,7 @@ class Evidence {
   // Makes the evidence live: what is added from now on arrives at this time, and ages.
   void set_time(Tick now) { now_ = now; }
   bool is_live() const { return now_.has_value(); }
+  Tick now() const { return now_.value_or(0); }
   // What is added from now on comes from the agent on this host, or if it is empty, from no agent.
   void set_reporter(const std::string& host);
   // Null if the window may hold the word of several.
@@ -135,9 +139,21 @@ class Evidence {
   const Logs& logs() const { return *logs_; }
 
  private:
-  void add_observation(const Observation& observation);
-  void add_port(const PortRecord& record);
-  void add_nic(const NicRecord& nic);
+  // One for each kind of record that is evidence.
+  void take(const Observation& observation);
+  void take(const PortRecord& record);
+  void take(const NicRecord& nic);
+  void take(const AbsenceRecord& absence) { absences_.push_back(absence); }
+  void take(const TopologyRecord& declared) { recorded_topology_.merge(declared.topology); }
+  void take(const Boxed<JobRecord>& job);
+  void take(const Boxed<CircuitRecord>& circuit);
+  void take(const Boxed<DriftRecord>& drift);
+  void take(const Boxed<DriverRecord>& event);
+  void take(const UnknownRecord& unknown);
+  void take(const auto& /*other*/) {}
+
+  FlowKey key_of(const Observation& like);
+  void observe(const FlowKey& key, const Observation& observation);
   void note_source(Source& source, bool is_new) const;
   uint32_t port_of(const PortRecord& record);
   uint32_t flow_of(const FlowKey& key);
@@ -166,7 +182,7 @@ class Evidence {
   absl::flat_hash_map<std::string, HopId> hop_ids_;
   absl::flat_hash_map<Hops, PathId> path_ids_;
   absl::flat_hash_map<std::string, size_t> latest_nics_;
-  absl::flat_hash_map<std::tuple<NameId, NameId, int32_t>, uint32_t> latest_traces_;
+  absl::flat_hash_map<std::tuple<NameId, NameId, int32_t, int32_t>, uint32_t> latest_traces_;
 
   std::vector<AbsenceRecord> absences_;
   Topology recorded_topology_;

@@ -29,19 +29,28 @@ constexpr uint32_t kNone = UINT32_MAX;
 
 // One 5-tuple on the fabric. Its small and large packets take one path, and stand or fall together.
 struct Flow {
-  Observation::Kind kind = Observation::Kind::flow;
+  enum class Kind : uint8_t {
+    passive,  // packets that were counted one way
+    probe,
+    job,  // a QP's own completions and timeouts
+  };
+
+  Kind kind = Kind::passive;
   NodeId src = 0;
   NodeId dst = 0;
   uint32_t tuple = 0;  // shared with the flows of the same 5-tuple at further sizes
   int32_t tclass = 0;
-  uint8_t manner = 0;  // of a job's completions, as JobLog::Cohort has it; 0 for packets
+  uint8_t work_class = 0;  // of a job's completions, as JobLog::Cohort has it
   BySize<uint32_t> bytes{};
   BySize<uint32_t> source{kNone, kNone};  // among the evidence's flows
   bool round_trip = false;
   Route forward;
   Route back;  // empty unless the flow has round trips
 
-  bool is_probe() const { return kind == Observation::Kind::probe; }
+  bool is_probe() const { return kind == Kind::probe; }
+  bool is_job() const { return kind == Kind::job; }
+  // Whether a packet that it counts as lost may have been lost on the way back.
+  bool loses_both_ways() const { return kind != Kind::passive; }
 };
 
 // Where the counters of one port belong.

@@ -4,14 +4,9 @@
 
 #include "core/evidence/drift_log.hpp"
 #include "core/topology/ecmp.hpp"
-#include "core/util/document.hpp"
 
 // InfiniBand has no TTL to trace with. Its paths are in the switches' forwarding tables.
 namespace graylink {
-
-// The output of `dump_fts` or `ibroute`, for any number of switches.
-bool is_forwarding_line(std::string_view line);
-std::vector<drift::Routes> read_forwarding_tables(const Document& document);
 
 // Follows the tables across a fabric whose switches and NICs have GUIDs.
 class Forwarding {

@@ -5,24 +5,17 @@
 
 #include <fmt/core.h>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
 namespace {
 
 constexpr size_t kMostIntervals = 512;
-constexpr double kMostUnattended = 0.5;  // of a time that is to count as the network's
-constexpr double kAlwaysAttendedUs = 2;
 constexpr float kWeightOfNews = 0.5;
 
 // A QP gives up when a packet and its seven resends have all gone unanswered.
 constexpr uint64_t kTries = 8;
-
-// Acknowledgements take the path of the peer's QP, whose source port only the peer knows. So each
-// QP also tells its path under its number, as a port below RoCE's range, and replies name that.
-uint16_t port_standing_for(uint32_t qpn) {
-  return static_cast<uint16_t>(qpn % 0xBFFF);
-}
 
 // The times that are the network's. A program that looks away sees its completions late, and if it
 // mostly does, those that it did wait for are only the slow ones.
@@ -30,7 +23,8 @@ std::map<JobLog::Cohort, std::vector<double>> network_times(const QpReport& repo
   std::map<JobLog::Cohort, std::vector<double>> times;
   std::map<JobLog::Cohort, size_t> late;
   for (const Completion& it : report.completions) {
-    if (it.unattended_us <= std::max(kAlwaysAttendedUs, kMostUnattended * it.us)) {
+    if (it.unattended_us <=
+        std::max(kParams.jobs.always_attended_us, kParams.jobs.max_unattended_share * it.us)) {
       times[JobLog::Cohort::of(it)].push_back(it.us);
     } else {
       ++late[JobLog::Cohort::of(it)];
@@ -65,7 +59,7 @@ JobLog::Cohort JobLog::Cohort::of(const Completion& completion) {
   const int dropped_bits = std::max(static_cast<int>(std::bit_width(completion.bytes)) - 3, 0);
   const auto octave = static_cast<int>(std::bit_width(completion.depth));
   return {.bytes = completion.bytes >> dropped_bits << dropped_bits,
-          .manner = static_cast<uint8_t>(1 + 2 * octave + (completion.is_read ? 1 : 0))};
+          .work_class = static_cast<uint8_t>(1 + 2 * octave + (completion.is_read ? 1 : 0))};
 }
 
 template <class Map>
@@ -79,7 +73,7 @@ Map::mapped_type* JobLog::entry(Map& map, const Map::key_type& key) {
   return &map[key];
 }
 
-std::vector<Observation> JobLog::add(const JobRecord& record, std::optional<Tick> now) {
+std::vector<JobLog::QpFlow> JobLog::add(const JobRecord& record, std::optional<Tick> now) {
   if (now && *now - tidied_ > kKept / 4) forget_before((tidied_ = *now) - kKept);
   Process* process = entry(processes_, {record.process.host, record.process.pid});
   if (process == nullptr) return {};
@@ -107,7 +101,8 @@ std::vector<Observation> JobLog::add(const JobRecord& record, std::optional<Tick
   return add_qp(record, *process, now.has_value());
 }
 
-std::vector<Observation> JobLog::add_qp(const JobRecord& record, Process& process, bool is_live) {
+std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& process,
+                                           bool is_live) {
   const auto& report = std::get<QpReport>(record.report);
   Qp* qp = entry(process.qps, {report.src + ' ' + report.dst, report.qpn});
   if (qp == nullptr) return {};
@@ -123,39 +118,32 @@ std::vector<Observation> JobLog::add_qp(const JobRecord& record, Process& proces
   }
   if (report.src.empty() || dst.empty() || dst == report.src) return {};
 
-  std::vector<Observation> observations;
-  Observation flow{.src = report.src, .dst = dst, .sport = report.sport};
-  if (report.path && report.sport) {
-    observations.emplace_back(flow).path = report.path;
-    observations.push_back(observations.back());
-    observations.back().sport = port_standing_for(report.qpn);
-  }
-  flow.t = record.t;
-  flow.interval_s = record.interval_s;
-  flow.tclass = report.tclass;
-  flow.flow_label = report.qpn % (1U << kFlowLabelBits);
-  if (!report.sport) flow.path = report.path;
-  if (report.remote_qpn != 0) flow.return_sport = port_standing_for(report.remote_qpn);
+  std::vector<QpFlow> flows;
+  QpFlow flow{{.src = report.src, .dst = dst, .sport = report.sport}, report.qpn};
+  if (report.path && report.sport) flows.emplace_back(flow).seen.path = report.path;
+  flow.remote_qpn = report.remote_qpn;
+  flow.seen.t = record.t;
+  flow.seen.interval_s = record.interval_s;
+  flow.seen.tclass = report.tclass;
+  if (!report.sport) flow.seen.path = report.path;
 
   for (auto& [cohort, times] : network_times(report)) {
     if (qp->times.size() == kMaxCohortsPerQp && !qp->times.contains(cohort)) continue;
     learn(qp->times[cohort], times);
-    Observation& timed = observations.emplace_back(flow);
-    timed.flow_label = flow.flow_label.value_or(0) | uint32_t{cohort.manner} << kFlowLabelBits;
-    timed.size = cohort.bytes;
-    timed.rtt_us = std::move(times);
-    timed.clock = Observation::Clock::software;
+    QpFlow& timed = flows.emplace_back(flow);
+    timed.work_class = cohort.work_class;
+    timed.seen.size = cohort.bytes;
+    timed.seen.rtt_us = std::move(times);
+    timed.seen.clock = Observation::Clock::software;
   }
 
   // A peer that has gone answers nothing either. A recording does not say which came first.
   const Qp* peer = is_live ? peer_of(*qp) : nullptr;
   if (report.errors.contains(std::string(kRetriesExhausted)) && !(peer && peer->latest.ended)) {
-    Observation& unanswered = observations.emplace_back(flow);
-    unanswered.flow_label = flow.flow_label.value_or(0) | 1U << kFlowLabelBits;
-    unanswered.kind = Observation::Kind::probe;
+    Observation& unanswered = flows.emplace_back(flow).seen;
     unanswered.sent = unanswered.lost = kTries;
   }
-  return observations;
+  return flows;
 }
 
 const JobLog::Qp* JobLog::peer_of(const Qp& qp) const {

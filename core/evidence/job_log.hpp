@@ -6,6 +6,7 @@
 
 #include "core/evidence/series.hpp"
 #include "core/records/job_record.hpp"
+#include "core/records/observation.hpp"
 
 namespace graylink {
 
@@ -19,8 +20,8 @@ class JobLog {
 
   // Posts that a healthy fabric would complete in the same time.
   struct Cohort {
-    uint32_t bytes = 0;  // rounded down to a quarter of an octave
-    uint8_t manner = 0;  // above 0: the octave of the queue's depth, and whether they are reads
+    uint32_t bytes = 0;      // rounded down to a quarter of an octave
+    uint8_t work_class = 0;  // above 0: the octave of the queue's depth, and whether they are reads
 
     static Cohort of(const Completion& completion);
     auto operator<=>(const Cohort&) const = default;
@@ -56,8 +57,16 @@ class JobLog {
 
   using Processes = std::map<std::pair<std::string, uint32_t>, Process>;  // by host and pid
 
-  // Returns what the record says about paths. `now` is given if the evidence is live.
-  std::vector<Observation> add(const JobRecord& record, std::optional<Tick> now);
+  // What one QP saw of its path. Its `lost` counts round trips.
+  struct QpFlow {
+    Observation seen;
+    uint32_t qpn = 0;
+    uint32_t remote_qpn = 0;  // 0 if it is unknown
+    uint8_t work_class = 0;
+  };
+
+  // `now` is given if the evidence is live.
+  std::vector<QpFlow> add(const JobRecord& record, std::optional<Tick> now);
 
   const Processes& processes() const { return processes_; }
   uint64_t refused() const { return refused_; }
@@ -68,7 +77,7 @@ class JobLog {
  private:
   template <class Map>
   Map::mapped_type* entry(Map& map, const Map::key_type& key);
-  std::vector<Observation> add_qp(const JobRecord& record, Process& process, bool is_live);
+  std::vector<QpFlow> add_qp(const JobRecord& record, Process& process, bool is_live);
   void forget_before(Tick when);
 
   Processes processes_;
@@ -78,9 +87,6 @@ class JobLog {
   uint64_t refused_ = 0;
   Tick tidied_ = 0;
 };
-
-// The flow label of a job's observations has its cohort's manner above the label's own bits.
-constexpr int kFlowLabelBits = 20;
 
 // What the ranks of one job share: Slurm's id, else the user and the workflow or program.
 std::string job_key(const JobProcess& process);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/evidence/logs.hpp"
-#include "core/findings/drift/review.hpp"
+#include "core/topology/fabric.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -51,7 +51,7 @@ bool Naming::introduce(const NicRecord& record, const Topology& fabric, Topology
 
 std::optional<NodeId> Naming::find_port(const NicIdentity& nic, const Topology& fabric) const {
   const auto known = introduced_.find(name_key(nic.default_name()));
-  return known != introduced_.end() ? known->second : drift::find_nic(fabric, nic);
+  return known != introduced_.end() ? known->second : find_nic(fabric, nic);
 }
 
 // A pod's address may be heard of before its port is known, and may later be another host's.

@@ -23,6 +23,17 @@ using PathId = Evidence::PathId;
 using FlowKey = Evidence::FlowKey;
 constexpr PathId kNoPath = Evidence::kNoPath;
 
+Flow::Kind kind_of(const Evidence::FlowKey& key) {
+  if (key.qpn != Evidence::kAbsent) return Flow::Kind::job;
+  return key.kind == Observation::Kind::probe ? Flow::Kind::probe : Flow::Kind::passive;
+}
+
+// Paths are looked up by source port. Acknowledgements take the path of the peer's QP, whose port
+// only the peer knows, so a QP's path is also kept under its number, apart from the ports.
+int32_t by_qpn(int32_t qpn) {
+  return Evidence::kAbsent - 1 - qpn;
+}
+
 // The NICs that introduced themselves or are only named, unless the topology has them all.
 std::vector<NicRecord> named_nics(const Evidence& evidence, const Topology& declared) {
   std::vector<NicRecord> nics = evidence.nics();
@@ -216,8 +227,11 @@ class Placement::Impl {
       return told->second == path;
     };
     const auto [src, dst] = ends_of(flow.key);
-    const bool forward = tell(src, dst, flow.key.sport, flow.key.path);
-    return tell(dst, src, flow.key.return_sport, flow.key.return_path) || forward;
+    const FlowKey& key = flow.key;
+    bool is_news = tell(src, dst, key.sport, key.path);
+    if (!flow.measured && kind_of(key) == Flow::Kind::job)
+      is_news = tell(src, dst, by_qpn(key.qpn), key.path) || is_news;
+    return tell(dst, src, key.return_sport, key.return_path) || is_news;
   }
 
   bool is_whole(PathId path) const { return path != kNoPath && silent_hops(path) == 0; }
@@ -265,8 +279,10 @@ class Placement::Impl {
     key.src = src;
     key.dst = dst;
     key.path = path_of(src, dst, key.sport, key.path);
-    key.return_path = path_of(dst, src, key.return_sport, key.return_path);
-    const bool round_trip = key.kind == Observation::Kind::probe || raw.timed;
+    key.return_path = path_of(
+        dst, src, key.remote_qpn == Evidence::kAbsent ? key.return_sport : by_qpn(key.remote_qpn),
+        key.return_path);
+    const bool round_trip = kind_of(key) != Flow::Kind::passive || raw.timed;
 
     // The first size of each class shares the flow of its 5-tuple.
     const size_t size = size_class(raw.key.size);
@@ -296,11 +312,12 @@ class Placement::Impl {
   uint32_t add_flow(const FlowKey& key) {
     const NodeId src = key.src;
     const NodeId dst = key.dst;
-    const bool is_probe = key.kind == Observation::Kind::probe;
+    const Flow::Kind kind = kind_of(key);
+    const bool round_trip = kind != Flow::Kind::passive;
     const bool joins_nics = table.router->is_nic(src) && table.router->is_nic(dst);
     const auto forward = joins_nics ? find_route(src, dst, key.path) : std::nullopt;
     std::optional<Route> back(std::in_place);
-    if (is_probe && forward) back = find_route(dst, src, key.return_path);
+    if (round_trip && forward) back = find_route(dst, src, key.return_path);
 
     // Silence is loss only where a topology or a trace says that there is a way, and the NICs
     // that do reach each other do not say otherwise.
@@ -316,20 +333,19 @@ class Placement::Impl {
 
     // Flows without a port differ only by their paths.
     const bool has_port = key.sport != Evidence::kAbsent;
+    const int32_t label = kind == Flow::Kind::job ? by_qpn(key.qpn) : key.flow_label;
     const auto tuple = tuples_.try_emplace(
-        {src, dst, has_port ? key.sport : key.flow_label, has_port ? kNoPath : key.path},
-        tuples_.size());
-    const auto manner = static_cast<uint8_t>(std::max(key.flow_label, 0) >> kFlowLabelBits);
-    table.flows.push_back({.kind = key.kind,
+        {src, dst, has_port ? key.sport : label, has_port ? kNoPath : key.path}, tuples_.size());
+    table.flows.push_back({.kind = kind,
                            .src = src,
                            .dst = dst,
                            .tuple = tuple.first->second,
                            .tclass = key.tclass,
-                           .manner = manner,
-                           .round_trip = is_probe,
+                           .work_class = key.work_class,
+                           .round_trip = round_trip,
                            .forward = *forward,
                            .back = *back});
-    if (is_probe && manner == 0) {
+    if (kind == Flow::Kind::probe) {
       table.hosts[table.host_of[src]].probes = true;
       table.hosts[table.host_of[dst]].answers = true;
     }

@@ -4,20 +4,13 @@
 #include <array>
 #include <tuple>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
 namespace {
 
-constexpr double kLowQuantile = 0.1;
-// Software stamps only ever err late, and by much more, so the very fastest are the truest.
-constexpr double kSoftwareQuantile = 0.01;
-
-constexpr double kLeastLateUs = 1.5;
-constexpr double kLeastLateShare = 0.1;  // of the round trip
-
 constexpr uint64_t kLeastLostInOutage = 3;
-constexpr double kOutageRate = 0.6;
 
 using Four = std::array<float, 4>;
 
@@ -56,22 +49,31 @@ Tally Tally::of(const Observation& o) {
               .prober_us = static_cast<float>(std::max(0.0, median(o.prober_us))),
               .knows_direction = o.lost == 0 || (o.lost_forward && o.lost_return),
               .software_clock = o.clock == Observation::Clock::software};
-  if (o.lost >= kLeastLostInOutage && tally.lost >= kOutageRate * tally.sent) {
+  if (o.lost >= kLeastLostInOutage && tally.lost >= kParams.loss.outage_rate * tally.sent) {
     tally.lost_in_outages = tally.lost;
   }
   if (o.rtt_us.empty()) return tally;
 
   std::vector<double> times = o.rtt_us;
   std::ranges::sort(times);
-  const double low = quantile(times, tally.software_clock ? kSoftwareQuantile : kLowQuantile);
+  const double low = quantile(times, tally.noise().low_quantile);
   const std::span late(
-      std::ranges::upper_bound(times, low + std::max(kLeastLateUs, kLeastLateShare * low)),
+      std::ranges::upper_bound(
+          times, low + std::max(kParams.delay.min_late_us, kParams.delay.min_late_ratio * low)),
       times.end());
   tally.low_us = static_cast<float>(low);
   tally.spread_us = static_cast<float>(quantile(times, 0.5) - low);
   tally.late = static_cast<float>(late.size());
   if (!late.empty()) tally.late_us = static_cast<float>(quantile(late, 0.5) - low);
   return tally;
+}
+
+const NoiseProfile& Tally::noise() const {
+  return noise_of(software_clock);
+}
+
+float Tally::waiting_us() const {
+  return noise().includes_host_time ? spread_us : std::max(spread_us, late_us * late / timed);
 }
 
 void Tally::add(const Tally& other) {

@@ -6,6 +6,8 @@
 
 namespace graylink {
 
+struct NoiseProfile;
+
 // All that inference needs of a flow's observations, in a fixed size. Tallies add up.
 struct Tally {
   double sent = 0;
@@ -29,11 +31,11 @@ struct Tally {
 
   bool empty() const { return sent == 0 && timed == 0; }
 
+  const NoiseProfile& noise() const;
+
   // What the round trips wait beyond the fastest. A queue that is full for only a part of the time
   // moves no median, and makes many packets late; by software stamps, so does a busy CPU.
-  float waiting_us() const {
-    return software_clock ? spread_us : std::max(spread_us, late_us * late / timed);
-  }
+  float waiting_us() const;
 
   void add(const Tally& other);
 };

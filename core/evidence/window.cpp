@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/evidence/parameters.hpp"
+
 namespace graylink {
 namespace {
 
-// Where this share of the hosts that answer probes also send them, all are expected to.
-constexpr double kUsualToProbe = 0.8;
-
-constexpr double kLeastUnanswered = 20;
 constexpr size_t kLookAhead = 6;
 
 struct Activity {
@@ -60,7 +58,7 @@ void Window::excuse_silent_agents() {
   for (size_t id = 0; id < tallies_.size(); ++id) {
     const Flow& flow = table_.flows[id];
     const auto& [small, large] = tallies_[id];
-    if (!flow.is_probe() || flow.manner != 0 || (small.empty() && large.empty())) continue;
+    if (!flow.is_probe() || (small.empty() && large.empty())) continue;
     hosts[table_.host_of[flow.src]].reported = true;
     Activity& responder = hosts[table_.host_of[flow.dst]];
     responder.asked += small.sent + large.sent;
@@ -71,7 +69,7 @@ void Window::excuse_silent_agents() {
   const auto probing =
       std::ranges::count_if(table_.hosts, [](const Host& h) { return h.answers && h.probes; });
   const bool all_should_probe =
-      static_cast<double>(probing) >= kUsualToProbe * static_cast<double>(answering);
+      static_cast<double>(probing) >= kParams.hosts.probing_share * static_cast<double>(answering);
   std::vector<bool> is_away(hosts.size());
   silent_hosts_.clear();
   for (uint32_t host = 0; host < hosts.size(); ++host) {
@@ -79,7 +77,7 @@ void Window::excuse_silent_agents() {
     if (activity.reported || activity.unanswered == 0) continue;
     const bool mostly_unanswered = activity.unanswered > activity.asked / 2;
     is_away[host] = table_.hosts[host].probes || (all_should_probe && mostly_unanswered);
-    if (is_away[host] && mostly_unanswered && activity.unanswered >= kLeastUnanswered) {
+    if (is_away[host] && mostly_unanswered && activity.unanswered >= kParams.hosts.min_unanswered) {
       silent_hosts_.push_back(host);
     }
   }
@@ -87,7 +85,7 @@ void Window::excuse_silent_agents() {
   if (std::ranges::count(is_away, true) == 0) return;
   for (size_t id = 0; id < tallies_.size(); ++id) {
     const Flow& flow = table_.flows[id];
-    is_excused_[id] = flow.is_probe() && is_away[table_.host_of[flow.dst]];
+    is_excused_[id] = flow.loses_both_ways() && is_away[table_.host_of[flow.dst]];
   }
 }
 

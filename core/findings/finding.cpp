@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include <fmt/core.h>
 
@@ -11,9 +12,9 @@ namespace {
 constexpr std::array kSymptomNames{"delay",  "loss",      "errors",   "down",
                                    "rate",   "light",     "pause",    "unreachable",
                                    "absent", "straggler", "bandwidth"};
-constexpr std::array kCauseNames{"corruption", "silent_drop",  "reduced_rate", "added_delay",
-                                 "congestion", "pause_storm",  "flap",         "slow_host",
-                                 "driver",     "undetermined", "small_mtu"};
+#define GRAYLINK_NAME(name) #name,
+constexpr std::array kCauseNames{GRAYLINK_CAUSES(GRAYLINK_NAME)};
+#undef GRAYLINK_NAME
 constexpr std::array kSuspectKindNames{"link", "switch", "nic", "host"};
 
 template <class Enum>
@@ -46,7 +47,8 @@ std::string Suspect::label() const {
 }
 
 bool Suspect::is_reverse_of(const Suspect& other) const {
-  return kind == Kind::link && other.kind == Kind::link && id == reverse(other.id);
+  return kind == Kind::link && other.kind == Kind::link && id == reverse(other.id) &&
+         from == other.to;
 }
 
 bool Finding::names_one_cable() const {
@@ -57,6 +59,41 @@ bool Finding::names_one_cable() const {
 bool Finding::direction_is_known() const {
   return std::ranges::none_of(alternatives,
                               [&](const Suspect& other) { return other.is_reverse_of(suspect); });
+}
+
+std::vector<LinkId> Finding::suspect_links() const {
+  if (!suspect.is_fabric_link()) return {};
+  return direction_is_known() ? std::vector{suspect.id}
+                              : std::vector{suspect.id, reverse(suspect.id)};
+}
+
+Family family_of(Symptom symptom) {
+  switch (symptom) {
+    case Symptom::delay:
+    case Symptom::rate:
+    case Symptom::pause:
+    case Symptom::straggler:
+    case Symptom::bandwidth:
+      return Family::slow;
+    case Symptom::unreachable:
+    case Symptom::absent:
+      return Family::missing;
+    default:
+      return Family::lossy;
+  }
+}
+
+bool is_same(const Suspect& a, const Suspect& b) {
+  return std::tie(a.kind, a.name, a.from, a.to, a.from_port, a.to_port) ==
+         std::tie(b.kind, b.name, b.from, b.to, b.from_port, b.to_port);
+}
+
+bool overlap(const Finding& a, const Finding& b) {
+  const auto lists = [](const Finding& finding, const Suspect& suspect) {
+    return std::ranges::any_of(finding.alternatives,
+                               [&](const Suspect& other) { return is_same(other, suspect); });
+  };
+  return is_same(a.suspect, b.suspect) || lists(a, b.suspect) || lists(b, a.suspect);
 }
 
 std::string_view name_of(Symptom symptom) {

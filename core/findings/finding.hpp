@@ -24,19 +24,24 @@ enum class Symptom {
   bandwidth,  // it carries less than its siblings, or than was expected
 };
 
-enum class Cause {
-  corruption,
-  silent_drop,
-  reduced_rate,
-  added_delay,
-  congestion,
-  pause_storm,
-  flap,
-  slow_host,
-  driver,
-  undetermined,
-  small_mtu,
-};
+// The table of causes. Each has a file of its name in causes/. Where the signatures of several fit
+// equally well, the first wins.
+#define GRAYLINK_CAUSES(X) \
+  X(small_mtu)             \
+  X(reduced_rate)          \
+  X(slow_host)             \
+  X(congestion)            \
+  X(flap)                  \
+  X(silent_drop)           \
+  X(added_delay)           \
+  X(corruption)            \
+  X(pause_storm)           \
+  X(driver)                \
+  X(undetermined)
+
+#define GRAYLINK_ENUMERATOR(name) name,
+enum class Cause { GRAYLINK_CAUSES(GRAYLINK_ENUMERATOR) };
+#undef GRAYLINK_ENUMERATOR
 
 // Something that can be at fault.
 struct Suspect {
@@ -56,6 +61,8 @@ struct Suspect {
   static Suspect of_link(const Topology& fabric, LinkId link);
   static Suspect of_node(const Topology& fabric, NodeId node);
 
+  static Suspect of_host(std::string name) { return {.kind = Kind::host, .name = std::move(name)}; }
+
   // "leaf1 → spine2", "switch leaf1"
   std::string label() const;
   bool is_reverse_of(const Suspect& other) const;
@@ -74,7 +81,7 @@ struct JobImpact {
 };
 
 struct Finding {
-  uint64_t id = 0;  // a Monitor's finding keeps it for as long as it is open
+  uint64_t id = 0;  // from a Monitor's Lifecycle; 0 in the verdict on a recording
   Suspect suspect;
   std::vector<Suspect> alternatives;  // those that the evidence cannot tell from the suspect
   Symptom symptom = Symptom::delay;
@@ -92,7 +99,19 @@ struct Finding {
   // Whether the only alternative, if there is one, is the other direction of the same cable.
   bool names_one_cable() const;
   bool direction_is_known() const;
+  // The suspect link, and its reverse if the direction is unknown. None for other suspects.
+  std::vector<LinkId> suspect_links() const;
 };
+
+// Symptoms that one fault may show together count as one.
+enum class Family { slow, lossy, missing };
+Family family_of(Symptom symptom);
+
+// Whether two suspects are the same, by their names.
+bool is_same(const Suspect& a, const Suspect& b);
+
+// Whether the suspect of one finding is among the other's.
+bool overlap(const Finding& a, const Finding& b);
 
 std::string_view name_of(Symptom symptom);
 std::string_view name_of(Cause cause);

@@ -5,7 +5,7 @@
 #include "core/evidence/evidence.hpp"
 #include "core/evidence/flow_table.hpp"
 #include "core/evidence/job_log.hpp"
-#include "core/report/verdict.hpp"
+#include "core/findings/finding.hpp"
 
 // Where on the fabric each job's QPs run.
 namespace graylink::jobs {

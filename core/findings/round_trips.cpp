@@ -2,20 +2,13 @@
 
 #include <algorithm>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
 namespace {
 
-constexpr double kLeastWaitUs = 2;
-constexpr double kWaitOverUsual = 3;
-constexpr double kHintOfWaitOverUsual = 2;
 constexpr size_t kMostSampled = 512;
-
-// In round trips of each flow.
-constexpr double kLeastTimedForRate = 12;
-constexpr double kLeastSoftwareTimed = 5;
-constexpr double kAmpleSoftwareTimed = 20;
 
 std::vector<uint32_t> sample_of_flows(const Window& window) {
   std::vector<uint32_t> flows;
@@ -30,7 +23,7 @@ std::vector<double> waits_of(const Window& window, std::span<const uint32_t> flo
   std::vector<double> waits;
   for (const uint32_t flow : flows) {
     for (const Tally& tally : window[flow]) {
-      if (tally.timed > 1 && !tally.software_clock) waits.push_back(tally.waiting_us());
+      if (tally.timed > 1 && !tally.noise().includes_host_time) waits.push_back(tally.waiting_us());
     }
   }
   return waits;
@@ -60,17 +53,18 @@ double typical(const Window& window, std::span<const uint32_t> flows, float Tall
   return median(std::move(times));
 }
 
-bool has_software_stamps(const Window& window, std::span<const uint32_t> flows) {
-  return std::ranges::any_of(flows, [&](uint32_t flow) {
+const NoiseProfile& noise_of(const Window& window, std::span<const uint32_t> flows) {
+  return noise_of(std::ranges::any_of(flows, [&](uint32_t flow) {
     return std::ranges::any_of(window[flow], &Tally::software_clock);
-  });
+  }));
 }
 
 bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows) {
   std::vector<double> own = waits_of(window, flows);
   return !own.empty() &&
          median(std::move(own)) >
-             kLeastWaitUs + kWaitOverUsual * median(waits_of(window, sample_of_flows(window)));
+             kParams.causes.min_wait_us +
+                 kParams.causes.wait_over_usual * median(waits_of(window, sample_of_flows(window)));
 }
 
 bool only_wait(const Window& window, std::span<const uint32_t> flows) {
@@ -90,21 +84,22 @@ bool only_wait(const Window& window, std::span<const uint32_t> flows) {
   std::vector<uint32_t> others = sample_of_flows(window);
   std::erase_if(others, [&](uint32_t flow) { return std::ranges::binary_search(flows, flow); });
   return std::ranges::none_of(flows, has_lost) && !others.empty() &&
-         wait_of(flows) > kLeastWaitUs + kHintOfWaitOverUsual * wait_of(others);
+         wait_of(flows) >
+             kParams.causes.min_wait_us + kParams.causes.slight_wait_over_usual * wait_of(others);
 }
 
-bool are_glimpsed(const Window& window, std::span<const uint32_t> flows, bool grows_with_size) {
+bool are_undersampled(const Window& window, std::span<const uint32_t> flows, bool grows_with_size) {
   const double timed = round_trips_of(window, flows, 0.5);
   if (timed == 0) return false;
-  if (grows_with_size && timed < kLeastTimedForRate) return true;
-  if (!has_software_stamps(window, flows)) return false;
+  if (grows_with_size && timed < kParams.causes.round_trips_for_rate) return true;
+  const NoiseProfile& noise = noise_of(window, flows);
   // After a restart, half of a small fabric's flows may be new or ended.
   const double usual = round_trips_of(window, sample_of_flows(window), 0.8);
-  return timed < std::clamp(usual / 2, kLeastSoftwareTimed, kAmpleSoftwareTimed);
+  return timed < std::clamp(usual / 2, noise.min_round_trips, noise.ample_round_trips);
 }
 
-bool medians_part_by_size(const Window& window, const inference::DelayModel& model,
-                          std::span<const uint32_t> flows, double expected_us) {
+bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,
+                            std::span<const uint32_t> flows, double expected_us) {
   std::vector<double> gaps;
   for (const uint32_t flow : flows.first(std::min(flows.size(), kMostSampled))) {
     const uint32_t trial = model.trial_of(flow, false);

@@ -11,8 +11,8 @@ namespace graylink {
 double typical(const Window& window, std::span<const uint32_t> flows, float Tally::* time,
                float Tally::* weight);
 
-// A NIC's own stamps leave its host's time out of a round trip, and these do not.
-bool has_software_stamps(const Window& window, std::span<const uint32_t> flows);
+// That of the noisier clock, if they have both.
+const NoiseProfile& noise_of(const Window& window, std::span<const uint32_t> flows);
 
 // Whether they wait far longer than other flows.
 bool wait_in_a_queue(const Window& window, std::span<const uint32_t> flows);
@@ -24,11 +24,11 @@ bool only_wait(const Window& window, std::span<const uint32_t> flows);
 // Whether they are too few to go by while more are coming. Flows that have just begun or ended were
 // all timed at about one moment, and software stamps take whatever slowed the hosts then for the
 // fabric's delay. By any stamps, so few cannot tell a slow link from a queue.
-bool are_glimpsed(const Window& window, std::span<const uint32_t> flows, bool grows_with_size);
+bool are_undersampled(const Window& window, std::span<const uint32_t> flows, bool grows_with_size);
 
-// Among few samples, one size may slip past a queue where the other does not. A slow link also
-// parts their medians.
-bool medians_part_by_size(const Window& window, const inference::DelayModel& model,
-                          std::span<const uint32_t> flows, double expected_us);
+// Among few samples, one size may slip past a queue where the other does not. On a slow link
+// their medians differ too.
+bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,
+                            std::span<const uint32_t> flows, double expected_us);
 
 }  // namespace graylink

@@ -3,13 +3,20 @@
 #include <algorithm>
 #include <set>
 
-#include "core/findings/counters/clues.hpp"
+#include "core/evidence/parameters.hpp"
 
 namespace graylink {
 namespace {
 
+// Whether these counts hold more damage, or more FEC corrections, than a sound link's would.
+bool is_out_of_spec(const Counts& counts, const PortRecord& state) {
+  return PortView{.whole = counts}.damage() >
+             kParams.counters.min_error_ratio * counts[Count::rx_packets] ||
+         fec_ratio(counts, state) >= kParams.counters.max_fec_ratio;
+}
+
 // Whether a port's latest record, by itself, shows the symptom.
-bool shows_symptom(const PortView& port, const Case& c) {
+bool shows_symptom(const PortView& port, const Candidate& c) {
   const Counts& latest = port.raw->latest;
   const Finding& finding = c.finding;
   if (finding.cause == Cause::driver) return latest[Count::driver_errors] > 0;
@@ -18,7 +25,7 @@ bool shows_symptom(const PortView& port, const Case& c) {
            port.state().up == false;
   }
   if (finding.symptom == Symptom::light) return true;
-  if (finding.cause == Cause::corruption) return clues::is_out_of_spec(latest, port.state());
+  if (finding.cause == Cause::corruption) return is_out_of_spec(latest, port.state());
   if (!c.flows.empty()) return false;
   if (finding.symptom == Symptom::loss) {
     return latest[Count::gaps_seen] + latest[Count::naks_received] + latest[Count::timeouts] +
@@ -39,7 +46,7 @@ std::set<const PortView*> ports_of(const Suspect& suspect, const Ports& ports) {
 }
 
 // A NIC that reaches no one has no affected flows of its own, since no search found it.
-std::vector<uint32_t> flows_of(const Case& c, const FlowTable& table) {
+std::vector<uint32_t> flows_of(const Candidate& c, const FlowTable& table) {
   const Suspect& suspect = c.finding.suspect;
   if (c.finding.symptom != Symptom::unreachable || suspect.kind != Suspect::Kind::nic) {
     return c.flows;
@@ -53,12 +60,13 @@ std::vector<uint32_t> flows_of(const Case& c, const FlowTable& table) {
 
 }  // namespace
 
-std::vector<Sighting> sightings_of(const Finding& finding, std::span<const Case> cases,
+std::vector<Sighting> sightings_of(const Finding& finding, std::span<const Candidate> candidates,
                                    const Evidence& evidence, const Ports& ports, double origin) {
-  const auto c = std::ranges::find_if(cases, [&](const Case& it) {
-    return it.convicts() && it.finding.symptom == finding.symptom && overlap(it.finding, finding);
+  const auto c = std::ranges::find_if(candidates, [&](const Candidate& it) {
+    return it.is_significant() && it.finding.symptom == finding.symptom &&
+           overlap(it.finding, finding);
   });
-  if (c == cases.end()) return {};
+  if (c == candidates.end()) return {};
   const bool is_delay = finding.symptom == Symptom::delay;
   if (is_delay && c->finding.ended) return {};
 

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
 
-// Where round trips cannot tell the directions apart, this much each way is all that is excused.
-constexpr double kLongestUnsplitUs = 0.6;
-
-constexpr double kCostOfLong = 4;  // in log odds, against an ordinary cable
-constexpr double kCostOfFault = 7;
-constexpr double kLeastNoiseUs = 0.1;
 constexpr size_t kCableFitSample = 1024;
 
 // Weighted least squares of the flows over one cable on its delay each way.
@@ -43,7 +38,7 @@ CableLevels best_offset(double weight, double sum, const CablePrior& prior, bool
   CableLevels ordinary = at(shrunk, prior.cost(shrunk));
   ordinary.variance = 1 / precision;
   if (!may_be_long || weight <= 0 || sum / weight <= shrunk) return ordinary;
-  CableLevels stretched = at(std::min(sum / weight, prior.ceiling), kCostOfLong);
+  CableLevels stretched = at(std::min(sum / weight, prior.ceiling), kParams.cables.log_odds_long);
   stretched.is_ordinary = false;
   return stretched.cost < ordinary.cost ? stretched : ordinary;
 }
@@ -55,14 +50,14 @@ std::optional<CableLevels> with_forward_fault(const Normals& n, const CablePrior
       n.back - n.both * n.both / n.forward, n.back_sum - n.both * n.forward_sum / n.forward, prior,
       n.splits_directions(), [&](double offset, double cost) {
         return n.at(offset, (n.forward_sum - n.both * offset) / n.forward, offset,
-                    cost + kCostOfFault);
+                    cost + kParams.cables.log_odds_fault);
       });
   return levels.forward - levels.offset >= prior.least_fault ? std::optional(levels) : std::nullopt;
 }
 
 CableLevels explain(const Normals& n, CablePrior prior) {
   if (!n.splits_directions())
-    prior.ceiling = std::min(prior.ceiling, prior.centre + kLongestUnsplitUs);
+    prior.ceiling = std::min(prior.ceiling, prior.centre + kParams.cables.max_unsplit_us);
   CableLevels best = best_offset(
       n.forward + 2 * n.both + n.back, n.forward_sum + n.back_sum, prior, n.splits_directions(),
       [&](double offset, double cost) { return n.at(offset, offset, offset, cost); });
@@ -80,7 +75,7 @@ CableLevels explain(const Normals& n, CablePrior prior) {
     const double back = (n.back_sum * n.forward - n.forward_sum * n.both) / determinant;
     const double offset = std::min(prior.centre, prior.ceiling);
     if (std::min(forward, back) - offset >= prior.least_fault)
-      consider(n.at(offset, forward, back, 2 * kCostOfFault));
+      consider(n.at(offset, forward, back, 2 * kParams.cables.log_odds_fault));
   }
   return best;
 }
@@ -98,8 +93,8 @@ CableFit::CableFit(const Incidence& incidence, const DelayAnalysis& analysis, si
   for (const auto& [trial, effect] : analysis.found.effects)
     all_faults[model.trials()[trial].flow] += static_cast<float>(effect[size]);
   std::vector<float> taken_as_found = all_faults;
-  for (const FaultEstimate& accusation : analysis.found.accusations) {
-    const Fault& fault = accusation.fault;
+  for (const FaultEstimate& estimate : analysis.found.estimates) {
+    const Fault& fault = estimate.fault;
     if (fault.suspect >= faults_.size()) continue;
     for (const Incidence::Passage passage : incidence.passages(fault.suspect)) {
       const uint32_t trial = model.trial_of(passage.flow, false);
@@ -111,7 +106,9 @@ CableFit::CableFit(const Incidence& incidence, const DelayAnalysis& analysis, si
   for (uint32_t id = 0; id < model.trials().size(); ++id) {
     const Trial& trial = model.trials()[id];
     if (trial.weight[size] == 0) continue;
-    if (faulty == FaultyFlows::are_left_out && taken_as_found[trial.flow] > kLeastNoiseUs) continue;
+    if (faulty == FaultyFlows::are_left_out &&
+        taken_as_found[trial.flow] > kParams.cables.min_noise_us)
+      continue;
     flows_[trial.flow] = {trial.excess[size] - all_faults[trial.flow],
                           static_cast<float>(model.sampling_variance(id, size)), 0,
                           model.peers_of(id, size)};
@@ -132,7 +129,7 @@ double CableFit::reweigh() {
       sample.push_back(flows_[group[i]].residual);
     const Spread spread = spread_of(std::move(sample));
     // What was fitted to a flow hides part of its error.
-    const double noise = std::max(1.3 * spread.scale, kLeastNoiseUs);
+    const double noise = std::max(1.3 * spread.scale, kParams.cables.min_noise_us);
     for (const uint32_t id : group) {
       Residual& flow = flows_[id];
       flow.residual -= static_cast<float>(spread.centre);

@@ -17,7 +17,7 @@ struct CableLevels {
   double variance = 0;  // of an ordinary offset
 };
 
-// What is believed of a cable's length before its flows are heard.
+// The prior of a cable's length.
 struct CablePrior {
   double centre = 0;
   double variance = 0;

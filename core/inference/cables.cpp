@@ -3,29 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
-
-// The standard deviation of the ordinary cables of a tier. A NIC's cable stays within its row.
-constexpr double kLeastDeviationUs = 0.03;
-constexpr double kMostNicDeviationUs = 0.3;
-constexpr double kMostDeviationUs = 0.8;
-
-constexpr double kSlowestSerialisationUs = 1.4;  // 4 KB at 25 Gb/s
-constexpr double kLeastOneWayUs = 0.8;  // a smaller difference between the directions is noise
-
-constexpr float kCeilingMarginUs = 0.5F;
-constexpr double kCreepUsPerSecond = 0.1 / 3600;
 
 size_t tier_of(const Router& router, LinkId link) {
   return std::min<size_t>({router.tier(router.head(link)), router.tier(router.tail(link)), 3});
 }
 
 double bounded_variance(double variance, size_t tier) {
-  const double most = tier == 0 ? kMostNicDeviationUs : kMostDeviationUs;
-  return std::clamp(variance, kLeastDeviationUs * kLeastDeviationUs, most * most);
+  const double most =
+      tier == 0 ? kParams.cables.max_nic_deviation_us : kParams.cables.max_deviation_us;
+  return std::clamp(variance, kParams.cables.min_deviation_us * kParams.cables.min_deviation_us,
+                    most * most);
 }
 
 }  // namespace
@@ -47,9 +39,11 @@ void Cables::sweep(CableFit& fit, size_t size, std::vector<bool>& has_small) {
     // A large packet crosses the same length, and a slower cable takes longer over it.
     const bool follows_small = size == kLarge && has_small[id];
     const double centre = follows_small ? cable.offset_us[kSmall] : 0;
-    const double ceiling = follows_small ? centre + kSlowestSerialisationUs : cable.ceiling_us;
+    const double ceiling =
+        follows_small ? centre + kParams.cables.max_serialisation_us : cable.ceiling_us;
     const auto levels =
-        fit.refit(link, cable.offset_us[size], {centre, variances[tier], ceiling, kLeastOneWayUs});
+        fit.refit(link, cable.offset_us[size],
+                  {centre, variances[tier], ceiling, kParams.cables.min_asymmetry_us});
     if (!levels) continue;
     cable.offset_us[size] = static_cast<float>(levels->offset);
     cable.is_fitted = true;
@@ -70,7 +64,7 @@ void Cables::sweep(CableFit& fit, size_t size, std::vector<bool>& has_small) {
 void Cables::even_out(CableFit& fit, std::span<const LinkId> links) const {
   std::vector<double> faults;
   for (const LinkId link : links) {
-    if (fit.fault_on(link) < kLeastOneWayUs) return;
+    if (fit.fault_on(link) < kParams.cables.min_asymmetry_us) return;
     faults.push_back(fit.fault_on(link));
   }
   const double each_way = median(std::move(faults)) / 2;
@@ -110,7 +104,7 @@ bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, in
     }
   }
   for (Cable& cable : cables_) {
-    if (std::exchange(cable.is_fitted, false) && cable.lessons < kLessonsToSettle) ++cable.lessons;
+    if (std::exchange(cable.is_fitted, false) && cable.fits < kFitsToSettle) ++cable.fits;
   }
   by_flow_.clear();
   return !std::ranges::equal(cables_, before, [&](const Cable& a, const Cable& b) {
@@ -121,14 +115,15 @@ bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, in
 
 void Cables::age(double seconds) {
   for (Cable& cable : cables_) {
-    if (cable.lessons < kLessonsToSettle) continue;
+    if (cable.fits < kFitsToSettle) continue;
     const float length = std::max({cable.offset_us[kSmall], cable.offset_us[kLarge], 0.0F});
-    if (cable.lessons == kLessonsToSettle) {
-      cable.ceiling_us = std::min(cable.ceiling_us, length + kCeilingMarginUs);
-      ++cable.lessons;
+    if (cable.fits == kFitsToSettle) {
+      cable.ceiling_us = std::min(cable.ceiling_us, length + kParams.cables.ceiling_margin_us);
+      ++cable.fits;
     }
-    cable.ceiling_us =
-        std::min(longest_us_, cable.ceiling_us + static_cast<float>(seconds * kCreepUsPerSecond));
+    cable.ceiling_us = std::min(
+        longest_us_,
+        cable.ceiling_us + static_cast<float>(seconds * kParams.cables.creep_us_per_hour / 3600));
   }
 }
 
@@ -147,7 +142,7 @@ CableDelays Cables::by_flow() {
 }
 
 void Cables::restore(size_t cable, BySize<float> offset_us, float ceiling_us) {
-  cables_[cable] = {offset_us, ceiling_us, kLessonsToSettle + 1};
+  cables_[cable] = {offset_us, ceiling_us, kFitsToSettle + 1};
   by_flow_.clear();
 }
 

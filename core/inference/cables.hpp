@@ -11,20 +11,15 @@ namespace graylink::inference {
 // directions.
 class Cables {
  public:
-  // Light takes 5 µs a kilometre. One measurement excuses the 500 m that data-centre optics reach.
-  // With a history, in which a change would show, so are the 2 km of a campus.
-  static constexpr float kLongestUs = 2.6F;
-  static constexpr float kLongestWithHistoryUs = 10.2F;
-
-  static constexpr uint8_t kLessonsToSettle = 4;
+  static constexpr uint8_t kFitsToSettle = 4;
 
   struct Cable {
     BySize<float> offset_us{};  // each way, against a typical cable of its tier
     float ceiling_us = 0;       // more than this is not its length
-    uint8_t lessons = 0;        // how often it was fitted, up to when its ceiling came down
-    bool is_fitted = false;     // in the lesson that is under way
+    uint8_t fits = 0;           // how often it was fitted, up to when its ceiling came down
+    bool is_fitted = false;     // in the fit that is under way
 
-    bool is_settled() const { return lessons > kLessonsToSettle; }
+    bool is_settled() const { return fits > kFitsToSettle; }
   };
 
   Cables(const FlowTable& table, float longest_us);

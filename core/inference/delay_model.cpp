@@ -4,71 +4,26 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/evidence/parameters.hpp"
+#include "core/inference/densities.hpp"
 #include "core/util/random.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
 
-constexpr size_t kLeastPeers = 3;
 constexpr size_t kMostSampled = 2048;
-constexpr float kLeastTimedForSpread = 8;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
-// A job's transfers wait for each other in step, so even the fastest keep some of that wait.
-constexpr double kSpreadInTheFastest = 0.25;
-
-// By software stamps, the fastest of n round trips is late by about this many spreads over n.
-constexpr double kSpreadsInOneSample = 2;
-
-constexpr double kUsualOddShare = 0.01;
-constexpr double kLeastOddShare = 1e-4;
-constexpr double kMostOddShare = 0.05;
-constexpr double kOddlyFast = 0.01;  // as a share of those
-
-// Both sizes of a flow share its cables' error. With software stamps they share little.
-constexpr double kCorrelation = 0.7;
-constexpr double kSoftwareCorrelation = 0.3;
-
-constexpr double kLeastFaultUs = 1.25;
-constexpr double kLeastQueueUs = 2.5;
-// These are fractions of the normal round trip. With software stamps, healthy flows differ by the
-// CPUs at their ends.
-constexpr double kLeastScale = 0.015;
-constexpr double kLeastFault = 0.1;
-constexpr double kLeastSoftwareFault = 0.5;
-constexpr double kLeastQueue = 0.2;
-constexpr double kLeastSoftwareQueue = 4;
-constexpr double kFastRoundTripUs = 20;  // up to here, a fault of kLeastFaultUs must still show
-
-constexpr double kFaultOverScale = 2;
-constexpr double kQueueOverNormal = 5;
-constexpr double kFaultJitter = 0.1;  // a fault's own delay varies by this fraction
-constexpr double kQueueJitter = 0.25;
 constexpr double kCostOfQuiet = 1.5;  // at least, to a fault on its path
 constexpr double kResolutionUs = 1e-3;
 
 constexpr std::array kShapes{Shape{}, Shape{.size_dependence = 0.6, .log_prior = -3},
                              Shape{.size_dependence = 1, .log_prior = -1.5}};
 
-// Student's t with four degrees of freedom.
-double student(double deviation, double variance) {
-  const double base = 1 + deviation * deviation / (4 * variance);
-  return 0.375 / (base * base * std::sqrt(base * variance));
-}
-
-// The same in two dimensions.
-double student(const BySize<double>& deviation, const BySize<double>& variance, double covariance) {
-  const auto [x, y] = deviation;
-  const double determinant = variance[0] * variance[1] - covariance * covariance;
-  const double base =
-      1 + (x * x * variance[1] - 2 * x * y * covariance + y * y * variance[0]) / (4 * determinant);
-  return 1 / (2 * std::numbers::pi * std::sqrt(determinant) * base * base * base);
-}
-
 // An outlier is slower than its path by an amount of any order of magnitude, and is rarely faster.
 double any_delay(double residual, double scale) {
-  return 0.1 / (std::abs(residual) + 4 * scale) * (residual > 0 ? 1 : kOddlyFast);
+  return 0.1 / (std::abs(residual) + 4 * scale) * (residual > 0 ? 1 : kParams.delay.fast_outliers);
 }
 
 // Flows are peers if a healthy fabric would give them the same round trip, and as surely.
@@ -80,16 +35,16 @@ uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId lin
       std::bit_cast<uint32_t>(static_cast<float>(flow.bytes[size])) >> 21;
   uint64_t key = flow.forward.size() + flow.back.size();
   key = key << 11 | quarter_octave;
-  key = key << 8 | flow.manner;
+  key = key << 8 | flow.work_class;
   key = key << 9 | static_cast<uint32_t>(flow.tclass + 1);
   for (const bool flag : {flow.is_probe(), software_clock, untraced})
     key = key << 1 | (flag ? 1 : 0);
   return key;
 }
 
-double odd_share_of(double odd, size_t trials) {
-  return std::clamp((odd + 1) / (static_cast<double>(trials) + 1 / kUsualOddShare), kLeastOddShare,
-                    kMostOddShare);
+double outlier_share_of(double odd, size_t trials) {
+  return std::clamp((odd + 1) / (static_cast<double>(trials) + 1 / kParams.delay.usual_outliers),
+                    kParams.delay.min_outliers, kParams.delay.max_outliers);
 }
 
 }  // namespace
@@ -106,7 +61,7 @@ float DelayModel::time_of(const Tally& tally) const {
 
 void DelayModel::group(const Window& window, CableDelays cables) {
   const FlowTable& table = window.table();
-  const float least_timed = measure_ == Measure::low ? 1 : kLeastTimedForSpread;
+  const float least_timed = measure_ == Measure::low ? 1 : kParams.delay.min_samples_for_queue;
   absl::flat_hash_map<uint64_t, uint32_t> ids;
   trials_.reserve(table.flows.size());
   terms_.reserve(table.flows.size());
@@ -118,7 +73,7 @@ void DelayModel::group(const Window& window, CableDelays cables) {
       if (!flow.round_trip || tally.timed < least_timed) continue;
       const auto [entry, is_new] = ids.try_emplace(
           peer_key(flow, size, tally.software_clock, table.fabric->link_count()), peers_.size());
-      if (is_new) peers_.push_back({.size = size, .software_clock = tally.software_clock});
+      if (is_new) peers_.push_back({.size = size, .noise = &tally.noise()});
       Peers& peers = peers_[entry->second];
       // Reservoir sampling, with choices that depend only on the position.
       const size_t slot = ++peers.members <= kMostSampled ? peers.sample.size()
@@ -139,11 +94,12 @@ double DelayModel::find_what_is_usual(const Window& window) {
   double largest = 0;
   size_t most_members = 0;
   const auto are_packets = [&](const Peers& peers) {
-    return peers.members >= kLeastPeers && flows[trials_[peers.sample[0]].flow].manner == 0;
+    return peers.members >= kParams.delay.min_peers &&
+           !flows[trials_[peers.sample[0]].flow].is_job();
   };
   const bool has_packets = std::ranges::any_of(peers_, are_packets);
   for (Peers& peers : peers_) {
-    if (peers.members < kLeastPeers) continue;
+    if (peers.members < kParams.delay.min_peers) continue;
     const auto usual = [&](float Tally::* field, double share = 0.5) {
       std::vector<double> values;
       values.reserve(peers.sample.size());
@@ -165,7 +121,7 @@ double DelayModel::find_what_is_usual(const Window& window) {
     if (peers.members <= most_members) continue;
     most_members = peers.members;
     typical_ = peers.round_trip;
-    calm_spread_ = usual(&Tally::spread_us, peers.software_clock ? 0.5 : 0.1);
+    calm_spread_ = usual(&Tally::spread_us, peers.noise->calm_quantile);
   }
   return largest;
 }
@@ -177,7 +133,7 @@ void DelayModel::weigh_samples(const Window& window) {
     Trial& trial = trials_[id];
     for (const size_t size : {kSmall, kLarge}) {
       Term& term = terms_[id][size];
-      if (term.peers == kNone || peers_[term.peers].members < kLeastPeers) continue;
+      if (term.peers == kNone || peers_[term.peers].members < kParams.delay.min_peers) continue;
       const Peers& peers = peers_[term.peers];
       const Tally& tally = window[trial.flow][size];
       const uint32_t bytes = flows[trial.flow].bytes[size];
@@ -186,11 +142,12 @@ void DelayModel::weigh_samples(const Window& window) {
       // A host that is slow where it can be timed may be as slow where it cannot.
       const double slow_host = std::max({0.0, tally.responder_us - 2 * peers.usual_responder,
                                          tally.prober_us - 2 * peers.usual_prober});
-      if (peers.software_clock && measure_ == Measure::low && tally.timed < peers.usual_timed) {
-        term.time -= static_cast<float>(kSpreadsInOneSample * peers.usual_spread *
+      if (measure_ == Measure::low && tally.timed < peers.usual_timed) {
+        term.time -= static_cast<float>(peers.noise->few_samples_bias * peers.usual_spread *
                                         (1 / tally.timed - 1 / peers.usual_timed));
       }
-      const double own_traffic = flows[trial.flow].manner != 0 ? kSpreadInTheFastest * spread : 0;
+      const double own_traffic =
+          flows[trial.flow].is_job() ? kParams.delay.job_spread_share * spread : 0;
       term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host +
                                          own_traffic * own_traffic);
       trial.weight[size] = 1;
@@ -205,7 +162,8 @@ void DelayModel::weigh_samples(const Window& window) {
 double DelayModel::variance(size_t trial, size_t size, double effect) const {
   const Term& term = terms_[trial][size];
   const double scale = peers_[term.peers].scale;
-  const double jitter = (measure_ == Measure::low ? kFaultJitter : kQueueJitter) * effect;
+  const double jitter =
+      (measure_ == Measure::low ? kParams.delay.fault_jitter : kParams.delay.queue_jitter) * effect;
   return scale * scale + term.variance + jitter * jitter;
 }
 
@@ -219,13 +177,12 @@ double DelayModel::fit(size_t trial, const Effect& effect) const {
                                  variance(trial, kLarge, effect[kLarge])};
   const double shared = std::sqrt((variances[kSmall] - terms_[trial][kSmall].variance) *
                                   (variances[kLarge] - terms_[trial][kLarge].variance));
-  const bool is_software = peers_[terms_[trial][kSmall].peers].software_clock;
   return student({t.excess[kSmall] - effect[kSmall], t.excess[kLarge] - effect[kLarge]}, variances,
-                 shared * (is_software ? kSoftwareCorrelation : kCorrelation));
+                 shared * peers_[terms_[trial][kSmall].peers].noise->size_correlation);
 }
 
 // An outlier is odd at both sizes alike, or at one.
-double DelayModel::oddness(size_t trial, const Effect& effect) const {
+double DelayModel::outlier_term(size_t trial, const Effect& effect) const {
   const Trial& t = trials_[trial];
   BySize<double> residual{};
   BySize<double> odd{};
@@ -235,28 +192,28 @@ double DelayModel::oddness(size_t trial, const Effect& effect) const {
     odd[size] = any_delay(residual[size], peers_[terms_[trial][size].peers].scale);
   }
   if (t.weight[kSmall] == 0 || t.weight[kLarge] == 0)
-    return odd_share_ * (odd[kSmall] + odd[kLarge]);
+    return outlier_share_ * (odd[kSmall] + odd[kLarge]);
   const double small = variance(trial, kSmall, effect[kSmall]);
   const double large = variance(trial, kLarge, effect[kLarge]);
   const double alike = student(residual[kLarge] - residual[kSmall],
                                variance(trial, kSmall, residual[kSmall]) + large);
-  return odd_share_ * (odd[kLarge] * (0.5 * alike + 0.25 * student(residual[kSmall], small) +
-                                      0.15 * odd[kSmall]) +
-                       0.1 * odd[kSmall] * student(residual[kLarge], large));
+  return outlier_share_ * (odd[kLarge] * (0.5 * alike + 0.25 * student(residual[kSmall], small) +
+                                          0.15 * odd[kSmall]) +
+                           0.1 * odd[kSmall] * student(residual[kLarge], large));
 }
 
 double DelayModel::log_likelihood(size_t trial, const Effect& effect) const {
   const BySize<float>& weight = trials_[trial].weight;
   return weight[kSmall] + weight[kLarge] == 0
              ? 0
-             : std::log(fit(trial, effect) + oddness(trial, effect));
+             : std::log(fit(trial, effect) + outlier_term(trial, effect));
 }
 
-bool DelayModel::is_odd(size_t trial, const Effect& effect) const {
+bool DelayModel::is_outlier(size_t trial, const Effect& effect) const {
   const BySize<float>& excess = trials_[trial].excess;
   return trials_[trial].surprise > 0 &&
          std::max(excess[kSmall] - effect[kSmall], excess[kLarge] - effect[kLarge]) > floor_ &&
-         oddness(trial, effect) > fit(trial, effect);
+         outlier_term(trial, effect) > fit(trial, effect);
 }
 
 double DelayModel::healthy_us(size_t trial, size_t size) const {
@@ -277,12 +234,13 @@ Signal DelayModel::signal(size_t trial, const Effect& effect) const {
     left.excess += static_cast<float>(std::clamp(residual, -8 * floor_, 8 * floor_));
     if (residual > floor_ / 2) left.surprise = t.surprise;
   }
-  (left.surprise > 0 ? left.loud : left.quiet) = t.weight[kLarge];
+  (left.surprise > 0 ? left.surprising : left.unsurprising) = t.weight[kLarge];
   return left;
 }
 
-double DelayModel::promise(const Signal& sum) const {
-  return sum.excess > 0.25 * floor_ * sum.weight ? sum.surprise - kCostOfQuiet * sum.quiet : 0;
+double DelayModel::gain_bound(const Signal& sum) const {
+  return sum.excess > 0.25 * floor_ * sum.weight ? sum.surprise - kCostOfQuiet * sum.unsurprising
+                                                 : 0;
 }
 
 std::span<const Shape> DelayModel::shapes() const {
@@ -310,7 +268,8 @@ DelayModel::Peers DelayModel::centred(Peers peers, std::vector<double> times) co
   const Spread spread = spread_of(std::move(times));
   const double reference = measure_ == Measure::low ? spread.centre : peers.round_trip;
   peers.normal = spread.centre;
-  peers.scale = std::max({spread.scale, kLeastScale * std::abs(reference), kResolutionUs});
+  peers.scale =
+      std::max({spread.scale, kParams.delay.min_scale_ratio * std::abs(reference), kResolutionUs});
   return peers;
 }
 
@@ -318,8 +277,9 @@ DelayModel::Peers DelayModel::centred(Peers peers, std::vector<double> times) co
 DelayModel::Peers DelayModel::fastest_cluster(const Peers& peers) const {
   const std::vector<double> times = sorted_times(peers);
   Peers cluster = peers;
-  auto end = times.begin() + static_cast<ptrdiff_t>(
-                                 std::min(times.size(), std::max(kLeastPeers, times.size() / 5)));
+  auto end =
+      times.begin() + static_cast<ptrdiff_t>(std::min(
+                          times.size(), std::max(kParams.delay.min_peers, times.size() / 5)));
   for (auto before = times.begin(); end > before;) {
     cluster = centred(std::move(cluster), {times.begin(), end});
     before =
@@ -333,13 +293,13 @@ void DelayModel::start(Start start) {
     peers = start == Start::most_are_healthy ? centred(peers, sorted_times(peers))
                                              : fastest_cluster(peers);
   }
-  odd_share_ = odd_share_of(0, trials_.size());
+  outlier_share_ = outlier_share_of(0, trials_.size());
   refresh();
 }
 
 bool DelayModel::needs_both_starts() const {
   return std::ranges::any_of(peers_, [&](const Peers& peers) {
-    if (peers.members < kLeastPeers) return false;
+    if (peers.members < kParams.delay.min_peers) return false;
     const Peers fastest = fastest_cluster(peers);
     const Peers all = centred(peers, sorted_times(peers));
     return all.normal - fastest.normal > floor_of(fastest) / 2 ||
@@ -363,7 +323,7 @@ Model::Change DelayModel::calibrate(const Effects& effects) {
           .push_back(terms_[trial][peers.size].time - effect[peers.size]);
     }
     // With too few flows clear of the faults, what the faults leave over has to serve.
-    if (healthy.size() < kLeastPeers)
+    if (healthy.size() < kParams.delay.min_peers)
       healthy.insert(healthy.end(), left_over.begin(), left_over.end());
     const Peers& now = refitted.emplace_back(centred(peers, std::move(healthy)));
     changed = changed || std::abs(now.normal - peers.normal) > now.scale / 3 ||
@@ -371,11 +331,11 @@ Model::Change DelayModel::calibrate(const Effects& effects) {
   }
   double odd = 0;
   for (uint32_t trial = 0; trial < trials_.size(); ++trial) {
-    if (trials_[trial].surprise > 0 && is_odd(trial, effect_on(trial))) ++odd;
+    if (trials_[trial].surprise > 0 && is_outlier(trial, effect_on(trial))) ++odd;
   }
-  const double share = odd_share_of(odd, trials_.size());
-  if (!changed && std::abs(std::log(share / odd_share_)) < 1) return Change::none;
-  odd_share_ = share;
+  const double share = outlier_share_of(odd, trials_.size());
+  if (!changed && std::abs(std::log(share / outlier_share_)) < 1) return Change::none;
+  outlier_share_ = share;
   if (!changed) return Change::slight;
   peers_ = std::move(refitted);
   refresh();
@@ -385,20 +345,18 @@ Model::Change DelayModel::calibrate(const Effects& effects) {
 double DelayModel::floor_of(const Peers& peers) const {
   const double normal = std::abs(peers.normal);
   if (measure_ == Measure::waiting) {
-    return std::max(
-        {kLeastQueueUs, kQueueOverNormal * normal,
-         (peers.software_clock ? kLeastSoftwareQueue : kLeastQueue) * peers.round_trip});
+    return std::max({kParams.delay.min_queue_us, kParams.delay.queue_over_usual * normal,
+                     peers.noise->min_queue_ratio * peers.round_trip});
   }
-  return std::max({kLeastFaultUs, kFaultOverScale * peers.scale,
-                   peers.software_clock ? kLeastSoftwareFault * normal
-                                        : kLeastFault * (normal - kFastRoundTripUs)});
+  return std::max({kParams.delay.min_fault_us, kParams.delay.fault_over_scale * peers.scale,
+                   peers.noise->min_fault_ratio * (normal - peers.noise->min_fault_from_us)});
 }
 
 void DelayModel::refresh() {
   std::vector<std::pair<double, size_t>> floors;
   size_t members = 0;
   for (const Peers& peers : peers_) {
-    if (peers.members < kLeastPeers || !peers.sets_scale) continue;
+    if (peers.members < kParams.delay.min_peers || !peers.sets_scale) continue;
     floors.emplace_back(floor_of(peers), peers.members);
     members += peers.members;
   }

@@ -20,17 +20,17 @@ class DelayModel final : public Model {
   DelayModel(const Window& window, Measure measure, CableDelays cables = {});
 
   double log_likelihood(size_t trial, const Effect& effect) const override;
-  bool is_odd(size_t trial, const Effect& effect) const override;
+  bool is_outlier(size_t trial, const Effect& effect) const override;
   double vote(size_t trial, size_t size, const Tally& part, double effect) const override;
   Signal signal(size_t trial, const Effect& effect) const override;
-  double promise(const Signal& sum) const override;
+  double gain_bound(const Signal& sum) const override;
   std::span<const Shape> shapes() const override;
   double floor() const override { return floor_; }
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
   Change calibrate(const Effects& effects) override;
-  double odd_share() const override { return odd_share_; }
+  double outlier_share() const override { return outlier_share_; }
 
   // For one size of a trial: what it would measure if healthy, who its peers are, and the variance
   // that its few samples add.
@@ -46,7 +46,7 @@ class DelayModel final : public Model {
  private:
   struct Peers {
     size_t size = 0;
-    bool software_clock = false;
+    const NoiseProfile* noise = nullptr;
     bool sets_scale = true;  // a job's transfers do only where no packets are timed
     size_t members = 0;
     std::vector<uint32_t> sample;  // enough of their trials to tell what is normal
@@ -76,14 +76,14 @@ class DelayModel final : public Model {
   double floor_of(const Peers& peers) const;
   double variance(size_t trial, size_t size, double effect) const;
   double fit(size_t trial, const Effect& effect) const;
-  double oddness(size_t trial, const Effect& effect) const;
+  double outlier_term(size_t trial, const Effect& effect) const;
   void refresh();
 
   Measure measure_;
   std::vector<Peers> peers_;
   std::vector<BySize<Term>> terms_;
   double floor_ = 0;
-  double odd_share_ = 0;
+  double outlier_share_ = 0;
   double typical_ = 0;
   double calm_spread_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink::inference {
@@ -13,11 +14,7 @@ namespace {
 // Otherwise a link that is a little slow would be rounded up to one that is at fault.
 constexpr double kLeastFitted = 0.5;
 
-// A fault that only some 5-tuples feel is a black hole. Milder ones are not told from odd flows.
-constexpr double kLeastSelectiveEffect = 0.1;
-constexpr size_t kLeastSelectiveTrials = 2;
 constexpr double kNearlyAllLost = 1.5;
-constexpr double kLogPriorOfLeakyHole = -8;  // it lets packets through only if it began or ended
 
 constexpr double kDrowningFloors = 20;
 constexpr size_t kFewTrials = 40;
@@ -35,8 +32,8 @@ struct Remainder {
   Effect unexplained{};
   BySize<double> weight{};
   double surprise = 0;
-  double hope = 0;  // about the most that a fault could gain on it
-  bool is_quiet = false;
+  double gain_bound = 0;  // about the most that a fault could gain on it
+  bool is_unsurprising = false;
 };
 
 // A trial whose gain is summed, for itself and for others like it.
@@ -47,24 +44,24 @@ struct Term {
 
 class Fitter {
  public:
-  Fitter(std::span<const Touch> all, const Model& model, LikelihoodCache& burden)
-      : model_(model), burden_(burden), least_(kLeastFitted * model.floor()) {
+  Fitter(std::span<const Touch> all, const Model& model, LikelihoodCache& cache)
+      : model_(model), cache_(cache), least_(kLeastFitted * model.floor()) {
     remainders_.reserve(all.size());
     for_each_trial(all, [&](uint32_t id, std::span<const Touch> touches) {
       const Trial& trial = model.trials()[id];
-      const Effect explained = burden.effect_on(id);
+      const Effect explained = cache.effect_on(id);
       const Signal signal = model.signal(id, explained);
       Remainder& left =
           remainders_.emplace_back(Remainder{&trial, touches, 0, {}, {}, signal.surprise});
       for (const Touch& touch : touches) left.crossings += touch.share;
-      left.is_quiet =
+      left.is_unsurprising =
           trial.surprise == 0 && model.events(id, kSmall) + model.events(id, kLarge) == 0;
       if (signal.surprise > 0) {
         const double if_met = kOptimism * signal.surprise;
-        left.hope = touches.front().is_sure()
-                        ? if_met
-                        : std::max(if_met + std::log(left.crossings), 4 * left.crossings * if_met);
-        hope_ += left.hope;
+        left.gain_bound = touches.front().is_sure() ? if_met
+                                                    : std::max(if_met + std::log(left.crossings),
+                                                               4 * left.crossings * if_met);
+        hope_ += left.gain_bound;
       }
       for (const size_t size : {kSmall, kLarge}) {
         // A trial that bears a large fault says little of a small one, and must not hide it.
@@ -79,28 +76,30 @@ class Fitter {
       const auto clarity =
           static_cast<float>(1 / (1 + explained[kLarge] / (kDrowningFloors * model.floor())));
       sum_.add({clarity * signal.weight, clarity * signal.excess, signal.surprise,
-                clarity * signal.expected, signal.loud, clarity * signal.quiet});
+                clarity * signal.expected, signal.surprising, clarity * signal.unsurprising});
       is_traced_ = is_traced_ && touches.front().is_sure();
-      dead_ += left.unexplained[kLarge] > kLeastSelectiveEffect && signal.surprise > 8 ? 1 : 0;
+      dead_ +=
+          left.unexplained[kLarge] > kParams.loss.min_black_hole && signal.surprise > 8 ? 1 : 0;
     });
   }
 
-  std::optional<Fault> fit(const Lead& lead) {
-    Fault best{.gain = std::max(kHopeless, lead.log_prior)};
+  std::optional<Fault> fit(const Shortlisted& shortlisted) {
+    Fault best{.gain = std::max(kHopeless, shortlisted.log_prior)};
     const bool pools =
-        is_traced_ && dead_ < kLeastSelectiveTrials && remainders_.size() > kFewTrials;
-    const double promise = pools ? kOptimism * model_.promise(sum_) : hope_;
-    if (promise + lead.log_prior <= best.gain) return std::nullopt;
+        is_traced_ && dead_ < kParams.confidence.min_flows && remainders_.size() > kFewTrials;
+    const double gain_bound = pools ? kOptimism * model_.gain_bound(sum_) : hope_;
+    if (gain_bound + shortlisted.log_prior <= best.gain) return std::nullopt;
     choose_terms();
     for (const Shape& shape : model_.shapes()) {
       if (!may_have(shape)) continue;
-      Fault fault{.suspect = lead.suspect,
+      Fault fault{.suspect = shortlisted.suspect,
                   .shape = shape,
                   .magnitude = 1,
-                  .log_prior = lead.log_prior + shape.log_prior};
+                  .log_prior = shortlisted.log_prior + shape.log_prior};
       for (const double guess : magnitudes_to_try(fault)) {
         fault.magnitude = guess;
-        if (shape.reach < 1 && guess < kNearlyAllLost) fault.log_prior += kLogPriorOfLeakyHole;
+        if (shape.reach < 1 && guess < kNearlyAllLost)
+          fault.log_prior += kParams.loss.log_prior_leaky_black_hole;
         fault.gain = gain_of(fault, best.gain - fault.log_prior) + fault.log_prior;
         if (fault.gain > best.gain) best = fault;
       }
@@ -113,16 +112,16 @@ class Fitter {
     const bool spares_small = weight_[kSmall] > 0 && excess_[kSmall] * weight_[kLarge] <
                                                          0.8 * excess_[kLarge] * weight_[kSmall];
     if (shape.size_dependence > 0 && !spares_small) return false;
-    if (shape.reach < 1) return dead_ >= kLeastSelectiveTrials;
+    if (shape.reach < 1) return dead_ >= kParams.confidence.min_flows;
     return !shape.sprayed || !is_traced_ || model_.shapes().front().sprayed;
   }
 
-  // Most trials of a switch or an untraced link are quiet, and all cost a fault much the same, so a
-  // few stand for the rest. Those that speak against a fault come first.
+  // Most trials of a switch or an untraced link are unsurprising, and all cost a fault much the
+  // same, so a few stand for the rest. Those that speak against a fault come first.
   void choose_terms() {
     for (const bool sure : {true, false}) {
       const auto belongs = [&](const Remainder& left) {
-        return left.is_quiet && left.touches.front().is_sure() == sure;
+        return left.is_unsurprising && left.touches.front().is_sure() == sure;
       };
       const auto exposure = [](const Remainder& left) {
         return left.crossings * (left.trial->weight[kSmall] + left.trial->weight[kLarge]);
@@ -146,18 +145,18 @@ class Fitter {
       }
     }
     for (const Remainder& left : remainders_) {
-      if (!left.is_quiet) terms_.push_back({&left});
+      if (!left.is_unsurprising) terms_.push_back({&left});
     }
   }
 
   // Gives up once the trials that are left could not bring it up to `wanted`.
   double gain_of(const Fault& fault, double wanted = kNever) {
     double gain = 0;
-    double hope = hope_ + 3;
+    double gain_bound = hope_ + 3;
     for (const auto& [left, stands_for] : terms_) {
-      gain += stands_for * burden_.gain_from(fault, left->touches);
-      hope -= left->hope;
-      if (gain + hope < wanted) return kNever;
+      gain += stands_for * cache_.gain_from(fault, left->touches);
+      gain_bound -= left->gain_bound;
+      if (gain + gain_bound < wanted) return kNever;
     }
     return gain;
   }
@@ -189,7 +188,8 @@ class Fitter {
     if (suggested.empty()) return {};
 
     std::ranges::sort(suggested);
-    if (shaped.shape.reach < 1) return {std::max(quantile(suggested, 0.85), kLeastSelectiveEffect)};
+    if (shaped.shape.reach < 1)
+      return {std::max(quantile(suggested, 0.85), kParams.loss.min_black_hole)};
     std::vector<double> guesses;
     for (const double guess : {average, quantile(suggested, 0.5), quantile(suggested, 0.15),
                                quantile(suggested, is_traced_ ? 0.85 : 0.97)}) {
@@ -209,7 +209,7 @@ class Fitter {
       moved.magnitude *= std::exp(move);
       return gain_of(moved);
     };
-    const double least = fault.shape.reach < 1 ? kLeastSelectiveEffect : least_;
+    const double least = fault.shape.reach < 1 ? kParams.loss.min_black_hole : least_;
     double gain = fault.gain - fault.log_prior;
     double curvature = 1;
     for (int round = 0; round < 6; ++round) {
@@ -233,7 +233,7 @@ class Fitter {
   }
 
   const Model& model_;
-  LikelihoodCache& burden_;
+  LikelihoodCache& cache_;
   double least_;
   std::vector<Remainder> remainders_;
   std::vector<Term> terms_;
@@ -247,9 +247,9 @@ class Fitter {
 
 }  // namespace
 
-std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
-                               LikelihoodCache& burden) {
-  return Fitter(touches, model, burden).fit(lead);
+std::optional<Fault> fit_fault(const Shortlisted& shortlisted, std::span<const Touch> touches,
+                               const Model& model, LikelihoodCache& cache) {
+  return Fitter(touches, model, cache).fit(shortlisted);
 }
 
 }  // namespace graylink::inference

@@ -8,9 +8,9 @@
 
 namespace graylink::inference {
 
-// The best fault that could be added on a lead, given the faults that its trials bear already.
+// The best fault that could be added on a suspect, given the faults that its trials bear already.
 // Nothing if none comes near to paying for its prior.
-std::optional<Fault> fit_fault(const Lead& lead, std::span<const Touch> touches, const Model& model,
-                               LikelihoodCache& burden);
+std::optional<Fault> fit_fault(const Shortlisted& shortlisted, std::span<const Touch> touches,
+                               const Model& model, LikelihoodCache& cache);
 
 }  // namespace graylink::inference

@@ -37,40 +37,40 @@ bool Hypothesis::contains(SuspectId suspect) const {
 }
 
 double Hypothesis::score() const {
-  double score = burden_.gain();
+  double score = cache_.gain();
   for (const Fault& fault : faults_) score += fault.log_prior;
   return score;
 }
 
-Hypothesis::Dossier& Hypothesis::dossier(SuspectId suspect) {
-  const auto [entry, is_new] = dossiers_.try_emplace(suspect);
+Hypothesis::SuspectState& Hypothesis::state_of(SuspectId suspect) {
+  const auto [entry, is_new] = states_.try_emplace(suspect);
   if (is_new) entry->second = {suspect, incidence_.touches(suspect, model_)};
   return entry->second;
 }
 
 std::span<const SuspectId> Hypothesis::twins_of(SuspectId suspect) {
-  const std::optional<Lead>& lead = dossier(suspect).lead;
-  return lead ? std::span(lead->twins) : std::span<const SuspectId>();
+  const std::optional<Shortlisted>& shortlisted = state_of(suspect).shortlisted;
+  return shortlisted ? std::span(shortlisted->twins) : std::span<const SuspectId>();
 }
 
-void Hypothesis::forget_fits_near(const Dossier& changed) {
+void Hypothesis::forget_fits_near(const SuspectState& changed) {
   for (const Touch& touch : changed.touches) {
     if (model_.trials()[touch.trial].surprise == 0) continue;
-    for (Dossier* other : leads_of_[touch.trial]) other->is_fitted = false;
+    for (SuspectState* other : shortlisted_by_trial_[touch.trial]) other->is_fitted = false;
   }
 }
 
 void Hypothesis::add(const Fault& fault) {
   faults_.push_back(fault);
-  const Dossier& known = dossier(fault.suspect);
-  burden_.add(fault, known.touches);
+  const SuspectState& known = state_of(fault.suspect);
+  cache_.add(fault, known.touches);
   forget_fits_near(known);
 }
 
 void Hypothesis::remove(SuspectId suspect) {
   std::erase_if(faults_, [&](const Fault& fault) { return fault.suspect == suspect; });
-  const Dossier& known = dossier(suspect);
-  burden_.remove(suspect, known.touches);
+  const SuspectState& known = state_of(suspect);
+  cache_.remove(suspect, known.touches);
   forget_fits_near(known);
 }
 
@@ -88,34 +88,34 @@ void Hypothesis::assign(const std::vector<Fault>& faults) {
   faults_ = faults;
 }
 
-void Hypothesis::find_leads() {
-  leads_.clear();
-  leads_of_.clear();
-  for (auto& [suspect, known] : dossiers_) known.lead.reset();
-  for (Lead& lead : screen(incidence_, model_, hints_)) {
-    leads_.push_back(lead.suspect);
-    Dossier& known = dossier(lead.suspect);
+void Hypothesis::find_shortlist() {
+  shortlist_.clear();
+  shortlisted_by_trial_.clear();
+  for (auto& [suspect, known] : states_) known.shortlisted.reset();
+  for (Shortlisted& shortlisted : screen(incidence_, model_, hints_)) {
+    shortlist_.push_back(shortlisted.suspect);
+    SuspectState& known = state_of(shortlisted.suspect);
     for_each_trial(known.touches, [&](uint32_t trial, std::span<const Touch>) {
-      if (model_.trials()[trial].surprise > 0) leads_of_[trial].push_back(&known);
+      if (model_.trials()[trial].surprise > 0) shortlisted_by_trial_[trial].push_back(&known);
     });
-    known.lead = std::move(lead);
+    known.shortlisted = std::move(shortlisted);
   }
   rescore();
 }
 
 void Hypothesis::rescore() {
-  for (auto& [suspect, known] : dossiers_) known.is_fitted = false;
-  burden_.clear();
-  for (const Fault& fault : faults_) burden_.add(fault, dossier(fault.suspect).touches);
+  for (auto& [suspect, known] : states_) known.is_fitted = false;
+  cache_.clear();
+  for (const Fault& fault : faults_) cache_.add(fault, state_of(fault.suspect).touches);
 }
 
 std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
-  const std::span<const Touch> touches = dossier(suspect).touches;
+  const std::span<const Touch> touches = state_of(suspect).touches;
   std::vector<SuspectId> near;
   for (const Touch& touch : touches) {
-    const auto leads = leads_of_.find(touch.trial);
-    if (leads == leads_of_.end()) continue;
-    for (const Dossier* other : leads->second) near.push_back(other->suspect);
+    const auto shortlist = shortlisted_by_trial_.find(touch.trial);
+    if (shortlist == shortlisted_by_trial_.end()) continue;
+    for (const SuspectState* other : shortlist->second) near.push_back(other->suspect);
   }
   std::ranges::sort(near);
   near.erase(std::ranges::unique(near).begin(), near.end());
@@ -128,17 +128,17 @@ std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
              (reverse(other) == suspect || std::ranges::binary_search(twins, reverse(other)));
     };
     std::erase_if(near, [&](SuspectId other) {
-      return !is_way_back(other) && share_within(dossier(other).touches, touches) < kLeastOverlap;
+      return !is_way_back(other) && share_within(state_of(other).touches, touches) < kLeastOverlap;
     });
   }
   return near;
 }
 
 std::optional<Fault> Hypothesis::fit(SuspectId suspect) {
-  Dossier& known = dossier(suspect);
-  if (!known.lead) return std::nullopt;
+  SuspectState& known = state_of(suspect);
+  if (!known.shortlisted) return std::nullopt;
   if (!std::exchange(known.is_fitted, true))
-    known.fit = fit_fault(*known.lead, known.touches, model_, burden_);
+    known.fit = fit_fault(*known.shortlisted, known.touches, model_, cache_);
   return known.fit;
 }
 

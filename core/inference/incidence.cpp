@@ -4,19 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/evidence/parameters.hpp"
+
 namespace graylink::inference {
 namespace {
-
-constexpr double kExpectedBadLinks = 2;
-constexpr double kMostLinkPrior = 0.01;
-constexpr double kNodeOverLinkPrior = 0.2;
-// A NIC differs from its cable by one flow, to itself. Unless that shows the fault, it is the
-// cable.
-constexpr double kNicOverLinkPrior = 0.03;
-
-// How often a flow escapes a fault that it should meet. Between switches its trace may be stale.
-constexpr float kEscapesBetweenSwitches = 0.02F;
-constexpr float kEscapesAtNic = 0.002F;
 
 constexpr uint16_t kReturnStage = 1024;  // above any stage of a forward route
 
@@ -35,7 +26,7 @@ Incidence::Incidence(const FlowTable& table)
     if (flow.src == flow.dst) probes_itself_[flow.src] = true;
   }
   list_passages();
-  list_switch_fans();
+  list_switch_groups();
 }
 
 void Incidence::list_passages() {
@@ -57,7 +48,7 @@ void Incidence::list_passages() {
   for_each_passage([&](GateId gate, Passage passage) { passages_[next[gate]++] = passage; });
 }
 
-void Incidence::list_switch_fans() {
+void Incidence::list_switch_groups() {
   for (GroupId group = first_node_; group < first_entry_; ++group) {
     if (passages(group).empty()) continue;
     for (const LinkId link : groups_.links(group)) {
@@ -82,9 +73,11 @@ uint32_t Incidence::index_of(SuspectId suspect) const {
 }
 
 double Incidence::log_prior(SuspectId suspect) const {
-  const double link = std::min(kMostLinkPrior, kExpectedBadLinks / (first_node_ + 1.0));
+  const double link =
+      std::min(kParams.prior.max_link, kParams.prior.faulty_links / (first_node_ + 1.0));
   if (suspect < first_node_) return std::log(link);
-  return std::log((kind_of(suspect) == SuspectKind::nic ? kNicOverLinkPrior : kNodeOverLinkPrior) *
+  return std::log((kind_of(suspect) == SuspectKind::nic ? kParams.prior.nic_over_link
+                                                        : kParams.prior.node_over_link) *
                   link);
 }
 
@@ -140,8 +133,8 @@ std::vector<Touch> Incidence::touches(SuspectId suspect, const Model& model) con
     const bool may_be_stale =
         gate < first_entry_ && (kind == SuspectKind::link ? router.joins_switches(suspect)
                                                           : router.tier(index_of(suspect)) > 1);
-    const float likely =
-        std::min(share, 1 - (may_be_stale ? kEscapesBetweenSwitches : kEscapesAtNic));
+    const float likely = std::min(
+        share, 1 - (may_be_stale ? kParams.prior.stale_path : kParams.prior.stale_nic_path));
     for (const Passage passage : passages(gate)) {
       const uint32_t trial = model.trial_of(passage.flow, passage.back == 1);
       if (trial == kNone) continue;

@@ -83,7 +83,7 @@ class Incidence {
  private:
   GateId entry(NodeId nic, bool asks) const { return first_entry_ + 2 * nic + (asks ? 1 : 0); }
   void list_passages();
-  void list_switch_fans();
+  void list_switch_groups();
 
   const FlowTable& table_;
   const EcmpGroups& groups_;

@@ -4,29 +4,18 @@
 #include <functional>
 #include <numbers>
 
+#include "core/evidence/parameters.hpp"
+#include "core/inference/densities.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink::inference {
 namespace {
 
-// Flows over one lossy link see rates that differ by 1/sqrt(this), as loss comes in bursts.
-constexpr double kConcentration = 8;
-
-constexpr double kUsualLossOutliers = 1e-3;
-constexpr double kMinLossOutliers = 1e-4;
-constexpr double kMaxLossOutliers = 0.02;
 constexpr double kMostSurprise = 12;
 
-constexpr double kLeastBackground = 1e-7;
-constexpr double kMostHealthyBackground = 1e-3;
-// Loss everywhere is as improbable as a fault or two. In a fabric of a few links it is just that,
-// and they are named.
-constexpr double kLogPriorOfLossEverywhere = -12;
-constexpr LinkId kShortPathLinks = 8;
+// Among this few links, loss everywhere is a fault on each, and they are named.
+constexpr LinkId kTinyFabricLinks = 8;
 
-constexpr double kMinLossFault = 2e-4;
-constexpr double kFaultOverBackground = 6;
-constexpr double kLeastLateFault = 0.5;
 constexpr double kMostRate = 0.99999;
 
 constexpr std::array kLossShapes{
@@ -42,34 +31,8 @@ constexpr std::array kLossShapes{
 constexpr std::array kLateShapes{Shape{.sprayed = true},
                                  Shape{.size_dependence = 1, .sprayed = true, .log_prior = -2}};
 
-// Stirling's series without its constant, which is good to 1e-5 from 6 up.
-double log_gamma(double x) {
-  double product = 1;
-  while (x < 6) product *= std::exchange(x, x + 1);
-  return (x - 0.5) * std::log(x) - x + 1 / (12 * x) - (product == 1 ? 0 : std::log(product));
-}
-
-// log(Γ(x + n) / Γ(x)). Most calls have x far above n, where one logarithm is as good to 1e-4.
-double log_rising(double x, double n) {
-  if (n == 0) return 0;
-  return n == 1 || n * n * n < 2e-3 * x * x ? n * std::log(x + (n - 1) / 2)
-                                            : log_gamma(x + n) - log_gamma(x);
-}
-
-// Without the binomial coefficient, which is the same under every hypothesis.
-double log_beta_binomial(double sent, double lost, double a, double b) {
-  if (sent == 0) return 0;
-  return log_rising(a, lost) + log_rising(b, a) -
-         log_rising(b + std::max(0.0, sent - lost), a + lost);
-}
-
 double effect_of(double rate) {
   return -std::log1p(-std::min(rate, kMostRate));
-}
-
-// How much better `seen` events fit a Poisson rate of their own than the expected one.
-double poisson_gain(double seen, double expected) {
-  return seen > expected ? seen * std::log(seen / expected) - (seen - expected) : 0;
 }
 
 // The share of a probe's losses that were on the way out, if that is known. Only a later reply
@@ -85,14 +48,15 @@ std::optional<double> share_lost_forward(const BySize<Tally>& tallies) {
 
 // A short run without loss does not prove a perfect fabric.
 double background_of(double lost, double crossings) {
-  return std::max({lost / crossings,
-                   std::min(0.5 / crossings, kMinLossFault / kFaultOverBackground),
-                   kLeastBackground});
+  return std::max(
+      {lost / crossings,
+       std::min(0.5 / crossings, kParams.loss.min_fault / kParams.loss.fault_over_background),
+       kParams.loss.min_background});
 }
 
-double log_odd_share(double odd, size_t trials) {
-  const double share = (odd + 1) / (static_cast<double>(trials) + 1 / kUsualLossOutliers);
-  return std::log(std::clamp(share, kMinLossOutliers, kMaxLossOutliers));
+double log_outlier_share_of(double odd, size_t trials) {
+  const double share = (odd + 1) / (static_cast<double>(trials) + 1 / kParams.loss.usual_outliers);
+  return std::log(std::clamp(share, kParams.loss.min_outliers, kParams.loss.max_outliers));
 }
 
 template <class Value>
@@ -122,8 +86,8 @@ LossModel::LossModel(const Window& window, Events events)
     const BySize<Tally>& tallies = window[id];
     if (events == Events::lost) {
       add_losses(id, flow, tallies);
-    } else if (flow.round_trip && !tallies[kSmall].software_clock &&
-               !tallies[kLarge].software_clock &&
+    } else if (flow.round_trip && !tallies[kSmall].noise().includes_host_time &&
+               !tallies[kLarge].noise().includes_host_time &&
                (std::ranges::any_of(flow.forward, is_wide) ||
                 std::ranges::any_of(flow.back, is_wide))) {
       add(flow, {id, Trial::Legs::both, each(tallies, &Tally::timed)}, each(tallies, &Tally::late));
@@ -157,7 +121,7 @@ void LossModel::add_losses(uint32_t id, const Flow& flow, const BySize<Tally>& t
   using enum Trial::Legs;
   const std::optional<double> out = flow.is_probe() ? share_lost_forward(tallies) : std::nullopt;
   if (!out) {
-    add(flow, {id, flow.is_probe() ? both : forward, each(tallies, &Tally::sent)},
+    add(flow, {id, flow.loses_both_ways() ? both : forward, each(tallies, &Tally::sent)},
         each(tallies, &Tally::lost));
     return;
   }
@@ -194,7 +158,8 @@ double LossModel::fit(size_t trial, const Effect& effect) const {
   const Terms& terms = terms_[trial];
   const auto part = [&](double packets, double lost, double added) {
     const double rate = std::min(rate_of(background_ * terms.links + added), kMostRate);
-    return log_beta_binomial(packets, lost, kConcentration / (1 - rate), kConcentration / rate);
+    return log_beta_binomial(packets, lost, kParams.loss.concentration / (1 - rate),
+                             kParams.loss.concentration / rate);
   };
   if (effect[kSmall] == effect[kLarge]) return part(total(sent), total(terms.lost), effect[kLarge]);
   return part(sent[kSmall], terms.lost[kSmall], effect[kSmall]) +
@@ -202,7 +167,7 @@ double LossModel::fit(size_t trial, const Effect& effect) const {
 }
 
 // An outlier's rate may be anything, and is often all or next to nothing. It may differ by size.
-double LossModel::oddness(size_t trial) const {
+double LossModel::outlier_term(size_t trial) const {
   const Terms& terms = terms_[trial];
   if (terms.any_rate == 0) {
     const BySize<float>& sent = trials_[trial].weight;
@@ -214,19 +179,19 @@ double LossModel::oddness(size_t trial) const {
                                  at_any_rate(sent[kLarge], terms.lost[kLarge])) -
                      std::numbers::ln2;
   }
-  return log_odd_ + terms.any_rate;
+  return log_outlier_share_ + terms.any_rate;
 }
 
 double LossModel::log_likelihood(size_t trial, const Effect& effect) const {
   const double usual = fit(trial, effect);
-  return total(terms_[trial].lost) == 0 ? usual : log_add(usual, oddness(trial));
+  return total(terms_[trial].lost) == 0 ? usual : log_add(usual, outlier_term(trial));
 }
 
-bool LossModel::is_odd(size_t trial, const Effect& effect) const {
+bool LossModel::is_outlier(size_t trial, const Effect& effect) const {
   const BySize<float>& excess = trials_[trial].excess;
   return total(terms_[trial].lost) > 1 && trials_[trial].surprise > 0 &&
          (excess[kSmall] > effect[kSmall] || excess[kLarge] > effect[kLarge]) &&
-         oddness(trial) > fit(trial, effect);
+         outlier_term(trial) > fit(trial, effect);
 }
 
 double LossModel::vote(size_t trial, size_t /*size*/, const Tally& part, double effect) const {
@@ -253,14 +218,15 @@ Signal LossModel::signal(size_t trial, const Effect& effect) const {
           surprise > 0 ? 1.0F : 0.0F,          surprise > 0 ? 0.0F : 1.0F};
 }
 
-double LossModel::promise(const Signal& sum) const {
+double LossModel::gain_bound(const Signal& sum) const {
   const double lost = sum.excess + sum.expected;
   const double pooled = poisson_gain(lost, sum.expected);
   // Where one flow lost it all, the others should have lost as many.
-  return sum.loud > 1
+  return sum.surprising > 1
              ? pooled
              : std::min<double>(
-                   pooled, sum.surprise - sum.quiet * std::min(2.0, lost / (sum.quiet + 1)) / 2);
+                   pooled, sum.surprise -
+                               sum.unsurprising * std::min(2.0, lost / (sum.unsurprising + 1)) / 2);
 }
 
 std::span<const Shape> LossModel::shapes() const {
@@ -268,8 +234,9 @@ std::span<const Shape> LossModel::shapes() const {
 }
 
 double LossModel::floor() const {
-  return events_ == Events::late ? kLeastLateFault
-                                 : std::max(kMinLossFault, kFaultOverBackground * background_);
+  return events_ == Events::late
+             ? kParams.loss.min_late_share
+             : std::max(kParams.loss.min_fault, kParams.loss.fault_over_background * background_);
 }
 
 // Most faults that are gray lose between a thousandth and a few hundredths.
@@ -279,7 +246,7 @@ double LossModel::log_density(double magnitude) const {
 }
 
 void LossModel::set_background(double background) {
-  background_ = std::max(background, kLeastBackground);
+  background_ = std::max(background, kParams.loss.min_background);
   for (size_t i = 0; i < trials_.size(); ++i) {
     Trial& trial = trials_[i];
     const BySize<float>& lost = terms_[i].lost;
@@ -297,16 +264,18 @@ void LossModel::set_background(double background) {
 }
 
 void LossModel::start(Start start) {
-  log_odd_ = log_odd_share(0, trials_.size());
+  log_outlier_share_ = log_outlier_share_of(0, trials_.size());
   set_background(start == Start::most_are_healthy
                      ? first_guess_
-                     : std::min(first_guess_, kMostHealthyBackground) / kFaultOverBackground);
+                     : std::min(first_guess_, kParams.loss.max_healthy_background) /
+                           kParams.loss.fault_over_background);
 }
 
 // Among many links, the few that lose most stand far above the average that they raise.
 bool LossModel::needs_both_starts() const {
-  return events_ == Events::lost && first_guess_ > kMinLossFault / kFaultOverBackground &&
-         (link_count_ <= 64 || first_guess_ > kMostHealthyBackground);
+  return events_ == Events::lost &&
+         first_guess_ > kParams.loss.min_fault / kParams.loss.fault_over_background &&
+         (link_count_ <= 64 || first_guess_ > kParams.loss.max_healthy_background);
 }
 
 Model::Change LossModel::calibrate(const Effects& effects) {
@@ -314,13 +283,13 @@ Model::Change LossModel::calibrate(const Effects& effects) {
   double odd = 0;
   for (const auto& [trial, effect] : effects) {
     is_affected[trial] = effect[kLarge] > 0;
-    if (is_affected[trial] && is_odd(trial, effect)) ++odd;
+    if (is_affected[trial] && is_outlier(trial, effect)) ++odd;
   }
   double lost = 0;
   double crossings = 1;
   for (size_t i = 0; i < trials_.size(); ++i) {
     if (is_affected[i]) continue;
-    if (trials_[i].surprise > 4 && is_odd(i, {})) {
+    if (trials_[i].surprise > 4 && is_outlier(i, {})) {
       ++odd;
       continue;
     }
@@ -328,21 +297,21 @@ Model::Change LossModel::calibrate(const Effects& effects) {
     crossings += total(trials_[i].weight) * terms_[i].links;
   }
   const double background = background_of(lost, crossings);
-  const double log_odd = log_odd_share(odd, trials_.size());
+  const double log_outliers = log_outlier_share_of(odd, trials_.size());
   const double moved = std::abs(std::log(background / background_));
-  if (moved < 0.2 && std::abs(log_odd - log_odd_) < 1) return Change::none;
-  log_odd_ = log_odd;
+  if (moved < 0.2 && std::abs(log_outliers - log_outlier_share_) < 1) return Change::none;
+  log_outlier_share_ = log_outliers;
   if (moved >= 0.2) set_background(background);
   return moved < 0.5 ? Change::slight : Change::large;
 }
 
 bool LossModel::loses_everywhere() const {
-  return events_ == Events::lost && background_ > kMostHealthyBackground;
+  return events_ == Events::lost && background_ > kParams.loss.max_healthy_background;
 }
 
 double LossModel::log_prior() const {
   if (!loses_everywhere()) return 0;
-  return kLogPriorOfLossEverywhere * (link_count_ > kShortPathLinks ? 1 : 10);
+  return kParams.loss.log_prior_everywhere * (link_count_ > kTinyFabricLinks ? 1 : 10);
 }
 
 }  // namespace graylink::inference

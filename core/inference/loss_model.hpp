@@ -21,11 +21,11 @@ class LossModel final : public Model {
   LossModel(const Window& window, Events events);
 
   double log_likelihood(size_t trial, const Effect& effect) const override;
-  bool is_odd(size_t trial, const Effect& effect) const override;
+  bool is_outlier(size_t trial, const Effect& effect) const override;
   double vote(size_t trial, size_t size, const Tally& part, double effect) const override;
   double events(size_t trial, size_t size) const override { return terms_[trial].lost[size]; }
   Signal signal(size_t trial, const Effect& effect) const override;
-  double promise(const Signal& sum) const override;
+  double gain_bound(const Signal& sum) const override;
   std::span<const Shape> shapes() const override;
   double diluted(double effect, double share) const override;
   double floor() const override;
@@ -33,7 +33,7 @@ class LossModel final : public Model {
   void start(Start start) override;
   bool needs_both_starts() const override;
   Change calibrate(const Effects& effects) override;
-  double odd_share() const override { return std::exp(log_odd_); }
+  double outlier_share() const override { return std::exp(log_outlier_share_); }
   double log_prior() const override;
 
   // The loss on each link that no fault explains.
@@ -54,7 +54,7 @@ class LossModel final : public Model {
   void add_losses(uint32_t id, const Flow& flow, const BySize<Tally>& tallies);
   void add(const Flow& flow, Trial trial, BySize<float> lost);
   double fit(size_t trial, const Effect& effect) const;
-  double oddness(size_t trial) const;
+  double outlier_term(size_t trial) const;
   void guess_background();
   void set_background(double background);
 
@@ -63,7 +63,7 @@ class LossModel final : public Model {
   std::vector<Terms> terms_;
   double first_guess_ = 0;  // at the background
   double background_ = 0;
-  double log_odd_ = 0;  // the share of flows that are outliers
+  double log_outlier_share_ = 0;  // the share of flows that are outliers
 };
 
 }  // namespace graylink::inference

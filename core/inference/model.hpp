@@ -45,17 +45,17 @@ struct Signal {
   float weight = 0;
   float excess = 0;  // weighted
   float surprise = 0;
-  float expected = 0;  // events in a healthy fabric, for models that count
-  float loud = 0;      // the trials that are surprising
-  float quiet = 0;     // and those that would speak against a fault
+  float expected = 0;      // events in a healthy fabric, for models that count
+  float surprising = 0;    // the trials that are surprising
+  float unsurprising = 0;  // and those that would speak against a fault
 
   void add(const Signal& other) {
     weight += other.weight;
     excess += other.excess;
     surprise += other.surprise;
     expected += other.expected;
-    loud += other.loud;
-    quiet += other.quiet;
+    surprising += other.surprising;
+    unsurprising += other.unsurprising;
   }
 };
 
@@ -79,7 +79,7 @@ class Model {
   virtual double log_likelihood(size_t trial, const Effect& effect) const = 0;
 
   // Whether the trial is worse than this effect accounts for.
-  virtual bool is_odd(size_t trial, const Effect& effect) const = 0;
+  virtual bool is_outlier(size_t trial, const Effect& effect) const = 0;
 
   // How much better a part of the trial fits with this effect than with none.
   virtual double vote(size_t trial, size_t size, const Tally& part, double effect) const = 0;
@@ -91,7 +91,7 @@ class Model {
   virtual Signal signal(size_t trial, const Effect& effect) const = 0;
 
   // About the most that a fault which all these trials meet could gain.
-  virtual double promise(const Signal& sum) const = 0;
+  virtual double gain_bound(const Signal& sum) const = 0;
 
   virtual std::span<const Shape> shapes() const = 0;
 
@@ -113,7 +113,7 @@ class Model {
   virtual Change calibrate(const Effects& effects) = 0;
 
   // The share of the trials that are odd for reasons of their own. Likelihoods add it to the rest.
-  virtual double odd_share() const = 0;
+  virtual double outlier_share() const = 0;
 
   // The log prior of what is now taken as normal.
   virtual double log_prior() const { return 0; }

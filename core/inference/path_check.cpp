@@ -7,6 +7,7 @@
 #include "core/evidence/excerpt.hpp"
 #include "core/evidence/logs.hpp"
 #include "core/evidence/parallel.hpp"
+#include "core/evidence/parameters.hpp"
 #include "core/inference/analysis.hpp"
 #include "core/util/statistics.hpp"
 
@@ -15,38 +16,31 @@ namespace {
 
 using namespace inference;
 
-// In log posterior. It is more than one more fault costs, so that two bad uplinks stay two.
-constexpr double kLeastLead = 12;
-constexpr size_t kLeastOddFlows = 2;
-constexpr double kSure = 0.5;
-constexpr size_t kFlowsHeard = 2000;  // a search without paths takes far longer than one with them
+constexpr double kProbable = 0.5;
+constexpr size_t kMaxComparedFlows =
+    2000;  // a search without paths takes far longer than one with them
 // More are cables whose lengths are not learned yet; a search for them without paths takes minutes.
 constexpr size_t kMostDelays = 16;
 
-constexpr size_t kLeastLateFlows = 6;
-constexpr float kLeastLate = 5;
-constexpr float kLeastLateShare = 0.1F;
-constexpr double kSteady = 0.05;  // of the lateness, from flow to flow
-constexpr double kNearlyAll = 0.7;
-
 constexpr Tick kLeastPause = 2 * kTicksPerSecond;
-constexpr size_t kFlowsAuditedPerTick = 1000;  // which keeps it to a few percent of a core
-constexpr Tick kMostPatience = 16;
-constexpr Tick kDistrust = 3600 * kTicksPerSecond;
+constexpr size_t kFlowsCheckedPerTick = 1000;  // which keeps it to a few percent of a core
+constexpr Tick kMaxBackoff = 16;
 
 enum class Measure { loss, delay };
 
 // How well one way of placing the flows accounts for one measure.
-struct Account {
+struct ModelFit {
   double score = 0;
   size_t faults = 0;
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
   size_t odd_flows = 0;  // that are worse than the faults account for
   bool rests_on_paths = false;
-  std::vector<uint32_t> troubled;  // the flows that meet a fault or are odd
+  std::vector<uint32_t> affected;  // the flows that meet a fault or are odd
 
   // One plain fault on a link, with nothing over, needs no second opinion.
-  bool is_strained() const { return faults > 1 || of_nodes > 0 || odd_flows >= kLeastOddFlows; }
+  bool is_poor() const {
+    return faults > 1 || of_nodes > 0 || odd_flows >= kParams.confidence.min_flows;
+  }
 };
 
 // Whether it takes a flow's path, and not just its ends, to tell if the flow meets this suspect.
@@ -67,37 +61,37 @@ double baseline_of(const Model& model, const std::vector<bool>& is_weighed) {
     const uint32_t flow = model.trials()[id].flow;
     if (flow < is_weighed.size() && is_weighed[flow]) sum += model.log_likelihood(id, {});
   }
-  return sum - static_cast<double>(model.trials().size()) * std::log1p(model.odd_share());
+  return sum - static_cast<double>(model.trials().size()) * std::log1p(model.outlier_share());
 }
 
 template <class SymptomModel>
-Account account_of(SymptomModel fresh, const Incidence& incidence,
-                   const std::vector<bool>& is_weighed) {
+ModelFit fit_of(SymptomModel fresh, const Incidence& incidence,
+                const std::vector<bool>& is_weighed) {
   const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
   const Model& model = analysis.model;
-  Account account{.score = baseline_of(model, is_weighed) + analysis.found.score};
-  for (const FaultEstimate& accusation : analysis.found.accusations) {
-    if (accusation.confidence < kSure) continue;
-    const Fault& fault = accusation.fault;
-    ++account.faults;
+  ModelFit fit{.score = baseline_of(model, is_weighed) + analysis.found.score};
+  for (const FaultEstimate& estimate : analysis.found.estimates) {
+    if (estimate.confidence < kProbable) continue;
+    const Fault& fault = estimate.fault;
+    ++fit.faults;
     const bool is_plain = incidence.kind_of(fault.suspect) != SuspectKind::network_switch;
-    account.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
-    account.rests_on_paths = account.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
+    fit.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
+    fit.rests_on_paths = fit.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
   }
   for (uint32_t id = 0; id < analysis.model.trials().size(); ++id) {
     if (analysis.model.trials()[id].surprise == 0) continue;
     const auto effect = analysis.found.effects.find(id);
     const bool has_effect = effect != analysis.found.effects.end();
-    const bool is_odd = analysis.model.is_odd(id, has_effect ? effect->second : Effect{});
-    account.odd_flows += is_odd ? 1 : 0;
-    if (is_odd || has_effect) account.troubled.push_back(analysis.model.trials()[id].flow);
+    const bool is_outlier = analysis.model.is_outlier(id, has_effect ? effect->second : Effect{});
+    fit.odd_flows += is_outlier ? 1 : 0;
+    if (is_outlier || has_effect) fit.affected.push_back(analysis.model.trials()[id].flow);
   }
-  return account;
+  return fit;
 }
 
-class Hearing {
+class ModelComparison {
  public:
-  Hearing(const Evidence& evidence, const FlowTable& table, CableDelays cables = {})
+  ModelComparison(const Evidence& evidence, const FlowTable& table, CableDelays cables = {})
       : evidence_(evidence),
         cables_(cables),
         timeline_(evidence.timeline()),
@@ -106,25 +100,25 @@ class Hearing {
     whole_.widen(timeline_.span.begin);
   }
 
-  Account account(Measure measure, const std::vector<bool>& is_weighed = {}) const {
+  ModelFit fit(Measure measure, const std::vector<bool>& is_weighed = {}) const {
     return measure == Measure::delay
-               ? account_of(DelayModel(whole_, DelayModel::Measure::low, cables_), incidence_,
-                            is_weighed)
-               : account_of(LossModel(whole_, LossModel::Events::lost), incidence_, is_weighed);
+               ? fit_of(DelayModel(whole_, DelayModel::Measure::low, cables_), incidence_,
+                        is_weighed)
+               : fit_of(LossModel(whole_, LossModel::Events::lost), incidence_, is_weighed);
   }
 
   // The same of the flows around these, with their paths or without.
-  Account account_around(std::span<const uint32_t> troubled, Measure measure, Traces traces) const {
-    const std::vector<uint32_t> flows = flows_around(whole_, troubled, kFlowsHeard);
+  ModelFit fit_around(std::span<const uint32_t> affected, Measure measure, Traces traces) const {
+    const std::vector<uint32_t> flows = flows_around(whole_, affected, kMaxComparedFlows);
     std::vector<BySize<float>> cables;
     std::vector<bool> is_weighed;
     for (const uint32_t id : flows) {
       cables.push_back(id < cables_.size() ? cables_[id] : BySize<float>{});
       // Healthy round trips would tell only how their peers were grouped, and drown the rest.
-      is_weighed.push_back(measure == Measure::loss || std::ranges::binary_search(troubled, id));
+      is_weighed.push_back(measure == Measure::loss || std::ranges::binary_search(affected, id));
     }
     const FlowTable part = excerpt_of(whole_.table(), flows, traces);
-    return Hearing(evidence_, part, cables).account(measure, is_weighed);
+    return ModelComparison(evidence_, part, cables).fit(measure, is_weighed);
   }
 
   const Window& window() const { return whole_; }
@@ -136,22 +130,26 @@ class Hearing {
     std::vector<double> late_us;
     for (uint32_t id = 0; id < whole_.table().flows.size(); ++id) {
       const Tally& tally = whole_[id][kLarge];
-      if (tally.late < std::max(kLeastLate, kLeastLateShare * tally.timed)) continue;
+      if (tally.late < std::max(kParams.path_check.min_late_packets,
+                                kParams.path_check.min_late_share * tally.timed))
+        continue;
       flows.push_back(id);
       late_us.push_back(tally.late_us);
     }
-    if (flows.size() < kLeastLateFlows) return {};
+    if (flows.size() < kParams.path_check.min_late_flows) return {};
     const Spread spread = spread_of(std::move(late_us));
-    return spread.scale < kSteady * spread.centre ? flows : std::vector<uint32_t>{};
+    return spread.scale < kParams.path_check.max_lateness_spread * spread.centre
+               ? flows
+               : std::vector<uint32_t>{};
   }
 
   // Whether that is one link delaying every packet that is sprayed onto it. Paths must be unknown.
   bool has_sprayed_delay() const {
     const LossAnalysis late(LossModel(whole_, LossModel::Events::late), incidence_, {});
-    return std::ranges::any_of(late.found.accusations, [&](const FaultEstimate& accusation) {
-      const Fault& fault = accusation.fault;
-      return accusation.confidence >= kSure && fault.gain > kLeastLead &&
-             LossModel::rate_of(fault.magnitude) >= kNearlyAll &&
+    return std::ranges::any_of(late.found.estimates, [&](const FaultEstimate& estimate) {
+      const Fault& fault = estimate.fault;
+      return estimate.confidence >= kProbable && fault.gain > kParams.path_check.log_odds &&
+             LossModel::rate_of(fault.magnitude) >= kParams.path_check.min_sprayed_share &&
              incidence_.kind_of(fault.suspect) == SuspectKind::link &&
              whole_.table().router->joins_switches(fault.suspect);
     });
@@ -167,61 +165,65 @@ class Hearing {
 
 // How much more probable the troubles are with the paths forgotten, in log posterior.
 template <class Predicate>
-double lead_without_paths(const Hearing& whole, Predicate is_heard) {
-  const auto lead_in = [&](Measure measure) {
-    const Account first = whole.account(measure);
-    if (!is_heard(first) || (measure == Measure::delay && first.faults > kMostDelays)) return 0.0;
-    const Account with = whole.account_around(first.troubled, measure, Traces::hold);
-    const Account without = whole.account_around(first.troubled, measure, Traces::mislead);
+double log_odds_without_paths(const ModelComparison& whole, Predicate is_worth_comparing) {
+  const auto log_odds_in = [&](Measure measure) {
+    const ModelFit first = whole.fit(measure);
+    if (!is_worth_comparing(first) || (measure == Measure::delay && first.faults > kMostDelays))
+      return 0.0;
+    const ModelFit with = whole.fit_around(first.affected, measure, Traces::hold);
+    const ModelFit without = whole.fit_around(first.affected, measure, Traces::mislead);
     return with.rests_on_paths || without.rests_on_paths ? without.score - with.score : 0;
   };
-  auto of_loss = beside(whole.window().table(), [&] { return lead_in(Measure::loss); });
-  const double of_delay = lead_in(Measure::delay);
+  auto of_loss = beside(whole.window().table(), [&] { return log_odds_in(Measure::loss); });
+  const double of_delay = log_odds_in(Measure::delay);
   return of_loss.get() + of_delay;
 }
 
-bool shows_spraying(const Evidence& evidence, const Hearing& whole) {
+bool shows_spraying(const Evidence& evidence, const ModelComparison& whole) {
   const std::vector<uint32_t> late = whole.steadily_late();
   if (late.empty()) return false;
-  const FlowTable part = excerpt_of(
-      whole.window().table(), flows_around(whole.window(), late, kFlowsHeard), Traces::mislead);
-  return Hearing(evidence, part).has_sprayed_delay();
+  const FlowTable part =
+      excerpt_of(whole.window().table(), flows_around(whole.window(), late, kMaxComparedFlows),
+                 Traces::mislead);
+  return ModelComparison(evidence, part).has_sprayed_delay();
 }
 
 // Whether a fault keeps to the traced paths, which clears them.
 bool traces_hold(const Evidence& evidence, const FlowTable& traced) {
-  const Hearing whole(evidence, traced);
-  const auto has_faults = [](const Account& account) { return account.faults > 0; };
-  return lead_without_paths(whole, has_faults) < -kLeastLead && !shows_spraying(evidence, whole);
+  const ModelComparison whole(evidence, traced);
+  const auto has_faults = [](const ModelFit& fit) { return fit.faults > 0; };
+  return log_odds_without_paths(whole, has_faults) < -kParams.path_check.log_odds &&
+         !shows_spraying(evidence, whole);
 }
 
 }  // namespace
 
 bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDelays cables) {
   if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
-  const Hearing whole(evidence, traced, cables);
-  return lead_without_paths(whole, std::mem_fn(&Account::is_strained)) > kLeastLead ||
+  const ModelComparison whole(evidence, traced, cables);
+  return log_odds_without_paths(whole, std::mem_fn(&ModelFit::is_poor)) >
+             kParams.path_check.log_odds ||
          shows_spraying(evidence, whole);
 }
 
-bool PathCheck::changes_its_mind(const Evidence& evidence, const Topology& declared,
-                                 const FlowTable& table, CableDelays cables, Tick now) {
+bool PathCheck::update(const Evidence& evidence, const Topology& declared, const FlowTable& table,
+                       CableDelays cables, Tick now) {
   if (traces_ == Traces::mislead && now >= distrust_ends_) {
     traces_ = Traces::hold;
-    next_look_ = now;
+    next_check_ = now;
     return true;
   }
-  if (now < next_look_) return false;
+  if (now < next_check_) return false;
   if (!has_suspects) {
-    patience_ = 1;
+    backoff_ = 1;
     return false;
   }
-  const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsAuditedPerTick);
-  next_look_ = now + pause * std::exchange(patience_, std::min(2 * patience_, kMostPatience));
+  const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsCheckedPerTick);
+  next_check_ = now + pause * std::exchange(backoff_, std::min(2 * backoff_, kMaxBackoff));
   if (traces_ == Traces::hold) {
     if (!traces_mislead(evidence, table, cables)) return false;
     traces_ = Traces::mislead;
-    distrust_ends_ = now + kDistrust;
+    distrust_ends_ = now + kParams.path_check.distrust_s * kTicksPerSecond;
   } else {
     if (!traces_hold(evidence, Placement(evidence, declared).table())) return false;
     traces_ = Traces::hold;

@@ -13,8 +13,8 @@ bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDela
 // traces have misled, it does without them for an hour, or until a fault keeps to them.
 class PathCheck {
  public:
-  bool changes_its_mind(const Evidence& evidence, const Topology& declared, const FlowTable& table,
-                        CableDelays cables, Tick now);
+  bool update(const Evidence& evidence, const Topology& declared, const FlowTable& table,
+              CableDelays cables, Tick now);
 
   Traces traces() const { return traces_; }
 
@@ -22,9 +22,9 @@ class PathCheck {
 
  private:
   Traces traces_ = Traces::hold;
-  Tick next_look_ = 0;
+  Tick next_check_ = 0;
   Tick distrust_ends_ = 0;
-  Tick patience_ = 1;
+  Tick backoff_ = 1;
 };
 
 }  // namespace graylink

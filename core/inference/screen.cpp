@@ -4,15 +4,15 @@
 #include <cmath>
 #include <map>
 
+#include "core/evidence/parameters.hpp"
+
 namespace graylink::inference {
 namespace {
 
-// A suspect is kept if its promise comes this near to its prior, since doubts are worth reporting.
+// A suspect is kept if the bound on its gain comes this near to its prior, since doubts are worth
+// reporting.
 constexpr double kSlack = 4;
-constexpr double kMostHintedPrior = 0.3;
-constexpr LinkId kSmallFabricLinks =
-    128;  // among these, one fault distorts the sums of all the others
-constexpr size_t kLeadsForTwins = 3;
+constexpr size_t kShortlistedTwins = 3;
 constexpr float kPlainSurprise = 7;  // a fault that one flow shows by itself
 constexpr size_t kFlowsToClear = 3;
 constexpr size_t kLookAhead = 4;
@@ -58,8 +58,8 @@ GateSums sum_by_gate(const Incidence& incidence, const Model& model) {
   return sums;
 }
 
-double promise_of(const Incidence& incidence, std::span<const Incidence::Opening> openings,
-                  const GateSums& sums, const Model& model, bool is_lenient) {
+double gain_bound_of(const Incidence& incidence, std::span<const Incidence::Opening> openings,
+                     const GateSums& sums, const Model& model, bool is_lenient) {
   Signal sure;
   size_t traced = 0;
   for (const auto& [gate, share] : openings) {
@@ -68,22 +68,24 @@ double promise_of(const Incidence& incidence, std::span<const Incidence::Opening
     traced += incidence.passages(gate).size();
   }
   if (is_lenient) return sure.surprise > 0 ? std::numeric_limits<double>::max() : 0;
-  double promise = sure.surprise > 0 ? std::max(0.0, model.promise(sure)) : 0;
+  double gain_bound = sure.surprise > 0 ? std::max(0.0, model.gain_bound(sure)) : 0;
   for (const auto& [gate, share] : openings) {
     // A link whose own flows are all well is not the one in a thousand.
     const bool is_cleared = share < kWideShare && sure.weight > 0 && sure.surprise == 0;
     if (share > 0.9F || is_cleared || sums.signals[gate].surprise == 0) continue;
     // Nor is it the one that others show plainly, if its own show nothing like it.
     const bool is_unlike = traced >= kFlowsToClear && sure.surprise < kPlainSurprise / 2;
-    promise += is_unlike ? sums.faint[gate]
-                         : std::max<double>(sums.hidden[gate], model.promise(sums.signals[gate]));
+    gain_bound += is_unlike
+                      ? sums.faint[gate]
+                      : std::max<double>(sums.hidden[gate], model.gain_bound(sums.signals[gate]));
   }
-  return promise;
+  return gain_bound;
 }
 
 }  // namespace
 
-std::vector<Lead> screen(const Incidence& incidence, const Model& model, const Hints& hints) {
+std::vector<Shortlisted> screen(const Incidence& incidence, const Model& model,
+                                const Hints& hints) {
   if (std::ranges::all_of(model.trials(), [](const Trial& t) { return t.surprise == 0; }))
     return {};
   const GateSums sums = sum_by_gate(incidence, model);
@@ -91,7 +93,7 @@ std::vector<Lead> screen(const Incidence& incidence, const Model& model, const H
   const EcmpGroups& groups = incidence.table().router->groups();
   const double link_prior = incidence.log_prior(0);
 
-  std::vector<Lead> leads;
+  std::vector<Shortlisted> shortlist;
   std::map<std::pair<bool, std::vector<Incidence::Opening>>, std::vector<SuspectId>> untraced;
   std::vector<Incidence::Opening> openings;
   for (SuspectId suspect = 0; suspect < incidence.suspect_count(); ++suspect) {
@@ -100,28 +102,30 @@ std::vector<Lead> screen(const Incidence& incidence, const Model& model, const H
     incidence.find_openings(suspect, openings);
     std::erase_if(openings,
                   [&](const auto& opening) { return sums.signals[opening.gate].weight == 0; });
-    const double promise = promise_of(incidence, openings, sums, model, links <= kSmallFabricLinks);
-    if (promise == 0) continue;
+    const double gain_bound =
+        gain_bound_of(incidence, openings, sums, model, links <= kSmallFabricLinks);
+    if (gain_bound == 0) continue;
     const float widest = std::ranges::max(openings, {}, &Incidence::Opening::share).share;
     if (const auto hint = hints.find(suspect); hint != hints.end()) {
       const double hinted = incidence.log_prior(suspect) + hint->second;
-      leads.push_back({suspect, std::min(hinted, std::log(kMostHintedPrior))});
+      shortlist.push_back({suspect, std::min(hinted, std::log(kParams.prior.max_with_counters))});
     } else if (widest > 0.9F) {
-      if (promise + link_prior > -kSlack) leads.push_back({suspect, incidence.log_prior(suspect)});
-    } else if (promise + link_prior - std::log(widest) > -kSlack) {
+      if (gain_bound + link_prior > -kSlack)
+        shortlist.push_back({suspect, incidence.log_prior(suspect)});
+    } else if (gain_bound + link_prior - std::log(widest) > -kSlack) {
       untraced[{suspect < links, openings}].push_back(suspect);
     }
   }
 
   for (const auto& [key, twins] : untraced) {
-    const size_t count = std::min(twins.size(), kLeadsForTwins);
+    const size_t count = std::min(twins.size(), kShortlistedTwins);
     const double each = std::log(static_cast<double>(twins.size()) / static_cast<double>(count));
     for (const SuspectId suspect : std::span(twins).first(count)) {
-      leads.push_back({suspect, incidence.log_prior(suspect) + each, twins});
+      shortlist.push_back({suspect, incidence.log_prior(suspect) + each, twins});
     }
   }
-  std::ranges::sort(leads, {}, &Lead::suspect);
-  return leads;
+  std::ranges::sort(shortlist, {}, &Shortlisted::suspect);
+  return shortlist;
 }
 
 }  // namespace graylink::inference

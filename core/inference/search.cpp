@@ -6,13 +6,14 @@
 #include <map>
 #include <numbers>
 
+#include "core/evidence/parameters.hpp"
+
 namespace graylink::inference {
 namespace {
 
 constexpr int kMaxRounds = 4;
 constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
 
-constexpr LinkId kFewLinks = 128;
 constexpr size_t kFirstSteps = 8;
 constexpr size_t kMostInPlaceOfOne = 8;
 
@@ -20,16 +21,13 @@ constexpr size_t kMostInPlaceOfOne = 8;
 constexpr double kLeastDoubtfulGain = -3;
 constexpr size_t kMostDoubts = 48;
 
-// The evidence "cannot tell" a rival from the best unless it is this many times less probable.
-constexpr double kDecisiveOdds = 30;
-
 // Rounding lets the first suspect win a tie, whatever order the sums were taken in.
 bool is_better(const Fault& a, const Fault& b) {
   return std::round(a.gain * 1e4) > std::round(b.gain * 1e4);
 }
 
 // A complete set of faults and its score.
-struct Candidate {
+struct FaultSet {
   std::vector<Fault> faults;
   double score = 0;
 
@@ -44,34 +42,34 @@ class Search {
       : fabric_(*incidence.table().fabric), model_(model), hypothesis_(model, incidence, hints) {}
 
   Explanation run() {
-    const Candidate other_start = fit_from_better_start();
-    const Candidate best = current();
+    const FaultSet other_start = fit_from_better_start();
+    const FaultSet best = current();
     Explanation explanation{.score = best.score, .is_cut_short = best.faults.size() == kMaxFaults};
     for (const Fault& fault : best.faults) {
-      explanation.accusations.push_back(weigh(fault, best, other_start));
+      explanation.estimates.push_back(weigh(fault, best, other_start));
     }
     if (!explanation.is_cut_short) {
-      grow(hypothesis_.leads(), best.faults.size() + kMostDoubts, kLeastDoubtfulGain);
+      grow(hypothesis_.shortlist(), best.faults.size() + kMostDoubts, kLeastDoubtfulGain);
     }
-    const Candidate doubted = current();
+    const FaultSet doubted = current();
     best_without_.clear();
     for (const Fault& fault : std::span(doubted.faults).subspan(best.faults.size())) {
-      explanation.accusations.push_back(weigh(fault, doubted, doubted));
+      explanation.estimates.push_back(weigh(fault, doubted, doubted));
     }
     explanation.effects = hypothesis_.effects();
     return explanation;
   }
 
  private:
-  Candidate current() const { return {hypothesis_.faults(), hypothesis_.score()}; }
+  FaultSet current() const { return {hypothesis_.faults(), hypothesis_.score()}; }
 
   // Returns what the worse start came to, scored as the hypothesis now is.
-  Candidate fit_from_better_start() {
+  FaultSet fit_from_better_start() {
     using enum Model::Start;
     if (!model_.needs_both_starts()) return fit_from(most_are_healthy);
-    Candidate worse = fit_from(most_are_healthy);
+    FaultSet worse = fit_from(most_are_healthy);
     double worse_baseline = baseline();
-    const Candidate second = fit_from(best_are_healthy);
+    const FaultSet second = fit_from(best_are_healthy);
     const double second_baseline = baseline();
     if (worse.score + worse_baseline > second.score + second_baseline + kWorthwhile) {
       fit_from(most_are_healthy);
@@ -91,11 +89,11 @@ class Search {
   }
 
   // Fits the faults and what is normal in turn.
-  Candidate fit_from(Model::Start start) {
+  FaultSet fit_from(Model::Start start) {
     hypothesis_.assign({});
     best_without_.clear();
     model_.start(start);
-    hypothesis_.find_leads();
+    hypothesis_.find_shortlist();
     settle();
     const double greedy = hypothesis_.score();
     start_over();
@@ -109,12 +107,12 @@ class Search {
 
   void settle() {
     for (int round = 0; round < kMaxRounds; ++round) {
-      grow(hypothesis_.leads());
+      grow(hypothesis_.shortlist());
       if (round > 0 && hypothesis_.faults().size() == kMaxFaults) return;
       const Model::Change change = recalibrate();
       if (change != Model::Change::none || hypothesis_.faults().size() > 1)
         refit([](SuspectId) { return true; });
-      if (change == Model::Change::slight) grow(hypothesis_.leads());
+      if (change == Model::Change::slight) grow(hypothesis_.shortlist());
       if (change != Model::Change::large) return;
     }
   }
@@ -122,7 +120,7 @@ class Search {
   Model::Change recalibrate() {
     const Model::Change change = model_.calibrate(hypothesis_.effects());
     if (change == Model::Change::slight) hypothesis_.rescore();
-    if (change == Model::Change::large) hypothesis_.find_leads();
+    if (change == Model::Change::large) hypothesis_.find_shortlist();
     if (change != Model::Change::none) best_without_.clear();
     return change;
   }
@@ -177,32 +175,32 @@ class Search {
       best_without_.clear();
       for (const Fault& fault : std::vector(hypothesis_.faults())) {
         if (!hypothesis_.contains(fault.suspect)) continue;
-        std::vector<Candidate> rivals = mirror_images(fault.suspect);
+        std::vector<FaultSet> rivals = mirror_images(fault.suspect);
         rivals.push_back(best_without_[fault.suspect] = without(fault.suspect));
-        const Candidate& best = *std::ranges::max_element(rivals, {}, &Candidate::score);
+        const FaultSet& best = *std::ranges::max_element(rivals, {}, &FaultSet::score);
         if (best.score < hypothesis_.score() + kWorthwhile) continue;
         hypothesis_.assign(best.faults);
         improved = true;
       }
       if (!improved) return;
       best_without_.clear();
-      grow(hypothesis_.leads());
+      grow(hypothesis_.shortlist());
     }
   }
 
   // The best that can be done without one fault: by its neighbours growing, or by others in its
   // place.
-  Candidate without(SuspectId suspect) {
+  FaultSet without(SuspectId suspect) {
     const std::vector<Fault> before = hypothesis_.faults();
     std::vector<SuspectId> near = hypothesis_.rivals_of(suspect);
     std::erase(near, suspect);
     hypothesis_.remove(suspect);
     const std::vector<Fault> rest = hypothesis_.faults();
     refit([&](SuspectId other) { return std::ranges::binary_search(near, other); });
-    const Candidate absorbed = current();
+    const FaultSet absorbed = current();
     hypothesis_.assign(rest);
     regrow(near, kMostInPlaceOfOne);
-    Candidate replaced = current();
+    FaultSet replaced = current();
     // Another switch may stand in for this one, and hide the two links that would do better.
     if (suspect >= fabric_.link_count() &&
         std::erase_if(near, [&](SuspectId other) { return other >= fabric_.link_count(); }) > 0) {
@@ -222,9 +220,10 @@ class Search {
   // Where few links share the flows, quite different sets of them explain nearly the same, and the
   // greediest first step is often not the way to the best set. So several are followed.
   void start_over() {
-    const std::vector<SuspectId>& suspects = hypothesis_.leads();
-    if (fabric_.link_count() > kFewLinks || hypothesis_.faults().empty() || explains_all()) return;
-    Candidate best = current();
+    const std::vector<SuspectId>& suspects = hypothesis_.shortlist();
+    if (fabric_.link_count() > kSmallFabricLinks || hypothesis_.faults().empty() || explains_all())
+      return;
+    FaultSet best = current();
     hypothesis_.assign({});
     std::vector<Fault> first_steps = additions(suspects);
     first_steps.resize(std::min(first_steps.size(), kFirstSteps));
@@ -249,7 +248,7 @@ class Search {
     for (uint32_t id = 0; id < model_.trials().size(); ++id) {
       const auto effect = effects.find(id);
       if (effect == effects.end() ? model_.trials()[id].surprise > 4
-                                  : model_.is_odd(id, effect->second)) {
+                                  : model_.is_outlier(id, effect->second)) {
         return false;
       }
     }
@@ -258,8 +257,8 @@ class Search {
 
   // Every round trip that leaves a switch also enters it, so faults on all its links up look like
   // faults on all its links down. No change of one fault finds that: they must be turned together.
-  std::vector<Candidate> mirror_images(SuspectId suspect) {
-    std::vector<Candidate> images;
+  std::vector<FaultSet> mirror_images(SuspectId suspect) {
+    std::vector<FaultSet> images;
     if (suspect >= fabric_.link_count()) return images;
     const std::vector<Fault> before = hypothesis_.faults();
     for (const LinkId flip : {0U, 1U}) {  // those that share its start, then its end
@@ -283,15 +282,15 @@ class Search {
   }
 
   // The posterior of a fault among the hypotheses that differ from the best one only about it.
-  FaultEstimate weigh(const Fault& fault, const Candidate& best, const Candidate& other_start) {
+  FaultEstimate weigh(const Fault& fault, const FaultSet& best, const FaultSet& other_start) {
     const auto odds = [&](double score) { return std::exp(std::min(score - best.score, 3.0)); };
     std::map<SuspectId, double> rivals;
-    for (const Candidate& image : mirror_images(fault.suspect)) {
+    for (const FaultSet& image : mirror_images(fault.suspect)) {
       rivals[reverse(fault.suspect)] += odds(image.score);
     }
 
     const auto tried = best_without_.find(fault.suspect);
-    const Candidate& regrown = tried != best_without_.end() ? tried->second : best;
+    const FaultSet& regrown = tried != best_without_.end() ? tried->second : best;
     const std::vector<SuspectId> near = hypothesis_.rivals_of(fault.suspect);
     hypothesis_.remove(fault.suspect);
     const double bare = hypothesis_.score();
@@ -301,7 +300,7 @@ class Search {
     }
     hypothesis_.assign(best.faults);
 
-    double innocent = odds(bare);
+    double no_fault = odds(bare);
     if (regrown.faults.size() > best.faults.size()) {  // several faults in the place of this one
       const double each =
           odds(regrown.score) / static_cast<double>(regrown.faults.size() + 1 - best.faults.size());
@@ -314,41 +313,41 @@ class Search {
       return other_start.contains(rival.first);
     };
     if (!other_start.contains(fault.suspect) && std::ranges::none_of(rivals, in_other_start)) {
-      innocent += odds(other_start.score);
+      no_fault += odds(other_start.score);
     }
 
-    return accuse(fault, std::move(rivals), innocent);
+    return estimate_of(fault, std::move(rivals), no_fault);
   }
 
-  // Turns odds against the fault into probabilities. Twins share their leads' odds evenly.
-  FaultEstimate accuse(const Fault& fault, std::map<SuspectId, double> odds, double innocent) {
+  // Turns odds against the fault into probabilities. Twins share their odds evenly.
+  FaultEstimate estimate_of(const Fault& fault, std::map<SuspectId, double> odds, double no_fault) {
     odds[fault.suspect] = 1;
-    double total = innocent;
+    double total = no_fault;
     for (const auto& [suspect, weight] : odds) total += weight;
     const double above_floor = 0.5 * std::erfc(std::log(model_.floor() / fault.magnitude) /
                                                (fault.log_error * std::numbers::sqrt2));
     std::map<SuspectId, double> probabilities;
     for (const auto& [suspect, weight] : odds) {
-      if (weight * kDecisiveOdds < 1) continue;
+      if (weight * kParams.confidence.decisive_odds < 1) continue;
       std::span<const SuspectId> twins = hypothesis_.twins_of(suspect);
       if (twins.empty()) twins = std::span(&suspect, 1);
       for (const SuspectId twin : twins) {
         probabilities[twin] += above_floor * weight / total / static_cast<double>(twins.size());
       }
     }
-    FaultEstimate accusation{.fault = fault, .probability = probabilities[fault.suspect]};
+    FaultEstimate estimate{.fault = fault, .probability = probabilities[fault.suspect]};
     for (const auto& [suspect, probability] : probabilities) {
-      accusation.confidence += probability;
-      if (suspect != fault.suspect) accusation.alternatives.push_back({suspect, probability});
+      estimate.confidence += probability;
+      if (suspect != fault.suspect) estimate.alternatives.push_back({suspect, probability});
     }
-    std::ranges::stable_sort(accusation.alternatives, std::greater(), &Rival::probability);
-    return accusation;
+    std::ranges::stable_sort(estimate.alternatives, std::greater(), &Alternative::probability);
+    return estimate;
   }
 
   const Topology& fabric_;
   Model& model_;
   Hypothesis hypothesis_;
-  std::map<SuspectId, Candidate> best_without_;  // each fault of the present hypothesis
+  std::map<SuspectId, FaultSet> best_without_;  // each fault of the present hypothesis
 };
 
 }  // namespace

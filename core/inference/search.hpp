@@ -8,7 +8,7 @@ namespace graylink::inference {
 
 constexpr size_t kMaxFaults = 64;
 
-struct Rival {
+struct Alternative {
   SuspectId suspect = 0;
   double probability = 0;
 };
@@ -16,16 +16,16 @@ struct Rival {
 // A fault, weighed against the other ways to explain its trials.
 struct FaultEstimate {
   Fault fault;
-  double probability = 0;           // that it is this suspect
-  std::vector<Rival> alternatives;  // the most probable first
-  double confidence = 0;            // that it is this suspect or an alternative
+  double probability = 0;                 // that it is this suspect
+  std::vector<Alternative> alternatives;  // the most probable first
+  double confidence = 0;                  // that it is this suspect or an alternative
 };
 
 struct Explanation {
-  std::vector<FaultEstimate> accusations;  // the most probable set, then some that nearly made it
-  Effects effects;                         // of them all
-  double score = 0;                        // the log odds of that set against no fault
-  bool is_cut_short = false;               // at kMaxFaults
+  std::vector<FaultEstimate> estimates;  // the most probable set, then some that nearly made it
+  Effects effects;                       // of them all
+  double score = 0;                      // the log odds of that set against no fault
+  bool is_cut_short = false;             // at kMaxFaults
 };
 
 // Finds the most probable set of faults, and leaves the model calibrated to it.

@@ -1,6 +1,5 @@
 #include "core/records/circuit_record.hpp"
 
-#include "core/records/record_json.hpp"
 #include "core/util/json_fields.hpp"
 #include "core/util/json_writer.hpp"
 
@@ -18,8 +17,8 @@ std::string text_at(const JsonValue& json, std::string_view key) {
 
 }  // namespace
 
-CircuitRecord read_circuit_record(const JsonValue& json) {
-  CircuitRecord record;
+bool read_kind(std::string_view kind, const JsonValue& json, CircuitRecord& record) {
+  if (kind != "circuit") return false;
   record.t = json.number_at("t", 0, kMaxSeconds);
   record.interval_s = json.number_at("interval_s", 0, 1e12).value_or(record.interval_s);
   record.circuit = json.name_at("circuit");
@@ -47,10 +46,10 @@ CircuitRecord read_circuit_record(const JsonValue& json) {
     filler.file = text_at(item, "file");
     filler.share = item.at("share").number(0, 1);
   });
-  return record;
+  return true;
 }
 
-Json subject_json(const CircuitRecord& record) {
+Json to_json(const CircuitRecord& record) {
   Json json{{"kind", "circuit"}};
   set_known(json, "t", record.t);
   json["interval_s"] = record.interval_s;

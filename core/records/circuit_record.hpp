@@ -5,11 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include "core/records/kind.hpp"
 
 namespace graylink {
-
-class JsonValue;
 
 // One direction of a circuit between sites, over an interval: how full it was, who filled it, and
 // how TCP fared over it.
@@ -48,7 +46,7 @@ struct CircuitRecord {
   std::vector<Filler> fillers;  // largest first
 };
 
-CircuitRecord read_circuit_record(const JsonValue& json);
-nlohmann::ordered_json subject_json(const CircuitRecord& record);
+bool read_kind(std::string_view kind, const JsonValue& json, CircuitRecord& record);
+nlohmann::ordered_json to_json(const CircuitRecord& record);
 
 }  // namespace graylink

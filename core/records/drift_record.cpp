@@ -2,7 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
-#include "core/records/record_json.hpp"
+#include "core/topology/path.hpp"
 #include "core/util/json_fields.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -57,18 +57,18 @@ Baseline read_baseline(const JsonValue& json) {
   return baseline;
 }
 
-Routes read_routes(const JsonValue& json) {
-  Routes routes;
+ForwardingTable read_routes(const JsonValue& json) {
+  ForwardingTable routes;
   routes.guid = name_key(json.at("guid").name());
   const std::string digits = name_key(json.at("ports").text());
-  if (digits.size() % 2 != 0 || digits.size() > 2 * Routes::kMaxLids ||
+  if (digits.size() % 2 != 0 || digits.size() > 2 * ForwardingTable::kMaxLids ||
       digits.find_first_not_of("0123456789abcdef") != std::string::npos) {
     json.at("ports").refuse("give two hexadecimal digits for each unicast LID, from 0");
   }
   const std::string bytes = absl::HexStringToBytes(digits);
   routes.ports.assign(bytes.begin(), bytes.end());
-  for_each_at(json, "lids", Routes::kMaxLids, [&](const JsonValue& item) {
-    const auto lid = static_cast<uint16_t>(item.at("lid").whole(Routes::kMaxLids - 1));
+  for_each_at(json, "lids", ForwardingTable::kMaxLids, [&](const JsonValue& item) {
+    const auto lid = static_cast<uint16_t>(item.at("lid").whole(ForwardingTable::kMaxLids - 1));
     routes.lids[lid] = name_key(item.at("guid").name());
   });
   return routes;
@@ -109,7 +109,7 @@ Json json_of(const Baseline& baseline) {
   return json;
 }
 
-Json json_of(const Routes& routes) {
+Json json_of(const ForwardingTable& routes) {
   Json json = {{"kind", "routes"}, {"guid", routes.guid}};
   json["ports"] = absl::BytesToHexString(std::string(routes.ports.begin(), routes.ports.end()));
   for (const auto& [lid, guid] : routes.lids)
@@ -123,17 +123,24 @@ std::string format_gbps(double gbps) {
   return gbps < 1 ? fmt::format("{:.3g} Mb/s", gbps * 1000) : fmt::format("{:.4g} Gb/s", gbps);
 }
 
-std::optional<Record> read_record(std::string_view kind, const JsonValue& json) {
-  if (kind == "settings") return record_of(read_settings(json));
-  if (kind == "load") return record_of(read_transfer(json));
-  if (kind == "baseline") return record_of(read_baseline(json));
-  if (kind == "routes") return record_of(read_routes(json));
-  return std::nullopt;
-}
-
 }  // namespace drift
 
-Json subject_json(const DriftRecord& record) {
+bool read_kind(std::string_view kind, const JsonValue& json, DriftRecord& record) {
+  if (kind == "settings") {
+    record.content = drift::read_settings(json);
+  } else if (kind == "load") {
+    record.content = drift::read_transfer(json);
+  } else if (kind == "baseline") {
+    record.content = drift::read_baseline(json);
+  } else if (kind == "routes") {
+    record.content = drift::read_routes(json);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+Json to_json(const DriftRecord& record) {
   return std::visit([](const auto& content) { return drift::json_of(content); }, record.content);
 }
 

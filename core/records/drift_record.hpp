@@ -7,14 +7,12 @@
 #include <variant>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "core/records/record.hpp"
+#include "core/records/kind.hpp"
+#include "core/topology/forwarding_table.hpp"
+#include "core/topology/topology.hpp"
 
 // Records of how the fabric is set up and what it can carry. docs/fabrics.md has their JSON.
 namespace graylink {
-
-class JsonValue;
 
 namespace drift {
 
@@ -56,37 +54,20 @@ struct Baseline {
   std::optional<double> gbps;
 };
 
-// An InfiniBand switch's linear forwarding table.
-struct Routes {
-  static constexpr uint8_t kNoPort = 255;
-  static constexpr size_t kMaxLids = 0xC000;
-
-  std::string guid;
-  std::vector<uint8_t> ports;            // by destination LID
-  std::map<uint16_t, std::string> lids;  // whose they are, by port GUID; it holds for every table
-};
-
 }  // namespace drift
 
 struct DriftRecord {
-  std::variant<drift::Settings, drift::Transfer, drift::Baseline, drift::Routes> content;
+  std::variant<drift::Settings, drift::Transfer, drift::Baseline, ForwardingTable> content;
 };
 
 namespace drift {
 
-template <class Content>
-Record record_of(Content content) {
-  return std::make_shared<const DriftRecord>(DriftRecord{std::move(content)});
-}
-
 // "392.1 Gb/s", "4.2 Mb/s"
 std::string format_gbps(double gbps);
 
-// Nothing if the kind is none of these.
-std::optional<Record> read_record(std::string_view kind, const JsonValue& json);
-
 }  // namespace drift
 
-nlohmann::ordered_json subject_json(const DriftRecord& record);
+bool read_kind(std::string_view kind, const JsonValue& json, DriftRecord& record);
+nlohmann::ordered_json to_json(const DriftRecord& record);
 
 }  // namespace graylink

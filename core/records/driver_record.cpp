@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "core/records/record_json.hpp"
 #include "core/util/json_fields.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -128,17 +127,16 @@ std::string DriverRecord::what() const {
   }
 }
 
-std::optional<DriverRecord> read_driver_record(const JsonValue& json) {
+bool read_kind(std::string_view kind, const JsonValue& json, DriverRecord& record) {
   const auto word = json.find("event");
-  if (!word || word->is_array() || word->is_object()) return std::nullopt;
-  const std::string kind = name_key(json.name_at("kind"));
+  if (!word || word->is_array() || word->is_object()) return false;
   const bool is_ours = kind == kRecordKind || json.find("application");
   const auto event = is_ours ? named<Event>(kEvents, word->name()) : std::nullopt;
-  if (!event) return std::nullopt;
+  if (!event) return false;
 
-  DriverRecord record{.event = *event};
+  record.event = *event;
   each_field(record, FieldReader{json});
-  if (kind != kRecordKind && record.application.empty()) return std::nullopt;
+  if (kind != kRecordKind && record.application.empty()) return false;
   record.blame = named<DriverRecord::Blame>(kBlames, json.name_at("blame")).value_or(record.blame);
   if (kind != kRecordKind) record.kind = kind;
   record.informational = flag_at(json, "informational");
@@ -156,10 +154,10 @@ std::optional<DriverRecord> read_driver_record(const JsonValue& json) {
     call.ago_us = it.number_at("ago_us", 0, kMaxSeconds).value_or(0);
     call.took_us = it.number_at("took_us", 0, kMaxSeconds).value_or(0);
   });
-  return record;
+  return true;
 }
 
-Json subject_json(const DriverRecord& record) {
+Json to_json(const DriverRecord& record) {
   Json json = {{"event", name_of(record.event)},
                {"kind", record.kind.empty() ? kRecordKind : record.kind}};
   each_field(record, [&](const char* key, const auto& value) { set_known(json, key, value); });

@@ -6,11 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include <nlohmann/json_fwd.hpp>
+#include "core/records/kind.hpp"
 
 namespace graylink {
-
-class JsonValue;
 
 // One event of the RDMA syscall tracer; docs/trace.md describes its line of JSON. What is unknown
 // is empty.
@@ -89,8 +87,7 @@ struct DriverRecord {
 std::string_view name_of(DriverRecord::Event event);
 std::string_view name_of(DriverRecord::Blame blame);
 
-// Nothing if the line is no event of the tracer's.
-std::optional<DriverRecord> read_driver_record(const JsonValue& json);
-nlohmann::ordered_json subject_json(const DriverRecord& record);
+bool read_kind(std::string_view kind, const JsonValue& json, DriverRecord& record);
+nlohmann::ordered_json to_json(const DriverRecord& record);
 
 }  // namespace graylink

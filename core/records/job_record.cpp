@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "core/records/path_json.hpp"
-#include "core/records/record_json.hpp"
+#include "core/records/observation.hpp"
 #include "core/util/json_fields.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -174,13 +173,10 @@ std::string lid_name(uint16_t lid) {
   return fmt::format("lid:{}", lid);
 }
 
-bool is_job_kind(std::string_view kind) {
-  return kind == "verbs" || kind == "rank" || kind == "nccl";
-}
-
-Record read_job_record(const JsonValue& json, std::string_view kind) {
-  JobRecord record{.t = json.number_at("t", 0, kMaxSeconds),
-                   .interval_s = json.number_at("interval_s", 0, kMaxSeconds)};
+bool read_kind(std::string_view kind, const JsonValue& json, JobRecord& record) {
+  if (kind != "verbs" && kind != "rank" && kind != "nccl") return false;
+  record.t = json.number_at("t", 0, kMaxSeconds);
+  record.interval_s = json.number_at("interval_s", 0, kMaxSeconds);
   record.process.host = json.name_at("host");
   record.process.pid = json.whole_at<uint32_t>("pid").value_or(0);
   record.process.slurm_job = json.name_at("slurm_job");
@@ -191,10 +187,10 @@ Record read_job_record(const JsonValue& json, std::string_view kind) {
   if (kind == "verbs") record.report = read_qp(json);
   if (kind == "rank") record.report = read_rank(json);
   if (kind == "nccl") record.report = read_nccl(json);
-  return boxed(std::move(record));
+  return true;
 }
 
-Json subject_json(const JobRecord& record) {
+Json to_json(const JobRecord& record) {
   const JobProcess& process = record.process;
   Json json = {{"kind", nullptr}};
   set_known(json, "t", record.t);

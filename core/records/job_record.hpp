@@ -1,16 +1,16 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
-#include <nlohmann/json_fwd.hpp>
-
-#include "core/records/record.hpp"
+#include "core/records/kind.hpp"
+#include "core/topology/path.hpp"
 
 // What a job saw of its own transfers. docs/jobs.md describes each kind as a line of JSON.
 namespace graylink {
-
-class JsonValue;
 
 // A field is empty when it is unknown.
 struct JobProcess {
@@ -112,12 +112,7 @@ std::string status_name(uint32_t status);
 // Stands for an InfiniBand peer until a record from it tells its name.
 std::string lid_name(uint16_t lid);
 
-inline Record boxed(JobRecord record) {
-  return std::make_shared<const JobRecord>(std::move(record));
-}
-
-bool is_job_kind(std::string_view kind);
-Record read_job_record(const JsonValue& json, std::string_view kind);
-nlohmann::ordered_json subject_json(const JobRecord& record);
+bool read_kind(std::string_view kind, const JsonValue& json, JobRecord& record);
+nlohmann::ordered_json to_json(const JobRecord& record);
 
 }  // namespace graylink

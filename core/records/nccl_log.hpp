@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/records/job_record.hpp"
+#include "core/records/record.hpp"
 #include "core/util/line_reader.hpp"
 
 namespace graylink {

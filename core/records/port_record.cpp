@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "core/records/record_json.hpp"
 #include "core/util/json_reader.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -84,19 +83,20 @@ std::optional<Count> count_named(std::string_view name) {
   return std::nullopt;
 }
 
-PortRecord read_port_record(const JsonValue& json) {
+bool read_kind(std::string_view kind, const JsonValue& json, PortRecord& record) {
+  if (kind != "counters") return false;
   const bool of_switch = json.find("switch").has_value();
-  PortRecord record{.t = json.number_at("t", 0, kMaxSeconds),
-                    .interval_s = json.number_at("interval_s", 0, kMaxSeconds),
-                    .kind = of_switch ? Node::Kind::network_switch : Node::Kind::nic,
-                    .node = json.at(of_switch ? "switch" : "nic").name(),
-                    .port = of_switch ? json.at("port").name() : "",
-                    .model = json.name_at("model"),
-                    .rate_gbps = json.number_at("rate_gbps", 0, 1e6),
-                    .pcie = pcie_at(json, "pcie"),
-                    .max_pcie = pcie_at(json, "max_pcie"),
-                    .rx_light = light_at(json, "rx_light"),
-                    .tx_light = light_at(json, "tx_light")};
+  record = {.t = json.number_at("t", 0, kMaxSeconds),
+            .interval_s = json.number_at("interval_s", 0, kMaxSeconds),
+            .kind = of_switch ? Node::Kind::network_switch : Node::Kind::nic,
+            .node = json.at(of_switch ? "switch" : "nic").name(),
+            .port = of_switch ? json.at("port").name() : "",
+            .model = json.name_at("model"),
+            .rate_gbps = json.number_at("rate_gbps", 0, 1e6),
+            .pcie = pcie_at(json, "pcie"),
+            .max_pcie = pcie_at(json, "max_pcie"),
+            .rx_light = light_at(json, "rx_light"),
+            .tx_light = light_at(json, "tx_light")};
   if (const auto up = json.find("up")) record.up = up->boolean();
   if (const auto counts = json.find("counts")) {
     for (const auto& [name, value] : counts->fields()) {
@@ -108,7 +108,7 @@ PortRecord read_port_record(const JsonValue& json) {
       record.others[std::string(name)] = value.whole(UINT64_MAX);
     }
   }
-  return record;
+  return true;
 }
 
 Json to_json(const PortRecord& record) {

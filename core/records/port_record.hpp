@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/records/kind.hpp"
 #include "core/topology/topology.hpp"
 
 namespace graylink {
@@ -97,5 +98,8 @@ struct PortRecord {
 
   bool operator==(const PortRecord&) const = default;
 };
+
+bool read_kind(std::string_view kind, const JsonValue& json, PortRecord& record);
+nlohmann::ordered_json to_json(const PortRecord& record);
 
 }  // namespace graylink

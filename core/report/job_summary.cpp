@@ -5,7 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
-#include "core/findings/job_cases.hpp"
+#include "core/report/jobs.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {

@@ -48,7 +48,13 @@ Json job_json(const JobImpact& job) {
   return json;
 }
 
-Json finding_json(const Finding& finding) {
+}  // namespace
+
+std::string_view name_of(Status status) {
+  return std::array{"healthy", "degraded", "unknown"}.at(static_cast<size_t>(status));
+}
+
+Json to_json(const Finding& finding) {
   Json json = suspect_json(finding.suspect, finding);
   set_known(json, "began", finding.began);
   set_known(json, "ended", finding.ended);
@@ -62,15 +68,9 @@ Json finding_json(const Finding& finding) {
   return json;
 }
 
-}  // namespace
-
-std::string_view name_of(Status status) {
-  return std::array{"healthy", "degraded", "unknown"}.at(static_cast<size_t>(status));
-}
-
-std::string to_json_text(const Verdict& verdict) {
+Json to_json(const Verdict& verdict) {
   Json findings = Json::array();
-  for (const Finding& finding : verdict.findings) findings.push_back(finding_json(finding));
+  for (const Finding& finding : verdict.findings) findings.push_back(to_json(finding));
   Json unobserved = Json::array();
   for (const LinkId link : verdict.unobserved) {
     unobserved.push_back(place_json(Suspect::of_link(*verdict.fabric, link)));
@@ -80,12 +80,15 @@ std::string to_json_text(const Verdict& verdict) {
                   {"packets", verdict.packets}};
   if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);
   if (verdict.least_delay_us) summary["least_delay_us"] = rounded(*verdict.least_delay_us);
-  return dump({{"status", name_of(verdict.status)},
-               {"findings", std::move(findings)},
-               {"unobserved", std::move(unobserved)},
-               {"notes", verdict.notes},
-               {"summary", std::move(summary)}},
-              2);
+  return {{"status", name_of(verdict.status)},
+          {"findings", std::move(findings)},
+          {"unobserved", std::move(unobserved)},
+          {"notes", verdict.notes},
+          {"summary", std::move(summary)}};
+}
+
+std::string to_json_text(const Verdict& verdict) {
+  return dump(to_json(verdict), 2);
 }
 
 }  // namespace graylink

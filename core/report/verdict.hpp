@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "core/findings/finding.hpp"
 
 namespace graylink {
@@ -55,6 +57,9 @@ struct Verdict {
 };
 
 std::string_view name_of(Status status);
+
+nlohmann::ordered_json to_json(const Finding& finding);
+nlohmann::ordered_json to_json(const Verdict& verdict);
 
 // The verdict as indented JSON, without a final newline.
 std::string to_json_text(const Verdict& verdict);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/records/record.hpp"
+#include "core/topology/path.hpp"
 #include "core/topology/topology.hpp"
 
 namespace graylink {

@@ -141,4 +141,14 @@ Topology with_cables(const Topology& topology, const std::function<bool(LinkId)>
   return rebuild(topology, [&](NodeId id) { return std::array{topology.node(id)}; }, keep);
 }
 
+std::optional<NodeId> find_nic(const Topology& fabric, const NicIdentity& nic) {
+  const auto node = fabric.find(nic.default_name());
+  if (node) return fabric.node(*node).is_nic() ? node : std::nullopt;
+  // A port with no address could be taken for its host's only declared NIC.
+  const auto match = fabric.match(nic);
+  const bool is_guess = match && nic.ip.empty() && !fabric.node(*match).addresses.empty() &&
+                        (nic.guid.empty() || fabric.node(*match).guid != nic.guid);
+  return is_guess ? std::nullopt : match;
+}
+
 }  // namespace graylink

@@ -3,7 +3,6 @@
 #include <functional>
 #include <span>
 
-#include "core/records/record.hpp"
 #include "core/topology/topology.hpp"
 
 // From the cabling that files describe to the fabric that a job's packets cross.
@@ -17,6 +16,9 @@ bool stands_for_host(const Topology& topology, NodeId nic);
 // same cables. A record may have only a name, as HOST/DEVICE. If that is a host's only one, it also
 // renames the host's only NIC where that is named in another scheme, as eth1 is against mlx5_0.
 Topology with_nics(const Topology& declared, std::span<const NicRecord> nics);
+
+// The node that a NIC's own account of itself stands for.
+std::optional<NodeId> find_nic(const Topology& fabric, const NicIdentity& nic);
 
 // The topology without the management network, which would look like a short way between any two
 // switches, and without the cables from a switch to itself.

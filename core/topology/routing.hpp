@@ -7,8 +7,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "core/records/record.hpp"
 #include "core/topology/ecmp.hpp"
+#include "core/topology/path.hpp"
 
 namespace graylink {
 

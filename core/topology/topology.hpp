@@ -52,6 +52,12 @@ struct NicIdentity {
   std::string default_name() const { return host + "/" + device; }
 };
 
+// Says which NIC the other records mean by `name`.
+struct NicRecord {
+  std::string name;
+  NicIdentity identity;
+};
+
 // The fabric as a graph. Names are compared as name_key() gives them.
 class Topology {
  public:

@@ -10,8 +10,6 @@ namespace graylink {
 class JsonValue;
 struct Document;
 
-constexpr size_t kMaxTopologyBytes = size_t{64} << 20;
-
 // Adds a document's nodes and cables to `topology`, whose nodes its links may name.
 void read_topology(const JsonValue& document, Topology& topology);
 

@@ -5,11 +5,15 @@
 
 #include <absl/strings/ascii.h>
 
-#include "core/topology/topology_json.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
+namespace {
+
+constexpr size_t kMaxTopologyBytes = size_t{64} << 20;
+
+}  // namespace
 
 Document Document::read(LineReader& lines) {
   Document document{.name = lines.name()};

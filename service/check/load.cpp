@@ -104,10 +104,10 @@ bool LoadTest::tick(Time now) {
 std::vector<Record> LoadTest::records() const {
   std::vector<Record> records;
   records.reserve(transfers_.size());
-  for (const drift::Haul& haul : transfers_) {
+  for (const drift::TransferResult& result : transfers_) {
     records.push_back(drift::record_of(
-        drift::Transfer{nics_.at(haul.leg->src)->record.name, nics_.at(haul.leg->dst)->record.name,
-                        haul.leg->sport, haul.gbps, expected_gbps_}));
+        drift::Transfer{nics_.at(result.leg->src)->record.name, nics_.at(result.leg->dst)->record.name,
+                        result.leg->sport, result.gbps, expected_gbps_}));
   }
   return records;
 }

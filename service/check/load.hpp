@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/evidence/placement.hpp"
-#include "core/findings/drift/load.hpp"
+#include "core/planning/load_plan.hpp"
 #include "service/hub/probe_plan.hpp"
 #include "service/protocol/load.hpp"
 
@@ -50,7 +50,7 @@ class LoadTest {
   LoadStep step_ = LoadStep::ask;
   Time deadline_;
   std::vector<const drift::Leg*> running_;
-  std::vector<drift::Haul> transfers_;
+  std::vector<drift::TransferResult> transfers_;
   std::map<AgentId, LoadOrder> orders_;  // that are yet to be answered
   std::map<uint64_t, LoadAnswer::End> answers_;
 };

@@ -46,7 +46,7 @@ void add_what_the_hub_knows(Json& json, const Finding& finding, const HubView& v
 }
 
 Json finding_of(const Finding& finding, const HubView& view) {
-  Json json = Json::parse(to_json_text({.findings = {finding}}))["findings"][0];
+  Json json = to_json(finding);
   add_what_the_hub_knows(json, finding, view);
   return json;
 }
@@ -86,15 +86,15 @@ std::set<std::string> unobserved_hosts(const Verdict& verdict) {
 
 Json document(const HubView& view, std::vector<LinkId> unobserved) {
   const Verdict& whole = *view.verdict;
-  Json json = Json::parse(to_json_text({.status = whole.status,
-                                        .findings = whole.findings,
-                                        .unobserved = std::move(unobserved),
-                                        .notes = whole.notes,
-                                        .fabric = whole.fabric,
-                                        .flows = whole.flows,
-                                        .packets = whole.packets,
-                                        .typical_rtt_us = whole.typical_rtt_us,
-                                        .least_delay_us = whole.least_delay_us}));
+  Json json = to_json(Verdict{.status = whole.status,
+                              .findings = whole.findings,
+                              .unobserved = std::move(unobserved),
+                              .notes = whole.notes,
+                              .fabric = whole.fabric,
+                              .flows = whole.flows,
+                              .packets = whole.packets,
+                              .typical_rtt_us = whole.typical_rtt_us,
+                              .least_delay_us = whole.least_delay_us});
   for (size_t i = 0; i < whole.findings.size(); ++i) {
     add_what_the_hub_knows(json["findings"][i], whole.findings[i], view);
   }

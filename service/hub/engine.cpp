@@ -38,7 +38,7 @@ FindingRow row_of(std::string event, const Finding& finding, const HubView& view
 Engine::Engine(Parts parts, Saved saved)
     : parts_(std::move(parts)),
       coordinator_(parts_.settings, parts_.fleet),
-      ledger_(std::move(saved.hub.findings), saved.uptime),
+      ledger_(std::move(saved.hub.findings)),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
@@ -48,6 +48,7 @@ Engine::Engine(Parts parts, Saved saved)
     for (std::string& body : saved.hub.unsent) parts_.webhook->send(std::move(body));
   }
   replay(saved);
+  ledger_.restore(monitor_, saved.uptime);
   turn(false);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -253,7 +254,7 @@ void Engine::turn(bool last) {
   for (const Record& record : accepted.records) add(record, now.uptime);
   poll_switches(now.uptime);
   Monitor::Update update = coordinator_.update(now.uptime);
-  const FindingLog::News news = ledger_.update(update.verdict, now);
+  const FindingLog::News news = ledger_.update(update, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
 

@@ -2,18 +2,18 @@
 
 #include <vector>
 
-#include "core/report/verdict.hpp"
+#include "core/monitor.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {
 
-// Gives findings an identity that outlives the process. Its times are Unix seconds.
+// What the hub keeps of the findings that its Monitor opens and closes: their times in Unix
+// seconds, whether they were announced, and the last ones that closed.
 class FindingLog {
  public:
   struct Entry {
     Finding finding;
     bool announced = false;  // to the webhook
-    uint64_t source = 0;     // the Monitor's id for it; 0 while it is only remembered
   };
 
   struct State {
@@ -27,21 +27,21 @@ class FindingLog {
     std::vector<Entry> closed;
   };
 
-  // A finding that is only remembered stays open for this long, while the evidence comes back.
-  static constexpr double kGraceSeconds = 20;
   static constexpr size_t kClosedKept = 100;
 
-  FindingLog(State state, double uptime);
+  explicit FindingLog(State state) : state_(std::move(state)) {}
 
-  // Rewrites the verdict's findings with their lasting ids and times, and adds those remembered.
-  News update(Verdict& verdict, const Stamp& now);
+  // Gives a monitor the findings that were open when the hub last stopped.
+  void restore(Monitor& monitor, double uptime) const;
+
+  // Turns the times of the update's verdict into Unix seconds.
+  News update(Monitor::Update& update, const Stamp& now);
 
   const State& state() const { return state_; }
   std::vector<Entry>& open() { return state_.open; }
 
  private:
   State state_;
-  double grace_ends_;
 };
 
 // The hosts that a suspect is, or is part of, or is cabled to.

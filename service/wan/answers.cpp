@@ -204,7 +204,7 @@ class Question {
     Json json = begun();
     Json& rows = json["rows"] = Json::array();
     for (const CircuitRecord& record : circuit_records(ledger_, query_.range)) {
-      rows.push_back(subject_json(record));
+      rows.push_back(to_json(record));
     }
     return json;
   }

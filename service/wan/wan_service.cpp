@@ -210,7 +210,7 @@ class WanService::Impl {
         std::string lines;
         for (const auto& record :
              circuit_records(evaluator_, {end - kSlotsEvaluated * slot_s, end})) {
-          lines += dump(subject_json(record)) + '\n';
+          lines += dump(to_json(record)) + '\n';
         }
         if (!lines.empty()) hooks_.observe(lines);
       });

@@ -54,6 +54,17 @@ std::vector<Link> Fabric::switch_links() const {
   return links;
 }
 
+Suspect Fabric::suspect(const Link& link) const {
+  for (const LinkId id : topology.links_from(topology.find(link.first).value())) {
+    if (topology.to(id).node == topology.find(link.second)) return Suspect::of_link(topology, id);
+  }
+  throw std::invalid_argument("no link " + label(link));
+}
+
+Suspect Fabric::suspect(const char* node) const {
+  return Suspect::of_node(topology, topology.find(node).value());
+}
+
 std::vector<PlannedFlow> Fabric::plan() const {
   std::vector<PlannedFlow> flows;
   std::map<std::tuple<uint32_t, uint32_t, uint16_t>, Path> traced;

@@ -28,6 +28,8 @@ class Fabric {
   Path path(uint32_t src, uint32_t dst, uint16_t lane) const;
   std::vector<Link> links_on(uint32_t src, uint32_t dst, uint16_t lane) const;
   std::vector<Link> switch_links() const;
+  Suspect suspect(const Link& link) const;
+  Suspect suspect(const char* node) const;
 
   // The planner's flows, after it has seen their paths and filled the gaps.
   std::vector<PlannedFlow> plan() const;

@@ -1,9 +1,6 @@
 // Evidence over time: series, clocks, faults that come and go, and the monitor.
 #include <gtest/gtest.h>
 
-#include "core/findings/confidence.hpp"
-#include "core/findings/sift.hpp"
-#include "core/findings/tracker.hpp"
 #include "core/monitor.hpp"
 #include "tests/core/synthetic.hpp"
 
@@ -224,23 +221,6 @@ TEST_F(OverTime, ALongCableIsNormalAndAChangeOnItIsNot) {
   EXPECT_NEAR(*finding.added_delay_us, 2.5, 0.5);
 }
 
-TEST(Confidence, TheBestOfSeveralLooksIsMarkedDownUnlessItIsFaintOrCertain) {
-  const auto after = [](double confidence) {
-    Finding finding{.suspect = {.probability = confidence / 2},
-                    .alternatives = {{.probability = confidence / 2}},
-                    .confidence = confidence};
-    allow_for_best_look(finding);
-    EXPECT_NEAR(finding.suspect.probability + finding.alternatives[0].probability,
-                finding.confidence, 1e-9);
-    return finding.confidence;
-  };
-  EXPECT_NEAR(after(0.03), 0.03, 0.005);
-  EXPECT_LT(after(0.9), kLeastConfidence);
-  EXPECT_DOUBLE_EQ(after(kMostConfidence), kMostConfidence);
-  for (int percent = 1; percent < 99; ++percent)
-    EXPECT_LT(after(percent / 100.0), after((percent + 1) / 100.0)) << percent;
-}
-
 TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
   for (const Impairment fault : {Impairment{.delay_us = 3}, Impairment{.loss = 0.1}}) {
     opened = closed = {};
@@ -259,88 +239,6 @@ TEST_F(OverTime, AFindingOpensOnceKeepsItsIdAndClosesOnce) {
     EXPECT_EQ(closed.size(), 1);
     EXPECT_TRUE(latest.verdict.findings.empty());
   }
-}
-
-TEST(Tracker, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAreSeen) {
-  const auto flap = [](LinkId id, const char* from, const char* to) {
-    Case c{.witnesses = 10, .gain = 100, .lost = 100, .agreeing = 2};
-    c.finding.suspect = {.kind = Suspect::Kind::link, .from = from, .to = to, .probability = 1};
-    c.finding.suspect.id = id;
-    c.finding.symptom = Symptom::loss;
-    c.finding.cause = Cause::flap;
-    c.finding.confidence = 1;
-    return c;
-  };
-  const Case up = flap(0, "leaf", "spine");
-  const Case down = flap(reverse(0), "spine", "leaf");
-  Tracker tracker;
-  double now = 0;
-  ASSERT_EQ(tracker.update(std::vector{up}, ++now).opened.size(), 1);
-  for (const std::vector<Case>& look : {std::vector{down}, {up, down}, {down, up}, {down}}) {
-    const Tracker::Changes changes = tracker.update(look, ++now);
-    ASSERT_EQ(changes.open.size(), 1) << "look " << now;
-    EXPECT_EQ(changes.open[0].suspect.from, "leaf") << "look " << now;
-  }
-}
-
-TEST(Tracker, WaitsForMoreThanAGlimpseWhichALongerWindowMayHave) {
-  Case glimpse{.witnesses = 20, .gain = 200, .analysis = 1, .is_glimpsed = true};
-  glimpse.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf", .to = "spine"},
-                     .symptom = Symptom::delay,
-                     .confidence = 1};
-  for (const bool has_more : {false, true}) {
-    std::vector cases{glimpse, glimpse};
-    cases[1].gain = 150;
-    cases[1].analysis = 2;
-    cases[1].is_glimpsed = !has_more;
-    drop_repeats(cases);
-    EXPECT_EQ(Tracker().update(cases, 1).opened.size(), has_more ? 1 : 0);
-  }
-}
-
-TEST(Tracker, AFewLossesAreADoubtUntilMoreFollow) {
-  Case loss{.witnesses = 3, .gain = 6, .lost = 3, .agreeing = 2};
-  loss.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf", .to = "spine"},
-                  .symptom = Symptom::loss,
-                  .confidence = 0.997};
-  Tracker tracker;
-  EXPECT_EQ(tracker.update(std::vector{loss}, 1).doubts.size(), 1);
-  loss.lost = 5;
-  loss.gain = 14;
-  EXPECT_EQ(tracker.update(std::vector{loss}, 2).opened.size(), 1);
-}
-
-TEST(Tracker, LossOnANicsCableWaitsOneLookForTheNicToShowIt) {
-  Case cable{.witnesses = 5, .gain = 30, .lost = 9, .agreeing = 2, .may_be_nic = true};
-  cable.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "leaf2", .to = "gpu4/nic0"},
-                   .symptom = Symptom::loss,
-                   .confidence = 1};
-  Case nic{.finding = cable.finding, .witnesses = 9, .gain = 90, .lost = 30, .agreeing = 2};
-  nic.finding.suspect = {.kind = Suspect::Kind::nic, .name = "gpu4/nic0"};
-  for (const Case& next : {cable, nic}) {
-    Tracker tracker;
-    EXPECT_EQ(tracker.update(std::vector{cable}, 1).opened.size(), 0);
-    const Tracker::Changes changes = tracker.update(std::vector{next}, 2);
-    ASSERT_EQ(changes.opened.size(), 1);
-    EXPECT_EQ(changes.opened[0].suspect.kind, next.finding.suspect.kind);
-  }
-}
-
-TEST(Tracker, TheEndOfACablesDelayIsNoFindingOnItsHost) {
-  Case cable{.witnesses = 20, .gain = 200, .agreeing = 2};
-  cable.finding = {.suspect = {.kind = Suspect::Kind::link, .from = "gpu4/nic0", .to = "leaf2"},
-                   .symptom = Symptom::delay,
-                   .confidence = 1};
-  Case host{.finding = cable.finding, .witnesses = 9, .gain = 17, .agreeing = 2, .of_agent = true};
-  host.finding.suspect = {.kind = Suspect::Kind::host, .name = "gpu4"};
-  Tracker tracker;
-  ASSERT_EQ(tracker.update(std::vector{cable}, 1).opened.size(), 1);
-  const Tracker::Changes changes = tracker.update(std::vector{host}, 2);
-  ASSERT_EQ(changes.open.size(), 1);
-  EXPECT_EQ(changes.open[0].suspect.kind, Suspect::Kind::link);
-
-  host.finding.suspect.name = "gpu";
-  EXPECT_EQ(tracker.update(std::vector{host}, 3).opened.size(), 1) << "another host is news";
 }
 
 TEST(Monitor, TwoNicsThatWereFirstKnownByTheirCountersAreOneCableOnceTheyMeet) {

@@ -3,10 +3,10 @@
 
 #include "core/diagnose.hpp"
 #include "core/evidence/placement.hpp"
-#include "core/findings/drift/load.hpp"
-#include "core/findings/drift/review.hpp"
+#include "core/findings/sources/baseline.hpp"
 #include "core/headline.hpp"
 #include "core/monitor.hpp"
+#include "core/planning/load_plan.hpp"
 #include "core/records/record_json.hpp"
 #include "core/topology/discovery.hpp"
 #include "core/util/json_reader.hpp"
@@ -265,7 +265,7 @@ TEST(Pods, TheirTrafficCountsForTheCableOfThePortThatTheyAreOnNow) {
 TEST(Baseline, FindsWhatSlowsEveryLinkAlikeAndNothingElse) {
   synthetic::Fabric fabric(4, 2, 2);
   const std::vector<Record> baseline =
-      drift::baseline_of(evidence_of(fabric.probe()), fabric.topology);
+      sources::baseline_of(evidence_of(fabric.probe()), fabric.topology);
   const auto compared = [&] {
     Evidence evidence = evidence_of(fabric.probe());
     for (const Record& record : baseline) add(evidence, record);
@@ -291,10 +291,10 @@ size_t load(synthetic::Fabric& fabric, const std::map<std::string, double>& slow
   const Placement placement(evidence, fabric.topology);
   const FlowTable& table = placement.table();
   const std::vector<drift::Leg> legs = drift::legs_of(evidence, table);
-  std::vector<drift::Haul> hauls;
+  std::vector<drift::TransferResult> results;
   size_t rounds = 0;
   for (; rounds < 100; ++rounds) {
-    const auto round = drift::plan_round(legs, hauls, table.router->groups(),
+    const auto round = drift::plan_round(legs, results, table.router->groups(),
                                          table.fabric->link_count(), expected);
     if (round.empty()) break;
     std::set<LinkId> filled;
@@ -305,7 +305,7 @@ size_t load(synthetic::Fabric& fabric, const std::map<std::string, double>& slow
         const auto rate = slow.find(Suspect::of_link(*table.fabric, link).label());
         if (rate != slow.end()) gbps = std::min(gbps, rate->second);
       }
-      hauls.push_back({leg, gbps});
+      results.push_back({leg, gbps});
       add(evidence, drift::record_of(drift::Transfer{table.fabric->node(leg->src).name,
                                                      table.fabric->node(leg->dst).name, leg->sport,
                                                      gbps, expected}));

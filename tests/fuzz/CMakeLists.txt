@@ -19,11 +19,11 @@ set(parsers
   base/netlink base/process
   cli/options/config_file
   core/records/circuit_record core/records/drift_record core/records/driver_record core/records/job_record
-  core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_reader
+  core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_json core/records/observation core/records/declarations
   core/util/text core/util/time_text core/topology/topology core/topology/topology_json core/util/yaml_file
   core/topology/formats/cable_list core/topology/merge/compare core/topology/formats/containerlab core/topology/merge/devices
   core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/topology_merge
-  core/topology/merge/files core/evidence/forwarding core/topology/formats/iblinkinfo core/topology/formats/ibnetdiscover
+  core/topology/merge/files core/topology/formats/forwarding_tables core/topology/formats/iblinkinfo core/topology/formats/ibnetdiscover
   core/topology/formats/lldp core/topology/names core/topology/merge/hierarchy core/topology/formats/slurm
   core/util/csv core/topology/formats/ibdiagnet core/topology/formats/rate core/topology/formats/subnet
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps

@@ -63,7 +63,7 @@ bool run(std::string_view input) {
   MergedTopology merged;
   if (!is_read([&] { merged = read(texts, Purpose::inventory); })) return false;
   const Json json = to_json(merged.topology);
-  for (const Record& routes : merged.routes) require_round_trip(routes);
+  for (const ForwardingTable& table : merged.routes) require_round_trip(drift::record_of(table));
   if (is_plain_text(input)) {
     require_reads_back(dump(json), json, "JSON");
     if (merged.topology.link_count() > 0) require_reads_back(to_dot(merged.topology), json, "dot");

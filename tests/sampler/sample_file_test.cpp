@@ -186,7 +186,7 @@ TEST(SampleReader, AnyBytesGiveRecordsThatReadBackAlike) {
         slot.serial = 1;
         slot.kind = static_cast<SlotKind>(random() % 3);
       }
-      std::vector<Record> records{boxed({.process = image.process()})};
+      std::vector<Record> records{boxed(JobRecord{.process = image.process()})};
       reader.read(image, {.now = 1.0 + round, .t = 1e9}, records);
       const std::vector<Record> again = read_back(records);
       ASSERT_EQ(again.size(), records.size());

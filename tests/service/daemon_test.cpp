@@ -177,28 +177,25 @@ TEST_F(FleetTest, TheHubsOwnStallSilencesNoAgent) {
   EXPECT_THAT(run(3), IsEmpty());
 }
 
-TEST(FindingLog, KeepsAFindingAcrossARestartUntilTheEvidenceHasHadTimeToReturn) {
-  auto fabric = std::make_shared<Topology>();
-  fabric->add_cable({fabric->add_node({.name = "a"})}, {fabric->add_node({.name = "b"})});
-  const auto verdict = [&](std::vector<Finding> findings) {
-    return Verdict{.findings = std::move(findings), .fabric = fabric};
-  };
-  const Finding out{.id = 70, .suspect = Suspect::of_link(*fabric, 0)};
-  const Finding back{.id = 71, .suspect = Suspect::of_link(*fabric, 1), .symptom = Symptom::loss};
-  FindingLog first({}, 0);
-  Verdict both = verdict({out, back});
-  EXPECT_EQ(first.update(both, {5, 1005}).opened.size(), 2);
+TEST(FindingLog, KeepsAFindingsUnixTimesAndSaysWhenOnlyARestartKeepsItOpen) {
+  const Finding link{.id = 7, .suspect = {.from = "a", .to = "b"}, .began = 4};
+  const auto update = [&] { return Monitor::Update{.verdict = {.findings = {link}}}; };
+  FindingLog first({});
+  Monitor::Update seen = update();
+  EXPECT_EQ(first.update(seen, {5, 1005}).opened.size(), 1);
+  EXPECT_EQ(first.state().last_id, 7);
 
-  FindingLog::State saved = first.state();
-  for (FindingLog::Entry& entry : saved.open) entry.source = entry.finding.suspect.id = 0;
-  FindingLog second(saved, 6);
-  Verdict one = verdict({out});
-  EXPECT_THAT(second.update(one, {7, 99}).opened, IsEmpty());  // and the clock has stepped back
-  ASSERT_EQ(one.findings.size(), 2);
-  EXPECT_EQ(std::tuple(one.findings[0].id, one.findings[0].began), std::tuple(1, 1005));
-  EXPECT_EQ(std::tuple(one.findings[1].id, one.findings[1].suspect.id), std::tuple(2, 1));
-  one = verdict({out});
-  EXPECT_EQ(second.update(one, {6 + FindingLog::kGraceSeconds, 120}).closed.at(0).finding.id, 2);
+  FindingLog second(first.state());
+  for (const double uptime : {7, 8}) {
+    seen = update();
+    seen.unconfirmed = {7};
+    EXPECT_THAT(second.update(seen, {uptime, 99}).opened, IsEmpty());  // the clock has stepped back
+    EXPECT_EQ(seen.verdict.findings.at(0).began, 1004);
+    EXPECT_THAT(seen.verdict.findings.at(0).evidence, testing::ElementsAre(HasSubstr("yet to confirm")));
+  }
+  seen = {.closed = {link}};
+  EXPECT_EQ(second.update(seen, {30, 120}).closed.at(0).finding.ended, 120);
+  EXPECT_THAT(second.state().open, IsEmpty());
 }
 
 TEST(LinkLog, LosesNoPacketAndBoundsItsRows) {

@@ -7,7 +7,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
-#include "core/evidence/circuit_log.hpp"
+#include "core/monitor.hpp"
 #include "core/util/error.hpp"
 #include "service/http/gzip.hpp"
 #include "service/wan/outbox.hpp"
@@ -449,17 +449,15 @@ TEST_F(BudgetTest, NeverThrottlesWhileCoverageIsPoorAndIsADryRunByDefault) {
 }
 
 Verdict judged(std::optional<double> utilisation, const std::vector<CircuitRecord::Path>& paths,
-               std::optional<double> now = 0) {
-  CircuitLog log;
-  log.add({.from = "nyc",
-           .to = "chicago",
-           .utilisation = utilisation,
-           .paths = paths,
-           .fillers = {{.user = "alice", .share = 0.9}}},
-          0);
-  Verdict verdict;
-  log.judge(verdict, now);
-  return verdict;
+               double now = 0) {
+  Monitor monitor{Topology()};
+  monitor.add(boxed(CircuitRecord{.from = "nyc",
+                                  .to = "chicago",
+                                  .utilisation = utilisation,
+                                  .paths = paths,
+                                  .fillers = {{.user = "alice", .share = 0.9}}}),
+              0);
+  return monitor.update(now).verdict;
 }
 
 TEST(Circuits, TheSameResendsAreAFullCircuitOrALossyOne) {

@@ -116,7 +116,7 @@ std::string line_of(const RecordedCall& call) {
 }
 
 std::string line_of(const DriverRecord& event) {
-  return dump(subject_json(event)) + '\n';
+  return dump(to_json(event)) + '\n';
 }
 
 std::string last_line(uint64_t lost_calls) {
@@ -147,8 +147,8 @@ RecordingFacts read_recording(LineReader& lines,
       } else if (kind == kEndKind) {
         facts.lost_calls = json.whole_at<uint64_t>("lost_calls").value_or(0);
         facts.is_whole = true;
-      } else if (const auto event = read_driver_record(json)) {
-        on_event(*event);
+      } else if (DriverRecord event; read_kind(kind, json, event)) {
+        on_event(event);
       }
     } catch (const JsonSyntaxError& error) {
       if (lines.unterminated()) break;  // the tracer was killed as it wrote

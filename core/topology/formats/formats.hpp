@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/topology/cabling.hpp"
+#include "core/topology/forwarding_table.hpp"
 #include "core/util/document.hpp"
 
 // The formats of other tools. Each has a test for a line that is unique to it, and a reader.
@@ -37,5 +38,9 @@ Cabling read_lldp(const Document& document, const std::string& host);
 bool is_cable_list_header(std::string_view line);
 bool is_bare_cable_list(const Document& document);  // one with no header
 Cabling read_cable_list(const Document& document);
+
+// The output of `dump_fts` or `ibroute`, for any number of switches.
+bool is_forwarding_line(std::string_view line);
+std::vector<ForwardingTable> read_forwarding_tables(const Document& document);
 
 }  // namespace graylink

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/records/record.hpp"
+#include "core/topology/forwarding_table.hpp"
+#include "core/topology/topology.hpp"
 
 namespace graylink {
 
@@ -34,7 +35,7 @@ struct MergedTopology {
   std::vector<Difference> differences;
   std::vector<std::string> remarks;  // about the files themselves
   Lids lids;
-  std::vector<Record> routes;  // forwarding tables, to be added to the evidence
+  std::vector<ForwardingTable> routes;  // to be added to the evidence
 };
 
 std::string_view to_string(Difference::Kind kind);

@@ -4,7 +4,6 @@
 #include <sstream>
 #include <utility>
 
-#include "core/evidence/forwarding.hpp"
 #include "core/topology/fabric.hpp"
 #include "core/topology/formats/formats.hpp"
 #include "core/topology/merge/merge.hpp"
@@ -150,19 +149,19 @@ std::vector<Topology> read_native(std::span<const Document> documents) {
 
 // The first table carries every LID, since a table that was dumped with -n names none.
 void add_routes(std::span<const Document> documents, MergedTopology& merged) {
-  std::vector<drift::Routes> tables;
+  std::vector<ForwardingTable> tables;
   for (const Document& document : documents) {
     if (merged.topology.link_count() == 0) {
       document.refuse(0, "forwarding tables hold no cables; also give the output of ibnetdiscover");
     }
     std::ranges::move(read_forwarding_tables(document), std::back_inserter(tables));
   }
-  for (drift::Routes& table : tables) {
+  for (ForwardingTable& table : tables) {
     for (auto& [lid, guid] : std::exchange(table.lids, {})) merged.lids[lid] = std::move(guid);
   }
-  std::erase_if(merged.lids, [](const auto& it) { return it.first >= drift::Routes::kMaxLids; });
+  std::erase_if(merged.lids, [](const auto& it) { return it.first >= ForwardingTable::kMaxLids; });
   if (!tables.empty()) tables.front().lids = merged.lids;
-  for (drift::Routes& table : tables) merged.routes.push_back(drift::record_of(std::move(table)));
+  merged.routes = std::move(tables);
 }
 
 }  // namespace

@@ -1,0 +1,280 @@
+#pragma once
+
+#include <cstddef>
+
+// Every number that was chosen and that bears on a verdict. Limits on work, memory and the length
+// of a report stand beside the code that they limit.
+//
+// A name ends in its unit; a share or a ratio has none, and log odds are natural logarithms. Each
+// group names where its numbers come from: "Rows" are those of bench/accuracy that they were tuned
+// on, with seeds below 1000. A number that follows from a standard or a derivation says so.
+namespace graylink {
+
+// How the round trips of one kind of clock err.
+struct NoiseProfile {
+  bool includes_host_time;    // so a late packet may be a busy CPU's doing, and not a queue's
+  double low_quantile;        // that stands for the fastest round trip
+  double calm_quantile;       // of the flows' spreads, that stands for a flow with no queue
+  double few_samples_bias;    // the fastest of n round trips is late by this many spreads over n
+  double size_correlation;    // between the errors of a flow's small and large packets
+  double min_fault_ratio;     // the smallest delay fault, over the round trip beyond...
+  double min_fault_from_us;   // ...this much
+  double min_queue_ratio;     // the smallest queue, over the round trip
+  double min_round_trips;     // of each flow, before a live delay finding opens
+  double ample_round_trips;   // and the most that it waits for, where other flows have many
+  double max_slow_controls;   // the share of control flows that may be half as slow meanwhile
+  double baseline_ratio;      // a healthy fabric measures this much apart from day to day...
+  double baseline_margin_us;  // ...or this much, if that is more
+};
+
+struct Parameters {
+  // Rows: exact/*, for hardware stamps.
+  NoiseProfile hardware_clock{.includes_host_time = false,
+                              .low_quantile = 0.1,
+                              .calm_quantile = 0.1,
+                              .few_samples_bias = 0,
+                              .size_correlation = 0.7,
+                              .min_fault_ratio = 0.1,
+                              .min_fault_from_us = 20,
+                              .min_queue_ratio = 0.2,
+                              .min_round_trips = 0,
+                              .ample_round_trips = 0,
+                              .max_slow_controls = 1,
+                              .baseline_ratio = 1.2,
+                              .baseline_margin_us = 0.5};
+
+  // Rows: exact/software-clock, and the Soft-RoCE soak. These stamps err late only, and by much.
+  NoiseProfile software_clock{.includes_host_time = true,
+                              .low_quantile = 0.01,
+                              .calm_quantile = 0.5,
+                              .few_samples_bias = 2,
+                              .size_correlation = 0.3,
+                              .min_fault_ratio = 0.5,
+                              .min_fault_from_us = 0,
+                              .min_queue_ratio = 4,
+                              .min_round_trips = 5,
+                              .ample_round_trips = 20,
+                              .max_slow_controls = 0.1,
+                              .baseline_ratio = 2,
+                              .baseline_margin_us = 0};
+
+  // Rows: exact/*, half/*, stale/*.
+  struct Prior {
+    double faulty_links = 2;  // expected in a fabric
+    double max_link = 0.01;
+    double node_over_link = 0.2;
+    double nic_over_link = 0.03;  // a NIC differs from its cable only by its probes to itself
+    double max_with_counters = 0.3;
+    float stale_path = 0.02F;  // a flow misses a link between switches that its path names
+    float stale_nic_path = 0.002F;
+  } prior;
+
+  // Rows: exact/*, innocent/*.
+  struct Delay {
+    double min_fault_us = 1.25;
+    double min_queue_us = 2.5;
+    double fault_over_scale = 2;  // the smallest fault, over the spread among peers
+    double queue_over_usual = 5;
+    double min_scale_ratio = 0.015;  // the spread among peers, over their round trip
+    double fault_jitter = 0.1;       // a fault's own delay varies by this share
+    double queue_jitter = 0.25;
+    double job_spread_share = 0.25;  // of a job's own queueing, that its fastest transfers keep
+    double usual_outliers = 0.01;    // the share of flows
+    double min_outliers = 1e-4;
+    double max_outliers = 0.05;
+    double fast_outliers = 0.01;  // the share of those that are too fast
+    double min_late_us = 1.5;     // above the low quantile, for a packet to count as late
+    double min_late_ratio = 0.1;
+    size_t min_peers = 3;
+    float min_samples_for_queue = 8;
+  } delay;
+
+  // Rows: exact/*, passive/*, innocent/background-loss.
+  struct Loss {
+    double concentration = 8;  // flows over one lossy link see rates that differ by 1/sqrt(this)
+    double min_fault = 2e-4;
+    double fault_over_background = 6;
+    double min_background = 1e-7;
+    double max_healthy_background = 1e-3;
+    double log_prior_everywhere = -12;  // of a higher background: about that of two faults
+    double usual_outliers = 1e-3;
+    double min_outliers = 1e-4;
+    double max_outliers = 0.02;
+    double min_late_share = 0.5;  // of a link's packets, for a delay under packet spraying
+    double min_black_hole = 0.1;  // a milder loss on some 5-tuples cannot be told from outliers
+    double log_prior_leaky_black_hole = -8;  // one lets packets by only if it began or ended
+    double outage_rate = 0.6;
+    double recovered_rate = 0.1;
+    double min_packets_in_outage = 8;
+    double max_single_flap_s = 5;
+    // Derived: 1 - 0.99^170 = 0.82, so this many packets most likely show 1% loss.
+    double packets_to_observe = 170;
+    double max_chance_never_crossed = 0.05;
+    double max_outliers_on_link = 0.25;
+  } loss;
+
+  // Rows: innocent/cables-*, innocent/mixed-speeds.
+  struct Cables {
+    // Derived: light takes 5 µs a kilometre. One measurement excuses the 500 m that data-centre
+    // optics reach. With a history, in which a change would show, so are the 2 km of a campus.
+    float max_us = 2.6F;
+    float max_with_history_us = 10.2F;
+    double max_serialisation_us = 1.4;  // derived: 4 KB at 25 Gb/s
+    double min_deviation_us = 0.03;     // among the ordinary cables of a tier
+    double max_deviation_us = 0.8;
+    double max_nic_deviation_us = 0.3;
+    double min_asymmetry_us = 0.8;  // a smaller difference between the directions is noise
+    double max_unsplit_us = 0.6;    // excused each way, where the directions cannot be told apart
+    double log_odds_long = 4;       // against an ordinary cable
+    double log_odds_fault = 7;
+    double min_noise_us = 0.1;
+    float ceiling_margin_us = 0.5F;
+    double creep_us_per_hour = 0.1;
+  } cables;
+
+  // Rows: misled/*, stale/*.
+  struct PathCheck {
+    double log_odds = 12;  // more than one more fault costs, so that two bad uplinks stay two
+    size_t min_late_flows = 6;
+    float min_late_packets = 5;
+    float min_late_share = 0.1F;
+    double max_lateness_spread = 0.05;  // from flow to flow; a queue's waits vary more
+    double min_sprayed_share = 0.7;
+    int distrust_s = 3600;
+  } path_check;
+
+  // Rows: the calibration table, innocent/*, watched/*.
+  struct Confidence {
+    double finding = 0.8;
+    double doubt = 0.03;
+    double noted_doubt = 0.3;  // which also leaves its link unobserved
+    double noted_delay_doubt = 0.97;
+    size_t min_flows = 2;       // one odd flow blames nothing
+    double decisive_odds = 30;  // a suspect that is less unlikely than this is an alternative
+    // The chance that the model holds.
+    double model = 0.9999;
+    double model_without_paths = 0.98;
+    // Log Bayes factors of what a counter or a setting shows.
+    double suggestive = 3;
+    double strong = 6.8;
+    double conclusive = 9.2;
+    // Multiple testing.
+    double best_window_odds = 3;  // what the best of overlapping windows gains by chance
+    double odds_per_search = 3;
+    double live_searches = 7300;  // derived: a monitor runs about 12 a second; ten minutes of them
+  } confidence;
+
+  // Rows: flicker/*, time/*.
+  struct Lifecycle {
+    double confirm_s = 0.9;  // one more update
+    double hold_s = 5;
+    double max_hold_s = 80;
+    double absence_hold_s = 1;
+    double restart_hold_s = 20;
+    double relapse_s = 120;  // a finding that returns this soon is held twice as long
+    double log_odds_to_reopen = 40;
+    double min_steady_loss_s = 5;  // a shorter loss may be the first of several bursts
+  } lifecycle;
+
+  // Rows: causes/*.
+  struct Causes {
+    double shared_flows = 0.6;      // the share at which two candidates are about the same flows
+    double queue_variation = 0.2;   // of a delay, from its low quantile to its median
+    double plain_queue_floors = 4;  // a queue this long needs no counters to confirm it
+    double min_wait_us = 2;
+    double wait_over_usual = 3;
+    double slight_wait_over_usual = 2;
+    double round_trips_for_rate = 12;  // fewer cannot tell a slow link from a queue
+    double explained_loss = 0.3;       // a port counts all of a link's packets, and flows only some
+    double few_losses = 12;            // may all be of large packets by chance
+    double mtu_loss = 0.95;
+    double full_load = 0.8;
+    double sporadic_load = 0.45;
+    double heavy_sender_ratio = 5;
+  } causes;
+
+  // Rows: causes/*, innocent/stalled_cpu.
+  struct Hosts {
+    double slow_ratio = 8;
+    double min_slow_us = 50;
+    size_t min_hosts = 3;
+    float min_samples = 24;
+    double probing_share = 0.8;  // where this share of hosts send probes, all are expected to
+    double min_unanswered = 20;
+  } hosts;
+
+  // Rows: causes/*.
+  struct Counters {
+    double min_errors = 5;
+    // Standard: Ethernet and InfiniBand allow 1 bit error in 1e12, or 3 in 1e8 frames of 4 KB.
+    double min_error_ratio = 1e-7;
+    double errors_in_flap = 200;  // a link that goes down garbles what is on it
+    size_t min_stomped_ports = 3;
+    // Standard: RS(544,514) fails from 2.4e-4, and healthy links stay below about 1e-6.
+    double max_fec_ratio = 2e-5;
+    double min_rising_fec_ratio = 1e-7;
+    double fec_rise = 10;
+    double min_corrections = 100;
+    double min_link_downs = 2;  // one may be a reboot or a repair
+    double min_retrainings = 3;
+    double min_driver_errors = 3;
+    double paused_share = 0.1;  // of the time; a lossless fabric pauses now and then by design
+    double pauses_per_s = 1000;
+    double slightly_paused = 0.05;  // of either
+    double stuck_share = 0.8;       // a switch that pauses less than this is only full
+    double min_marks = 100;
+    double marked_share = 0.005;
+    double min_discards = 5;
+    double slow_rate_ratio = 0.9;
+    double max_slow_siblings = 0.05;  // fabrics mix speeds on purpose
+    size_t min_siblings = 2;
+    double max_odd_settings = 0.2;  // half way through an upgrade, neither half is odd
+  } counters;
+
+  // Sequence gaps and NAKs. Rows: causes/*, and the Soft-RoCE counter tests.
+  struct Transport {
+    double min_events = 15;
+    double min_ratio = 1e-3;
+    double fault_over_background = 8;
+    double lossy_over_background = 3;
+    double min_share_of_worst = 0.08;
+    double agreement = 0.5;  // between the sums of gaps and of NAKs
+    size_t nics_for_background = 12;
+    double missed_anyway = 0.01;
+    double other_explanation = 1e-3;  // several faults, or reordering
+  } transport;
+
+  // Chosen by judgement, and checked by the Soft-RoCE tests of jobs and of `check --load`.
+  struct Jobs {
+    double max_unattended_share = 0.5;  // of a completion time that counts as the network's
+    double always_attended_us = 2;
+    size_t min_ranks = 3;
+    size_t min_intervals = 3;
+    double straggler_ratio = 1.25;
+    double straggler_scales = 4;
+    double min_held_share = 0.15;  // of the time, beyond its peers'
+    double slow_transfer_ratio = 0.7;
+    double expected_rate_ratio = 0.95;
+    double baseline_rate_ratio = 0.8;
+  } jobs;
+
+  // Chosen by judgement, and checked by the WAN testbed.
+  struct Circuits {
+    double full = 0.9;
+    double still_full = 0.8;
+    double has_room = 0.7;
+    double lossy = 0.005;
+    double still_lossy = 0.002;
+    size_t min_segments = 200;
+    size_t min_resent = 5;
+    double min_queue_us = 5000;  // delayed acknowledgements and busy hosts add a few milliseconds
+  } circuits;
+};
+
+inline constexpr Parameters kParams;
+
+constexpr const NoiseProfile& noise_of(bool software_clock) {
+  return software_clock ? kParams.software_clock : kParams.hardware_clock;
+}
+
+}  // namespace graylink

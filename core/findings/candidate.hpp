@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/findings/facts.hpp"
+#include "core/findings/finding.hpp"
+
+namespace graylink {
+
+// One model, fitted to one window of time.
+struct SearchId {
+  enum class Model { delay, loss, queues, late, hosts };
+  static constexpr size_t kWhole = SIZE_MAX;
+
+  size_t window = kWhole;
+  Model model = Model::delay;
+
+  auto operator<=>(const SearchId&) const = default;
+};
+
+// How a fault acts on the packets that meet it, as far as flows tell.
+enum class Pattern {
+  unknown,
+  fixed_delay,
+  queue,           // a delay that varies from packet to packet
+  sporadic_queue,  // and spares most packets, as a busy CPU's would
+  random_loss,
+  loss_in_queue,  // the flows that lose packets also wait far longer than others
+  large_packet_loss,
+  black_hole,  // some 5-tuples lose everything
+  outage,      // most of the loss came when next to nothing got through
+};
+
+// Whether a monitor should wait for more evidence.
+enum class Sampling {
+  ample,
+  provisional,   // for one update: the cable's NIC may yet show the same in its probes to itself
+  undersampled,  // it rests on few round trips, or on noisy ones
+};
+
+// A possible finding, with what it rests on.
+//
+// Its confidence has one meaning, whatever raised it: the probability that its suspect or one of
+// its alternatives is at fault. That is P(the model holds) × P(fault | evidence, model).
+struct Candidate {
+  Finding finding;  // without its sentences, until the report
+  std::vector<Fact> facts;
+  double model_probability = 1;
+
+  // The rest is known of a fault that a search found.
+  std::optional<SearchId> search;
+  size_t agreeing = 1;          // how many searches found it
+  double log_odds = INFINITY;   // of its fault, against the same faults without it
+  std::vector<uint32_t> flows;  // that show its symptom, in order
+  size_t tuples = 0;            // the different 5-tuples among them
+  double lost = 0;              // packets, by those flows
+  size_t flaps = 0;             // outages that came and went
+  Pattern pattern = Pattern::unknown;
+  Sampling sampling = Sampling::ample;
+  bool is_agent = false;  // the suspect is a host's agent, which only probes to it would feel
+
+  uint32_t serial = 0;  // follows it through the passes
+
+  // Probable enough to be a finding, and not just a doubt.
+  bool is_significant() const;
+
+  // Whether its odds also stand out among this many searches, any of which might have found a
+  // fault by chance. This is the Bonferroni correction.
+  bool stands_out_among(double searches) const;
+
+  void divide_odds(double divisor);
+
+  Family family() const { return family_of(finding.symptom); }
+  bool is_link() const { return finding.suspect.kind == Suspect::Kind::link; }
+  bool is_queue() const { return pattern == Pattern::queue || pattern == Pattern::sporadic_queue; }
+};
+
+// The posterior of a fault, from a link's prior and the log Bayes factor of one measurement.
+double posterior_after(double log_bayes_factor);
+
+// What a counter, a setting or a sensor shows directly, with no search. The suspects are equally
+// probable.
+Candidate direct_candidate(std::vector<Suspect> suspects, Symptom symptom, Cause cause,
+                           double posterior, std::vector<Fact> facts);
+
+}  // namespace graylink

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "core/findings/candidate.hpp"
+
+namespace graylink {
+
+// Turns each moment's candidates into findings that open once, keep their ids and close once,
+// whatever sensor raised them. It takes much more evidence to open a finding than to keep it open.
+class Lifecycle {
+ public:
+  struct Changes {
+    std::vector<Finding> open;
+    std::vector<Finding> doubts;
+    std::vector<Finding> opened;
+    std::vector<Finding> closed;
+    std::vector<uint64_t> unconfirmed;  // the open ones that rest on nothing since a restart
+  };
+
+  Changes update(std::span<const Candidate> candidates, double now);
+
+  // Gives the findings their ids in another fabric. Those that it has no place for will close.
+  void move_to(const Topology& fabric);
+
+  // Takes over from an earlier process. Its findings stay open for a while, for the evidence to
+  // come back, and those that are open here take their ids.
+  void restore(uint64_t last_id, std::span<const Finding> open, double now);
+
+ private:
+  struct Entry {
+    Finding finding;  // its id is 0 until it opens
+    double first_seen = 0;
+    double last_supported = 0;
+    double hold = 0;        // seconds without support after which it closes
+    bool is_placed = true;  // on the present fabric
+    bool is_restored = false;
+  };
+
+  struct Closed {
+    Finding finding;
+    double when = 0;
+    double hold = 0;
+  };
+
+  std::vector<std::optional<size_t>> match(std::span<const Candidate> candidates) const;
+  bool may_open(const Candidate& c, double now) const;
+  void support(Entry& entry, const Candidate& c, double now, Changes& changes);
+  void close_unsupported(double now, Changes& changes);
+  double hold_for(const Finding& finding) const;
+
+  std::vector<Entry> entries_;
+  std::vector<Closed> closed_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace graylink

@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "core/findings/passes/passes.hpp"
+
+namespace graylink::passes {
+namespace {
+
+// Each direction brings its own alternatives, such as the parallel links of an untraced hop.
+void add_way_back(Finding& finding, const Finding& back) {
+  std::vector<Suspect> all{finding.suspect, back.suspect};
+  for (const Finding* side : {&std::as_const(finding), &back}) {
+    for (const Suspect& other : side->alternatives) {
+      const auto is_it = [&](const Suspect& held) { return is_same(held, other); };
+      if (std::ranges::none_of(all, is_it)) all.push_back(other);
+    }
+  }
+  double total = 0;
+  for (const Suspect& suspect : all) total += suspect.probability;
+  for (Suspect& suspect : all) suspect.probability *= finding.confidence / total;
+  finding.suspect = all.front();
+  finding.alternatives.assign(all.begin() + 1, all.end());
+}
+
+bool is_of_opposite_direction(const Fact& fact) {
+  const fact::Flows* flows = std::get_if<fact::Loss>(&fact);
+  if (flows == nullptr) flows = std::get_if<fact::Delay>(&fact);
+  return flows != nullptr && flows->group == fact::Flows::Group::opposite;
+}
+
+bool has_outages(const Candidate& c) {
+  return c.finding.cause == Cause::flap || c.pattern == Pattern::outage;
+}
+
+}  // namespace
+
+void drop_long_cables(Candidates& candidates, const Context& context) {
+  const FlowTable& table = context.table();
+  const inference::Cables& cables = context.cables;
+  std::vector<LinkId> long_cables;
+  const auto steady_delay = [](const Candidate& c) {
+    const bool is_steady =
+        c.is_link() && !c.is_queue() && !c.finding.large_packets && !c.finding.began;
+    return is_steady ? c.finding.added_delay_us.value_or(0) : 0;
+  };
+  for (const Candidate& c : candidates) {
+    const double delay = steady_delay(c);
+    if (delay == 0 || !table.router->joins_switches(c.finding.suspect.id)) continue;
+    const inference::Cables::Cable& cable = cables.all()[c.finding.suspect.id / 2];
+    const auto mirrors = [&](const Candidate& other) {
+      return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
+             std::abs(steady_delay(other) - delay) < 0.5;
+    };
+    // Where every uplink of a leaf is long, round trips put the whole length in either direction.
+    // That is believed of a fabric that has other long cables.
+    const auto is_as_long = [&](const auto& other) { return other.offset_us[kSmall] > delay / 4; };
+    const bool is_unsplit = c.finding.names_one_cable() && !c.finding.direction_is_known() &&
+                            std::ranges::any_of(cables.all(), is_as_long);
+    const double room = cable.ceiling_us - cable.offset_us[kSmall];
+    if (is_unsplit ? delay / 2 <= room
+                   : delay <= room && std::ranges::any_of(candidates, mirrors)) {
+      long_cables.push_back(c.finding.suspect.id);
+    }
+  }
+  std::erase_if(candidates, [&](const Candidate& c) {
+    return steady_delay(c) > 0 && std::ranges::count(long_cables, c.finding.suspect.id) > 0;
+  });
+}
+
+void join_directions(Candidates& candidates, const Context& /*context*/) {
+  // A cable goes down in both directions, and negotiates one rate for both.
+  const auto is_of_cable = [](const Candidate& c) {
+    return c.is_significant() && (has_outages(c) || c.finding.cause == Cause::small_mtu ||
+                                  c.finding.symptom == Symptom::rate);
+  };
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const auto twin =
+        std::find_if(candidates.begin() + static_cast<ptrdiff_t>(i) + 1, candidates.end(),
+                     [&](const Candidate& other) {
+                       return other.finding.suspect.is_reverse_of(candidates[i].finding.suspect) &&
+                              is_of_cable(other) && is_of_cable(candidates[i]) &&
+                              other.finding.cause == candidates[i].finding.cause;
+                     });
+    if (twin == candidates.end()) continue;
+    add_way_back(candidates[i].finding, twin->finding);
+    std::erase_if(candidates[i].facts, is_of_opposite_direction);
+    candidates[i].flows.insert(candidates[i].flows.end(), twin->flows.begin(), twin->flows.end());
+    candidates.erase(twin);
+  }
+}
+
+void drop_outage_delay(Candidates& candidates, const Context& /*context*/) {
+  drop_if(candidates, [](const Candidate& c, const Candidate& cable) {
+    return c.finding.symptom == Symptom::delay && c.is_link() && has_outages(cable) &&
+           overlap(c.finding, cable.finding);
+  });
+}
+
+}  // namespace graylink::passes

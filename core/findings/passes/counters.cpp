@@ -1,0 +1,155 @@
+#include <algorithm>
+
+#include "core/evidence/parameters.hpp"
+#include "core/findings/causes/causes.hpp"
+#include "core/findings/passes/passes.hpp"
+
+namespace graylink::passes {
+namespace {
+
+// Gaps and NAKs tell of a loss somewhere between two NICs, and ports tell where and why.
+bool is_from_transport(const Candidate& counted) {
+  return counted.finding.cause == Cause::undetermined && counted.finding.symptom == Symptom::loss;
+}
+
+// Among many alternatives some will always have a counter that rose, perhaps for another fault. So
+// it must be of the first suspect, or its cable, unless the candidate is only a doubt.
+bool is_about(const Candidate& counted, const Candidate& c) {
+  const Finding& port = counted.finding;
+  if (counted.family() != c.family() || !overlap(port, c.finding)) return false;
+  const auto is_first = [&](const Suspect& suspect) { return is_same(suspect, c.finding.suspect); };
+  return is_first(port.suspect) || port.suspect.is_reverse_of(c.finding.suspect) ||
+         std::ranges::any_of(port.alternatives, is_first) ||
+         (counted.is_significant() && !c.is_significant());
+}
+
+// Counters that are only suggestive must be large enough to account for a loss.
+bool accounts_for(const Candidate& counted, const Candidate& c, const Ports& ports) {
+  if (counted.is_significant() || c.finding.symptom != Symptom::loss || !counted.is_link())
+    return true;
+  const LinkId link = counted.finding.suspect.id;
+  const double enough = kParams.causes.explained_loss * c.lost;
+  if (counted.finding.cause == Cause::corruption) return ports.at_head(link)->damage() >= enough;
+  if (counted.finding.cause != Cause::congestion) return true;
+  return (c.pattern != Pattern::large_packet_loss || c.lost < kParams.causes.few_losses) &&
+         ports.at_tail(link)->recent[Count::tx_discards] >= enough;
+}
+
+// Whether a port, on this link or one next to it, has placed the loss that gaps and NAKs show.
+bool is_placed_by_ports(const Suspect& gaps, std::span<const Candidate> counters,
+                        std::span<const Candidate> candidates) {
+  const auto discards_beside = [&](const Candidate& counted) {
+    const Finding& port = counted.finding;
+    return gaps.is_fabric_link() && port.symptom == Symptom::loss &&
+           port.cause == Cause::congestion &&
+           (port.suspect.to == gaps.from || port.suspect.from == gaps.to);
+  };
+  const auto is_counted_loss = [](const Candidate& c) {
+    return c.flows.empty() && c.finding.cause != Cause::undetermined && c.family() == Family::lossy;
+  };
+  return std::ranges::any_of(counters, discards_beside) ||
+         std::ranges::any_of(candidates, is_counted_loss);
+}
+
+// A job's packets go missing where probes only wait: one full queue is likelier than two faults.
+bool is_overflow_of(const Candidate& gaps, const Candidate& c) {
+  const Finding& delay = c.finding;
+  return delay.symptom == Symptom::delay && c.is_link() &&
+         delay.confidence >= kParams.confidence.finding && (c.is_queue() || !delay.large_packets) &&
+         overlap(gaps.finding, delay);
+}
+
+int precedence_of(const Candidate& c) {
+  return causes::profile_of(c.finding.cause).precedence;
+}
+
+void join(Candidate& c, const Candidate& counted) {
+  Finding& finding = c.finding;
+  const Finding& port = counted.finding;
+  if (counted.is_significant() && !c.is_significant()) {  // the counters are the better evidence
+    const Candidate doubt = std::exchange(c, counted);
+    c.serial = doubt.serial;
+    c.facts.insert(c.facts.end(), doubt.facts.begin(), doubt.facts.end());
+    if (!finding.loss_rate && finding.symptom == Symptom::loss)
+      finding.loss_rate = doubt.finding.loss_rate;
+    return;
+  }
+  c.facts.insert(c.facts.end(), counted.facts.begin(), counted.facts.end());
+  if (counted.is_significant() && port.cause == Cause::corruption && port.alternatives.empty() &&
+      is_same(port.suspect, finding.suspect)) {  // the port that counted the damage settles it
+    finding.alternatives.clear();
+    finding.suspect.probability = finding.confidence;
+  }
+  // Marks on a slow link's packets are its effect, if the delay grows with size.
+  const bool is_effect =
+      port.cause == Cause::congestion && finding.symptom == Symptom::delay && finding.large_packets;
+  // Counters that are suggestive do not overrule those that are conclusive.
+  const bool may_decide = counted.is_significant() || finding.cause == Cause::undetermined ||
+                          finding.cause == Cause::congestion;
+  if (may_decide && !is_effect && precedence_of(counted) > precedence_of(c))
+    finding.cause = port.cause;
+}
+
+// For counters that bear on no candidate.
+void add_alone(Candidate counted, Candidates& candidates) {
+  const auto queue = std::ranges::find_if(
+      candidates, [&](const Candidate& c) { return is_overflow_of(counted, c); });
+  if (!is_from_transport(counted) || queue == candidates.end()) {
+    candidates.push_back(std::move(counted));
+    return;
+  }
+  counted.finding.cause = Cause::congestion;
+  if (queue->is_queue()) queue->pattern = Pattern::queue;
+  join(*queue, counted);
+}
+
+}  // namespace
+
+void join_counters(Candidates& candidates, const Context& context) {
+  const bool flows_show_loss = std::ranges::any_of(candidates, [](const Candidate& c) {
+    return c.is_significant() && c.finding.symptom == Symptom::loss;
+  });
+  Candidates counters(context.counters.begin(), context.counters.end());
+  std::ranges::stable_sort(counters, std::greater(), [](const Candidate& counted) {
+    return std::pair(counted.is_significant(), precedence_of(counted));
+  });
+  for (const Candidate& counted : counters) {
+    // Gaps and NAKs only repeat a loss that flows or ports have placed better.
+    const bool is_repeat =
+        is_from_transport(counted) &&
+        (flows_show_loss || is_placed_by_ports(counted.finding.suspect, counters, candidates));
+    bool is_joined = false;
+    for (Candidate& c : candidates) {
+      if (!is_about(counted, c) || !accounts_for(counted, c, context.ports) ||
+          (is_repeat && !c.is_significant()))
+        continue;
+      join(c, counted);
+      is_joined = true;
+    }
+    if (!is_joined && !is_repeat && counted.finding.confidence > 0.5)
+      add_alone(counted, candidates);
+  }
+}
+
+inference::Hints hints_from(std::span<const Candidate> counters, Family family,
+                            const inference::Incidence& incidence) {
+  inference::Hints hints;
+  for (const Candidate& counted : counters) {
+    if (counted.family() != family) continue;
+    const Finding& port = counted.finding;
+    const double strength = counted.is_significant() && !is_from_transport(counted)
+                                ? kParams.confidence.conclusive
+                                : kParams.confidence.suggestive;
+    const auto hint = [&](const Suspect& suspect) {
+      if (suspect.kind == Suspect::Kind::host) return;  // it has no id
+      double& held =
+          hints[suspect.kind == Suspect::Kind::link ? suspect.id : incidence.of_node(suspect.id)];
+      held = std::max(held, strength + std::log(suspect.probability / port.suspect.probability));
+    };
+    hint(port.suspect);
+    std::ranges::for_each(port.alternatives, hint);
+  }
+  return hints;
+}
+
+}  // namespace graylink::passes

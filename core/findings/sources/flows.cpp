@@ -1,0 +1,222 @@
+#include <algorithm>
+
+#include "core/evidence/parameters.hpp"
+#include "core/findings/round_trips.hpp"
+#include "core/findings/sources/affected_flows.hpp"
+#include "core/findings/sources/sources.hpp"
+#include "core/util/statistics.hpp"
+
+namespace graylink::sources {
+namespace {
+
+using inference::FaultEstimate;
+using inference::SuspectKind;
+using Which = fact::Flows::Group;
+
+Suspect suspect_of(const inference::Incidence& incidence, inference::SuspectId id,
+                   double probability) {
+  const FlowTable& table = incidence.table();
+  const uint32_t index = incidence.index_of(id);
+  Suspect suspect;
+  switch (incidence.kind_of(id)) {
+    case SuspectKind::link:
+      suspect = Suspect::of_link(*table.fabric, index);
+      break;
+    case SuspectKind::agent:
+    case SuspectKind::host:
+      suspect = Suspect::of_host(table.hosts[index].name);
+      break;
+    default:
+      suspect = Suspect::of_node(*table.fabric, index);
+  }
+  suspect.probability = probability;
+  return suspect;
+}
+
+Candidate candidate_of(const Window& window, const inference::Incidence& incidence,
+                       const FaultEstimate& estimate, const AffectedFlows& seen, Symptom symptom) {
+  const inference::Fault& fault = estimate.fault;
+  // Without paths, the model also takes each flow to be hashed evenly over the shortest ones.
+  const double model = seen.maybe.affected > seen.over.affected
+                           ? kParams.confidence.model_without_paths
+                           : kParams.confidence.model;
+  Candidate c{
+      .finding = {.suspect = suspect_of(incidence, fault.suspect, model * estimate.probability),
+                  .symptom = symptom,
+                  .confidence = model * estimate.confidence,
+                  .large_packets = fault.shape.size_dependence > 0},
+      .model_probability = model,
+      .log_odds = fault.gain,
+      .flows = seen.flows,
+      .tuples = seen.tuples,
+      .is_agent = incidence.kind_of(fault.suspect) == SuspectKind::agent};
+  Finding& finding = c.finding;
+  for (const auto& [suspect, probability] : estimate.alternatives) {
+    // Loss that came and went may be a restart, until the host's own probes rule that out.
+    if (symptom == Symptom::loss && seen.course.began &&
+        incidence.kind_of(suspect) == SuspectKind::agent) {
+      finding.confidence = std::min(finding.confidence, kParams.confidence.finding / 2);
+    }
+    Suspect other = suspect_of(incidence, suspect, model * probability);
+    if (is_same(other, finding.suspect)) {  // a host and its agent
+      finding.suspect.probability += other.probability;
+    } else {
+      finding.alternatives.push_back(std::move(other));
+    }
+  }
+  if (seen.course.began) finding.began = window.timeline().seconds_at(*seen.course.began);
+  if (seen.course.ended) finding.ended = window.timeline().seconds_at(*seen.course.ended);
+  return c;
+}
+
+// `measure` adds what is particular to the model, and returns whether to keep the candidate.
+template <class Analysis, class Measure>
+Candidates candidates_of(const Window& window, const inference::Incidence& incidence,
+                         const Analysis& analysis, Symptom symptom, Measure measure) {
+  Candidates found;
+  std::optional<ControlFlows> controls;
+  for (const FaultEstimate& estimate : analysis.found.estimates) {
+    if (estimate.confidence < kParams.confidence.doubt) continue;
+    if (!controls) controls.emplace(analysis.model, analysis.found);
+    const AffectedFlows seen(window, incidence, analysis.model, analysis.found, estimate.fault);
+    Candidate c = candidate_of(window, incidence, estimate, seen, symptom);
+    if (c.flows.empty() ||
+        !measure(c, estimate.fault, seen, controls->against(estimate.fault.magnitude)))
+      continue;
+    if (c.finding.suspect.kind == Suspect::Kind::nic)
+      c.facts.emplace_back(fact::Sign::self_probes_agree);
+    found.push_back(std::move(c));
+  }
+  return found;
+}
+
+void measure_loss(Candidate& c, const inference::Fault& fault, const AffectedFlows& seen) {
+  const Course& course = seen.course;
+  const bool is_brief = course.began && course.ended &&
+                        *course.ended - *course.began <= ticks_in(kParams.loss.max_single_flap_s);
+  c.lost = seen.over.lost + seen.maybe.lost + seen.small.lost;
+  c.flaps = course.outages > 1 || is_brief || !course.ended ? course.outages : 0;
+  c.pattern = course.lost_in_outages > course.lost / 2 ? Pattern::outage : Pattern::random_loss;
+  if (fault.shape.size_dependence == 1) c.pattern = Pattern::large_packet_loss;
+  if (fault.shape.reach < 1) c.pattern = Pattern::black_hole;
+
+  // The window that it was fitted in may be longer or shorter than the fault.
+  const bool came_or_went = (course.began || course.ended || c.flaps > 0) && course.lost > 0;
+  c.finding.loss_rate =
+      came_or_went ? course.lost / course.sent : inference::LossModel::rate_of(fault.magnitude);
+}
+
+void add_loss_facts(Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
+                    const Group& controls) {
+  const auto add = [&](Which which, const Group& group, double if_any) {
+    if (if_any > 0)
+      c.facts.emplace_back(
+          fact::Loss{{which, group.flows, group.affected}, group.sent, group.lost});
+  };
+  add(Which::over, seen.over, seen.over.lost);
+  add(Which::maybe, seen.maybe, seen.maybe.lost);
+  if (c.pattern == Pattern::black_hole) c.facts.emplace_back(fact::Sign::some_tuples_only);
+  if (fault.shape.sprayed) c.facts.emplace_back(fact::Sign::sprayed_loss);
+  if (c.flaps > 0) c.facts.emplace_back(fact::Outages{c.flaps});
+  add(Which::small, seen.small, seen.small.sent);
+  add(Which::opposite, seen.opposite, seen.opposite.sent);
+  add(Which::control, controls, controls.sent);
+}
+
+void add_delay_facts(Candidate& c, const AffectedFlows& seen, const Group& controls,
+                     const inference::DelayModel& model) {
+  const auto add = [&](Which which, const Group& group) {
+    const double us =
+        which == Which::control ? model.typical_us().value_or(0) : median(group.excesses);
+    c.facts.emplace_back(fact::Delay{{which, group.flows, group.affected}, us});
+  };
+  if (seen.over.affected > 0) add(Which::over, seen.over);
+  if (seen.maybe.affected > 0) add(Which::maybe, seen.maybe);
+  if (seen.small.affected > 0 && c.finding.large_packets) add(Which::small, seen.small);
+  if (seen.opposite.flows > 0) add(Which::opposite, seen.opposite);
+  if (controls.flows > 0) add(Which::control, controls);
+  if (c.is_queue()) c.facts.emplace_back(fact::Sign::delay_varies);
+}
+
+}  // namespace
+
+Candidates loss(const Window& window, const inference::Incidence& incidence,
+                const inference::LossAnalysis& analysis) {
+  const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
+                           const Group& controls) {
+    measure_loss(c, fault, seen);
+    add_loss_facts(c, fault, seen, controls);
+    if (c.pattern == Pattern::random_loss && c.is_significant() && wait_in_a_queue(window, c.flows))
+      c.pattern = Pattern::loss_in_queue;
+    if (c.is_link() && incidence.has_nic_as_rival(c.finding.suspect.id))
+      c.sampling = Sampling::provisional;
+    return true;
+  };
+  return candidates_of(window, incidence, analysis, Symptom::loss, measure);
+}
+
+Candidates delay(const Window& window, const inference::Incidence& incidence,
+                 const inference::DelayAnalysis& analysis) {
+  const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
+                           const Group& controls) {
+    const double usual = analysis.model.calm_spread_us();
+    const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
+    bool is_queue = added > std::max(kParams.causes.queue_variation * fault.magnitude, 3 * usual);
+    if (c.finding.large_packets) {
+      is_queue = !medians_differ_by_size(window, analysis.model, c.flows,
+                                         fault.shape.size_dependence * fault.magnitude);
+      c.finding.large_packets = !is_queue;
+    }
+    c.pattern = is_queue ? Pattern::queue : Pattern::fixed_delay;
+    c.finding.added_delay_us = fault.magnitude + (is_queue ? added : 0);
+    // Busy hosts make some flows slow all over the fabric, and by chance most of those on one link.
+    const bool is_noisy =
+        static_cast<double>(controls.affected) >
+        noise_of(window, c.flows).max_slow_controls * static_cast<double>(controls.flows);
+    if (is_noisy || are_undersampled(window, c.flows, c.finding.large_packets))
+      c.sampling = Sampling::undersampled;
+    add_delay_facts(c, seen, controls, analysis.model);
+    return true;
+  };
+  return candidates_of(window, incidence, analysis, Symptom::delay, measure);
+}
+
+Candidates queues(const Window& window, const inference::Incidence& incidence,
+                  const inference::DelayAnalysis& waiting) {
+  const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
+                           const Group& controls) {
+    const double floor = waiting.model.floor();
+    const double median_us =
+        typical(window, c.flows, &Tally::spread_us, &Tally::timed) - waiting.model.calm_spread_us();
+    // At a NIC's cable, late packets may also be the work of its host.
+    const bool is_plain = c.is_link() &&
+                          window.table().router->joins_switches(c.finding.suspect.id) &&
+                          fault.magnitude > kParams.causes.plain_queue_floors * floor;
+    const bool moves_median = median_us >= std::max(2 * floor, fault.magnitude / 2);
+    c.pattern = is_plain || moves_median ? Pattern::queue : Pattern::sporadic_queue;
+    c.finding.added_delay_us = fault.magnitude;
+    add_delay_facts(c, seen, controls, waiting.model);
+    return true;
+  };
+  return candidates_of(window, incidence, waiting, Symptom::delay, measure);
+}
+
+Candidates sprayed_delay(const Window& window, const inference::Incidence& incidence,
+                         const inference::LossAnalysis& late) {
+  const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
+                           const Group& controls) {
+    // On a traced link, late packets are an ordinary queue, which the other models find.
+    if (seen.maybe.sent < seen.over.sent ||
+        inference::LossModel::rate_of(fault.magnitude) < kParams.loss.min_late_share)
+      return false;
+    c.pattern = Pattern::fixed_delay;
+    c.finding.added_delay_us = typical(window, c.flows, &Tally::late_us, &Tally::late);
+    c.facts = {fact::LatePackets{seen.maybe.flows, seen.maybe.lost / seen.maybe.sent,
+                                 controls.lost / std::max(controls.sent, 1.0)},
+               fact::Sign::sprayed_delay};
+    return true;
+  };
+  return candidates_of(window, incidence, late, Symptom::delay, measure);
+}
+
+}  // namespace graylink::sources

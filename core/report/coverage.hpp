@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/findings/ports.hpp"
+#include "core/inference/analysis.hpp"
+#include "core/inference/cables.hpp"
+#include "core/report/verdict.hpp"
+
+namespace graylink {
+
+// What all the evidence together says apart from its faults: how much there is, which links it
+// covers, and what is normal.
+class Coverage {
+ public:
+  Coverage() = default;
+  Coverage(const Evidence& evidence, const Window& whole, const Ports& ports,
+           const inference::LossAnalysis& loss, const inference::DelayAnalysis& delay);
+
+  void note_long_cables(const inference::Cables& cables);
+
+  // Each flow's round trip without faults, or 0. Flows that are newer are missing.
+  std::span<const BySize<float>> healthy_us() const { return healthy_us_; }
+
+  Verdict verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const;
+
+ private:
+  void note_outliers(const FlowTable& table, const std::vector<bool>& is_outlier);
+
+  Verdict summary_;  // its notes and figures
+  std::vector<bool> is_observed_;
+  std::vector<BySize<float>> healthy_us_;
+};
+
+}  // namespace graylink

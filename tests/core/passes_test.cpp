@@ -1,0 +1,244 @@
+// The passes that refine candidates.
+#include "core/findings/passes/passes.hpp"
+
+#include <gmock/gmock.h>
+
+#include "core/evidence/parameters.hpp"
+#include "core/evidence/placement.hpp"
+#include "core/report/sentences.hpp"
+#include "tests/core/synthetic.hpp"
+
+namespace graylink::synthetic {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::UnorderedElementsAre;
+
+Evidence evidence_of(Fabric& fabric) {
+  Evidence evidence;
+  for (const Observation& observation : fabric.probe()) evidence.add(observation);
+  return evidence;
+}
+
+// Each test runs all the passes, and is named after the one without which it fails.
+class Passes : public testing::Test {
+ protected:
+  // What a search of the whole would make of a fault, with every flow that meets it.
+  Candidate found(Suspect suspect, Pattern pattern, double size) const {
+    const bool is_delay = pattern == Pattern::fixed_delay || pattern == Pattern::queue ||
+                          pattern == Pattern::sporadic_queue;
+    Candidate c{
+        .finding = {.suspect = std::move(suspect),
+                    .symptom = is_delay ? Symptom::delay : Symptom::loss,
+                    .confidence = 1},
+        .search = SearchId{.model = is_delay ? SearchId::Model::delay : SearchId::Model::loss},
+        .log_odds = 100,
+        .pattern = pattern};
+    c.finding.suspect.probability = 1;
+    (is_delay ? c.finding.added_delay_us : c.finding.loss_rate) = size;
+    c.finding.large_packets = pattern == Pattern::large_packet_loss;
+    const Suspect& place = c.finding.suspect;
+    for (uint32_t id = 0; id < table.flows.size(); ++id) {
+      const auto meets = [&](LinkId link) {
+        const Node& head = table.fabric->node(table.router->head(link));
+        return c.is_link() ? link == place.id : head.name == place.name || head.host == place.name;
+      };
+      if (std::ranges::any_of(table.flows[id].forward, meets)) c.flows.push_back(id);
+    }
+    c.tuples = c.flows.size();
+    return c;
+  }
+
+  Candidate found(const Link& link, Pattern pattern, double size) const {
+    return found(fabric.suspect(link), pattern, size);
+  }
+
+  static Candidate in_window(size_t window, Candidate c) {
+    c.search->window = window;
+    return c;
+  }
+
+  // "leaf1 → spine1: congestion" for each significant candidate.
+  std::vector<std::string> refined(std::vector<Candidate> candidates) {
+    passes::run_all(candidates, {ports, incidence, cables, whole, counters, short_windows, notes});
+    kept = std::move(candidates);
+    std::vector<std::string> lines;
+    for (Candidate& c : kept) {
+      describe(c, fabric.topology);
+      if (c.is_significant())
+        lines.push_back(c.finding.suspect.label() + ": " + std::string(name_of(c.finding.cause)));
+    }
+    return lines;
+  }
+
+  Fabric fabric{3, 2, 2};
+  Evidence evidence = evidence_of(fabric);
+  Placement placement{evidence, fabric.topology};
+  const FlowTable& table = placement.table();
+  Timeline timeline = evidence.timeline();
+  Window whole = Window(evidence, timeline, table, timeline.span.end).widen(timeline.span.begin);
+  Ports ports{evidence, table};
+  inference::Incidence incidence{table};
+  inference::Cables cables{table, kParams.cables.max_us};
+  std::vector<Candidate> counters;
+  size_t short_windows = 0;
+  std::vector<std::string> notes;
+  std::vector<Candidate> kept;
+  Link up{"leaf1", "spine1"};
+  Link down{"spine1", "leaf1"};
+};
+
+TEST_F(Passes, SplitBlackHoles) {
+  Candidate whole_switch = found(fabric.suspect("spine1"), Pattern::black_hole, 1);
+  whole_switch.log_odds = 150;
+  whole_switch.flows = found(up, Pattern::random_loss, 1).flows;
+  const Candidate other = found(Link{"leaf2", "spine1"}, Pattern::random_loss, 1);
+  whole_switch.flows.insert(whole_switch.flows.end(), other.flows.begin(), other.flows.end());
+  std::ranges::sort(whole_switch.flows);
+  EXPECT_THAT(refined({whole_switch, in_window(1, found(up, Pattern::random_loss, 1)),
+                       in_window(1, other)}),
+              UnorderedElementsAre("leaf1 → spine1: undetermined", "leaf2 → spine1: undetermined"));
+}
+
+TEST_F(Passes, MergeWindows) {
+  Candidate brief = in_window(1, found(up, Pattern::fixed_delay, 9));
+  brief.log_odds = 200;
+  brief.sampling = Sampling::undersampled;
+  ASSERT_THAT(refined({found(up, Pattern::fixed_delay, 5), brief}),
+              ElementsAre("leaf1 → spine1: added_delay"));
+  EXPECT_EQ(kept[0].finding.added_delay_us, 9);
+  EXPECT_EQ(kept[0].agreeing, 2);
+  EXPECT_EQ(kept[0].sampling, Sampling::ample) << "the longer window has enough round trips";
+}
+
+TEST_F(Passes, CorrectForWindows) {
+  short_windows = 10;
+  const auto after = [&](double confidence, size_t window = SearchId::kWhole) {
+    Candidate c = in_window(window, found(up, Pattern::random_loss, 0.01));
+    c.finding.confidence = c.finding.suspect.probability = confidence;
+    refined({c});
+    EXPECT_DOUBLE_EQ(kept.at(0).finding.suspect.probability, kept.at(0).finding.confidence);
+    return kept.at(0).finding.confidence;
+  };
+  EXPECT_NEAR(after(0.03), 0.03, 0.005);
+  EXPECT_LT(after(0.9), kParams.confidence.finding);
+  EXPECT_DOUBLE_EQ(after(1), 1);
+  EXPECT_GT(after(0.98), kParams.confidence.finding);
+  EXPECT_LT(after(0.98, 3), kParams.confidence.finding);
+  for (int percent = 1; percent < 99; ++percent)
+    EXPECT_LT(after(percent / 100.0), after((percent + 1) / 100.0)) << percent;
+}
+
+TEST_F(Passes, DropStalePaths) {
+  // Flows that were traced over spine2 and now take the dead link to spine1.
+  const Candidate hole = found(Link{"leaf1", "spine2"}, Pattern::black_hole, 1);
+  EXPECT_THAT(refined({hole}), ElementsAre("leaf1 → spine2: silent_drop"));
+  EXPECT_THAT(refined({hole, found(up, Pattern::random_loss, 1)}),
+              ElementsAre("leaf1 → spine1: undetermined"));
+}
+
+TEST_F(Passes, DropLongCables) {
+  const auto both_ways = [&](double us) {
+    return refined({found(up, Pattern::fixed_delay, us), found(down, Pattern::fixed_delay, us)});
+  };
+  EXPECT_THAT(both_ways(2), IsEmpty());
+  EXPECT_EQ(both_ways(20).size(), 2) << "no cable is that long";
+}
+
+TEST_F(Passes, JoinCounters) {
+  counters = {direct_candidate({fabric.suspect(up)}, Symptom::errors, Cause::corruption, 0.99, {})};
+  EXPECT_THAT(refined({}), ElementsAre("leaf1 → spine1: corruption"));
+  EXPECT_THAT(refined({found(up, Pattern::random_loss, 0.01)}),
+              ElementsAre("leaf1 → spine1: corruption"));
+  EXPECT_EQ(kept[0].finding.loss_rate, 0.01);
+}
+
+TEST_F(Passes, ConfirmQueues) {
+  const Candidate queue = found(up, Pattern::sporadic_queue, 9);
+  refined({queue});
+  EXPECT_THAT(kept, IsEmpty());
+  counters = {direct_candidate({fabric.suspect(up)}, Symptom::delay, Cause::congestion, 0.1, {})};
+  EXPECT_THAT(refined({queue}), ElementsAre("leaf1 → spine1: congestion"));
+}
+
+TEST_F(Passes, AssignCauses) {
+  for (const auto& [pattern, cause] : {std::pair{Pattern::fixed_delay, "added_delay"},
+                                       {Pattern::queue, "congestion"},
+                                       {Pattern::loss_in_queue, "congestion"},
+                                       {Pattern::large_packet_loss, "small_mtu"},
+                                       {Pattern::black_hole, "silent_drop"},
+                                       {Pattern::random_loss, "undetermined"}}) {
+    EXPECT_THAT(refined({found(up, pattern, 1)}), ElementsAre(label(up) + ": " + cause));
+  }
+}
+
+TEST_F(Passes, FoldIntoHosts) {
+  const Candidate host = found(Suspect::of_host("gpu1"), Pattern::queue, 90);
+  const Candidate cable = found(Link{"gpu1/nic0", "leaf1"}, Pattern::random_loss, 0.01);
+  EXPECT_THAT(refined({host, cable}), ElementsAre("host gpu1: slow_host"));
+}
+
+TEST_F(Passes, FoldPauseVictims) {
+  counters = {direct_candidate({fabric.suspect("gpu1/nic0")}, Symptom::pause, Cause::pause_storm,
+                               0.99, {})};
+  EXPECT_THAT(refined({found(down, Pattern::fixed_delay, 40)}),
+              ElementsAre("NIC gpu1/nic0: pause_storm"));
+  EXPECT_EQ(refined({found(up, Pattern::fixed_delay, 40)}).size(), 2)
+      << "it leads away from the root";
+}
+
+TEST_F(Passes, FoldBackPressure) {
+  ASSERT_THAT(refined({found(Link{"leaf1", "gpu1/nic0"}, Pattern::queue, 90),
+                       found(down, Pattern::queue, 40)}),
+              ElementsAre("leaf1 → gpu1/nic0: congestion"));
+  EXPECT_THAT(kept[0].finding.evidence, Contains(HasSubstr("spread: spine1 → leaf1")));
+}
+
+TEST_F(Passes, JoinDirections) {
+  Candidate out = found(up, Pattern::outage, 1);
+  out.facts = {fact::Loss{{fact::Flows::Group::opposite, 4, 0}, 100, 0}};
+  ASSERT_EQ(refined({out, found(down, Pattern::outage, 1)}).size(), 1);
+  EXPECT_EQ(suspects_of(kept[0].finding), (std::set{label(up), label(down)}));
+  EXPECT_THAT(kept[0].finding.evidence, Not(Contains(HasSubstr("the other way"))));
+}
+
+TEST_F(Passes, DropOutageDelay) {
+  EXPECT_THAT(refined({found(up, Pattern::outage, 0.7), found(up, Pattern::fixed_delay, 9)}),
+              ElementsAre("leaf1 → spine1: undetermined"));
+}
+
+TEST_F(Passes, DropCachedMtu) {
+  const auto too_small = [&](const Link& link) {
+    return found(link, Pattern::large_packet_loss, 1);
+  };
+  EXPECT_THAT(refined({too_small(up), too_small(down), too_small({"spine2", "leaf1"})}),
+              ElementsAre("leaf1 → spine1: small_mtu"));
+}
+
+TEST_F(Passes, DropAgentRestarts) {
+  Candidate agent = found(Suspect::of_host("gpu1"), Pattern::outage, 1);
+  agent.is_agent = true;
+  EXPECT_THAT(refined({agent}), IsEmpty());
+  EXPECT_THAT(notes, ElementsAre(HasSubstr("The agent on gpu1 left probes unanswered")));
+}
+
+TEST(PassLog, SaysWhichPassChangedWhatAndLeavesTheVerdictAlone) {
+  Fabric fabric(3, 2, 2);
+  fabric.faults[{"leaf1", "spine1"}].delay_us = 20;
+  const Evidence evidence = evidence_of(fabric);
+  std::vector<std::string> lines;
+  EXPECT_EQ(to_json_text(diagnose(evidence, fabric.topology, &lines)),
+            to_json_text(diagnose(evidence, fabric.topology)));
+  EXPECT_THAT(lines.at(1), HasSubstr("added #1 delay on leaf1 → spine1"));
+  EXPECT_THAT(lines, Contains("join-counters: no change"));
+  const auto pass = std::ranges::find(lines, "assign-causes:");
+  ASSERT_NE(pass, lines.end());
+  EXPECT_EQ(pass[1], "  changed #1 delay on leaf1 → spine1: cause undetermined → added_delay");
+}
+
+}  // namespace
+}  // namespace graylink::synthetic
