@@ -23,9 +23,9 @@ inline void poll_until(std::span<pollfd> fds, std::chrono::steady_clock::time_po
 }
 
 // Wakes a thread out of poll_until().
-class Doorbell {
+class EventFd {
  public:
-  Doorbell() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
     if (!fd_) throw OsError(errno, "create an eventfd", "raise the limit on open files");
   }
 

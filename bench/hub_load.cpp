@@ -26,7 +26,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr float kFaultUs = 20;
-constexpr uint16_t kLanes = 32;
+constexpr uint16_t kPortSlots = 32;
 constexpr double kPacketsPerProbe = 3;  // with NIC timestamps
 constexpr uint64_t kReportsPerSweep = 5;
 
@@ -36,8 +36,8 @@ void require(bool succeeded, std::string_view action) {
   if (!succeeded) throw OsError(errno, action, "check that the hub is running");
 }
 
-uint16_t sport_of(NodeId nic, uint16_t lane) {
-  return static_cast<uint16_t>(0xC000 + (mix(nic) + uint64_t{lane} * 257) % 0x4000);
+uint16_t sport_of(NodeId nic, uint16_t port_slot) {
+  return static_cast<uint16_t>(0xC000 + (mix(nic) + uint64_t{port_slot} * 257) % 0x4000);
 }
 
 struct Flow {
@@ -128,7 +128,8 @@ class Load {
       const NicIdentity& identity = introduction.counted.emplace_back(identity_of(nic));
       verbs::Endpoint& endpoint = introduction.nics.emplace_back(verbs::Endpoint{
           .device = identity.device, .address = {.ip = identity.ip, .key = nic}, .mtu = 4096});
-      for (uint16_t lane = 0; lane < kLanes; ++lane) endpoint.lanes.push_back(sport_of(nic, lane));
+      for (uint16_t port_slot = 0; port_slot < kPortSlots; ++port_slot)
+        endpoint.port_slots.push_back(sport_of(nic, port_slot));
     }
     return introduction;
   }
@@ -235,8 +236,8 @@ class Load {
       Flow flow{task.id, static_cast<float>(share + task.extra_rate) / 2, {0.6F, 0.7F}};
       const auto src = static_cast<NodeId>(prober);
       const auto dst = static_cast<NodeId>(task.peer.key);
-      add_leg({src, dst, sport_of(src, task.lane)}, flow);
-      add_leg({dst, src, sport_of(dst, task.return_lane)}, flow);
+      add_leg({src, dst, sport_of(src, task.port_slot)}, flow);
+      add_leg({dst, src, sport_of(dst, task.return_slot)}, flow);
       host.flows.push_back(flow);
     }
   }

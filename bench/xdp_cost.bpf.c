@@ -9,7 +9,7 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-enum { kMostConnections = 1 << 14, kWriteOnly = 0x0a, kAck = 0x11, kWantsAck = 1U << 31 };
+enum { kMaxConnections = 1 << 14, kWriteOnly = 0x0a, kAck = 0x11, kWantsAck = 1U << 31 };
 
 const volatile __u32 connections = 1;
 const volatile __u32 at_random = 0;
@@ -18,7 +18,7 @@ const volatile __u32 requests_per_ack = 0;  // 0 for no ACKs
 __u32 target = 0;
 __u64 turn = 0;
 // By target: each connection's requests so far, times two, plus one if an ACK is due.
-__u32 progress[2][kMostConnections];
+__u32 progress[2][kMaxConnections];
 
 struct {
   __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -47,7 +47,7 @@ int drive(struct xdp_md* context) {
   __u8* frame = (__u8*)(long)context->data;
   if (frame + 58 > (__u8*)(long)context->data_end) return XDP_ABORTED;
   turn = at_random ? turn * 6364136223846793005 + 1442695040888963407 : (turn + 1) % connections;
-  const __u32 connection = (at_random ? (turn >> 32) * connections >> 32 : turn) % kMostConnections;
+  const __u32 connection = (at_random ? (turn >> 32) * connections >> 32 : turn) % kMaxConnections;
   __u32* state = &progress[target & 1][connection];
 
   const __u32 is_ack = *state & 1;

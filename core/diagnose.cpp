@@ -16,9 +16,9 @@ namespace {
 
 // A recording is examined whole, and in halves, and in up to eight parts of at least this length.
 constexpr Tick kShortestPart = 2 * kTicksPerSecond;
-constexpr int kMostParts = 8;
-constexpr int kMostPeriods = 32;
-constexpr size_t kMostFlowPeriods = 2'000'000;
+constexpr int kMaxParts = 8;
+constexpr int kMaxPeriods = 32;
+constexpr size_t kMaxFlowPeriods = 2'000'000;
 
 void say_when(Finding& finding, const Timeline& timeline) {
   const double start = timeline.seconds_at(timeline.span.begin);
@@ -91,7 +91,7 @@ class Diagnosis {
     size_t number = 0;
     localizer_.examine_load(number++, whole_);
     int parts = 1;
-    while (parts < kMostParts && length() >= 2 * parts * kShortestPart) parts *= 2;
+    while (parts < kMaxParts && length() >= 2 * parts * kShortestPart) parts *= 2;
     for (int index = 0; has_history() && index < 2; ++index)
       localizer_.examine(number++, part(index, 2));
     for (int index = 0; parts > 2 && index < parts; ++index)
@@ -104,9 +104,9 @@ class Diagnosis {
     const FlowTable& table = placement_.table();
     verdict.flow_readings = readings.by_flow(whole_);
     const auto affordable =
-        static_cast<int>(kMostFlowPeriods / (table.flows.size() + table.fabric->link_count() + 1));
+        static_cast<int>(kMaxFlowPeriods / (table.flows.size() + table.fabric->link_count() + 1));
     const int periods =
-        std::clamp(std::min(length() / kTicksPerSecond, affordable), 1, kMostPeriods);
+        std::clamp(std::min(length() / kTicksPerSecond, affordable), 1, kMaxPeriods);
     for (int index = 0; index < periods; ++index)
       verdict.periods.push_back(readings.by_link(part(index, periods)));
   }

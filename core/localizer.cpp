@@ -61,7 +61,7 @@ void Localizer::learn_cables(const Window& whole) {
 }
 
 std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Window& window) {
-  auto loss = beside(table_, [&] {
+  auto loss = in_parallel(table_, [&] {
     LossAnalysis analysis(LossModel(window, LossModel::Events::lost), *incidence_, loss_hints_);
     std::vector<Candidate> found = sources::loss(window, *incidence_, analysis);
     return std::pair(std::move(analysis), std::move(found));
@@ -79,7 +79,7 @@ void Localizer::examine(size_t number, const Window& window) {
 }
 
 void Localizer::examine_load(size_t number, const Window& window) {
-  auto queues = beside(table_, [&] {
+  auto queues = in_parallel(table_, [&] {
     return sources::queues(
         window, *incidence_,
         DelayAnalysis(DelayModel(window, DelayModel::Measure::waiting), *incidence_, delay_hints_));
@@ -95,7 +95,7 @@ void Localizer::examine_load(size_t number, const Window& window) {
 
 void Localizer::examine_whole(const Window& whole, bool refits_cables) {
   const auto found = search(SearchId::kWhole, whole);
-  auto refit = beside(table_, [&] {
+  auto refit = in_parallel(table_, [&] {
     return refits_cables && cables_.learn(*incidence_, found.second, 1, FaultyFlows::are_left_out);
   });
   coverage_ = Coverage(evidence_, whole, *ports_, found.first, found.second);

@@ -117,7 +117,7 @@ std::unique_ptr<Reader> settings_reader(std::string sysfs, PortIdentity port) {
   return std::make_unique<SettingsReader>(std::move(sysfs), std::move(port));
 }
 
-std::vector<Record> SettingsNews::take(const Sweep& sweep) {
+std::vector<Record> SettingsWatcher::take(const Sweep& sweep) {
   if (sweep.at >= next_repeat_) {
     told_.clear();
     next_repeat_ = sweep.at + kRepeat;

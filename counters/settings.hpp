@@ -11,9 +11,9 @@ namespace graylink::counters {
 std::unique_ptr<Reader> settings_reader(std::string sysfs, PortIdentity port);
 
 // Produces a record for each physical port whose settings have changed.
-class SettingsNews {
+class SettingsWatcher {
  public:
-  explicit SettingsNews(std::string host) : host_(std::move(host)) {}
+  explicit SettingsWatcher(std::string host) : host_(std::move(host)) {}
 
   std::vector<Record> take(const Sweep& sweep);
 

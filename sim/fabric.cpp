@@ -6,7 +6,7 @@
 
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
-#include "sim/dice.hpp"
+#include "sim/rng.hpp"
 
 namespace graylink::sim {
 namespace {
@@ -24,7 +24,7 @@ using Nodes = std::vector<NodeId>;
 
 class Builder {
  public:
-  Builder(const FabricSpec& spec, uint64_t seed) : spec_(spec), dice_(seed, Stream::fabric) {}
+  Builder(const FabricSpec& spec, uint64_t seed) : spec_(spec), rng_(seed, Stream::fabric) {}
 
   Fabric build() && {
     const std::string shape = name_key(spec_.shape);
@@ -110,13 +110,13 @@ class Builder {
 
   // The switches of a tier are one model, with small differences between them.
   Nodes add_switches(std::string_view tier, size_t count) {
-    const double model_us = dice_.uniform(0.7, 1.2);
+    const double model_us = rng_.uniform(0.7, 1.2);
     Nodes added(count);
     for (size_t i = 0; i < count; ++i) {
       added[i] = fabric_.topology.add_node(
           {.kind = Node::Kind::network_switch, .name = fmt::format("{}{}", tier, i + 1)});
-      const double gbps = spec_.mixed_speeds ? dice_.pick(std::array{100, 200, 400, 400}) : 400;
-      devices_.push_back({gbps, model_us * dice_.uniform(0.95, 1.05)});
+      const double gbps = spec_.mixed_speeds ? rng_.pick(std::array{100, 200, 400, 400}) : 400;
+      devices_.push_back({gbps, model_us * rng_.uniform(0.95, 1.05)});
       fabric_.host_of.push_back(0);
       fabric_.switches.push_back(added[i]);
     }
@@ -138,7 +138,7 @@ class Builder {
         fabric_.host_of.push_back(static_cast<uint32_t>(index));
         fabric_.nics.push_back(nic);
         host.nics.push_back(nic);
-        add_cable(nic, leaves[index / nics_each * rails + rail], dice_.uniform(1, 5), true);
+        add_cable(nic, leaves[index / nics_each * rails + rail], rng_.uniform(1, 5), true);
       }
     }
     return leaves;
@@ -156,20 +156,19 @@ class Builder {
       size_t gone_below = 0;
       for (size_t i = 0; i < upper.size() * each; ++i) {
         size_t& gone = gone_above[i / each];
-        const bool missing = dice_.chance(spec_.missing) &&
+        const bool missing = rng_.chance(spec_.missing) &&
                              2 * (gone_below + 1) < upper.size() * each &&
                              2 * (gone + 1) < lower.size() * each;
         gone_below += missing ? 1 : 0;
         gone += missing ? 1 : 0;
-        if (!missing || dice_.chance(0.5))
-          add_cable(low, upper[i / each], length(most_m), !missing);
+        if (!missing || rng_.chance(0.5)) add_cable(low, upper[i / each], length(most_m), !missing);
       }
     }
   }
 
   double length(double most_m) {
-    const bool far = spec_.longest_m > most_m && dice_.chance(0.1);
-    return far ? dice_.uniform(most_m, spec_.longest_m) : dice_.uniform(3, most_m);
+    const bool far = spec_.longest_m > most_m && rng_.chance(0.1);
+    return far ? rng_.uniform(most_m, spec_.longest_m) : rng_.uniform(3, most_m);
   }
 
   void add_cable(NodeId a, NodeId b, double metres, bool plugged) {
@@ -182,16 +181,16 @@ class Builder {
       fabric_.lines.push_back(
           {.gbps = static_cast<float>(gbps),
            .fixed_us = static_cast<float>(metres * kUsPerMetre + devices_[far_end].forwarding_us),
-           .loss = static_cast<float>(dice_.uniform(0, spec_.background_loss)),
-           .busy = static_cast<float>(dice_.log_uniform(0.01, 0.25)),
+           .loss = static_cast<float>(rng_.uniform(0, spec_.background_loss)),
+           .busy = static_cast<float>(rng_.log_uniform(0.01, 0.25)),
            .wait_us =
-               static_cast<float>(serialisation_us(kSizes[1], gbps) * dice_.log_uniform(2, 16)),
+               static_cast<float>(serialisation_us(kSizes[1], gbps) * rng_.log_uniform(2, 16)),
            .plugged = plugged});
     }
   }
 
   const FabricSpec& spec_;
-  Dice dice_;
+  Rng rng_;
   Fabric fabric_;
   std::vector<Device> devices_;  // by NodeId
 };

@@ -105,8 +105,8 @@ Suspect::Kind where_of(FaultKind kind) {
   return traits(kind).where;
 }
 
-double draw_size(FaultKind kind, Dice& dice) {
-  return dice.log_uniform(traits(kind).least, traits(kind).most);
+double draw_size(FaultKind kind, Rng& rng) {
+  return rng.log_uniform(traits(kind).least, traits(kind).most);
 }
 
 std::span<const FaultKind> probed_faults() {

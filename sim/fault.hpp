@@ -4,8 +4,8 @@
 #include <span>
 
 #include "core/report/verdict.hpp"
-#include "sim/dice.hpp"
 #include "sim/fabric.hpp"
+#include "sim/rng.hpp"
 
 namespace graylink::sim {
 
@@ -45,7 +45,7 @@ constexpr bool is_hardware(FaultKind kind) {
 
 enum class Unit { none, microseconds, share, gbps };
 Unit unit_of(FaultKind kind);
-double draw_size(FaultKind kind, Dice& dice);
+double draw_size(FaultKind kind, Rng& rng);
 Suspect::Kind where_of(FaultKind kind);
 
 struct FaultRequest {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sim/dice.hpp"
+#include "sim/rng.hpp"
 
 namespace graylink::sim {
 

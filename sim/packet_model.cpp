@@ -26,13 +26,13 @@ PacketModel::PacketModel(const Fabric& fabric, const Forwarding& forwarding,
       sprayed_(scenario.paths == Paths::sprayed || scenario.paths == Paths::adaptive),
       software_clock_(scenario.software_clock),
       seed_(scenario.seed),
-      dice_(scenario.seed, Stream::wire),
+      rng_(scenario.seed, Stream::wire),
       nic_timings_(fabric.topology.nodes().size()),
       expected_losses_(faults.size()) {
   for (const Host& host : fabric.hosts) {
-    const double pace = std::exp(0.15 * dice_.normal());
+    const double pace = std::exp(0.15 * rng_.normal());
     for (const NodeId nic : host.nics) {
-      nic_timings_[nic] = {dice_.uniform(0.3, 0.4), 9 * pace, 6 * pace};
+      nic_timings_[nic] = {rng_.uniform(0.3, 0.4), 9 * pace, 6 * pace};
     }
   }
   for (uint32_t index = 0; index < faults.size(); ++index) {
@@ -127,13 +127,13 @@ void PacketModel::lose(const FlowPath& path, size_t size, Span time, Observation
     kept.at(hit.on_return ? 1 : 0) *= 1 - loss;
   }
   if (!path.round_trip) {
-    out.lost = dice_.binomial(out.sent, 1 - kept[0]);
+    out.lost = rng_.binomial(out.sent, 1 - kept[0]);
     return;
   }
   const bool local = fabric_.host_of[path.src] == fabric_.host_of[path.dst];
-  const uint64_t unanswered = local ? 0 : dice_.binomial(out.sent, 1 - uptime(path.dst, time));
-  const uint64_t forward = dice_.binomial(out.sent - unanswered, 1 - kept[0]);
-  const uint64_t back = dice_.binomial(out.sent - unanswered - forward, 1 - kept[1]);
+  const uint64_t unanswered = local ? 0 : rng_.binomial(out.sent, 1 - uptime(path.dst, time));
+  const uint64_t forward = rng_.binomial(out.sent - unanswered, 1 - kept[0]);
+  const uint64_t back = rng_.binomial(out.sent - unanswered - forward, 1 - kept[1]);
   out.lost = unanswered + forward + back;
   // A reply to a small probe also acknowledges the large probes that arrived.
   const bool only_large = size == 1 && std::ranges::all_of(path.hits, [](const Hit& hit) {
@@ -146,12 +146,12 @@ void PacketModel::lose(const FlowPath& path, size_t size, Span time, Observation
 
 // A Lomax variate of shape 2: its mean is 1, and its variance is infinite.
 double PacketModel::tail() {
-  return 1 / std::sqrt(1 - dice_.uniform()) - 1;
+  return 1 / std::sqrt(1 - rng_.uniform()) - 1;
 }
 
 // Nearly normal and much cheaper: the sum of four uniform variates, with variance 1.
 double PacketModel::bell() {
-  const uint64_t bits = dice_.bits();
+  const uint64_t bits = rng_.bits();
   const uint64_t sum =
       (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48);
   return (static_cast<double>(sum) / 65536 - 2) * std::numbers::sqrt3;
@@ -160,8 +160,8 @@ double PacketModel::bell() {
 double PacketModel::stall_us(const NicTiming& timing, Span time) {
   const Fault* fault = timing.fault;
   const bool stalled = fault != nullptr && fault->kind == FaultKind::stalled_cpu &&
-                       dice_.chance(kStalledShare * fault->activity(time));
-  return stalled ? dice_.uniform(0, 2 * fault->size) : 0;
+                       rng_.chance(kStalledShare * fault->activity(time));
+  return stalled ? rng_.uniform(0, 2 * fault->size) : 0;
 }
 
 void PacketModel::stamp(const FlowPath& path, size_t size, Span time, Observation& out) {
@@ -177,15 +177,15 @@ void PacketModel::stamp(const FlowPath& path, size_t size, Span time, Observatio
 
   for (uint64_t left = std::min(out.sent - out.lost, kMaxSamples); left > 0; --left) {
     double rtt = path.base_us.at(size) + path.jitter_us * bell();
-    while (dice_.chance(queued)) rtt += wait_us * tail();
-    const double moment = path.hits.empty() ? 0 : dice_.uniform(time.begin, time.end);
+    while (rng_.chance(queued)) rtt += wait_us * tail();
+    const double moment = path.hits.empty() ? 0 : rng_.uniform(time.begin, time.end);
     const Span instant{moment, moment + 1e-6};
     for (const Hit& hit : path.hits) {
-      if (!dice_.chance(hit.share * faults_[hit.source.fault].activity(instant))) continue;
+      if (!rng_.chance(hit.share * faults_[hit.source.fault].activity(instant))) continue;
       const Effect& effect = *hit.source.effect;
       rtt += effect.delay_us.at(size);
-      if (dice_.chance(effect.queued)) {
-        rtt += dice_.exponential(effect.queue_us / 2) + dice_.exponential(effect.queue_us / 2);
+      if (rng_.chance(effect.queued)) {
+        rtt += rng_.exponential(effect.queue_us / 2) + rng_.exponential(effect.queue_us / 2);
       }
     }
     const double noticed = prober.wake_us * (0.7 + 0.3 * tail()) + stall_us(prober, time);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/dice.hpp"
+#include "sim/rng.hpp"
 #include "sim/traffic.hpp"
 
 namespace graylink::sim {
@@ -70,7 +70,7 @@ class PacketModel {
   bool sprayed_;
   bool software_clock_;
   uint64_t seed_;
-  Dice dice_;
+  Rng rng_;
   absl::flat_hash_map<LinkId, std::vector<Source>> on_link_;
   absl::flat_hash_map<NodeId, std::vector<Source>> on_loopback_;
   std::vector<NicTiming> nic_timings_;  // by NodeId

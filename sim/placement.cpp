@@ -10,8 +10,8 @@ namespace {
 
 using Where = Suspect::Kind;
 
-double part_way(double seconds, Dice& dice) {
-  return seconds * dice.uniform(0.2, 0.7);
+double part_way(double seconds, Rng& rng) {
+  return seconds * rng.uniform(0.2, 0.7);
 }
 
 class Placer {
@@ -19,17 +19,17 @@ class Placer {
   Placer(const Fabric& fabric, double seconds, uint64_t seed)
       : fabric_(fabric),
         seconds_(seconds),
-        dice_(seed, Stream::faults),
+        rng_(seed, Stream::faults),
         taken_(fabric.lines.size() / 2) {}
 
   Fault place(const FaultRequest& request) {
     Fault fault{.kind = request.kind,
                 .where = where_of(request.kind),
-                .size = request.size.value_or(draw_size(request.kind, dice_)),
+                .size = request.size.value_or(draw_size(request.kind, rng_)),
                 .end_s = request.end_s};
     find_room(fault);
     const double begin =
-        request.begin_s.value_or(cause_of(fault.kind) ? 0 : part_way(seconds_, dice_));
+        request.begin_s.value_or(cause_of(fault.kind) ? 0 : part_way(seconds_, rng_));
     if (begin >= seconds_) {
       throw Error("a {} fault would start after the run; give an earlier start or a longer run",
                   name_of(fault.kind));
@@ -60,18 +60,18 @@ class Placer {
   // Picks a place, and returns a link of each cable that belongs to it.
   std::vector<LinkId> pick(Fault& fault) {
     if (fault.where == Where::host) {
-      fault.id = static_cast<uint32_t>(dice_.below(fabric_.hosts.size()));
+      fault.id = static_cast<uint32_t>(rng_.below(fabric_.hosts.size()));
       std::vector<LinkId> links = fabric_.hosts[fault.id].nics;
       for (LinkId& link : links) link = fabric_.uplink(link);
       return links;
     }
     if (fault.where != Where::link) {
-      fault.id = dice_.pick(fault.where == Where::nic ? fabric_.nics : fabric_.switches);
+      fault.id = rng_.pick(fault.where == Where::nic ? fabric_.nics : fabric_.switches);
       return links_into(fault.id);
     }
     fault.id = fault.kind == FaultKind::incast
-                   ? reverse(fabric_.uplink(dice_.pick(fabric_.nics)))
-                   : static_cast<LinkId>(dice_.below(fabric_.lines.size()));
+                   ? reverse(fabric_.uplink(rng_.pick(fabric_.nics)))
+                   : static_cast<LinkId>(rng_.below(fabric_.lines.size()));
     const bool unfit = !fabric_.lines[fault.id].plugged ||
                        (fault.kind == FaultKind::ecmp_collision && fabric_.touches_nic(fault.id));
     return unfit ? std::vector<LinkId>{} : std::vector{fault.id};
@@ -94,20 +94,20 @@ class Placer {
   std::vector<Span> episodes(FaultKind kind, Span time) {
     switch (kind) {
       case FaultKind::flap:
-        return on_and_off(time, dice_.uniform(0.5, 3), dice_.uniform(3, 12));
+        return on_and_off(time, rng_.uniform(0.5, 3), rng_.uniform(3, 12));
       case FaultKind::burst:
-        return on_and_off(time, dice_.log_uniform(0.05, 0.5), dice_.uniform(1, 5));
+        return on_and_off(time, rng_.log_uniform(0.05, 0.5), rng_.uniform(1, 5));
       case FaultKind::incast:
       case FaultKind::ecmp_collision:
       case FaultKind::pause_storm: {
-        if (dice_.chance(0.3)) break;
+        if (rng_.chance(0.3)) break;
         // A training job communicates during a part of each step.
-        const double step = dice_.log_uniform(0.2, 5);
-        const double duty = dice_.uniform(0.3, 0.9);
+        const double step = rng_.log_uniform(0.2, 5);
+        const double duty = rng_.uniform(0.3, 0.9);
         return on_and_off(time, step * duty, step * (1 - duty));
       }
       case FaultKind::restarted_agent:
-        return {{time.begin, std::min(time.end, time.begin + dice_.uniform(1, 6))}};
+        return {{time.begin, std::min(time.end, time.begin + rng_.uniform(1, 6))}};
       default:
         break;
     }
@@ -117,8 +117,8 @@ class Placer {
   std::vector<Span> on_and_off(Span time, double on, double off) {
     std::vector<Span> spans;
     for (double at = time.begin; at < time.end;) {
-      spans.push_back({at, std::min(time.end, at + on * dice_.uniform(0.6, 1.4))});
-      at = spans.back().end + off * dice_.uniform(0.6, 1.4);
+      spans.push_back({at, std::min(time.end, at + on * rng_.uniform(0.6, 1.4))});
+      at = spans.back().end + off * rng_.uniform(0.6, 1.4);
     }
     return spans;
   }
@@ -157,10 +157,10 @@ class Placer {
         break;
       case FaultKind::incast:
       case FaultKind::ecmp_collision:
-        effect.queued = dice_.uniform(0.7, 0.98);
+        effect.queued = rng_.uniform(0.7, 0.98);
         effect.queue_us = size;
         // Without PFC, a full queue drops.
-        if (dice_.chance(0.25)) effect.loss.fill(dice_.log_uniform(1e-4, 5e-3));
+        if (rng_.chance(0.25)) effect.loss.fill(rng_.log_uniform(1e-4, 5e-3));
         break;
       default:
         effect.loss = {size, size};
@@ -174,7 +174,7 @@ class Placer {
     (unit_of(fault.kind) == Unit::microseconds ? inward.delay_us : inward.loss).fill(fault.size);
     if (fault.where != Where::nic) return {inward};
     inward.loopback = fault.id;
-    if (dice_.chance(0.5)) return {inward};
+    if (rng_.chance(0.5)) return {inward};
     Effect outward = inward;
     outward.links = {fabric_.uplink(fault.id)};
     return {inward, outward};
@@ -182,15 +182,14 @@ class Placer {
 
   // The NIC pauses its leaf, which pauses some of its neighbours, which pause some of theirs.
   std::vector<Effect> pause_tree(const Fault& fault) {
-    std::vector<Effect> tiers{{.links = links_into(fault.id),
-                               .queued = dice_.uniform(0.6, 0.98),
-                               .queue_us = fault.size}};
+    std::vector<Effect> tiers{
+        {.links = links_into(fault.id), .queued = rng_.uniform(0.6, 0.98), .queue_us = fault.size}};
     for (const double reach : {0.6, 0.15}) {
-      Effect next{.queued = tiers.back().queued * dice_.uniform(0.4, 0.8),
-                  .queue_us = tiers.back().queue_us * dice_.uniform(0.4, 0.9)};
+      Effect next{.queued = tiers.back().queued * rng_.uniform(0.4, 0.8),
+                  .queue_us = tiers.back().queue_us * rng_.uniform(0.4, 0.9)};
       for (const LinkId paused : tiers.back().links) {
         for (const LinkId link : links_into(fabric_.from(paused))) {
-          if (fabric_.from(link) != fabric_.to(paused) && dice_.chance(reach)) {
+          if (fabric_.from(link) != fabric_.to(paused) && rng_.chance(reach)) {
             next.links.push_back(link);
           }
         }
@@ -204,21 +203,21 @@ class Placer {
 
   const Fabric& fabric_;
   double seconds_;
-  Dice dice_;
+  Rng rng_;
   std::vector<bool> taken_;  // by cable
 };
 
 }  // namespace
 
 std::vector<FaultRequest> draw_faults(std::span<const FaultKind> kinds, size_t count,
-                                      double seconds, Dice& dice) {
+                                      double seconds, Rng& rng) {
   std::vector<FaultRequest> requests;
   bool has_switch = false;
   while (requests.size() < count) {
-    const FaultKind kind = dice.pick(kinds);
+    const FaultKind kind = rng.pick(kinds);
     if (where_of(kind) == Where::network_switch && std::exchange(has_switch, true)) continue;
     requests.push_back({kind});
-    if (dice.chance(0.5) && seconds > 0) requests.back().begin_s = part_way(seconds, dice);
+    if (rng.chance(0.5) && seconds > 0) requests.back().begin_s = part_way(seconds, rng);
   }
   return requests;
 }

@@ -8,7 +8,7 @@ namespace graylink::sim {
 // Faults of these kinds, of which one at most is a whole switch. Half of them start part-way
 // through `seconds`.
 std::vector<FaultRequest> draw_faults(std::span<const FaultKind> kinds, size_t count,
-                                      double seconds, Dice& dice);
+                                      double seconds, Rng& rng);
 
 // Places faults at random, no two on one cable, switch or host.
 std::vector<Fault> place_faults(const Fabric& fabric, std::span<const FaultRequest> requests,

@@ -25,11 +25,11 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
       forwarding_(forwarding),
       faults_(faults),
       seed_(seed),
-      dice_(seed, Stream::counters),
+      rng_(seed, Stream::counters),
       effects_(fabric.lines.size()),
       connections_of_(fabric.topology.nodes().size()) {
   for (const NodeId nic : fabric.nics) {
-    for (int i = 0; i < 2; ++i) connect(nic, dice_.pick(fabric.nics));
+    for (int i = 0; i < 2; ++i) connect(nic, rng_.pick(fabric.nics));
   }
   for (const Fault& fault : faults) {
     for (const Effect& effect : fault.effects) {
@@ -41,14 +41,14 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
     const size_t wanted = connections_.size() + (incast ? 8 : 2);
     for (size_t tries = 0; tries < 8 * fabric.lines.size() && connections_.size() < wanted;
          ++tries) {
-      const NodeId src = dice_.pick(fabric.nics);
-      connect(src, incast ? fabric.to(fault.id) : dice_.pick(fabric.nics), fault.id);
+      const NodeId src = rng_.pick(fabric.nics);
+      connect(src, incast ? fabric.to(fault.id) : rng_.pick(fabric.nics), fault.id);
     }
   }
 }
 
 void PortCounters::connect(NodeId src, NodeId dst, std::optional<LinkId> over) {
-  Route route = forwarding_.route(src, dst, dice_.bits());
+  Route route = forwarding_.route(src, dst, rng_.bits());
   if (route.empty() || (over && std::ranges::find(route, *over) == route.end())) return;
   connections_of_[src].push_back(connections_.size());
   connections_of_[dst].push_back(connections_.size());
@@ -103,14 +103,14 @@ void PortCounters::count_cable(LinkId link, Span time, PortRecord& port) {
   const State out = state(link, time);
   const State in = state(reverse(link), time);
   // The two ends of a cable are not read at the same instant, so their counts never quite agree.
-  const double sent = packets(link, out, time) * dice_.uniform(0.97, 1.03);
-  const double arriving = packets(reverse(link), in, time) * dice_.uniform(0.97, 1.03);
+  const double sent = packets(link, out, time) * rng_.uniform(0.97, 1.03);
+  const double arriving = packets(reverse(link), in, time) * rng_.uniform(0.97, 1.03);
   const double bits = in.gbps * 1e9 * time.seconds() * (1 - in.down);
   const double error_ratio = trait(hash_of({seed_, link, 3}), 1e-13, 1e-7) +
                              (in.damaged > 0 ? 1e-4 * std::pow(in.damaged, 0.1) : 0);
   const uint64_t damaged =
-      dice_.poisson(arriving * in.damaged + kStrayErrorsPerSecond * time.seconds() +
-                    3.0 * static_cast<double>(in.downs));
+      rng_.poisson(arriving * in.damaged + kStrayErrorsPerSecond * time.seconds() +
+                   3.0 * static_cast<double>(in.downs));
   const auto whole = [](double count) { return static_cast<uint64_t>(count); };
   const double received = arriving * (1 - in.damaged);
   port.up = out.up;
@@ -121,19 +121,19 @@ void PortCounters::count_cable(LinkId link, Span time, PortRecord& port) {
       {Count::tx_bytes, whole(sent * kPacketBytes)},
       {Count::rx_bytes, whole(received * kPacketBytes)},
       {Count::crc_errors, damaged},
-      {Count::fec_corrected_bits, dice_.poisson(bits * error_ratio)},
+      {Count::fec_corrected_bits, rng_.poisson(bits * error_ratio)},
       {Count::fec_uncorrected, damaged},
       {Count::rx_bits, whole(bits)},
       {Count::link_downs, out.downs},
-      {Count::pauses_sent, dice_.poisson(in.paused * time.seconds() * kPausesPerSecond)},
-      {Count::pauses_received, dice_.poisson(out.paused * time.seconds() * kPausesPerSecond)},
+      {Count::pauses_sent, rng_.poisson(in.paused * time.seconds() * kPausesPerSecond)},
+      {Count::pauses_received, rng_.poisson(out.paused * time.seconds() * kPausesPerSecond)},
       {Count::rx_discards, 0},
-      {Count::tx_discards, dice_.poisson(sent * out.dropped)}};
+      {Count::tx_discards, rng_.poisson(sent * out.dropped)}};
   if (port.kind == Node::Kind::nic) {
     port.counts[Count::pause_sent_us] = whole(in.paused * time.seconds() * 1e6);
     port.counts[Count::pause_received_us] = whole(out.paused * time.seconds() * 1e6);
   } else if (seed_ % 2 == 0) {  // not every make of switch counts what it marks
-    port.counts[Count::ecn_marks] = dice_.poisson(sent * out.marked);
+    port.counts[Count::ecn_marks] = rng_.poisson(sent * out.marked);
   }
 }
 
@@ -161,13 +161,13 @@ void PortCounters::count_transport(NodeId nic, Span time, PortRecord& port) {
   }
   constexpr double kTimeoutSeconds = 0.067;
   const bool slow_receiver = hash_of({seed_, nic, 4}) % 10 == 0;
-  port.counts[Count::gaps_seen] = dice_.poisson(losses[1]);
-  port.counts[Count::naks_received] = dice_.poisson(losses[0]);
-  port.counts[Count::timeouts] = dice_.poisson(losses[0] / 500 + stalled / kTimeoutSeconds);
-  port.counts[Count::rnr] = dice_.poisson(slow_receiver ? 20 * time.seconds() : 0);
-  port.counts[Count::ecn_marks] = dice_.poisson(marks[1]);
-  port.counts[Count::cnp_sent] = dice_.poisson(marks[1] / 3);
-  port.counts[Count::cnp_received] = dice_.poisson(marks[0] / 3);
+  port.counts[Count::gaps_seen] = rng_.poisson(losses[1]);
+  port.counts[Count::naks_received] = rng_.poisson(losses[0]);
+  port.counts[Count::timeouts] = rng_.poisson(losses[0] / 500 + stalled / kTimeoutSeconds);
+  port.counts[Count::rnr] = rng_.poisson(slow_receiver ? 20 * time.seconds() : 0);
+  port.counts[Count::ecn_marks] = rng_.poisson(marks[1]);
+  port.counts[Count::cnp_sent] = rng_.poisson(marks[1] / 3);
+  port.counts[Count::cnp_received] = rng_.poisson(marks[0] / 3);
 
   port.pcie = port.max_pcie = kFullPcie;
   for (const Fault& fault : faults_) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/records/port_record.hpp"
-#include "sim/dice.hpp"
 #include "sim/forwarding.hpp"
+#include "sim/rng.hpp"
 #include "sim/scenario.hpp"
 
 namespace graylink::sim {
@@ -46,7 +46,7 @@ class PortCounters {
   const Forwarding& forwarding_;
   std::span<const Fault> faults_;
   uint64_t seed_;
-  Dice dice_;
+  Rng rng_;
   std::vector<std::vector<std::pair<const Fault*, const Effect*>>> effects_;  // by link
   std::vector<Connection> connections_;
   std::vector<std::vector<size_t>> connections_of_;  // by NodeId: those that it sends or receives

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/dice.hpp"
+#include "sim/rng.hpp"
 
 namespace graylink::sim {
 namespace {
@@ -34,7 +34,7 @@ Traffic::Traffic(const Fabric& fabric, const Forwarding& forwarding, const Scena
     }
   }
   endpoints_.reserve(fabric.nics.size());
-  for (const NodeId nic : fabric.nics) endpoints_.push_back({nic, kLanes});
+  for (const NodeId nic : fabric.nics) endpoints_.push_back({nic, kPortSlots});
   if (scenario.packets_per_second > 0) plan(scenario.packets_per_second);
   add_passive(scenario);
 }
@@ -55,27 +55,29 @@ Leg Traffic::leg(NodeId src, NodeId dst, uint16_t sport) const {
   return made;
 }
 
-Leg Traffic::probe_leg(uint32_t src, uint32_t dst, uint16_t lane) {
-  const auto sport = static_cast<uint16_t>(kFirstPort + (hash_of({src}) + lane) % kPorts);
+Leg Traffic::probe_leg(uint32_t src, uint32_t dst, uint16_t port_slot) {
+  const auto sport = static_cast<uint16_t>(kFirstPort + (hash_of({src}) + port_slot) % kPorts);
   Leg made = leg(endpoints_[src].node, endpoints_[dst].node, sport);
-  if (!made.told.empty()) traced_[{src, dst, lane}] = made.told;
+  if (!made.told.empty()) traced_[{src, dst, port_slot}] = made.told;
   return made;
 }
 
 Flow& Traffic::probe_flow(const PlannedFlow& planned) {
-  const auto [src, dst, lane, return_lane] = planned;
-  const auto [entry, is_new] = planned_.try_emplace({src, dst, lane, return_lane}, flows_.size());
+  const auto [src, dst, port_slot, return_slot] = planned;
+  const auto [entry, is_new] =
+      planned_.try_emplace({src, dst, port_slot, return_slot}, flows_.size());
   if (is_new) {
     plan_.push_back(planned);
-    flows_.push_back({.out = probe_leg(src, dst, lane), .back = probe_leg(dst, src, return_lane)});
+    flows_.push_back(
+        {.out = probe_leg(src, dst, port_slot), .back = probe_leg(dst, src, return_slot)});
   }
   return flows_[entry->second];
 }
 
 // A path is known only once a flow that takes it has been planned.
 PathLookup Traffic::lookup() {
-  return [this](uint32_t src, uint32_t dst, uint16_t lane) -> const Path* {
-    const auto known = traced_.find({src, dst, lane});
+  return [this](uint32_t src, uint32_t dst, uint16_t port_slot) -> const Path* {
+    const auto known = traced_.find({src, dst, port_slot});
     if (known == traced_.end()) return nullptr;
     describe(known->second, looked_up_);
     return &looked_up_;
@@ -130,15 +132,15 @@ void Traffic::follow_up(const Verdict& verdict, double packets_per_second) {
 }
 
 void Traffic::add_passive(const Scenario& scenario) {
-  Dice dice(scenario.seed, Stream::traffic);
+  Rng rng(scenario.seed, Stream::traffic);
   for (size_t left = scenario.passive_flows; left > 0;) {
-    const NodeId src = dice.pick(fabric_.nics);
-    const NodeId dst = dice.pick(fabric_.nics);
+    const NodeId src = rng.pick(fabric_.nics);
+    const NodeId dst = rng.pick(fabric_.nics);
     if (src == dst || !forwarding_.joins(src, dst)) continue;
-    const double packets = std::min(kMaxPackets, dice.pareto(kMinPackets, kFlowShape));
-    flows_.push_back({.out = leg(src, dst, static_cast<uint16_t>(kFirstPort + dice.below(kPorts))),
+    const double packets = std::min(kMaxPackets, rng.pareto(kMinPackets, kFlowShape));
+    flows_.push_back({.out = leg(src, dst, static_cast<uint16_t>(kFirstPort + rng.below(kPorts))),
                       .packets = static_cast<uint64_t>(std::llround(packets)),
-                      .at_s = dice.uniform(0, scenario.seconds)});
+                      .at_s = rng.uniform(0, scenario.seconds)});
     --left;
   }
 }

@@ -32,7 +32,7 @@ struct Flow {
 // Who sends what to whom: the probes that the product's planner asks for, and a job's flows.
 class Traffic {
  public:
-  static constexpr uint16_t kLanes = 32;
+  static constexpr uint16_t kPortSlots = 32;
 
   Traffic(const Fabric& fabric, const Forwarding& forwarding, const Scenario& scenario);
 
@@ -51,7 +51,7 @@ class Traffic {
   void plan(double packets_per_second);
   void add_passive(const Scenario& scenario);
   Flow& probe_flow(const PlannedFlow& planned);
-  Leg probe_leg(uint32_t src, uint32_t dst, uint16_t lane);
+  Leg probe_leg(uint32_t src, uint32_t dst, uint16_t port_slot);
   Leg leg(NodeId src, NodeId dst, uint16_t sport) const;
   PathLookup lookup();
 

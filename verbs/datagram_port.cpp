@@ -13,7 +13,7 @@
 namespace graylink::verbs {
 namespace {
 
-constexpr uint16_t kLanes = 32;
+constexpr uint16_t kPortSlots = 32;
 constexpr uint32_t kSendSlots = 2048;  // shared out among the sending QPs
 constexpr uint32_t kSendDepth = 512;   // in all; below kSendSlots, so no slot in flight is reused
 constexpr uint32_t kLargestMtu = 4096;
@@ -96,7 +96,7 @@ DatagramPort::DatagramPort(PortInfo info)
   for (uint64_t slot = 0; slot < kReceiveDepth; ++slot) post_receive(slot);
 
   const bool pool = info_.steering == Steering::source_qp || info_.steering == Steering::opaque;
-  const uint32_t qps = pool ? kLanes : 1;
+  const uint32_t qps = pool ? kPortSlots : 1;
   for (uint32_t i = 0; i < qps; ++i) senders_.push_back({create_qp(kSendDepth / qps, 1)});
 
   endpoint_ = {
@@ -105,12 +105,12 @@ DatagramPort::DatagramPort(PortInfo info)
       .network = info_.network,
       .address = {.ip = info_.ip, .lid = info_.lid, .qpn = receiver_->qp_num, .key = entropy()},
       .mtu = std::min(info_.mtu, kLargestMtu),
-      .lanes = std::vector<uint16_t>(kLanes)};
-  for (uint16_t lane = 0; lane < kLanes; ++lane) {
+      .port_slots = std::vector<uint16_t>(kPortSlots)};
+  for (uint16_t port_slot = 0; port_slot < kPortSlots; ++port_slot) {
     if (info_.steering == Steering::source_qp) {
-      endpoint_.lanes[lane] = soft_roce_source_port(qpn(lane));
+      endpoint_.port_slots[port_slot] = soft_roce_source_port(qpn(port_slot));
     } else if (info_.steering == Steering::flow_label) {
-      endpoint_.lanes[lane] = ibv_flow_label_to_udp_sport(flow_label(lane));
+      endpoint_.port_slots[port_slot] = ibv_flow_label_to_udp_sport(flow_label(port_slot));
     }
   }
 }
@@ -118,12 +118,12 @@ DatagramPort::DatagramPort(PortInfo info)
 DatagramPort::~DatagramPort() = default;
 
 // Distinct, never 0 (for which mlx5 draws a random port), and different from run to run.
-uint32_t DatagramPort::flow_label(uint16_t lane) const {
+uint32_t DatagramPort::flow_label(uint16_t port_slot) const {
   if (info_.steering == Steering::source_qp || info_.steering == Steering::none) return 0;
   constexpr uint32_t kLabels = 0x3FFF;
   constexpr uint32_t kStride = 6257;  // coprime to kLabels
   return 1 + static_cast<uint32_t>(
-                 (mix(endpoint_.address.key) % kLabels + uint64_t{lane} * kStride) % kLabels);
+                 (mix(endpoint_.address.key) % kLabels + uint64_t{port_slot} * kStride) % kLabels);
 }
 
 Owned<ibv_qp> DatagramPort::create_qp(uint32_t send_depth, uint32_t receive_depth) {
@@ -174,22 +174,22 @@ void DatagramPort::post_receive(uint64_t slot) {
   require(ibv_post_recv(receiver_.get(), &request, &refused), "post a receive", info_.name);
 }
 
-DatagramPort::Destination DatagramPort::resolve(const Peer& peer, uint16_t lane,
+DatagramPort::Destination DatagramPort::resolve(const Peer& peer, uint16_t port_slot,
                                                 ServiceClass service) const {
-  lane %= kLanes;
-  ibv_ah_attr attributes = address_of(info_, peer, service, flow_label(lane));
+  port_slot %= kPortSlots;
+  ibv_ah_attr attributes = address_of(info_, peer, service, flow_label(port_slot));
   Owned<ibv_ah> handle(ibv_create_ah(domain_.get(), &attributes));
   if (!handle) {
     const int code = errno;
     throw OsError(code, fmt::format("reach {} from {}", peer.ip, info_.name),
                   "check the routes and neighbours of its interface");
   }
-  return {std::move(handle), peer, lane};
+  return {std::move(handle), peer, port_slot};
 }
 
 bool DatagramPort::send(const Destination& to, const ProbeMessage& message, uint32_t size,
                         uint64_t tag) {
-  const size_t index = to.lane % senders_.size();
+  const size_t index = to.port_slot % senders_.size();
   Sender& sender = senders_[index];
   if (std::exchange(sender.failed, false)) make_ready(sender.qp.get());
 

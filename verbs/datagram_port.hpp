@@ -16,14 +16,14 @@ ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass serv
                        uint32_t flow_label);
 
 // Sends and receives probe messages on one RDMA port, as unreliable datagrams. It receives on one
-// QP and sends on "lanes", each of which leaves from another UDP source port.
+// QP and sends on "port slots", each of which leaves from another UDP source port.
 class DatagramPort {
  public:
   // One direction of one flow, ready to send on.
   struct Destination {
     Owned<ibv_ah> handle;
     Peer peer;
-    uint16_t lane = 0;
+    uint16_t port_slot = 0;
   };
 
   struct Arrival {
@@ -52,12 +52,14 @@ class DatagramPort {
   const PortInfo& info() const { return info_; }
   const Endpoint& endpoint() const { return endpoint_; }
   const std::optional<NicClock>& clock() const { return completions_.clock(); }
-  uint32_t flow_label(uint16_t lane) const;
-  uint32_t qpn(uint16_t lane) const { return senders_[lane % senders_.size()].qp->qp_num; }
+  uint32_t flow_label(uint16_t port_slot) const;
+  uint32_t qpn(uint16_t port_slot) const {
+    return senders_[port_slot % senders_.size()].qp->qp_num;
+  }
 
   // May block for a second while the next hop is resolved, and may be called from any thread.
   // Throws OsError.
-  Destination resolve(const Peer& peer, uint16_t lane, ServiceClass service) const;
+  Destination resolve(const Peer& peer, uint16_t port_slot, ServiceClass service) const;
 
   // Sends the message padded to `size`. Returns false if the send queue is full.
   bool send(const Destination& to, const ProbeMessage& message, uint32_t size, uint64_t tag);

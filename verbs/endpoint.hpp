@@ -35,8 +35,8 @@ struct Endpoint {
   Network network = Network::ipv4;
   Peer address;
   uint32_t mtu = 0;
-  // Each lane's UDP source port, or 0 where it is unknown. Lanes take different paths.
-  std::vector<uint16_t> lanes;
+  // Each port slot's UDP source port, or 0 where it is unknown. Port slots take different paths.
+  std::vector<uint16_t> port_slots;
 
   bool operator==(const Endpoint&) const = default;
 };
@@ -48,8 +48,8 @@ struct ProbeTask {
   std::string dst;
   Peer peer;
   ServiceClass service;
-  uint16_t lane = 0;
-  uint16_t return_lane = 0;
+  uint16_t port_slot = 0;
+  uint16_t return_slot = 0;
   std::optional<uint16_t> return_sport;
   uint32_t large_size = 0;
   float extra_rate = 0;   // probes a second on top of its share, for Prober::kMaxBoostTime at most

@@ -13,7 +13,7 @@ void for_each_field(Message& m, Visit visit) {
     (visit(field), ...);
   };
   each(m.type, m.hops, m.tclass, m.sl, m.key, m.flow, m.sequence, m.reply_key, m.reply_qpn,
-       m.reply_lane, m.sack.newest, m.sack.seen, m.responder_ns);
+       m.reply_slot, m.sack.newest, m.sack.seen, m.responder_ns);
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ struct ProbeMessage {
   // Probes only: where and how to reply.
   uint64_t reply_key = 0;
   uint32_t reply_qpn = 0;
-  uint16_t reply_lane = 0;
+  uint16_t reply_slot = 0;
   uint8_t tclass = 0;
   uint8_t sl = 0;
 

@@ -67,7 +67,7 @@ class Prober::Impl {
     for (ProbeTask& task : tasks) {
       std::shared_ptr<Flow> flow = find(task.id);
       if (!flow) {
-        task.lane %= static_cast<uint16_t>(port_.endpoint().lanes.size());
+        task.port_slot %= static_cast<uint16_t>(port_.endpoint().port_slots.size());
         flow = std::make_shared<Flow>(
             Flow{task, OutstandingProbes(blank_observation(task), task.large_size, port_.clock())});
       }
@@ -145,11 +145,11 @@ class Prober::Impl {
 
   Observation blank_observation(const ProbeTask& task) const {
     Observation flow{.src = task.src, .dst = task.dst, .return_sport = task.return_sport};
-    if (const uint16_t sport = port_.endpoint().lanes[task.lane]; sport != 0) {
+    if (const uint16_t sport = port_.endpoint().port_slots[task.port_slot]; sport != 0) {
       flow.sport = sport;
     } else {
-      flow.flow_label =
-          port_.info().steering == Steering::none ? task.lane : port_.flow_label(task.lane);
+      flow.flow_label = port_.info().steering == Steering::none ? task.port_slot
+                                                                : port_.flow_label(task.port_slot);
     }
     if (port_.info().network != Network::infiniband) flow.tclass = task.service.tclass;
     return flow;
@@ -168,7 +168,8 @@ class Prober::Impl {
         if (!unresolved.contains(flow.task.peer)) {
           lock.unlock();
           try {
-            auto destination = port_.resolve(flow.task.peer, flow.task.lane, flow.task.service);
+            auto destination =
+                port_.resolve(flow.task.peer, flow.task.port_slot, flow.task.service);
             lock.lock();
             flow.destination = std::move(destination);
             continue;
@@ -185,9 +186,9 @@ class Prober::Impl {
   }
 
   void run(const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
+    const std::stop_callback wake(stop, [this] { wakeup_.ring(); });
     try {
-      std::array<pollfd, 2> fds{doorbell_.watch(), {.fd = port_.fd(), .events = POLLIN}};
+      std::array<pollfd, 2> fds{wakeup_.watch(), {.fd = port_.fd(), .events = POLLIN}};
       port_.rearm();
       while (!stop.stop_requested()) {
         due_ = work(fds[1].revents != 0);
@@ -269,7 +270,7 @@ class Prober::Impl {
                              .hops = flow.return_hops,
                              .reply_key = self.key,
                              .reply_qpn = self.qpn,
-                             .reply_lane = task.return_lane,
+                             .reply_slot = task.return_slot,
                              .tclass = task.service.tclass,
                              .sl = task.service.sl};
     const Time posted = Clock::now();
@@ -278,7 +279,7 @@ class Prober::Impl {
       flow.outstanding.posted(posted, lateness);
     }
     if (flow.watch_throttle.is_due(flow.hops, posted))
-      traceroute_.watch(task.peer, task.lane, task.service, flow.hops);
+      traceroute_.watch(task.peer, task.port_slot, task.service, flow.hops);
   }
 
   void read_completions() {
@@ -338,7 +339,7 @@ class Prober::Impl {
   bool stalled_ = false;
   std::string failure_;
 
-  Doorbell doorbell_;
+  EventFd wakeup_;
   std::jthread resolver_;
   std::jthread thread_;
 };

@@ -29,7 +29,7 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
     // The address is the packet's own, so a probe cannot direct replies at a third host.
     const Peer prober{probe.from.ip, probe.from.lid, asked.reply_qpn, asked.reply_key};
     try {
-      known = flows_.emplace(id, Flow{port_.resolve(prober, asked.reply_lane, service)}).first;
+      known = flows_.emplace(id, Flow{port_.resolve(prober, asked.reply_slot, service)}).first;
     } catch (const OsError& error) {
       log::debug("{}", error.what());
       return false;
@@ -58,7 +58,7 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
     unstamped_.push_back({next_tag_++, id, reply, probe.ticks});
   }
   if (flow.watch_throttle.is_due(asked.hops, probe.time)) {
-    traceroute_.watch(flow.destination.peer, flow.destination.lane, service, asked.hops);
+    traceroute_.watch(flow.destination.peer, flow.destination.port_slot, service, asked.hops);
   }
   return true;
 }

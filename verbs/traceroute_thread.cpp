@@ -13,9 +13,10 @@ TracerouteThread::TracerouteThread(const DatagramPort& port, PathTracer tracer)
         }
       }) {}
 
-void TracerouteThread::watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops) {
-  const std::vector<uint16_t>& lanes = port_.endpoint().lanes;
-  const uint16_t sport = lanes[lane % lanes.size()];
+void TracerouteThread::watch(const Peer& peer, uint16_t port_slot, ServiceClass service,
+                             uint8_t hops) {
+  const std::vector<uint16_t>& port_slots = port_.endpoint().port_slots;
+  const uint16_t sport = port_slots[port_slot % port_slots.size()];
   if (sport == 0) return;  // a trace from another port would take another path
   const std::scoped_lock lock(mutex_);
   if (inbox_.size() == PathTracer::kMaxFlows) return;
@@ -24,16 +25,16 @@ void TracerouteThread::watch(const Peer& peer, uint16_t lane, ServiceClass servi
                                   .dst = peer.ip,
                                   .sport = sport,
                                   .tclass = service.tclass,
-                                  .flow_label = port_.flow_label(lane),
-                                  .src_qpn = port_.qpn(lane),
+                                  .flow_label = port_.flow_label(port_slot),
+                                  .src_qpn = port_.qpn(port_slot),
                                   .dest_qpn = peer.qpn},
                       hops == ProbeMessage::kUnknownHops ? std::nullopt : std::optional(hops));
-  doorbell_.ring();
+  wakeup_.ring();
 }
 
 void TracerouteThread::set_gap(Clock::duration gap) {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(gap_, gap) != gap) doorbell_.ring();
+  if (std::exchange(gap_, gap) != gap) wakeup_.ring();
 }
 
 void TracerouteThread::take(std::vector<Observation>& out) {
@@ -48,8 +49,8 @@ std::vector<Observation> TracerouteThread::known() const {
 }
 
 void TracerouteThread::run(const std::stop_token& stop) {
-  const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
-  while (doorbell_.silence(), !stop.stop_requested()) {
+  const std::stop_callback wake(stop, [this] { wakeup_.ring(); });
+  while (wakeup_.silence(), !stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     const auto flows = std::exchange(inbox_, {});
     const Clock::duration gap = gap_;
@@ -62,7 +63,7 @@ void TracerouteThread::run(const std::stop_token& stop) {
     tracer_.take(outbox_);
     lock.unlock();
 
-    std::vector<pollfd> fds{doorbell_.watch()};
+    std::vector<pollfd> fds{wakeup_.watch()};
     for (const int fd : tracer_.descriptors()) fds.push_back({.fd = fd});
     tracing.unlock();
     poll_until(fds, next);

@@ -16,7 +16,7 @@ class TracerouteThread {
   TracerouteThread(const DatagramPort& port, PathTracer tracer);
 
   // Marks a flow as in use. `hops` may be ProbeMessage::kUnknownHops.
-  void watch(const Peer& peer, uint16_t lane, ServiceClass service, uint8_t hops);
+  void watch(const Peer& peer, uint16_t port_slot, ServiceClass service, uint8_t hops);
 
   void set_gap(Clock::duration gap);
   void take(std::vector<Observation>& out);
@@ -32,7 +32,7 @@ class TracerouteThread {
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
   Clock::duration gap_{};
-  Doorbell doorbell_;
+  EventFd wakeup_;
   std::jthread thread_;
 };
 

@@ -9,8 +9,8 @@
 namespace graylink::wan {
 namespace {
 
-constexpr size_t kMostFiles = 256;
-constexpr size_t kMostPathsPerPair = 8;
+constexpr size_t kMaxFiles = 256;
+constexpr size_t kMaxPathsPerPair = 8;
 constexpr int64_t kSlotsClaimed = 10;  // after the last byte, since the two ends' clocks differ
 
 std::string endpoint(const Address& address, uint16_t port) {
@@ -36,7 +36,7 @@ std::set<std::string_view> top_files(const Flows& flows) {
   ranked.reserve(bytes.size());
   for (const auto& [file, sum] : bytes) ranked.emplace_back(sum, file);
   std::ranges::sort(ranked, std::greater());
-  ranked.resize(std::min(ranked.size(), kMostFiles));
+  ranked.resize(std::min(ranked.size(), kMaxFiles));
   std::set<std::string_view> top{""};
   for (const auto& [sum, file] : ranked) top.insert(file);
   return top;
@@ -96,7 +96,7 @@ class Paths {
                         sent.rtt_us_by_segments / sent.segments, sent.least_rtt_us});
       }
       std::ranges::sort(some, std::greater(), &PathSample::segments);
-      some.resize(std::min(some.size(), kMostPathsPerPair));
+      some.resize(std::min(some.size(), kMaxPathsPerPair));
       all.insert(all.end(), some.begin(), some.end());
     }
     return all;

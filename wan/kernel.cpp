@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr uint16_t kNfsPort = 2049;
-constexpr size_t kLeastSpillRows = 1024;
+constexpr size_t kMinSpillRows = 1024;
 constexpr size_t kMaxFlows = 200'000;  // in a slot; beyond it they too spill
 
 static_assert(sizeof(WanKey) == 56 && sizeof(WanCounts) == 32);
@@ -58,7 +58,7 @@ class Hooks {
     const std::string action = fmt::format("hook {}", subject);
     if (const int code = skeleton_.load()) bpf::fail(code, action, privileges);
     for (Fd& table : tables_) {
-      const auto size = static_cast<uint32_t>(rows + std::max(rows / 8, kLeastSpillRows));
+      const auto size = static_cast<uint32_t>(rows + std::max(rows / 8, kMinSpillRows));
       table = Fd(bpf_map_create(BPF_MAP_TYPE_PERCPU_HASH, "wan_bytes", sizeof(WanKey),
                                 sizeof(WanCounts), size, nullptr));
       check(table.get(), "make a table of bytes");

@@ -21,9 +21,9 @@ namespace fs = std::filesystem;
 
 constexpr size_t kHeadBytes = 1024;
 constexpr size_t kChunkBytes = 65'536;
-constexpr size_t kMostChunksAtOnce = 64;
+constexpr size_t kMaxChunksAtOnce = 64;
 constexpr uint64_t kWarningsInFull = 10;
-constexpr int kMostBreaksInRow = 8;
+constexpr int kMaxBreaksInRow = 8;
 constexpr auto kLinger = std::chrono::minutes(2);
 
 std::string read_at(const Fd& fd, uint64_t offset, size_t most) {
@@ -42,7 +42,7 @@ bool ends_in_quotes(std::string_view line) {
     if (c == '"') quoted = !quoted && std::string_view(",;\t\"").find(before) != std::string::npos;
     before = c;
   }
-  return quoted && std::ranges::count(line, '\n') < kMostBreaksInRow;
+  return quoted && std::ranges::count(line, '\n') < kMaxBreaksInRow;
 }
 
 }  // namespace
@@ -162,7 +162,7 @@ std::string LogFollower::next_chunk(File& file) {
 
 bool LogFollower::read_to_end(File& file, std::vector<Transfer>& transfers, size_t most) {
   if (!file.is_rotated) notice_truncation(file);
-  for (size_t chunks = 0; chunks < kMostChunksAtOnce && transfers.size() < most; ++chunks) {
+  for (size_t chunks = 0; chunks < kMaxChunksAtOnce && transfers.size() < most; ++chunks) {
     // A CSV file may come without a header of its own.
     if (file.offset == 0) file.lines.inherit_header(lines_);
     const std::string chunk = next_chunk(file);

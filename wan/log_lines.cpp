@@ -17,7 +17,7 @@ namespace graylink::wan {
 namespace {
 
 constexpr size_t kMaxLabelBytes = 4096;
-constexpr size_t kMostRemembered = 100'000;
+constexpr size_t kMaxRemembered = 100'000;
 
 // A name with dots may be a path into nested objects.
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the parser allows
@@ -57,7 +57,7 @@ std::optional<double> bytes_in(std::string_view text) {
 // Duplicate lines have the same time, so they are never far apart.
 int64_t LogLines::occurrence_of(const Transfer& transfer) {
   auto& [latest, before] = seen_;
-  if (latest.size() == kMostRemembered) before = std::exchange(latest, {});
+  if (latest.size() == kMaxRemembered) before = std::exchange(latest, {});
   const int64_t key = fingerprint(transfer);
   const auto earlier = before.find(key);
   return ++latest.try_emplace(key, earlier == before.end() ? 0 : earlier->second).first->second;

@@ -9,19 +9,19 @@
 namespace graylink::bench {
 namespace {
 
-using sim::Dice;
 using sim::FaultKind;
 using sim::Paths;
+using sim::Rng;
 using sim::Scenario;
-using SetUp = std::function<void(Scenario&, Dice&)>;
+using SetUp = std::function<void(Scenario&, Rng&)>;
 
-constexpr size_t kMostFaults = 16;
+constexpr size_t kMaxFaults = 16;
 constexpr double kNoisyLoss = 1e-4;
 constexpr double kWarmUpSeconds = 10;
 
 struct Shape {
   const char* name;
-  size_t most_faults = kMostFaults;
+  size_t most_faults = kMaxFaults;
   bool timed = true;  // the large ones are given as totals, which is many times cheaper
 };
 
@@ -35,13 +35,13 @@ constexpr std::array kCheap{kTiny, Shape{"leaf-spine:16x8"}, kFatTree};
 
 // Any number of hardware faults of any kinds, after `vary` has had its say.
 SetUp faulty(Shape shape, Paths paths, const SetUp& vary = {}) {
-  return [=](Scenario& s, Dice& dice) {
+  return [=](Scenario& s, Rng& rng) {
     s.fabric.shape = shape.name;
     s.paths = paths;
     s.timed = shape.timed;
-    if (vary) vary(s, dice);
-    s.faults = sim::draw_faults(sim::probed_faults(), dice.below(shape.most_faults + 1),
-                                s.timed ? s.seconds : 0, dice);
+    if (vary) vary(s, rng);
+    s.faults = sim::draw_faults(sim::probed_faults(), rng.below(shape.most_faults + 1),
+                                s.timed ? s.seconds : 0, rng);
   };
 }
 
@@ -53,16 +53,16 @@ void add_located(std::vector<Row>& rows) {
   for (const char* name : {"planes:1024", "fat-tree:32", "clos:32768"}) {
     exact(name, faulty({.name = name, .timed = false}, Paths::exact));
   }
-  exact("parallel-cables", faulty({"leaf-spine:16x4"}, Paths::exact, [](Scenario& s, Dice& dice) {
-          s.fabric.parallel = 2 + dice.below(3);
+  exact("parallel-cables", faulty({"leaf-spine:16x4"}, Paths::exact, [](Scenario& s, Rng& rng) {
+          s.fabric.parallel = 2 + rng.below(3);
         }));
   exact("missing-links",
-        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.fabric.missing = 0.1; }));
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Rng&) { s.fabric.missing = 0.1; }));
   exact("mixed-speeds",
-        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.fabric.mixed_speeds = true; }));
-  exact("totals", faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.timed = false; }));
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Rng&) { s.fabric.mixed_speeds = true; }));
+  exact("totals", faulty(kFatTree, Paths::exact, [](Scenario& s, Rng&) { s.timed = false; }));
   exact("software-clock",
-        faulty(kFatTree, Paths::exact, [](Scenario& s, Dice&) { s.software_clock = true; }));
+        faulty(kFatTree, Paths::exact, [](Scenario& s, Rng&) { s.software_clock = true; }));
   rows.back().on_target = false;  // the floor of 2 µs is for NICs that stamp their packets
 
   for (const auto& [measure, name, paths] : {std::tuple{Measure::half, "half", Paths::half},
@@ -81,15 +81,15 @@ void add_located(std::vector<Row>& rows) {
 }
 
 SetUp passive(Paths paths) {
-  return [=](Scenario& s, Dice& dice) {
+  return [=](Scenario& s, Rng& rng) {
     s = {.fabric = {.shape = kFatTree.name, .background_loss = kNoisyLoss},
-         .faults = {1 + dice.below(5), {FaultKind::loss}},
+         .faults = {1 + rng.below(5), {FaultKind::loss}},
          .paths = paths,
          .seed = s.seed,
          .packets_per_second = 0,
          .passive_flows = 5000,
          .timed = false};
-    for (sim::FaultRequest& fault : s.faults) fault.size = dice.uniform(0.002, 0.02);
+    for (sim::FaultRequest& fault : s.faults) fault.size = rng.uniform(0.002, 0.02);
   };
 }
 
@@ -111,29 +111,29 @@ void add_passive(std::vector<Row>& rows) {
 
 void add_innocent(std::vector<Row>& rows) {
   std::vector<std::pair<std::string, SetUp>> cases{
-      {"clean", [](Scenario&, Dice&) {}},
-      {"cables-to-300m", [](Scenario& s, Dice&) { s.fabric.longest_m = 300; }},
-      {"cables-to-2km", [](Scenario& s, Dice&) { s.fabric.longest_m = 2000; }},
-      {"mixed-speeds", [](Scenario& s, Dice&) { s.fabric.mixed_speeds = true; }},
-      {"background-loss", [](Scenario& s, Dice&) { s.fabric.background_loss = kNoisyLoss; }},
-      {"short-flows", [](Scenario& s, Dice& dice) {
+      {"clean", [](Scenario&, Rng&) {}},
+      {"cables-to-300m", [](Scenario& s, Rng&) { s.fabric.longest_m = 300; }},
+      {"cables-to-2km", [](Scenario& s, Rng&) { s.fabric.longest_m = 2000; }},
+      {"mixed-speeds", [](Scenario& s, Rng&) { s.fabric.mixed_speeds = true; }},
+      {"background-loss", [](Scenario& s, Rng&) { s.fabric.background_loss = kNoisyLoss; }},
+      {"short-flows", [](Scenario& s, Rng& rng) {
          s.fabric.background_loss = kNoisyLoss;
          s.passive_flows = 5000;
-         if (dice.chance(0.5)) s.packets_per_second = 0;
+         if (rng.chance(0.5)) s.packets_per_second = 0;
        }}};
   for (auto i = static_cast<size_t>(FaultKind::incast); i < sim::kFaultKinds; ++i) {
     const auto kind = static_cast<FaultKind>(i);
-    cases.emplace_back(name_of(kind), [kind](Scenario& s, Dice& dice) {
-      s.faults = sim::draw_faults({&kind, 1}, 1 + dice.below(2), s.seconds, dice);
-      if (kind == FaultKind::stalled_cpu) s.software_clock = dice.chance(0.5);
+    cases.emplace_back(name_of(kind), [kind](Scenario& s, Rng& rng) {
+      s.faults = sim::draw_faults({&kind, 1}, 1 + rng.below(2), s.seconds, rng);
+      if (kind == FaultKind::stalled_cpu) s.software_clock = rng.chance(0.5);
     });
   }
   for (const bool watched : {false, true}) {
     for (const auto& [name, vary] : cases) {
-      const auto set_up = [vary = vary](Scenario& s, Dice& dice) {
-        s.fabric.shape = dice.pick(kCheap).name;
-        s.counters = dice.chance(0.5);
-        vary(s, dice);
+      const auto set_up = [vary = vary](Scenario& s, Rng& rng) {
+        s.fabric.shape = rng.pick(kCheap).name;
+        s.counters = rng.chance(0.5);
+        vary(s, rng);
       };
       rows.push_back({.measure = Measure::innocent,
                       .name = fmt::format("{}/{}", watched ? "watched" : "innocent", name),
@@ -149,11 +149,10 @@ void add_causes(std::vector<Row>& rows) {
     if (cause_of(static_cast<FaultKind>(i))) kinds.push_back(static_cast<FaultKind>(i));
   }
   for (const Shape& shape : kSmaller) {
-    const auto set_up = [=](Scenario& s, Dice& dice) {
+    const auto set_up = [=](Scenario& s, Rng& rng) {
       s.fabric.shape = shape.name;
       s.counters = true;
-      s.faults =
-          sim::draw_faults(kinds, 1 + dice.below(shape.most_faults / 2 + 1), s.seconds, dice);
+      s.faults = sim::draw_faults(kinds, 1 + rng.below(shape.most_faults / 2 + 1), s.seconds, rng);
     };
     rows.push_back({Measure::cause, fmt::format("causes/{}", shape.name), set_up});
   }
@@ -161,11 +160,11 @@ void add_causes(std::vector<Row>& rows) {
 
 void add_timed(std::vector<Row>& rows) {
   const auto add = [&](FaultKind kind, double rate, std::string_view suffix) {
-    const auto set_up = [=](Scenario& s, Dice& dice) {
-      s.fabric.shape = dice.pick(kMiddling).name;
+    const auto set_up = [=](Scenario& s, Rng& rng) {
+      s.fabric.shape = rng.pick(kMiddling).name;
       s.packets_per_second = rate;
-      s.faults = {{.kind = kind, .begin_s = kWarmUpSeconds + dice.uniform()}};
-      if (kind == FaultKind::loss) s.faults[0].size = dice.log_uniform(0.02, 0.1);
+      s.faults = {{.kind = kind, .begin_s = kWarmUpSeconds + rng.uniform()}};
+      if (kind == FaultKind::loss) s.faults[0].size = rng.log_uniform(0.02, 0.1);
     };
     rows.push_back({.measure = Measure::time,
                     .name = fmt::format("time/{}{}", name_of(kind), suffix),
@@ -178,13 +177,13 @@ void add_timed(std::vector<Row>& rows) {
   add(FaultKind::loss, 100, "-at-50-probes");
 
   for (const bool mended : {false, true}) {
-    const auto set_up = [=](Scenario& s, Dice& dice) {
-      const Shape shape = dice.pick(kCheap);
+    const auto set_up = [=](Scenario& s, Rng& rng) {
+      const Shape shape = rng.pick(kCheap);
       s.fabric.shape = shape.name;
       s.seconds = 120;
-      s.faults = sim::draw_faults(sim::probed_faults(), 1 + dice.below(3), 0, dice);
+      s.faults = sim::draw_faults(sim::probed_faults(), 1 + rng.below(3), 0, rng);
       for (sim::FaultRequest& fault : s.faults) {
-        fault.begin_s = kWarmUpSeconds + dice.uniform(0, 5);
+        fault.begin_s = kWarmUpSeconds + rng.uniform(0, 5);
         if (mended) fault.end_s = 45;
       }
     };
@@ -203,10 +202,10 @@ Scenario Row::scenario(uint64_t seed) const {
   if (measure != Measure::passive && measure != Measure::follow_up) {
     for (const char c : name) mixed = sim::hash_of({mixed, static_cast<uint64_t>(c)});
   }
-  Dice dice(mixed, sim::Stream::choices);
-  Scenario made{.seed = mixed, .clock_offsets = dice.chance(0.5)};
-  made.fabric.background_loss = dice.log_uniform(1e-7, kNoisyLoss);
-  set_up(made, dice);
+  Rng rng(mixed, sim::Stream::choices);
+  Scenario made{.seed = mixed, .clock_offsets = rng.chance(0.5)};
+  made.fabric.background_loss = rng.log_uniform(1e-7, kNoisyLoss);
+  set_up(made, rng);
   return made;
 }
 

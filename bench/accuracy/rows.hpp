@@ -26,7 +26,7 @@ enum class Measure : uint8_t {
 struct Row {
   Measure measure = Measure::exact;
   std::string name;  // "MEASURE/CASE"
-  std::function<void(sim::Scenario&, sim::Dice&)> set_up;
+  std::function<void(sim::Scenario&, sim::Rng&)> set_up;
   bool watched = false;       // through a Monitor, a second at a time, and not in one batch
   double follow_up_rate = 0;  // packets a second for each NIC, in the seconds after the scenario
   sim::Floor floor = sim::Floor::applied;

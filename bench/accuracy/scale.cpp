@@ -47,11 +47,11 @@ struct Cost {
 };
 
 Cost measure(size_t nics, uint64_t seed) {
-  sim::Dice dice(seed, sim::Stream::choices);
+  sim::Rng rng(seed, sim::Stream::choices);
   Cost cost{.plan_s = -cpu_seconds()};
   sim::Simulation simulation(
       {.fabric = {.shape = fmt::format("clos:{}", nics)},
-       .faults = sim::draw_faults(sim::probed_faults(), kFaults, kSeconds / 2.0, dice),
+       .faults = sim::draw_faults(sim::probed_faults(), kFaults, kSeconds / 2.0, rng),
        .seed = seed,
        .seconds = kSeconds});
   cost.plan_s += cpu_seconds();

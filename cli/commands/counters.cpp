@@ -91,7 +91,7 @@ class Recorder {
 
  private:
   std::optional<OutputFile> file_;
-  std::optional<SettingsNews> settings_;
+  std::optional<SettingsWatcher> settings_;
   bool started_ = false;
   std::set<std::string> introduced_;
 };

@@ -56,7 +56,7 @@ class Hub final : public Command {
          "Flows and ports that posted batches may name in a minute (default: 1000000)",
          Bounded{&flows_, 1, 4'000'000}},
         {"--metrics.max-links", "N", "Links that get series of their own (default: 16384)",
-         Bounded{&max_links_, 0, service::HubMetrics::kMostMaxLinks}},
+         Bounded{&max_links_, 0, service::HubMetrics::kMaxMaxLinks}},
         {"--read-token-file", "FILE", "A second token, for people, that can only read",
          &read_token_file_},
         {"--web.plain-tokens", "none|read|all",

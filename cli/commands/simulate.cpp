@@ -115,9 +115,9 @@ class Simulate final : public Command {
     if (rate_) made.packets_per_second = static_cast<double>(*rate_);
     made.passive_flows = passive_.value_or(0);
     made.timed = !totals_;
-    sim::Dice dice(made.seed, sim::Stream::choices);
+    sim::Rng rng(made.seed, sim::Stream::choices);
     made.faults = sim::draw_faults(sim::probed_faults(), random_faults_.value_or(0),
-                                   made.timed ? made.seconds : 0, dice);
+                                   made.timed ? made.seconds : 0, rng);
     for (const std::string& fault : faults_) made.faults.push_back(sim::parse_fault(fault));
     return made;
   }

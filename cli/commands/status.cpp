@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 
 // With the time to start and to exit, a prolog is over within two seconds.
 constexpr auto kPrologTimeout = 1800ms;
-constexpr size_t kMostDetailed = 8;
+constexpr size_t kMaxDetailed = 8;
 
 // Unix seconds, or negative for a time before the hub's now.
 double time_asked_for(const std::string& text) {
@@ -74,7 +74,7 @@ void write_status(const Json& verdict, Page& page) {
   }
   size_t shown = 0;
   for (const Json& finding : verdict.at("findings"))
-    write_finding(finding, ++shown <= kMostDetailed, page);
+    write_finding(finding, ++shown <= kMaxDetailed, page);
   for (const std::string note : verdict.at("notes")) page.item("", note);
   const uint64_t agents = summary.value("agents", uint64_t{0});
   page.line(
@@ -91,7 +91,7 @@ void write_job(const Json& verdict, Page& page) {
   page.line(verdict.value("answer", ""), is_network.is_null() ? Tone::warning : known_tone);
   size_t shown = 0;
   for (const Json& finding : verdict.at("findings"))
-    write_finding(finding, ++shown <= kMostDetailed, page);
+    write_finding(finding, ++shown <= kMaxDetailed, page);
   for (const std::string note : verdict.at("notes")) page.item("", note);
   if (!verdict.at("unseen").empty()) page.heading("What could not be seen");
   for (const std::string gap : verdict.at("unseen")) page.item("  - ", gap);

@@ -12,7 +12,7 @@
 namespace graylink::cli {
 namespace {
 
-constexpr size_t kMostWarnings = 50;
+constexpr size_t kMaxWarnings = 50;
 
 // The first link of each cable that runs below the rate that it could.
 std::vector<LinkId> slow_links(const Topology& topology) {
@@ -59,9 +59,9 @@ void summarise(const MergedTopology& merged) {
     return end_label(topology.node(port.node), port.name);
   };
   for (const std::string& remark : merged.remarks) log::warn("{}", remark);
-  for (const std::string& note : as_notes(merged.differences, kMostWarnings)) log::warn("{}", note);
+  for (const std::string& note : as_notes(merged.differences, kMaxWarnings)) log::warn("{}", note);
   const std::vector<LinkId> slow = slow_links(topology);
-  for (size_t i = 0; i < std::min(slow.size(), kMostWarnings); ++i) {
+  for (size_t i = 0; i < std::min(slow.size(), kMaxWarnings); ++i) {
     const Port& port = topology.from(slow[i]);
     log::warn("Slow: {} to {} runs at {} Gb/s, and could run at {}.", label(port),
               label(topology.to(slow[i])), port.rate_gbps, port.possible_gbps);

@@ -240,7 +240,7 @@ class Trace final : public Command {
     open_outputs(host);
     announce(tracer->counts());
 
-    const Doorbell done;
+    const EventFd done;
     if (words_.empty()) {
       const std::stop_callback wake(stop, [&] { done.ring(); });
       watch(*tracer, done, 0);
@@ -275,7 +275,7 @@ class Trace final : public Command {
     }
   }
 
-  void watch(tracer::Tracer& tracer, const Doorbell& done, pid_t child) {
+  void watch(tracer::Tracer& tracer, const EventFd& done, pid_t child) {
     const Clock::time_point end = Clock::now() + duration_;
     for (std::array fds{done.watch()}; fds[0].revents == 0 && Clock::now() < end;) {
       const auto left = std::chrono::ceil<std::chrono::milliseconds>(end - Clock::now());

@@ -5,7 +5,7 @@
 namespace graylink {
 namespace {
 
-constexpr double kMostTicks = 1e9;  // three years
+constexpr double kMaxTicks = 1e9;  // three years
 
 constexpr Tick kJitter = 5;  // in delivery
 // A sender whose records stay older than its newest for this long has had its clock set back.
@@ -26,7 +26,7 @@ double seconds_in(Tick ticks) {
 
 Tick ticks_in(double seconds) {
   return static_cast<Tick>(
-      std::lround(std::clamp(seconds * kTicksPerSecond, -kMostTicks, kMostTicks)));
+      std::lround(std::clamp(seconds * kTicksPerSecond, -kMaxTicks, kMaxTicks)));
 }
 
 Clocks::Clock& Clocks::of(uint32_t sender) {

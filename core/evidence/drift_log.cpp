@@ -45,7 +45,7 @@ class Census {
 
 // A NIC's siblings are those of its model with its name on other hosts, since a host may give its
 // NICs different work; failing those, all of its model.
-std::vector<DriftLog::Oddity> find_oddities(const std::vector<DriftLog::Nic>& nics) {
+std::vector<DriftLog::OddSetting> find_odd_settings(const std::vector<DriftLog::Nic>& nics) {
   absl::flat_hash_map<std::tuple<std::string_view, std::string_view, std::string_view>, Census> all;
   for (const DriftLog::Nic& nic : nics) {
     for (const auto& [key, value] : nic.settings.values) {
@@ -53,7 +53,7 @@ std::vector<DriftLog::Oddity> find_oddities(const std::vector<DriftLog::Nic>& ni
       all[{key, nic.settings.model, ""}].add(value);
     }
   }
-  std::vector<DriftLog::Oddity> oddities;
+  std::vector<DriftLog::OddSetting> odd_settings;
   for (uint32_t id = 0; id < nics.size(); ++id) {
     const drift::Settings& settings = nics[id].settings;
     for (const auto& [key, value] : settings.values) {
@@ -62,10 +62,10 @@ std::vector<DriftLog::Oddity> find_oddities(const std::vector<DriftLog::Nic>& ni
                              close.most() == kParams.counters.min_siblings;
       const Census& census = has_close ? close : all.at({key, settings.model, ""});
       if (census.is_odd(value))
-        oddities.push_back({id, key, std::string(census.usual()), census.most()});
+        odd_settings.push_back({id, key, std::string(census.usual()), census.most()});
     }
   }
-  return oddities;
+  return odd_settings;
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ void DriftLog::add_settings(const drift::Settings& told, std::optional<Tick> now
   for (const auto& value : held.values) {
     if (nic.settings.values.size() < drift::Settings::kMaxValues) nic.settings.values.insert(value);
   }
-  if (nic.settings.values != held.values || told.model != held.model) oddities_.reset();
+  if (nic.settings.values != held.values || told.model != held.model) odd_settings_.reset();
   add_aliases(entry->second);
 }
 
@@ -138,9 +138,9 @@ void DriftLog::add_routes(const ForwardingTable& routes) {
   ++tables_revision_;
 }
 
-const std::vector<DriftLog::Oddity>& DriftLog::oddities() const {
-  if (!oddities_) oddities_ = find_oddities(nics_);
-  return *oddities_;
+const std::vector<DriftLog::OddSetting>& DriftLog::odd_settings() const {
+  if (!odd_settings_) odd_settings_ = find_odd_settings(nics_);
+  return *odd_settings_;
 }
 
 }  // namespace graylink

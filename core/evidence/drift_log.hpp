@@ -30,7 +30,7 @@ class DriftLog {
   };
 
   // A setting of a NIC that nearly all of its like have otherwise.
-  struct Oddity {
+  struct OddSetting {
     uint32_t nic = 0;
     std::string key;
     std::string usual;
@@ -40,7 +40,7 @@ class DriftLog {
   void add(const DriftRecord& record, std::optional<Tick> now);
 
   const std::vector<Nic>& nics() const { return nics_; }
-  const std::vector<Oddity>& oddities() const;
+  const std::vector<OddSetting>& odd_settings() const;
 
   // The physical port of each pod's function, as an index into nics(), by name_key().
   const absl::flat_hash_map<std::string, uint32_t>& aliases() const { return aliases_; }
@@ -61,7 +61,7 @@ class DriftLog {
 
   std::vector<Nic> nics_;
   absl::flat_hash_map<std::string, uint32_t> nic_ids_;
-  mutable std::optional<std::vector<Oddity>> oddities_;  // until a setting changes
+  mutable std::optional<std::vector<OddSetting>> odd_settings_;  // until a setting changes
   absl::flat_hash_map<std::string, uint32_t> aliases_;
   uint64_t aliases_revision_ = 0;
   std::vector<drift::Transfer> transfers_;

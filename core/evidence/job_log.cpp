@@ -11,7 +11,7 @@
 namespace graylink {
 namespace {
 
-constexpr size_t kMostIntervals = 512;
+constexpr size_t kMaxIntervals = 512;
 constexpr float kWeightOfNews = 0.5;
 
 // A QP gives up when a packet and its seven resends have all gone unanswered.
@@ -83,7 +83,7 @@ std::vector<JobLog::QpFlow> JobLog::add(const JobRecord& record, std::optional<T
   if (const auto* rank = std::get_if<RankReport>(&record.report)) {
     const double seconds = record.interval_s.value_or(0);
     if (rank->turns == 0 || seconds < 1e-3) return {};
-    if (process->intervals.size() == kMostIntervals) process->intervals.pop_front();
+    if (process->intervals.size() == kMaxIntervals) process->intervals.pop_front();
     process->intervals.push_back(
         {static_cast<float>(rank->turn_us), static_cast<float>(rank->held_s / seconds),
          static_cast<float>(static_cast<double>(rank->bytes) / seconds), process->heard});

@@ -10,7 +10,7 @@
 namespace graylink {
 namespace {
 
-constexpr uint64_t kLeastLostInOutage = 3;
+constexpr uint64_t kMinLostInOutage = 3;
 
 using Four = std::array<float, 4>;
 
@@ -49,7 +49,7 @@ Tally Tally::of(const Observation& o) {
               .prober_us = static_cast<float>(std::max(0.0, median(o.prober_us))),
               .knows_direction = o.lost == 0 || (o.lost_forward && o.lost_return),
               .software_clock = o.clock == Observation::Clock::software};
-  if (o.lost >= kLeastLostInOutage && tally.lost >= kParams.loss.outage_rate * tally.sent) {
+  if (o.lost >= kMinLostInOutage && tally.lost >= kParams.loss.outage_rate * tally.sent) {
     tally.lost_in_outages = tally.lost;
   }
   if (o.rtt_us.empty()) return tally;

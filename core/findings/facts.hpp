@@ -164,7 +164,7 @@ struct Reported {
 struct OddSetting {
   std::string nic;
   std::string value;
-  DriftLog::Oddity oddity;
+  DriftLog::OddSetting setting;
 };
 
 struct Throughput {

@@ -7,7 +7,7 @@ namespace graylink::jobs {
 namespace {
 
 // Ranks that run the same code number their QPs alike. Past this, numbers tell nothing of a peer.
-constexpr size_t kMostPossiblePeers = 16;
+constexpr size_t kMaxPossiblePeers = 16;
 
 Tick window_begin(const Evidence& evidence) {
   return evidence.is_live() ? evidence.timeline().span.begin : 0;
@@ -76,7 +76,7 @@ class Placer {
     }
     const auto mirrors = by_numbers_.find({report.remote_qpn, report.qpn});
     const bool tells = report.remote_qpn != 0 && mirrors != by_numbers_.end() &&
-                       mirrors->second.size() <= kMostPossiblePeers;
+                       mirrors->second.size() <= kMaxPossiblePeers;
     return tells ? mirrors->second : std::vector<NodeId>{};
   }
 

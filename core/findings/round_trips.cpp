@@ -8,12 +8,12 @@
 namespace graylink {
 namespace {
 
-constexpr size_t kMostSampled = 512;
+constexpr size_t kMaxSampled = 512;
 
 std::vector<uint32_t> sample_of_flows(const Window& window) {
   std::vector<uint32_t> flows;
   const size_t count = window.table().flows.size();
-  for (size_t flow = 0; flow < count; flow += 1 + count / kMostSampled)
+  for (size_t flow = 0; flow < count; flow += 1 + count / kMaxSampled)
     flows.push_back(static_cast<uint32_t>(flow));
   return flows;
 }
@@ -101,7 +101,7 @@ bool are_undersampled(const Window& window, std::span<const uint32_t> flows, boo
 bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,
                             std::span<const uint32_t> flows, double expected_us) {
   std::vector<double> gaps;
-  for (const uint32_t flow : flows.first(std::min(flows.size(), kMostSampled))) {
+  for (const uint32_t flow : flows.first(std::min(flows.size(), kMaxSampled))) {
     const uint32_t trial = model.trial_of(flow, false);
     const BySize<float>& weight = model.trials()[trial].weight;
     if (weight[kSmall] == 0 || weight[kLarge] == 0) continue;

@@ -12,7 +12,7 @@
 namespace graylink::inference {
 namespace {
 
-constexpr size_t kMostSampled = 2048;
+constexpr size_t kMaxSampled = 2048;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
 constexpr double kCostOfQuiet = 1.5;  // at least, to a fault on its path
@@ -76,10 +76,10 @@ void DelayModel::group(const Window& window, CableDelays cables) {
       if (is_new) peers_.push_back({.size = size, .noise = &tally.noise()});
       Peers& peers = peers_[entry->second];
       // Reservoir sampling, with choices that depend only on the position.
-      const size_t slot = ++peers.members <= kMostSampled ? peers.sample.size()
-                                                          : mix(peers.members) % peers.members;
-      if (peers.members <= kMostSampled) peers.sample.emplace_back();
-      if (slot < kMostSampled) peers.sample[slot] = static_cast<uint32_t>(trials_.size());
+      const size_t slot =
+          ++peers.members <= kMaxSampled ? peers.sample.size() : mix(peers.members) % peers.members;
+      if (peers.members <= kMaxSampled) peers.sample.emplace_back();
+      if (slot < kMaxSampled) peers.sample[slot] = static_cast<uint32_t>(trials_.size());
       const float added = id < cables.size() ? cables[id][size] : 0;
       terms[size] = {entry->second, time_of(tally) - added, added};
     }

@@ -12,14 +12,14 @@ namespace {
 
 // Effects down to this part of the model's floor are fitted, though they are not findings.
 // Otherwise a link that is a little slow would be rounded up to one that is at fault.
-constexpr double kLeastFitted = 0.5;
+constexpr double kMinFitted = 0.5;
 
 constexpr double kNearlyAllLost = 1.5;
 
 constexpr double kDrowningFloors = 20;
 constexpr size_t kFewTrials = 40;
-constexpr double kMostSureQuiet = 48;
-constexpr double kMostUnsureQuiet = 8;
+constexpr double kMaxSureQuiet = 48;
+constexpr double kMaxUnsureQuiet = 8;
 constexpr double kOptimism = 1.3;  // surprises are only estimates
 constexpr double kHopeless = -6;   // a fit that gains less than this is not worth refining
 constexpr double kNever = -std::numeric_limits<double>::infinity();
@@ -45,7 +45,7 @@ struct Term {
 class Fitter {
  public:
   Fitter(std::span<const Touch> all, const Model& model, LikelihoodCache& cache)
-      : model_(model), cache_(cache), least_(kLeastFitted * model.floor()) {
+      : model_(model), cache_(cache), least_(kMinFitted * model.floor()) {
     remainders_.reserve(all.size());
     for_each_trial(all, [&](uint32_t id, std::span<const Touch> touches) {
       const Trial& trial = model.trials()[id];
@@ -129,7 +129,7 @@ class Fitter {
       double total = 0;
       for (const Remainder& left : remainders_) total += belongs(left) ? exposure(left) : 0;
       // Systematic sampling, in proportion to exposure.
-      const double step = total / (sure ? kMostSureQuiet : kMostUnsureQuiet);
+      const double step = total / (sure ? kMaxSureQuiet : kMaxUnsureQuiet);
       double due = step / 2;
       for (const Remainder& left : remainders_) {
         const double own = exposure(left);

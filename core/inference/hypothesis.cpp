@@ -10,7 +10,7 @@ namespace {
 // A fault with this much gain is felt by most of its flows. So a suspect that shares less than this
 // part of its own flows with the fault would leave too many that feel nothing.
 constexpr double kClearGain = 25;
-constexpr double kLeastOverlap = 0.2;
+constexpr double kMinOverlap = 0.2;
 
 // Traced flows decide, where both suspects have a few.
 double share_within(std::span<const Touch> own, std::span<const Touch> other) {
@@ -128,7 +128,7 @@ std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
              (reverse(other) == suspect || std::ranges::binary_search(twins, reverse(other)));
     };
     std::erase_if(near, [&](SuspectId other) {
-      return !is_way_back(other) && share_within(state_of(other).touches, touches) < kLeastOverlap;
+      return !is_way_back(other) && share_within(state_of(other).touches, touches) < kMinOverlap;
     });
   }
   return near;

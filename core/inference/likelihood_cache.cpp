@@ -25,7 +25,7 @@ Effect operator+(const Effect& a, const Effect& b) {
 // taken to be missed.
 template <class Cause>
 Outcomes outcomes_of(std::span<const Cause> causes) {
-  constexpr size_t kMost = 48;
+  constexpr size_t kMax = 48;
   const auto is_sure = [](const Cause& cause) { return cause.share > 0.9F; };
   Outcomes outcomes{{1, {}}};
   for (const Cause& cause : causes) {
@@ -51,9 +51,9 @@ Outcomes outcomes_of(std::span<const Cause> causes) {
     }
     for (const Outcome& o : outcomes)
       next.push_back({o.probability * std::max(missed, 1e-3), o.effect});
-    if (next.size() > kMost) {
+    if (next.size() > kMax) {
       std::ranges::stable_sort(next, std::greater(), &Outcome::probability);
-      next.resize(kMost);
+      next.resize(kMax);
     }
     outcomes = std::move(next);
   }

@@ -11,12 +11,12 @@
 namespace graylink::inference {
 namespace {
 
-constexpr double kMostSurprise = 12;
+constexpr double kMaxSurprise = 12;
 
 // Among this few links, loss everywhere is a fault on each, and they are named.
 constexpr LinkId kTinyFabricLinks = 8;
 
-constexpr double kMostRate = 0.99999;
+constexpr double kMaxRate = 0.99999;
 
 constexpr std::array kLossShapes{
     Shape{},
@@ -32,7 +32,7 @@ constexpr std::array kLateShapes{Shape{.sprayed = true},
                                  Shape{.size_dependence = 1, .sprayed = true, .log_prior = -2}};
 
 double effect_of(double rate) {
-  return -std::log1p(-std::min(rate, kMostRate));
+  return -std::log1p(-std::min(rate, kMaxRate));
 }
 
 // The share of a probe's losses that were on the way out, if that is known. Only a later reply
@@ -157,7 +157,7 @@ double LossModel::fit(size_t trial, const Effect& effect) const {
   const BySize<float>& sent = trials_[trial].weight;
   const Terms& terms = terms_[trial];
   const auto part = [&](double packets, double lost, double added) {
-    const double rate = std::min(rate_of(background_ * terms.links + added), kMostRate);
+    const double rate = std::min(rate_of(background_ * terms.links + added), kMaxRate);
     return log_beta_binomial(packets, lost, kParams.loss.concentration / (1 - rate),
                              kParams.loss.concentration / rate);
   };
@@ -211,7 +211,7 @@ Signal LossModel::signal(size_t trial, const Effect& effect) const {
   if (effect[kLarge] > 0) {
     expected +=
         t.weight[kSmall] * rate_of(effect[kSmall]) + t.weight[kLarge] * rate_of(effect[kLarge]);
-    surprise = std::min(poisson_gain(total(lost), expected), kMostSurprise);
+    surprise = std::min(poisson_gain(total(lost), expected), kMaxSurprise);
   }
   return {static_cast<float>(total(t.weight)), static_cast<float>(total(lost) - expected),
           static_cast<float>(surprise),        static_cast<float>(expected),
@@ -259,7 +259,7 @@ void LossModel::set_background(double background) {
       trial.excess[size] = static_cast<float>(seen - healthy);
       surprise += poisson_gain(lost[size], trial.weight[size] * healthy);
     }
-    trial.surprise = static_cast<float>(std::min(surprise, kMostSurprise));
+    trial.surprise = static_cast<float>(std::min(surprise, kMaxSurprise));
   }
 }
 

@@ -20,9 +20,9 @@ constexpr double kProbable = 0.5;
 constexpr size_t kMaxComparedFlows =
     2000;  // a search without paths takes far longer than one with them
 // More are cables whose lengths are not learned yet; a search for them without paths takes minutes.
-constexpr size_t kMostDelays = 16;
+constexpr size_t kMaxDelays = 16;
 
-constexpr Tick kLeastPause = 2 * kTicksPerSecond;
+constexpr Tick kMinPause = 2 * kTicksPerSecond;
 constexpr size_t kFlowsCheckedPerTick = 1000;  // which keeps it to a few percent of a core
 constexpr Tick kMaxBackoff = 16;
 
@@ -168,13 +168,13 @@ template <class Predicate>
 double log_odds_without_paths(const ModelComparison& whole, Predicate is_worth_comparing) {
   const auto log_odds_in = [&](Measure measure) {
     const ModelFit first = whole.fit(measure);
-    if (!is_worth_comparing(first) || (measure == Measure::delay && first.faults > kMostDelays))
+    if (!is_worth_comparing(first) || (measure == Measure::delay && first.faults > kMaxDelays))
       return 0.0;
     const ModelFit with = whole.fit_around(first.affected, measure, Traces::hold);
     const ModelFit without = whole.fit_around(first.affected, measure, Traces::mislead);
     return with.rests_on_paths || without.rests_on_paths ? without.score - with.score : 0;
   };
-  auto of_loss = beside(whole.window().table(), [&] { return log_odds_in(Measure::loss); });
+  auto of_loss = in_parallel(whole.window().table(), [&] { return log_odds_in(Measure::loss); });
   const double of_delay = log_odds_in(Measure::delay);
   return of_loss.get() + of_delay;
 }
@@ -218,7 +218,7 @@ bool PathCheck::update(const Evidence& evidence, const Topology& declared, const
     backoff_ = 1;
     return false;
   }
-  const Tick pause = kLeastPause + static_cast<Tick>(table.flows.size() / kFlowsCheckedPerTick);
+  const Tick pause = kMinPause + static_cast<Tick>(table.flows.size() / kFlowsCheckedPerTick);
   next_check_ = now + pause * std::exchange(backoff_, std::min(2 * backoff_, kMaxBackoff));
   if (traces_ == Traces::hold) {
     if (!traces_mislead(evidence, table, cables)) return false;

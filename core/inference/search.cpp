@@ -15,11 +15,11 @@ constexpr int kMaxRounds = 4;
 constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
 
 constexpr size_t kFirstSteps = 8;
-constexpr size_t kMostInPlaceOfOne = 8;
+constexpr size_t kMaxInPlaceOfOne = 8;
 
 // Faults that fall this little short of improving the best set are still worth a doubt.
-constexpr double kLeastDoubtfulGain = -3;
-constexpr size_t kMostDoubts = 48;
+constexpr double kMinDoubtfulGain = -3;
+constexpr size_t kMaxDoubts = 48;
 
 // Rounding lets the first suspect win a tie, whatever order the sums were taken in.
 bool is_better(const Fault& a, const Fault& b) {
@@ -49,7 +49,7 @@ class Search {
       explanation.estimates.push_back(weigh(fault, best, other_start));
     }
     if (!explanation.is_cut_short) {
-      grow(hypothesis_.shortlist(), best.faults.size() + kMostDoubts, kLeastDoubtfulGain);
+      grow(hypothesis_.shortlist(), best.faults.size() + kMaxDoubts, kMinDoubtfulGain);
     }
     const FaultSet doubted = current();
     best_without_.clear();
@@ -199,13 +199,13 @@ class Search {
     refit([&](SuspectId other) { return std::ranges::binary_search(near, other); });
     const FaultSet absorbed = current();
     hypothesis_.assign(rest);
-    regrow(near, kMostInPlaceOfOne);
+    regrow(near, kMaxInPlaceOfOne);
     FaultSet replaced = current();
     // Another switch may stand in for this one, and hide the two links that would do better.
     if (suspect >= fabric_.link_count() &&
         std::erase_if(near, [&](SuspectId other) { return other >= fabric_.link_count(); }) > 0) {
       hypothesis_.assign(rest);
-      regrow(near, kMostInPlaceOfOne);
+      regrow(near, kMaxInPlaceOfOne);
       if (hypothesis_.score() > replaced.score) replaced = current();
     }
     hypothesis_.assign(before);

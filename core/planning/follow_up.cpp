@@ -8,15 +8,15 @@
 namespace graylink {
 namespace {
 
-constexpr size_t kMostQuestions = 64;
-constexpr size_t kMostSuspects = 16;  // of one question
+constexpr size_t kMaxQuestions = 64;
+constexpr size_t kMaxSuspects = 16;  // of one question
 
 // Several, because each is limited by its NICs' packets and has other links that could be at fault.
 constexpr size_t kFlowsPerSuspect = 8;
-constexpr double kLeastSeparating = 3;  // with fewer flows to choose from, new ones are tried
-constexpr double kMostCrossing = 24;    // unless this many have been tried in vain
-constexpr size_t kMostGuesses = 8;      // for one suspect in one call
-constexpr double kLeastWorth = 1.0 / 64;
+constexpr double kMinSeparating = 3;  // with fewer flows to choose from, new ones are tried
+constexpr double kMaxCrossing = 24;   // unless this many have been tried in vain
+constexpr size_t kMaxGuesses = 8;     // for one suspect in one call
+constexpr double kMinWorth = 1.0 / 64;
 constexpr int kSharingRounds = 3;
 
 bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
@@ -44,7 +44,7 @@ std::vector<const Finding*> questions_of(const Verdict& verdict) {
     if (shows_in_probes(doubt)) questions.push_back(&doubt);
   }
   std::ranges::stable_sort(questions, std::greater{}, &Finding::confidence);
-  questions.resize(std::min(questions.size(), kMostQuestions));
+  questions.resize(std::min(questions.size(), kMaxQuestions));
   return questions;
 }
 
@@ -94,7 +94,7 @@ class Investigator {
   void ask(const Finding& question) {
     std::vector<const Suspect*> suspects{&question.suspect};
     for (const Suspect& other : question.alternatives) {
-      if (other.kind != Suspect::Kind::host && suspects.size() < kMostSuspects) {
+      if (other.kind != Suspect::Kind::host && suspects.size() < kMaxSuspects) {
         suspects.push_back(&other);
       }
     }
@@ -138,19 +138,19 @@ class Investigator {
     const bool may_guess = suspect.kind == Suspect::Kind::link &&
                            (nearby.empty() || map_.has_seen_a_trace()) &&
                            (crossing < 1 || router_.joins_switches(suspect.id));
-    for (size_t i = 0; may_guess && i < kMostGuesses; ++i) {
-      if (separating >= kLeastSeparating || crossing >= kMostCrossing) break;
+    for (size_t i = 0; may_guess && i < kMaxGuesses; ++i) {
+      if (separating >= kMinSeparating || crossing >= kMaxCrossing) break;
       const auto ends = map_.ends_over(suspect.id);
-      if (!ends || appraise_new(*ends, suspect, suspects).crosses < kLeastWorth) break;
+      if (!ends || appraise_new(*ends, suspect, suspects).crosses < kMinWorth) break;
       if (const auto flow = map_.add_between(ends->first, ends->second)) consider(*flow);
     }
 
     std::ranges::stable_sort(candidates, std::greater{}, &Candidate::worth);
-    candidates.resize(std::min(candidates.size(), kFlowsPerSuspect + kMostGuesses));
+    candidates.resize(std::min(candidates.size(), kFlowsPerSuspect + kMaxGuesses));
     for (size_t i = 0; i < candidates.size(); ++i) {
       const Candidate& candidate = candidates[i];
       // A guess is kept however little it promises, so that it gets traced.
-      if ((i < kFlowsPerSuspect && candidate.crosses >= kLeastWorth) || candidate.crosses < 1) {
+      if ((i < kFlowsPerSuspect && candidate.crosses >= kMinWorth) || candidate.crosses < 1) {
         weights_[candidate.flow] += weight * candidate.worth();
       }
     }

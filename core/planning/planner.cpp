@@ -15,11 +15,11 @@ constexpr int kRounds = 32;
 
 // A black hole is placed only if two 5-tuples fall into it, so a fabric gets more flows at the same
 // packet rate, up to the size at which the analysis would take too long.
-constexpr double kMostDensity = 1.8;
+constexpr double kMaxDensity = 1.8;
 constexpr double kAffordableLinks = 100'000;
 
 // A new flow that is less likely than this to cross a link is too dear a way to top it up.
-constexpr double kLeastChance = 1.0 / 8;
+constexpr double kMinChance = 1.0 / 8;
 
 // A link that no trace has crossed, although its neighbours have this many flows, is not in use.
 constexpr double kFlowsBeforeGivingUp = 1.5 * kFlowsPerLink;
@@ -34,7 +34,7 @@ class Planner {
         router_(map_.router()),
         random_(plan.size()),
         density_(std::clamp(kAffordableLinks / std::max<double>(fabric.link_count(), 1), 1.0,
-                            kMostDensity)),
+                            kMaxDensity)),
         flows_in_(fabric.link_count()),
         leg_over_(fabric.link_count()),
         probes_itself_(endpoints.size()),
@@ -155,7 +155,7 @@ class Planner {
     const bool traced = map_.has_seen_a_trace();
     for (LinkId link = 0; link < fabric_.link_count(); ++link) {
       const double flows = coverage(link);
-      const double wanted = density_ * (traced && flows >= 1 ? kLeastFlowsPerLink : kFlowsPerLink);
+      const double wanted = density_ * (traced && flows >= 1 ? kMinFlowsPerLink : kFlowsPerLink);
       if (flows >= wanted) continue;
       const int height = router_.tier(router_.head(link)) + router_.tier(router_.tail(link));
       by_height[height].push_back({link, wanted});
@@ -177,8 +177,8 @@ class Planner {
     const std::optional<ProbeMap::Leg> known = leg_over_[want.link];
     // A leg that is known to cross the link does so again, and is given another way back.
     if (known && want.flows < density_ * kFlowsPerLink &&
-        (!ends || chance(*ends, want.link) < kLeastChance)) {
-      return keep(map_.add(known->src, known->dst, known->lane));
+        (!ends || chance(*ends, want.link) < kMinChance)) {
+      return keep(map_.add(known->src, known->dst, known->port_slot));
     }
     return ends && keep(map_.add_between(ends->first, ends->second));
   }

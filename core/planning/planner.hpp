@@ -10,32 +10,32 @@
 
 namespace graylink {
 
-// A NIC that can probe. Each of its lanes sends from another UDP source port, and so by another
-// ECMP choice.
+// A NIC that can probe. Each of its port slots sends from another UDP source port, and so by
+// another ECMP choice.
 struct ProbeEndpoint {
   NodeId node = 0;
-  uint16_t lanes = 1;
+  uint16_t port_slots = 1;
 };
 
 // A flow of probes between two endpoints, which are indexes into the list given to the planner.
 struct PlannedFlow {
   uint32_t src = 0;
   uint32_t dst = 0;
-  uint16_t lane = 0;         // of src
-  uint16_t return_lane = 0;  // of dst
+  uint16_t port_slot = 0;    // of src
+  uint16_t return_slot = 0;  // of dst
 
   auto operator<=>(const PlannedFlow&) const = default;
 };
 
-// The traced path from one endpoint to another on a lane, or null. It need only last until the
+// The traced path from one endpoint to another on a port slot, or null. It need only last until the
 // next call.
-using PathLookup = std::function<const Path*(uint32_t src, uint32_t dst, uint16_t lane)>;
+using PathLookup = std::function<const Path*(uint32_t src, uint32_t dst, uint16_t port_slot)>;
 
 // Each link should be crossed by at least this many flows, with different links beside it.
 constexpr double kFlowsPerLink = 10;
 // Chance gives some links more and some fewer. One that traces show to have fewer than this gets
 // more.
-constexpr double kLeastFlowsPerLink = 6;
+constexpr double kMinFlowsPerLink = 6;
 constexpr size_t kMaxFlowsPerNic = 64;
 
 // Returns the flows to add to `plan` so that every link that the endpoints can use is covered.

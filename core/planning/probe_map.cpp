@@ -6,8 +6,9 @@
 namespace graylink {
 namespace {
 
-// A pair may have this many legs however few lanes it has, so that a small fabric gets its flows.
-constexpr size_t kLeastLegsOfPair = 20;
+// A pair may have this many legs however few port slots it has, so that a small fabric gets its
+// flows.
+constexpr size_t kMinLegsOfPair = 20;
 constexpr int kRandomTries = 4;
 
 }  // namespace
@@ -54,7 +55,8 @@ Route ProbeMap::route(const Leg& leg) {
   const NodeId from = endpoints_[leg.src].node;
   const NodeId to = endpoints_[leg.dst].node;
   std::optional<Route> found;
-  if (const Path* path = leg.lane == kUntraced ? nullptr : traced_(leg.src, leg.dst, leg.lane)) {
+  if (const Path* path =
+          leg.port_slot == kUntraced ? nullptr : traced_(leg.src, leg.dst, leg.port_slot)) {
     absl::InlinedVector<Waypoint, 8> hops;
     for (const Hop& hop : *path) {
       if (!hop.port.empty()) {
@@ -74,18 +76,19 @@ Route ProbeMap::route(const Leg& leg) {
   return route;
 }
 
-// Lanes are taken in turn from a start that differs by pair, so that no 5-tuple is used twice while
-// there are others, and a request and its reply rarely hash alike.
-uint16_t ProbeMap::next_lane(uint32_t from, uint32_t to) {
+// Port slots are taken in turn from a start that differs by pair, so that no 5-tuple is used twice
+// while there are others, and a request and its reply rarely hash alike.
+uint16_t ProbeMap::next_slot(uint32_t from, uint32_t to) {
   const uint64_t start = mix(uint64_t{from} << 32 | to) >> 32;
   return static_cast<uint16_t>((start + legs_[{from, to}]) %
-                               std::max<uint16_t>(endpoints_[from].lanes, 1));
+                               std::max<uint16_t>(endpoints_[from].port_slots, 1));
 }
 
-std::optional<PlannedFlow> ProbeMap::add(uint32_t src, uint32_t dst, std::optional<uint16_t> lane) {
-  const size_t most_legs = std::max(size_t{2} * endpoints_[src].lanes, kLeastLegsOfPair);
+std::optional<PlannedFlow> ProbeMap::add(uint32_t src, uint32_t dst,
+                                         std::optional<uint16_t> port_slot) {
+  const size_t most_legs = std::max(size_t{2} * endpoints_[src].port_slots, kMinLegsOfPair);
   if (started_[src] >= kMaxFlowsPerNic || legs_[{src, dst}] >= most_legs) return std::nullopt;
-  const PlannedFlow flow{src, dst, lane.value_or(next_lane(src, dst)), next_lane(dst, src)};
+  const PlannedFlow flow{src, dst, port_slot.value_or(next_slot(src, dst)), next_slot(dst, src)};
   count(flow);
   return flow;
 }

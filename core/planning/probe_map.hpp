@@ -17,20 +17,20 @@ class ProbeMap {
     size_t load = 0;  // the flows that they send or answer
   };
 
-  static constexpr uint16_t kUntraced = UINT16_MAX;  // a lane that stands for a new one
+  static constexpr uint16_t kUntraced = UINT16_MAX;  // a port slot that stands for a new one
 
   // One direction of a flow.
   struct Leg {
     uint32_t src = 0;
     uint32_t dst = 0;
-    uint16_t lane = 0;
+    uint16_t port_slot = 0;
   };
 
   ProbeMap(const Topology& fabric, std::span<const ProbeEndpoint> endpoints,
            std::span<const PlannedFlow> plan, const PathLookup& traced);
 
   static std::array<Leg, 2> legs_of(const PlannedFlow& flow) {
-    return {{{flow.src, flow.dst, flow.lane}, {flow.dst, flow.src, flow.return_lane}}};
+    return {{{flow.src, flow.dst, flow.port_slot}, {flow.dst, flow.src, flow.return_slot}}};
   }
 
   const Router& router() const { return router_; }
@@ -50,8 +50,10 @@ class ProbeMap {
   // Those nearest to it are preferred, as their flows are the likeliest to cross it.
   std::optional<std::pair<uint32_t, uint32_t>> ends_over(LinkId link);
 
-  // Adds a flow on the pair's next lanes, unless they have run out or `src` has too many flows.
-  std::optional<PlannedFlow> add(uint32_t src, uint32_t dst, std::optional<uint16_t> lane = {});
+  // Adds a flow on the pair's next port slots, unless they have run out or `src` has too many
+  // flows.
+  std::optional<PlannedFlow> add(uint32_t src, uint32_t dst,
+                                 std::optional<uint16_t> port_slot = {});
 
   // The same, started by the less busy end: a reply covers a link as well as a request does.
   std::optional<PlannedFlow> add_between(uint32_t a, uint32_t b);
@@ -60,7 +62,7 @@ class ProbeMap {
   using Rings = std::vector<std::vector<uint32_t>>;  // of edges, by distance from a switch
 
   void count(const PlannedFlow& flow);
-  uint16_t next_lane(uint32_t from, uint32_t to);
+  uint16_t next_slot(uint32_t from, uint32_t to);
   const Rings& rings_around(NodeId node);
 
   template <class Fits>

@@ -12,7 +12,7 @@
 namespace graylink {
 namespace {
 
-constexpr size_t kMostNotedDoubts = 8;
+constexpr size_t kMaxNotedDoubts = 8;
 
 // What speaks for the health of one link.
 struct Exposure {
@@ -204,7 +204,7 @@ Verdict Coverage::verdict(std::vector<Finding> findings, std::vector<Finding> do
         (is_delay ? kParams.confidence.noted_delay_doubt : kParams.confidence.noted_doubt))
       continue;
     mark_links(doubt, is_doubted);
-    if (++noted > kMostNotedDoubts) continue;
+    if (++noted > kMaxNotedDoubts) continue;
     verdict.notes.push_back(fmt::format(
         "There is a hint of {} on {}, too weak to blame it; measure for longer or with more flows.",
         name_of(doubt.symptom), doubt.suspect.label()));

@@ -9,11 +9,11 @@
 namespace graylink::jobs {
 namespace {
 
-constexpr size_t kMostJobsListed = 256;  // in one finding
-constexpr size_t kMostJobsDescribed = 4;
-constexpr size_t kMostNotes = 12;
-constexpr uint32_t kLeastSamples = 3;
-constexpr double kLeastSlowdown = 1.1;  // to be worth saying
+constexpr size_t kMaxJobsListed = 256;  // in one finding
+constexpr size_t kMaxJobsDescribed = 4;
+constexpr size_t kMaxNotes = 12;
+constexpr uint32_t kMinSamples = 3;
+constexpr double kMinSlowdown = 1.1;  // to be worth saying
 
 // How many times as long the crossing QPs take as the job's others at like size and depth, or else
 // as they themselves once did.
@@ -21,7 +21,7 @@ std::optional<double> slowdown_of(const Job& job, std::span<const Crossing> cros
   std::map<JobLog::Cohort, std::vector<double>> elsewhere;
   for (size_t i = 0; i < job.qps.size(); ++i) {
     for (const auto& [cohort, times] : job.qps[i].qp->times) {
-      if (crossings[i] == Crossing::no && times.samples >= kLeastSamples)
+      if (crossings[i] == Crossing::no && times.samples >= kMinSamples)
         elsewhere[cohort].push_back(times.usual_us);
     }
   }
@@ -29,7 +29,7 @@ std::optional<double> slowdown_of(const Job& job, std::span<const Crossing> cros
   std::vector<double> ratios;
   for (size_t i = 0; i < job.qps.size(); ++i) {
     for (const auto& [cohort, times] : job.qps[i].qp->times) {
-      if (crossings[i] != Crossing::yes || times.samples < kLeastSamples) continue;
+      if (crossings[i] != Crossing::yes || times.samples < kMinSamples) continue;
       const auto like = elsewhere.find(cohort);
       const bool has_slowed = times.usual_us > 2 * times.best_us;
       if (like == elsewhere.end() && !has_slowed) continue;
@@ -48,7 +48,7 @@ std::string crossing_sentence(const Job& job, std::span<const Crossing> crossing
                                 count_of(job.qps.size(), "QP"), job_label(job.identity()),
                                 sure > 0 ? "cross it" : "may cross it");
   if (!slowdown) return qps;
-  if (*slowdown < kLeastSlowdown) return qps + ", and are no slower than the others";
+  if (*slowdown < kMinSlowdown) return qps + ", and are no slower than the others";
   return fmt::format("{}, and their transfers take {:.1f} times as long from post to completion",
                      qps, *slowdown);
 }
@@ -61,10 +61,10 @@ void list_jobs_in(Finding& finding, std::span<const Job> jobs, const FlowTable& 
     for (const PlacedQp& qp : job.qps) crossings.push_back(crossing_of(qp, finding, table));
     if (std::ranges::count(crossings, Crossing::no) == std::ssize(crossings)) continue;
     const std::optional<double> slowdown = slowdown_of(job, crossings);
-    if (++described <= kMostJobsDescribed)
+    if (++described <= kMaxJobsDescribed)
       finding.evidence.push_back(crossing_sentence(job, crossings, slowdown));
     const JobLog::Process* last = nullptr;
-    for (size_t i = 0; i < job.qps.size() && finding.jobs.size() < kMostJobsListed; ++i) {
+    for (size_t i = 0; i < job.qps.size() && finding.jobs.size() < kMaxJobsListed; ++i) {
       if (crossings[i] == Crossing::no || job.qps[i].process == last) continue;
       last = job.qps[i].process;
       JobImpact impact = impact_of(last->identity);
@@ -165,7 +165,7 @@ void add_jobs(const Evidence& evidence, const FlowTable& table, std::span<Candid
 
   // A hub has too many jobs for this, and answers for one at a time.
   if (evidence.is_live()) return;
-  const size_t most = notes.size() + kMostNotes;
+  const size_t most = notes.size() + kMaxNotes;
   for (const Job& job : jobs) {
     std::ranges::move(remarks_on(job), std::back_inserter(notes));
     std::ranges::move(blind_spots_of(job), std::back_inserter(notes));

@@ -325,8 +325,8 @@ void describe(Candidate& c, const Topology& fabric) {
 }
 
 std::string sentence_of(const fact::OddSetting& odd) {
-  return fmt::format("{} has {} {}, where {} of its siblings have {}", odd.nic, odd.oddity.key,
-                     odd.value, format_count(odd.oddity.siblings), odd.oddity.usual);
+  return fmt::format("{} has {} {}, where {} of its siblings have {}", odd.nic, odd.setting.key,
+                     odd.value, format_count(odd.setting.siblings), odd.setting.usual);
 }
 
 }  // namespace graylink

@@ -17,11 +17,11 @@ namespace {
 
 using Change = DriftLog::Change;
 
-constexpr size_t kMostNotes = 8;
-constexpr size_t kMostLines = 4;         // for each finding
+constexpr size_t kMaxNotes = 8;
+constexpr size_t kMaxLines = 4;          // for each finding
 constexpr double kShortlyBefore = 3600;  // long enough for the reboot that an upgrade takes
 constexpr double kReportingLag = 30;     // so a change may be told after what it caused
-constexpr size_t kLeastInARollout = 3;
+constexpr size_t kMinInARollout = 3;
 
 // The NICs that a finding is on, or whose cables or host it is on.
 std::set<NodeId> nics_of(const Finding& finding, const Topology& fabric) {
@@ -92,7 +92,7 @@ std::optional<std::string> as_evidence(Rollout rollout, const Finding& finding,
       std::ranges::find_if(rollout.nics, [&](const auto& nic) { return own.contains(nic.first); });
   if (mine != rollout.nics.end()) {
     rollout.nics = {*mine};
-  } else if (rollout.nics.size() < kLeastInARollout) {
+  } else if (rollout.nics.size() < kMinInARollout) {
     return std::nullopt;
   }
   std::string when = rollout.since_baseline ? " since the baseline" : "";
@@ -119,12 +119,12 @@ void note_settings(const DriftLog& log, const Topology& fabric, std::vector<std:
   }
 
   size_t noted = 0;
-  for (const DriftLog::Oddity& odd : log.oddities()) {
-    if (!sources::is_small_mtu(log, odd, fabric) && ++noted <= kMostNotes)
+  for (const DriftLog::OddSetting& odd : log.odd_settings()) {
+    if (!sources::is_small_mtu(log, odd, fabric) && ++noted <= kMaxNotes)
       notes.push_back(sentence_of(sources::odd_setting(log, odd, fabric)) + ".");
   }
-  if (noted > kMostNotes)
-    notes.push_back(fmt::format("{} more settings are odd.", format_count(noted - kMostNotes)));
+  if (noted > kMaxNotes)
+    notes.push_back(fmt::format("{} more settings are odd.", format_count(noted - kMaxNotes)));
 }
 
 void add_changes(const Evidence& evidence, const Timeline& timeline, Verdict& verdict) {
@@ -133,18 +133,18 @@ void add_changes(const Evidence& evidence, const Timeline& timeline, Verdict& ve
   const Topology& fabric = *verdict.fabric;
   const std::vector<Rollout> rollouts = rollouts_in(log, timeline, fabric);
   for (size_t noted = 0; const Rollout& rollout : rollouts) {
-    if (!rollout.since_baseline || ++noted > kMostNotes) continue;
+    if (!rollout.since_baseline || ++noted > kMaxNotes) continue;
     verdict.notes.push_back(
         fmt::format("Since the baseline, {} on {}.", rollout.words, where(rollout, fabric)));
   }
-  std::multimap<NodeId, const DriftLog::Oddity*> oddities;
-  for (const DriftLog::Oddity& odd : log.oddities()) {
+  std::multimap<NodeId, const DriftLog::OddSetting*> odd_settings;
+  for (const DriftLog::OddSetting& odd : log.odd_settings()) {
     if (const auto node = find_nic(fabric, log.nics()[odd.nic].settings.nic))
-      oddities.emplace(*node, &odd);
+      odd_settings.emplace(*node, &odd);
   }
 
   for (Finding& finding : verdict.findings) {
-    const size_t most = finding.evidence.size() + kMostLines;
+    const size_t most = finding.evidence.size() + kMaxLines;
     const auto say = [&](const std::optional<std::string>& line) {
       if (line && finding.evidence.size() < most &&
           std::ranges::count(finding.evidence, *line) == 0)
@@ -153,7 +153,7 @@ void add_changes(const Evidence& evidence, const Timeline& timeline, Verdict& ve
     const std::set<NodeId> own = nics_of(finding, fabric);
     for (const Rollout& rollout : rollouts) say(as_evidence(rollout, finding, own, fabric));
     for (const NodeId node : own) {
-      for (auto [it, end] = oddities.equal_range(node); it != end; ++it)
+      for (auto [it, end] = odd_settings.equal_range(node); it != end; ++it)
         say(sentence_of(sources::odd_setting(log, *it->second, fabric)));
     }
   }

@@ -12,7 +12,7 @@ namespace {
 
 using HopId = uint32_t;
 
-constexpr size_t kLeastHopsBefore = 2;
+constexpr size_t kMinHopsBefore = 2;
 
 // Groups the addresses that hops answered from into switches, by two rules:
 //  1. A NIC has one cable, so the first hop from it and the last hop to it are one switch.
@@ -144,7 +144,7 @@ class Aliases {
   // for that to be no chance. Then hops that follow one switch are its parallel cables.
   bool has_separate_ports(HopId id) {
     const auto is_well_seen = [&](HopId other) {
-      return !hops_[other].is_gateway && hops_[other].before.size() >= kLeastHopsBefore;
+      return !hops_[other].is_gateway && hops_[other].before.size() >= kMinHopsBefore;
     };
     const auto precedes_it = [&](HopId previous) { return hops_[id].before.contains(previous); };
     return is_well_seen(id) && std::ranges::any_of(hops_[id].aliases, [&](HopId other) {

@@ -97,8 +97,8 @@ std::string printable(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
-  constexpr size_t kMost = 60;
-  return fmt::format("\"{}{}\"", printable(text.substr(0, kMost)), text.size() > kMost ? "…" : "");
+  constexpr size_t kMax = 60;
+  return fmt::format("\"{}{}\"", printable(text.substr(0, kMax)), text.size() > kMax ? "…" : "");
 }
 
 std::string format_microseconds(double us) {

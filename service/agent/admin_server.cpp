@@ -18,12 +18,12 @@ constexpr std::string_view kResumePath = "/-/resume";
 constexpr size_t kMaxConnections = 64;
 
 std::atomic<bool> is_released = false;
-std::atomic<const Doorbell*> signal_doorbell = nullptr;
+std::atomic<const EventFd*> signal_wakeup = nullptr;
 
 void on_signal(int number) {
   const int saved = errno;
   is_released = number == SIGUSR1;
-  if (const Doorbell* doorbell = signal_doorbell) doorbell->ring();
+  if (const EventFd* wakeup = signal_wakeup) wakeup->ring();
   errno = saved;
 }
 
@@ -34,7 +34,7 @@ AdminServer::AdminServer(const AgentSettings& settings)
       otlp_(
           "graylink-agent", settings.host, [this] { return collect(); }, otlp_over_http(),
           environment) {
-  signal_doorbell = &doorbell_;
+  signal_wakeup = &wakeup_;
   std::signal(SIGUSR1, on_signal);
   std::signal(SIGUSR2, on_signal);
   try {
@@ -54,7 +54,7 @@ AdminServer::AdminServer(const AgentSettings& settings)
 }
 
 AdminServer::~AdminServer() {
-  signal_doorbell = nullptr;
+  signal_wakeup = nullptr;
 }
 
 AdminServer::ReleaseRequest AdminServer::take_request() {
@@ -93,7 +93,7 @@ void AdminServer::handle(const HttpRequest& request, const HttpServer::Reply& re
     const std::scoped_lock lock(mutex_);
     is_released = request.path == kReleasePath;
     replies_.push_back(reply);
-    doorbell_.ring();
+    wakeup_.ring();
   } else if (request.path == settings_.metrics_path) {
     Families families = collect();
     otlp_.append_metrics(families);

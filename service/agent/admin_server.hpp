@@ -24,7 +24,7 @@ class AdminServer {
   ~AdminServer();
 
   // It rings when there is a new request.
-  const Doorbell& doorbell() const { return doorbell_; }
+  const EventFd& wakeup() const { return wakeup_; }
   ReleaseRequest take_request();
 
   void show(const AgentView& view);
@@ -35,7 +35,7 @@ class AdminServer {
   Families collect() const;
 
   const AgentSettings& settings_;
-  Doorbell doorbell_;
+  EventFd wakeup_;
   mutable std::mutex mutex_;  // guards the next three
   AgentView view_;
   bool is_ready_ = false;

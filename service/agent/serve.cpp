@@ -70,7 +70,7 @@ class Daemon final : public AgentDriver {
   }
 
   void run(const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [this] { admin_.doorbell().ring(); });
+    const std::stop_callback wake(stop, [this] { admin_.wakeup().ring(); });
     agent_.run(*this, stop);
   }
 
@@ -88,9 +88,9 @@ class Daemon final : public AgentDriver {
   }
 
   void wait_until(Time deadline) override {
-    std::array fds{admin_.doorbell().watch()};
+    std::array fds{admin_.wakeup().watch()};
     poll_until(fds, deadline);
-    admin_.doorbell().silence();
+    admin_.wakeup().silence();
     request_ = admin_.take_request();
     agent_.set_released(request_.released);
   }

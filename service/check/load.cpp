@@ -92,7 +92,7 @@ bool LoadTest::tick(Time now) {
   for (const drift::Leg* leg : std::exchange(running_, {}))
     transfers_.push_back({leg, std::clamp(answers_[key_of(leg->src)].gbps, 0.0, 1e6)});
   const FlowTable& table = placement_.table();
-  if (round_ < kMostRounds) {
+  if (round_ < kMaxRounds) {
     running_ = drift::plan_round(legs_, transfers_, table.router->groups(),
                                  table.fabric->link_count(), expected_gbps_);
   }
@@ -105,9 +105,9 @@ std::vector<Record> LoadTest::records() const {
   std::vector<Record> records;
   records.reserve(transfers_.size());
   for (const drift::TransferResult& result : transfers_) {
-    records.push_back(drift::record_of(
-        drift::Transfer{nics_.at(result.leg->src)->record.name, nics_.at(result.leg->dst)->record.name,
-                        result.leg->sport, result.gbps, expected_gbps_}));
+    records.push_back(drift::record_of(drift::Transfer{
+        nics_.at(result.leg->src)->record.name, nics_.at(result.leg->dst)->record.name,
+        result.leg->sport, result.gbps, expected_gbps_}));
   }
   return records;
 }

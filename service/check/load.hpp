@@ -16,7 +16,7 @@ namespace graylink::service {
 // Rank 0's part in `check --load`. It owns no socket, thread or clock.
 class LoadTest {
  public:
-  static constexpr uint32_t kMostRounds = 16;
+  static constexpr uint32_t kMaxRounds = 16;
   static constexpr std::chrono::seconds kStepTimeout{10};
 
   // The evidence must hold the check's probes.

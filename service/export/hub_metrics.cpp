@@ -9,7 +9,7 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kMostFindings = 1024;
+constexpr size_t kMaxFindings = 1024;
 constexpr double kFadeSeconds = 5;
 
 Labels link_labels(const Topology& fabric, LinkId link) {
@@ -62,7 +62,7 @@ void add_findings(Families& out, const HubView& view) {
   Family silenced(out, "finding_silenced", "1 if an operator has silenced the finding.");
   std::set<Labels> seen;
   for (const Finding& finding : view.verdict->findings) {
-    if (seen.size() == kMostFindings) break;
+    if (seen.size() == kMaxFindings) break;
     Labels own = finding_labels(*view.verdict->fabric, finding);
     if (!seen.insert(own).second) continue;
     confidence.add(own, finding.confidence);
@@ -112,7 +112,7 @@ void add_hub(Families& out, const HubView& view) {
 std::vector<LinkId> choose_links(const Topology& fabric, const std::vector<LinkState>& states,
                                  size_t most) {
   std::vector<LinkId> chosen;
-  size_t spare_suspects = 2 * kMostFindings;
+  size_t spare_suspects = 2 * kMaxFindings;
   for (const bool to_nics : {false, true}) {
     for (LinkId link = 0; link < fabric.link_count(); link += 2) {
       if (to_nics != (fabric.node(fabric.from(link).node).is_nic() ||
@@ -163,11 +163,11 @@ void add_links(Families& out, const Verdict& verdict, const std::vector<LinkSums
 
 class HubMetrics::Impl {
  public:
-  explicit Impl(size_t max_links) : max_links_(std::min(max_links, kMostMaxLinks)) {}
+  explicit Impl(size_t max_links) : max_links_(std::min(max_links, kMaxMaxLinks)) {}
 
   void update(std::shared_ptr<const HubView> view) {
     const std::scoped_lock lock(mutex_);
-    ledger_.add(*view->verdict);
+    totals_.add(*view->verdict);
     std::set<uint64_t> open;
     for (const Finding& finding : view->verdict->findings) {
       open.insert(finding.id);
@@ -180,7 +180,7 @@ class HubMetrics::Impl {
   Families collect() const {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<const HubView> view = view_;
-    const std::vector<LinkSums> sums = ledger_.links();
+    const std::vector<LinkSums> sums = totals_.links();
     const uint64_t opened = opened_;
     lock.unlock();
 
@@ -199,7 +199,7 @@ class HubMetrics::Impl {
   size_t max_links_;
   mutable std::mutex mutex_;
   std::shared_ptr<const HubView> view_;
-  LinkTotals ledger_{kFadeSeconds};
+  LinkTotals totals_{kFadeSeconds};
   std::set<uint64_t> open_;
   uint64_t opened_ = 0;
 };

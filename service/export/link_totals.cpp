@@ -9,7 +9,7 @@ namespace graylink::service {
 namespace {
 
 // Below this weight, a link has no recent readings.
-constexpr float kLeastWeight = 0.05F;
+constexpr float kMinWeight = 0.05F;
 
 using LinkKey = std::tuple<std::string_view, std::string_view, std::string_view, std::string_view>;
 
@@ -28,7 +28,7 @@ void add_reading(LinkSums& sums, const LinkReading& reading, float kept) {
   sums.recent_timed = sums.recent_timed * kept + timed;
   sums.recent_delay_us = sums.recent_delay_us * kept + timed * reading.delay_us;
   // Decayed losses below this count as 0, or an old loss would show as a rate for ever.
-  if (sums.recent_lost < kLeastWeight && reading.lost == 0) sums.recent_lost = 0;
+  if (sums.recent_lost < kMinWeight && reading.lost == 0) sums.recent_lost = 0;
 }
 
 }  // namespace
@@ -38,12 +38,12 @@ const std::string& port_label(const Port& port) {
 }
 
 std::optional<double> LinkSums::loss_rate() const {
-  if (recent_packets < kLeastWeight) return std::nullopt;
+  if (recent_packets < kMinWeight) return std::nullopt;
   return recent_lost / recent_packets;
 }
 
 std::optional<double> LinkSums::delay_us() const {
-  if (recent_timed < kLeastWeight) return std::nullopt;
+  if (recent_timed < kMinWeight) return std::nullopt;
   return recent_delay_us / recent_timed;
 }
 

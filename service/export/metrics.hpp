@@ -24,7 +24,7 @@ Families agent_metrics(const AgentView& agent);
 class HubMetrics {
  public:
   static constexpr size_t kDefaultMaxLinks = 16'384;
-  static constexpr size_t kMostMaxLinks = 196'608;
+  static constexpr size_t kMaxMaxLinks = 196'608;
 
   // Past `max_links`, a link has series of its own only while it is a suspect.
   explicit HubMetrics(size_t max_links = kDefaultMaxLinks);

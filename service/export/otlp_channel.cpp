@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
 constexpr auto kFirstBackoff = 500ms;
-constexpr unsigned kMostDoublings = 6;
-constexpr std::chrono::seconds kMostRetryAfter = 1h;
+constexpr unsigned kMaxDoublings = 6;
+constexpr std::chrono::seconds kMaxRetryAfter = 1h;
 constexpr std::chrono::milliseconds kTimeoutWhenStopping = 1s;
 
 bool is_retryable(unsigned status) {
@@ -42,7 +42,7 @@ std::optional<std::chrono::seconds> retry_after(const std::string& header, doubl
     if (!date) return std::nullopt;
     seconds = static_cast<int64_t>(*date) - static_cast<int64_t>(now);
   }
-  return std::clamp(std::chrono::seconds(seconds), 0s, kMostRetryAfter);
+  return std::clamp(std::chrono::seconds(seconds), 0s, kMaxRetryAfter);
 }
 
 OtlpChannel::OtlpChannel(std::string signal, OtlpTarget target, OtlpPost post)
@@ -100,7 +100,7 @@ bool OtlpChannel::send_once(const OtlpRequest& request, size_t items) {
 void OtlpChannel::back_off(const std::string& problem, std::optional<std::chrono::seconds> asked) {
   ++counts_.failed_requests;
   warn_once(problem + "; trying again");
-  const auto backoff = kFirstBackoff * (1U << std::min(failures_++, kMostDoublings));
+  const auto backoff = kFirstBackoff * (1U << std::min(failures_++, kMaxDoublings));
   const auto percent = std::uniform_int_distribution(50, 100)(jitter_);
   const Time now = steady_clock::now();
   throttled_until_ = now + asked.value_or(0s);

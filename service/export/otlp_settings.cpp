@@ -19,7 +19,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr int64_t kMostNumber = INT32_MAX;
+constexpr int64_t kMaxNumber = INT32_MAX;
 
 std::string trimmed(std::string text) {
   absl::StripAsciiWhitespace(&text);
@@ -43,14 +43,14 @@ struct Variable {
   // Each of these is nothing if the variable is unset, or with a warning if it is bad.
   std::optional<int64_t> number(int64_t least = 1) const {
     int64_t given = 0;
-    if (absl::SimpleAtoi(value, &given) && given >= least) return std::min(given, kMostNumber);
+    if (absl::SimpleAtoi(value, &given) && given >= least) return std::min(given, kMaxNumber);
     return ignored(fmt::format("a whole number from {}", least));
   }
 
   std::optional<milliseconds> timeout() const {
     const std::optional<int64_t> given = number(0);
     if (!given) return std::nullopt;
-    return milliseconds(*given == 0 ? kMostNumber : *given);  // zero means no limit
+    return milliseconds(*given == 0 ? kMaxNumber : *given);  // zero means no limit
   }
 
   std::optional<std::string> one_of(const std::vector<std::string>& words) const {

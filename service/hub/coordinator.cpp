@@ -21,7 +21,7 @@ constexpr double kAfterRerouting = 60;
 
 constexpr double kHoldSeconds = 3;
 
-constexpr double kLeastWorkGap = 1.5;
+constexpr double kMinWorkGap = 1.5;
 constexpr double kRestPerWork = 3;  // so that planning takes a quarter of a core at most
 constexpr double kCleaningPeriod = 120;
 
@@ -206,8 +206,7 @@ void Coordinator::count(ProbePlan::Flow& flow, bool large, const Tally& tally, d
 
 bool Coordinator::Work::is_idle(double now) {
   if (result.valid() && result.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    not_before =
-        now + std::max(kLeastWorkGap - (now - started), kRestPerWork * (now - started - 1));
+    not_before = now + std::max(kMinWorkGap - (now - started), kRestPerWork * (now - started - 1));
     try {
       result.get()(now);
     } catch (const std::exception& error) {

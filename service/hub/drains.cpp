@@ -12,14 +12,14 @@
 namespace graylink::service {
 namespace {
 
-constexpr size_t kLeastCap = 2;
+constexpr size_t kMinCap = 2;
 constexpr size_t kHostsPerCondemned = 50;
-constexpr size_t kLeastSightings = 3;  // so that one stray loss does not prolong a fault
+constexpr size_t kMinSightings = 3;  // so that one stray loss does not prolong a fault
 
 // A host that can run a prolog is not absent, and draining one does nothing for a busy link, busy
 // CPUs or one job's slow rank.
 bool justifies_drain(const Finding& finding, const HubView& view) {
-  return finding.confidence >= Drains::kLeastConfidence && finding.symptom != Symptom::absent &&
+  return finding.confidence >= Drains::kMinConfidence && finding.symptom != Symptom::absent &&
          finding.symptom != Symptom::straggler && finding.cause != Cause::congestion &&
          finding.cause != Cause::slow_host && silence_of(view, finding) == nullptr;
 }
@@ -40,7 +40,7 @@ size_t default_cap(const Topology& fabric) {
   for (const Node& node : fabric.nodes()) {
     if (node.is_nic()) hosts.insert(host_of(node));
   }
-  return std::max(kLeastCap, hosts.size() / kHostsPerCondemned);
+  return std::max(kMinCap, hosts.size() / kHostsPerCondemned);
 }
 
 // The latest time since which the fault was seen by the host itself, the operator, or two others.
@@ -51,8 +51,7 @@ std::optional<double> last_confirmed(const std::string& host, std::vector<Sighti
     const std::string& reporter = sightings[i].reporter;
     is_confirmed = is_confirmed || reporter.empty() || same_host(reporter, host) ||
                    !same_host(reporter, sightings.front().reporter);
-    if (is_confirmed && i + 1 >= std::min(kLeastSightings, sightings.size()))
-      return sightings[i].at;
+    if (is_confirmed && i + 1 >= std::min(kMinSightings, sightings.size())) return sightings[i].at;
   }
   return std::nullopt;
 }
@@ -95,8 +94,8 @@ std::string Drains::decide(const Candidate& candidate, size_t most, double now) 
     return "no fresh evidence from this host, or from two others, shows the fault";
   }
   Host& host = known->second;
-  if (host.last_seen - host.first_seen < kLeastSeconds) {
-    return fmt::format("the fault has neither lasted {} s nor come back", kLeastSeconds);
+  if (host.last_seen - host.first_seen < kMinSeconds) {
+    return fmt::format("the fault has neither lasted {} s nor come back", kMinSeconds);
   }
   if (!host.last_condemned || most == 0) {
     const size_t taken = std::ranges::count_if(

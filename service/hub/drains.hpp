@@ -17,8 +17,8 @@ namespace graylink::service {
 class Drains {
  public:
   // A failing prolog drains a node, so a finding must be surer than one that only tells a person.
-  static constexpr double kLeastConfidence = 0.99;
-  static constexpr double kLeastSeconds = 30;       // from a fault's first sighting to its latest
+  static constexpr double kMinConfidence = 0.99;
+  static constexpr double kMinSeconds = 30;         // from a fault's first sighting to its latest
   static constexpr double kFreshSeconds = 30;       // since its latest
   static constexpr double kMemorySeconds = 86'400;  // for which a fault counts if it comes back
 

@@ -18,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPeriod = 1s;
-constexpr auto kLeastPause = 100ms;
+constexpr auto kMinPause = 100ms;
 constexpr double kSwitchPollSeconds = 10;
 constexpr double kCableSaveSeconds = 600;
 constexpr size_t kMaxWaiters = 10'000;
@@ -38,7 +38,7 @@ FindingRow row_of(std::string event, const Finding& finding, const HubView& view
 Engine::Engine(Parts parts, Saved saved)
     : parts_(std::move(parts)),
       coordinator_(parts_.settings, parts_.fleet),
-      ledger_(std::move(saved.hub.findings)),
+      findings_(std::move(saved.hub.findings)),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
   monitor_.restore(saved.cables);
@@ -48,7 +48,7 @@ Engine::Engine(Parts parts, Saved saved)
     for (std::string& body : saved.hub.unsent) parts_.webhook->send(std::move(body));
   }
   replay(saved);
-  ledger_.restore(monitor_, saved.uptime);
+  findings_.restore(monitor_, saved.uptime);
   turn(false);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -127,7 +127,7 @@ void Engine::run(const std::stop_token& stop) {
   for (bool last = false; !last;) {
     const Clock::duration work = Clock::now() - began;
     const Time due = began + kPeriod;
-    sleep_for(std::min<Clock::duration>(kLeastPause + 3 * work, due - Clock::now()), stop);
+    sleep_for(std::min<Clock::duration>(kMinPause + 3 * work, due - Clock::now()), stop);
     std::unique_lock lock(mutex_);
     awaited_.wait_until(lock, stop, due, [&] { return !waiters_.empty(); });
     lock.unlock();
@@ -171,7 +171,7 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
               .started = started_,
               .last_earlier_id = last_earlier_id_,
               .verdict = std::make_shared<const Verdict>(std::move(verdict)),
-              .closed = ledger_.state().closed,
+              .closed = findings_.state().closed,
               .agents = parts_.fleet.health(now),
               .counts = parts_.counts.read()});
 
@@ -181,7 +181,7 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
   lock.unlock();
   for (const Silence& silence : silences) {
     SilenceView& shown = view->silences.emplace_back(silence.target, silence.reason, silence.until);
-    for (const FindingLog::Entry& entry : ledger_.open()) {
+    for (const FindingLog::Entry& entry : findings_.open()) {
       if (silence.covers(entry.finding, *view->verdict->fabric)) {
         shown.findings.push_back(entry.finding.id);
       }
@@ -199,7 +199,7 @@ void Engine::announce(const FindingLog::News& news, const HubView& view) {
     log::info("finding {} closed: {}", entry.finding.id, printable(entry.finding.suspect.label()));
   }
   if (parts_.webhook == nullptr) return;
-  for (FindingLog::Entry& entry : ledger_.open()) {
+  for (FindingLog::Entry& entry : findings_.open()) {
     if (entry.announced || silence_of(view, entry.finding) != nullptr) continue;
     parts_.webhook->send(webhook_json("opened", entry.finding, view));
     entry.announced = true;
@@ -234,7 +234,7 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
   if (changed || last || now.uptime >= next_save_) {
     next_save_ = now.uptime + kVerdictHoldsSeconds / 2 - 1;
     changes.verdicts.push_back({now, verdict_to_store(view)});
-    save(SavedHub{now, ledger_.state(), parts_.fleet.known(), std::move(unsent)}, changes);
+    save(SavedHub{now, findings_.state(), parts_.fleet.known(), std::move(unsent)}, changes);
   }
   if (last || now.uptime >= next_cable_save_) {
     next_cable_save_ = now.uptime + kCableSaveSeconds;
@@ -254,7 +254,7 @@ void Engine::turn(bool last) {
   for (const Record& record : accepted.records) add(record, now.uptime);
   poll_switches(now.uptime);
   Monitor::Update update = coordinator_.update(now.uptime);
-  const FindingLog::News news = ledger_.update(update, now);
+  const FindingLog::News news = findings_.update(update, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
 

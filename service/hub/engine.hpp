@@ -79,11 +79,11 @@ class Engine {
   Parts parts_;
   Coordinator coordinator_;
   Monitor& monitor_ = coordinator_.monitor();
-  FindingLog ledger_;
+  FindingLog findings_;
   LinkLog link_log_;
   counters::Sweep switch_sweep_;
   double started_ = HubClock::unix_seconds();
-  uint64_t last_earlier_id_ = ledger_.state().last_id;
+  uint64_t last_earlier_id_ = findings_.state().last_id;
   double next_switch_poll_ = 0;
   double next_save_ = 0;
   double next_cable_save_ = 0;

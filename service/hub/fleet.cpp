@@ -26,7 +26,7 @@ constexpr double kOwnStall = 4;  // seconds between two rounds
 constexpr double kTroubledFor = 10;
 
 // More than this many at once are not a fault of the hosts, and would bury every other finding.
-constexpr size_t kMostAbsent = 256;
+constexpr size_t kMaxAbsent = 256;
 
 }  // namespace
 
@@ -194,7 +194,7 @@ std::vector<AbsenceRecord> Fleet::absent(double now) const {
   }
   std::vector<AbsenceRecord> hosts;
   for (const auto& [host, agent] : silent) {
-    if (hosts.size() == kMostAbsent) break;
+    if (hosts.size() == kMaxAbsent) break;
     hosts.push_back(
         {host, fmt::format("its agent {}; probes to it since then are not counted as loss",
                            agent->was_stopped ? "was stopped" : "has stopped reporting")});

@@ -11,8 +11,8 @@ namespace {
 
 // A spooled batch is stamped with the end of the time that it covers.
 constexpr double kSpooledSeconds = 35;
-constexpr size_t kMostGzippedBytes = size_t{16} << 20;
-constexpr size_t kMostAnswerBytes = size_t{128} << 20;
+constexpr size_t kMaxGzippedBytes = size_t{16} << 20;
+constexpr size_t kMaxAnswerBytes = size_t{128} << 20;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ std::string verdict_at(Store& store, double t, const std::optional<std::string>&
   const BatchList spooled = store.batches({.since = t,
                                            .until = t + kSpooledSeconds,
                                            .kinds = {Batch::Kind::history},
-                                           .most_bytes = kMostGzippedBytes});
+                                           .most_bytes = kMaxGzippedBytes});
   Verdict verdict;
   if (spooled.batches.empty()) {
     verdict.notes.emplace_back("The hub has no record of that time.");
@@ -42,7 +42,7 @@ std::string verdict_at(Store& store, double t, const std::optional<std::string>&
 
 std::string observations_between(Store& store, double since, double until) {
   const BatchList list =
-      store.batches({.since = since, .until = until, .most_bytes = kMostGzippedBytes});
+      store.batches({.since = since, .until = until, .most_bytes = kMaxGzippedBytes});
   std::string lines;
   const auto require_room = [](bool fits) {
     if (!fits) throw Refusal(413, "there is too much from that time; narrow `since` and `until`");
@@ -50,7 +50,7 @@ std::string observations_between(Store& store, double since, double until) {
   require_room(list.complete);
   const std::vector<double> damaged = read_stored(list.batches, [&](const Record& record) {
     if (!std::holds_alternative<UnknownRecord>(record)) lines += to_line(record);
-    require_room(lines.size() <= kMostAnswerBytes);
+    require_room(lines.size() <= kMaxAnswerBytes);
   });
   for (const double t : damaged) {
     lines += fmt::format(R"({{"kind":"damaged_batch","t":{:.3f}}})", t) + '\n';

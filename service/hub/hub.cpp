@@ -27,7 +27,7 @@ constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
 
 constexpr size_t kMaxKeyBytes = 255;
 constexpr size_t kMaxSilences = 1000;
-constexpr size_t kLeastGzippedBytes = 8192;
+constexpr size_t kMinGzippedBytes = 8192;
 constexpr double kStaleSeconds = 15;
 
 std::optional<double> number_in(const HttpRequest& request, std::string_view name) {
@@ -202,7 +202,7 @@ void Hub::defer(Worker& worker, const HttpRequest& request, const Reply& reply, 
   const bool posted = worker.post([this, takes_gzip, reply, answer = std::move(answer)] {
     try {
       HttpResponse response = answer();
-      if (takes_gzip && response.body.size() >= kLeastGzippedBytes) {
+      if (takes_gzip && response.body.size() >= kMinGzippedBytes) {
         response.body = gzip(response.body);
         response.headers.emplace_back("Content-Encoding", "gzip");
         response.headers.emplace_back("Vary", "Accept-Encoding");

@@ -21,13 +21,13 @@ struct Group {
   std::vector<PlannedFlow> flows;
 
   PlannedFlow by_nic(const PlannedFlow& flow) const {
-    return {members[flow.src], members[flow.dst], flow.lane, flow.return_lane};
+    return {members[flow.src], members[flow.dst], flow.port_slot, flow.return_slot};
   }
 
   PathLookup lookup(const PlanDraft& draft) const {
-    return [this, &draft](uint32_t src, uint32_t dst, uint16_t lane) -> const Path* {
+    return [this, &draft](uint32_t src, uint32_t dst, uint16_t port_slot) -> const Path* {
       const auto known =
-          draft.paths.find({members[src], members[dst], draft.nics[members[src]].sport(lane)});
+          draft.paths.find({members[src], members[dst], draft.nics[members[src]].sport(port_slot)});
       return known == draft.paths.end() ? nullptr : known->second.hops.get();
     };
   }
@@ -59,12 +59,12 @@ auto groups_of(const PlanDraft& draft, const Topology& fabric, const Nodes& node
     Group& group = groups[key_of(id)];
     index[id] = static_cast<uint32_t>(group.members.size());
     group.members.push_back(id);
-    group.endpoints.push_back({*node, static_cast<uint16_t>(endpoint.lanes.size())});
+    group.endpoints.push_back({*node, static_cast<uint16_t>(endpoint.port_slots.size())});
   }
   for (const PlannedFlow& flow : draft.flows) {
     if (!nodes[flow.src] || !nodes[flow.dst] || key_of(flow.src) != key_of(flow.dst)) continue;
     groups[key_of(flow.src)].flows.push_back(
-        {index[flow.src], index[flow.dst], flow.lane, flow.return_lane});
+        {index[flow.src], index[flow.dst], flow.port_slot, flow.return_slot});
   }
   return groups;
 }
@@ -81,8 +81,8 @@ class TraceLoad {
 
   void add(std::span<const PlannedFlow> flows) {
     for (const PlannedFlow& flow : flows) {
-      add(flow.src, flow.dst, flow.lane);
-      add(flow.dst, flow.src, flow.return_lane);
+      add(flow.src, flow.dst, flow.port_slot);
+      add(flow.dst, flow.src, flow.return_slot);
     }
   }
 
@@ -96,16 +96,16 @@ class TraceLoad {
       if (!router_.is_nic(node)) most = std::max(most, paths_[node]);
     }
     // Where the fabric is unknown, a leaf is taken to have this many NICs at most.
-    constexpr double kMostNicsOnALeaf = 64;
+    constexpr double kMaxNicsOnALeaf = 64;
     const auto nics = static_cast<double>(std::max<size_t>(nodes_.size(), 1));
-    return most + unplaced_ * std::min(1.0, 2 * kMostNicsOnALeaf / nics);
+    return most + unplaced_ * std::min(1.0, 2 * kMaxNicsOnALeaf / nics);
   }
 
  private:
-  void add(NicId src, NicId dst, uint16_t lane) {
+  void add(NicId src, NicId dst, uint16_t port_slot) {
     const std::optional<NodeId>& from = nodes_[src];
     const std::optional<NodeId>& to = nodes_[dst];
-    const uint16_t sport = draft_.nics[src].sport(lane);
+    const uint16_t sport = draft_.nics[src].sport(port_slot);
     if (!from || !to || sport == 0) return;
     std::optional<Route> route;
     if (const auto known = draft_.paths.find({src, dst, sport}); known != draft_.paths.end())

@@ -21,7 +21,9 @@ struct PlanNic {
   verbs::Endpoint endpoint;
   bool active = true;
 
-  uint16_t sport(uint16_t lane) const { return endpoint.lanes[lane % endpoint.lanes.size()]; }
+  uint16_t sport(uint16_t port_slot) const {
+    return endpoint.port_slots[port_slot % endpoint.port_slots.size()];
+  }
 };
 
 struct TracedPath {

@@ -14,7 +14,7 @@ namespace graylink::service {
 namespace {
 
 constexpr size_t kMaxFollowUpFlowsPerNic = 16;
-constexpr uint8_t kMostIdleRounds = 3;
+constexpr uint8_t kMaxIdleRounds = 3;
 
 std::array<std::string, 4> key_of(const NicIdentity& nic) {
   return {nic.host, nic.device, nic.ip, nic.guid};
@@ -286,9 +286,9 @@ std::vector<Assignment> ProbePlan::assignments(AgentId agent) const {
                                     .dst = dst.record.name,
                                     .peer = dst.endpoint.address,
                                     .service = service_,
-                                    .lane = flow.ends.lane,
-                                    .return_lane = flow.ends.return_lane,
-                                    .return_sport = if_known(dst.sport(flow.ends.return_lane)),
+                                    .port_slot = flow.ends.port_slot,
+                                    .return_slot = flow.ends.return_slot,
+                                    .return_sport = if_known(dst.sport(flow.ends.return_slot)),
                                     .large_size = std::min(src.endpoint.mtu, dst.endpoint.mtu),
                                     .extra_rate = flow.extra_rate,
                                     .trace_gap_s = trace_gap_s_}});
@@ -333,18 +333,18 @@ bool ProbePlan::learn(AgentId agent, Observation& traced) {
 }
 
 void ProbePlan::forget_idle_paths() {
-  const auto keep = [&](NicId src, NicId dst, uint16_t lane) {
-    const auto known = paths_.find({src, dst, nics_[src].sport(lane)});
+  const auto keep = [&](NicId src, NicId dst, uint16_t port_slot) {
+    const auto known = paths_.find({src, dst, nics_[src].sport(port_slot)});
     if (known != paths_.end()) known->second.idle_rounds = 0;
   };
   for (auto& [key, traced] : paths_) ++traced.idle_rounds;
   for (const AgentPlan& own : agents_) {
     for (const Flow& flow : own.flows) {
-      keep(flow.ends.src, flow.ends.dst, flow.ends.lane);
-      keep(flow.ends.dst, flow.ends.src, flow.ends.return_lane);
+      keep(flow.ends.src, flow.ends.dst, flow.ends.port_slot);
+      keep(flow.ends.dst, flow.ends.src, flow.ends.return_slot);
     }
   }
-  absl::erase_if(paths_, [](const auto& it) { return it.second.idle_rounds >= kMostIdleRounds; });
+  absl::erase_if(paths_, [](const auto& it) { return it.second.idle_rounds >= kMaxIdleRounds; });
 }
 
 void ProbePlan::add_paths(Observation& probes) const {
@@ -371,11 +371,11 @@ Observation ProbePlan::describe(const Flow& flow, bool large) const {
       .kind = Observation::Kind::probe,
       .src = src.record.name,
       .dst = dst.record.name,
-      .sport = if_known(src.sport(flow.ends.lane)),
-      .return_sport = if_known(dst.sport(flow.ends.return_lane)),
+      .sport = if_known(src.sport(flow.ends.port_slot)),
+      .return_sport = if_known(dst.sport(flow.ends.return_slot)),
       .size = large ? std::min(src.endpoint.mtu, dst.endpoint.mtu) : verbs::kMessageBytes};
   // Where the source port is unknown, any number that is the flow's own tells it from the others.
-  if (!like.sport) like.flow_label = uint32_t{flow.ends.lane} << 10 | flow.ends.return_lane;
+  if (!like.sport) like.flow_label = uint32_t{flow.ends.port_slot} << 10 | flow.ends.return_slot;
   if (src.endpoint.network != verbs::Network::infiniband) like.tclass = service_.tclass;
   add_paths(like);
   return like;

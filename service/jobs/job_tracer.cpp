@@ -22,7 +22,7 @@ constexpr int kFirstTtl = 64;  // of a Linux host's answers
 constexpr auto kAnswerTimeout = 250ms;
 constexpr auto kBetweenRounds = 1s;
 constexpr int kQuickTries = 3;
-constexpr size_t kMostCountsPerRound = 16;
+constexpr size_t kMaxCountsPerRound = 16;
 
 using Address = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
@@ -93,7 +93,7 @@ std::optional<Path> JobTracer::path_of(const verbs::FlowHeaders& flow) {
   const std::scoped_lock lock(mutex_);
   if (!flows_.contains(key)) {
     if (flows_.size() == kMaxFlows) return std::nullopt;
-    doorbell_.ring();
+    wakeup_.ring();
   }
   Flow& known = flows_[key];
   known.headers = flow;
@@ -121,7 +121,7 @@ void JobTracer::watch_flows(Time now, const std::stop_token& stop) {
   for (const verbs::FlowHeaders& flow : flows) {
     const Ends ends(flow.src, flow.dst);
     Distance& distance = distances_.try_emplace(ends, before[ends]).first->second;
-    if (now >= distance.next_try && ++counts <= kMostCountsPerRound && !stop.stop_requested()) {
+    if (now >= distance.next_try && ++counts <= kMaxCountsPerRound && !stop.stop_requested()) {
       const auto routers = count_routers(flow);
       if (routers) distance.routers = routers;
       distance.failures = routers ? 0 : distance.failures + 1;
@@ -152,16 +152,16 @@ Time JobTracer::step(Time now, std::vector<pollfd>& fds) {
 }
 
 void JobTracer::run(const std::stop_token& stop) {
-  const std::stop_callback wake(stop, [this] { doorbell_.ring(); });
+  const std::stop_callback wake(stop, [this] { wakeup_.ring(); });
   Time next_round;
   while (!stop.stop_requested()) {
     if (verbs::Clock::now() >= next_round) {
-      doorbell_.silence();
+      wakeup_.silence();
       watch_flows(verbs::Clock::now(), stop);
       next_round =
           verbs::Clock::now() + (distances_.empty() ? PathTracer::kRefresh : kBetweenRounds);
     }
-    std::vector<pollfd> fds{doorbell_.watch()};
+    std::vector<pollfd> fds{wakeup_.watch()};
     const Time next = step(verbs::Clock::now(), fds);
     if (!stop.stop_requested()) poll_until(fds, std::min(next, next_round));
     if (fds.front().revents != 0) next_round = {};

@@ -51,7 +51,7 @@ class JobTracer {
   std::map<FlowKey, Flow> flows_;
   std::map<Ends, Distance> distances_;
   std::map<std::string, verbs::PathTracer> tracers_;  // by source
-  Doorbell doorbell_;
+  EventFd wakeup_;
   std::jthread thread_;
 };
 

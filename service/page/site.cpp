@@ -76,7 +76,7 @@ class Site::Impl {
 
   void update(std::shared_ptr<const HubView> view) {
     const std::scoped_lock lock(latest_mutex_);
-    ledger_.add(*view->verdict);
+    totals_.add(*view->verdict);
     view_ = std::move(view);
     updated_ = steady_clock::now();
   }
@@ -106,7 +106,7 @@ class Site::Impl {
     const auto age = std::chrono::floor<std::chrono::seconds>(steady_clock::now() - updated_);
     if (!view_ || (snapshot_ && snapshot_->view == view_)) return age;
     std::shared_ptr<const HubView> view = view_;
-    std::vector<LinkSums> sums = ledger_.links();
+    std::vector<LinkSums> sums = totals_.links();
     lock.unlock();
 
     const std::shared_ptr<const Topology> fabric = view->verdict->fabric;
@@ -142,7 +142,7 @@ class Site::Impl {
   std::mutex latest_mutex_;
   std::shared_ptr<const HubView> view_;
   steady_clock::time_point updated_;
-  LinkTotals ledger_{kFadeSeconds};
+  LinkTotals totals_{kFadeSeconds};
 
   std::mutex answers_mutex_;  // taken first
   std::shared_ptr<const PageSnapshot> snapshot_;

@@ -38,7 +38,7 @@ verbs::Endpoint endpoint_of(const pb::Endpoint& in) {
           .network = narrow<verbs::Network>(in.network(), pb::Endpoint::Network_MAX),
           .address = peer_of(in.address()),
           .mtu = in.mtu(),
-          .lanes = list_of(in.sports(), [](uint32_t port) { return narrow<uint16_t>(port); })};
+          .port_slots = list_of(in.sports(), [](uint32_t port) { return narrow<uint16_t>(port); })};
 }
 
 NicIdentity identity_of(const pb::NicIdentity& in) {
@@ -178,8 +178,8 @@ Assignment assignment_of(const pb::Assignment& in) {
            .dst = in.dst(),
            .peer = peer_of(in.peer()),
            .service = {narrow<uint8_t>(in.tclass()), narrow<uint8_t>(in.sl())},
-           .lane = narrow<uint16_t>(in.slot()),
-           .return_lane = narrow<uint16_t>(in.return_slot()),
+           .port_slot = narrow<uint16_t>(in.slot()),
+           .return_slot = narrow<uint16_t>(in.return_slot()),
            .return_sport = if_set(in.has_return_sport(), narrow<uint16_t>(in.return_sport())),
            .large_size = in.large_size(),
            .extra_rate = in.extra_rate(),

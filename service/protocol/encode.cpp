@@ -20,7 +20,7 @@ void put(const verbs::Endpoint& nic, pb::Endpoint& out) {
   out.set_network(static_cast<pb::Endpoint::Network>(nic.network));
   put(nic.address, *out.mutable_address());
   out.set_mtu(nic.mtu);
-  out.mutable_sports()->Add(nic.lanes.begin(), nic.lanes.end());
+  out.mutable_sports()->Add(nic.port_slots.begin(), nic.port_slots.end());
 }
 
 void put(const NicIdentity& nic, pb::NicIdentity& out) {
@@ -156,8 +156,8 @@ void put(const Assignment& it, pb::Assignment& out) {
   put(task.peer, *out.mutable_peer());
   out.set_tclass(task.service.tclass);
   out.set_sl(task.service.sl);
-  out.set_slot(task.lane);
-  out.set_return_slot(task.return_lane);
+  out.set_slot(task.port_slot);
+  out.set_return_slot(task.return_slot);
   if (task.return_sport) out.set_return_sport(*task.return_sport);
   out.set_large_size(task.large_size);
   out.set_extra_rate(task.extra_rate);

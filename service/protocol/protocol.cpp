@@ -7,7 +7,7 @@
 namespace graylink::service {
 
 std::string take_report_lines(std::vector<Record>& records) {
-  constexpr size_t kMostWaiting = 20'000;
+  constexpr size_t kMaxWaiting = 20'000;
   std::string lines;
   auto next = records.begin();
   for (; next != records.end(); ++next) {
@@ -20,10 +20,10 @@ std::string take_report_lines(std::vector<Record>& records) {
     lines += line;
   }
   records.erase(records.begin(), next);
-  if (records.size() > kMostWaiting) {
+  if (records.size() > kMaxWaiting) {
     log::warn("leaving out {}, as reports hold 1 MiB of them a second",
-              count_of(records.size() - kMostWaiting, "record"));
-    records.resize(kMostWaiting);
+              count_of(records.size() - kMaxWaiting, "record"));
+    records.resize(kMaxWaiting);
   }
   return lines;
 }

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 constexpr std::string_view kClickHouseSchemaVersion = "1";
 
 // Each insert makes a part, and a server refuses more once it is behind in merging them.
-constexpr auto kLeastInsertGap = 50ms;
+constexpr auto kMinInsertGap = 50ms;
 constexpr double kSlicesKept = 16;
 
 // `slice` is an uptime by which the row had been written. Retention drops whole slices.
@@ -70,7 +70,7 @@ class ClickHouseStore final : public Store {
   }
 
   void write(Changes& changes) override {
-    std::this_thread::sleep_until(last_write_ + kLeastInsertGap);
+    std::this_thread::sleep_until(last_write_ + kMinInsertGap);
     last_write_ = std::chrono::steady_clock::now();
     // A batch whose insert fails is its sender's to repeat, so after a lost reply it is retried
     // here and now.

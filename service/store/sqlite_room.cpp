@@ -14,7 +14,7 @@
 namespace graylink::service {
 namespace {
 
-constexpr double kMostOfRoom = 0.8;
+constexpr double kMaxOfRoom = 0.8;
 constexpr double kStep = 0.005;  // of the time that the rows span, in one transaction
 
 struct Table {
@@ -73,7 +73,7 @@ void make_room(const Sqlite& db, const std::string& path, std::optional<int64_t>
   if (struct statvfs disk{}; statvfs(path.c_str(), &disk) == 0 && disk.f_blocks > 0) {
     const double room = static_cast<double>(disk.f_bavail) * static_cast<double>(disk.f_frsize) +
                         static_cast<double>(page * db.whole("PRAGMA page_count"));
-    most = std::min<int64_t>(most, std::llround(kMostOfRoom * room));
+    most = std::min<int64_t>(most, std::llround(kMaxOfRoom * room));
   }
   // The empty tables take about this much, and to delete less would free nothing worth having.
   most = std::max<int64_t>(most, 1 << 20);

@@ -16,8 +16,8 @@ namespace graylink::wan {
 namespace {
 
 constexpr std::string_view kDefaultKeys = "user,workflow,program,pair,via,server,file";
-constexpr int64_t kMostSteps = 240;
-constexpr size_t kMostLayers = 7;
+constexpr int64_t kMaxSteps = 240;
+constexpr size_t kMaxLayers = 7;
 constexpr size_t kMaxProgramBytes = 15;
 
 // The columns that a key stands for.
@@ -93,7 +93,7 @@ class Question {
   Json series() {
     if (!is_bounded()) throw Error("a series needs a range; give `last` or `since`");
     const Range range = query_.range;
-    const int64_t step_s = ((range.until - range.since) / slot_s_ / kMostSteps + 1) * slot_s_;
+    const int64_t step_s = ((range.until - range.since) / slot_s_ / kMaxSteps + 1) * slot_s_;
     const int64_t first = range.since - range.since % step_s;
     const auto steps = static_cast<size_t>((range.until - first + step_s - 1) / step_s);
     Json json = begun();
@@ -312,8 +312,8 @@ class Question {
     Json json = Json::array();
     for (const auto& [sum, group] : ranked) {
       const std::vector<double>& bytes = layers.at(group);
-      if (json.size() <= kMostLayers) {
-        json.push_back({{"labels", json.size() < kMostLayers ? named(group) : Json()},
+      if (json.size() <= kMaxLayers) {
+        json.push_back({{"labels", json.size() < kMaxLayers ? named(group) : Json()},
                         {"bytes", Json(bytes.size(), 0)}});
       }
       Json& sums = json.back()["bytes"];

@@ -5,9 +5,9 @@
 namespace graylink::wan {
 namespace {
 
-constexpr double kLeastMeasured = 0.8;  // of a range, for a budget to trust the switch
+constexpr double kMinMeasured = 0.8;  // of a range, for a budget to trust the switch
 constexpr double kBusy = 0.7;
-constexpr double kLeastFiller = 0.01;
+constexpr double kMinFiller = 0.01;
 
 std::vector<Link> links_of(const Layout& layout) {
   std::vector<Link> links;
@@ -92,7 +92,7 @@ std::vector<CircuitRecord> circuit_records(Ledger& ledger, Range range) {
                          .reverse_utilisation = loads[link.reversed()][0].utilisation()};
     record.paths = paths_over(link, ledger.layout(), samples, loads);
     for (const auto& [share, it] : fillers_of(ledger, totals, link, load)) {
-      if (share < kLeastFiller || record.fillers.size() == CircuitRecord::kMaxFillers) break;
+      if (share < kMinFiller || record.fillers.size() == CircuitRecord::kMaxFillers) break;
       record.fillers.push_back({it[0], it[1], it[2], it[3], it[4], it[5], share});
     }
     if (record.utilisation || !record.paths.empty()) records.push_back(std::move(record));
@@ -107,7 +107,7 @@ std::vector<LinkState> link_states(Ledger& ledger, Range range) {
   for (const Link& link : links_of(ledger.layout())) {
     const Load& load = loads[link][0];
     LinkState& state = states.emplace_back(LinkState{link});
-    if (load.seconds >= kLeastMeasured * static_cast<double>(range.until - range.since)) {
+    if (load.seconds >= kMinMeasured * static_cast<double>(range.until - range.since)) {
       state.utilisation = load.utilisation();
     }
     state.coverage = load.coverage(ledger.circuit(link)).value_or(0);

@@ -17,10 +17,10 @@ namespace {
 using service::Spool;
 
 // Both keep a batch well within the hub's limits.
-constexpr size_t kMostRows = 50'000;
-constexpr size_t kMostTextBytes = size_t{12} << 20;
+constexpr size_t kMaxRows = 50'000;
+constexpr size_t kMaxTextBytes = size_t{12} << 20;
 
-constexpr size_t kMostFoldedAtOnce = 64;
+constexpr size_t kMaxFoldedAtOnce = 64;
 
 // An entry's key is its FoldLevel, or this for one that is not to be folded.
 constexpr std::string_view kAsItIs = "as it is";
@@ -54,7 +54,7 @@ std::optional<Batch> batch_in(const std::string& body, size_t* text_bytes = null
 void Outbox::add_transfers(std::vector<Transfer> transfers, const Batch& like) {
   for (auto first = transfers.begin(); first != transfers.end();) {
     Batch batch{fresh_id(), like.t, like.slot_s};
-    for (size_t bytes = 0; first != transfers.end() && bytes < kMostTextBytes; ++first) {
+    for (size_t bytes = 0; first != transfers.end() && bytes < kMaxTextBytes; ++first) {
       // JSON may escape one byte as six.
       Labels::each(first->labels, [&](auto, const std::string& it) { bytes += 6 * it.size(); });
       batch.transfers.push_back(std::move(*first));
@@ -122,7 +122,7 @@ bool Outbox::fold_oldest() {
     }
     rows += rows_in(*batch);
     if (!taken.empty() &&
-        (rows > kMostRows || text_bytes > kMostTextBytes || taken.size() == kMostFoldedAtOnce ||
+        (rows > kMaxRows || text_bytes > kMaxTextBytes || taken.size() == kMaxFoldedAtOnce ||
          batch->slot_s != batches.front().slot_s)) {
       break;
     }

@@ -11,7 +11,7 @@
 namespace graylink::synthetic {
 namespace {
 
-const Path* nothing_traced(uint32_t /*src*/, uint32_t /*dst*/, uint16_t /*lane*/) {
+const Path* nothing_traced(uint32_t /*src*/, uint32_t /*dst*/, uint16_t /*port_slot*/) {
   return nullptr;
 }
 
@@ -80,11 +80,11 @@ Topology discovered(Replies replies) {
   std::vector<Trace> traces;
   std::vector<PlannedFlow> legs;  // agents trace replies too
   for (const PlannedFlow& flow : truth.plan()) {
-    legs.insert(legs.end(), {flow, {flow.dst, flow.src, flow.return_lane}});
+    legs.insert(legs.end(), {flow, {flow.dst, flow.src, flow.return_slot}});
   }
   for (const PlannedFlow& flow : legs) {
     Path& path = paths.emplace_back();
-    for (const auto& [from, to] : truth.links_on(flow.src, flow.dst, flow.lane)) {
+    for (const auto& [from, to] : truth.links_on(flow.src, flow.dst, flow.port_slot)) {
       if (to.starts_with("gpu")) continue;
       int port = replies == Replies::loopback ? 0 : number(from);
       // A reply's own hash chooses among the uplinks that lead back.
@@ -133,8 +133,9 @@ TEST(Planner, CoversEveryLinkForAnySeed) {
     std::map<Link, int> crossings;
     for (const PlannedFlow& flow : fabric.plan()) {
       if (flow.src == flow.dst) continue;
-      for (const Link& link : fabric.links_on(flow.src, flow.dst, flow.lane)) ++crossings[link];
-      for (const Link& link : fabric.links_on(flow.dst, flow.src, flow.return_lane))
+      for (const Link& link : fabric.links_on(flow.src, flow.dst, flow.port_slot))
+        ++crossings[link];
+      for (const Link& link : fabric.links_on(flow.dst, flow.src, flow.return_slot))
         ++crossings[link];
     }
     EXPECT_EQ(crossings.size(), fabric.topology.link_count()) << "seed " << seed;

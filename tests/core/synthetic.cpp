@@ -25,20 +25,20 @@ Fabric::Fabric(int leaves, int spines, int hosts_per_leaf, uint64_t seed)
   }
 }
 
-Path Fabric::path(uint32_t src, uint32_t dst, uint16_t lane) const {
+Path Fabric::path(uint32_t src, uint32_t dst, uint16_t port_slot) const {
   const auto leaf = [&](uint32_t host) {
     return Hop{"leaf" + std::to_string(host / hosts_per_leaf_ + 1)};
   };
   if (src == dst) return {};
   if (leaf(src) == leaf(dst)) return {leaf(src)};
-  const uint64_t hash = mix(mix(seed_) ^ (uint64_t{src} << 40 | uint64_t{dst} << 16 | lane));
+  const uint64_t hash = mix(mix(seed_) ^ (uint64_t{src} << 40 | uint64_t{dst} << 16 | port_slot));
   return {leaf(src), {"spine" + std::to_string(hash % spines_ + 1)}, leaf(dst)};
 }
 
-std::vector<Link> Fabric::links_on(uint32_t src, uint32_t dst, uint16_t lane) const {
+std::vector<Link> Fabric::links_on(uint32_t src, uint32_t dst, uint16_t port_slot) const {
   std::vector<Link> links;
   std::string previous = nic(src);
-  for (const Hop& hop : path(src, dst, lane))
+  for (const Hop& hop : path(src, dst, port_slot))
     links.emplace_back(std::exchange(previous, hop.name), hop.name);
   links.emplace_back(previous, nic(dst));
   return links;
@@ -68,15 +68,15 @@ Suspect Fabric::suspect(const char* node) const {
 std::vector<PlannedFlow> Fabric::plan() const {
   std::vector<PlannedFlow> flows;
   std::map<std::tuple<uint32_t, uint32_t, uint16_t>, Path> traced;
-  const auto lookup = [&](uint32_t src, uint32_t dst, uint16_t lane) -> const Path* {
-    const auto known = traced.find({src, dst, lane});
+  const auto lookup = [&](uint32_t src, uint32_t dst, uint16_t port_slot) -> const Path* {
+    const auto known = traced.find({src, dst, port_slot});
     return known == traced.end() ? nullptr : &known->second;
   };
   for (int round = 0; round < 3; ++round) {
     for (const PlannedFlow& flow : plan_probes(topology, endpoints, flows, lookup)) {
       flows.push_back(flow);
-      traced[{flow.src, flow.dst, flow.lane}] = path(flow.src, flow.dst, flow.lane);
-      traced[{flow.dst, flow.src, flow.return_lane}] = path(flow.dst, flow.src, flow.return_lane);
+      traced[{flow.src, flow.dst, flow.port_slot}] = path(flow.src, flow.dst, flow.port_slot);
+      traced[{flow.dst, flow.src, flow.return_slot}] = path(flow.dst, flow.src, flow.return_slot);
     }
   }
   return flows;
@@ -118,18 +118,18 @@ std::vector<Observation> Fabric::probe() {
   if (plan_.empty()) plan_ = plan();
   std::vector<Observation> observations;
   for (const PlannedFlow& flow : plan_) {
-    const std::vector<Link> out = links_on(flow.src, flow.dst, flow.lane);
-    const std::vector<Link> back = links_on(flow.dst, flow.src, flow.return_lane);
+    const std::vector<Link> out = links_on(flow.src, flow.dst, flow.port_slot);
+    const std::vector<Link> back = links_on(flow.dst, flow.src, flow.return_slot);
     for (const uint32_t size : {64, 4096}) {
       Observation o{.kind = Observation::Kind::probe,
                     .src = nic(flow.src),
                     .dst = nic(flow.dst),
-                    .sport = 0xC000 + flow.lane,
-                    .return_sport = 0xC000 + flow.return_lane,
+                    .sport = 0xC000 + flow.port_slot,
+                    .return_sport = 0xC000 + flow.return_slot,
                     .size = size,
                     .sent = static_cast<uint64_t>(probes),
-                    .path = path(flow.src, flow.dst, flow.lane),
-                    .return_path = path(flow.dst, flow.src, flow.return_lane)};
+                    .path = path(flow.src, flow.dst, flow.port_slot),
+                    .return_path = path(flow.dst, flow.src, flow.return_slot)};
       measure(o, out, back);
       observations.push_back(std::move(o));
     }

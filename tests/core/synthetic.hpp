@@ -25,8 +25,8 @@ class Fabric {
   Fabric(int leaves, int spines, int hosts_per_leaf, uint64_t seed = 1);
 
   static std::string nic(uint32_t index) { return "gpu" + std::to_string(index + 1) + "/nic0"; }
-  Path path(uint32_t src, uint32_t dst, uint16_t lane) const;
-  std::vector<Link> links_on(uint32_t src, uint32_t dst, uint16_t lane) const;
+  Path path(uint32_t src, uint32_t dst, uint16_t port_slot) const;
+  std::vector<Link> links_on(uint32_t src, uint32_t dst, uint16_t port_slot) const;
   std::vector<Link> switch_links() const;
   Suspect suspect(const Link& link) const;
   Suspect suspect(const char* node) const;

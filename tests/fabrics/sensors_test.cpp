@@ -86,7 +86,7 @@ class SriovHost : public testing::Test {
 TEST_F(SriovHost, PodsAreMappedToThePhysicalPortWhoseSettingsAreRecorded) {
   counters::Collector collector({.sysfs = root + "/sys", .settings = true});
   const counters::Sweep before = collector.sweep(20s);
-  counters::SettingsNews news("gpu1");
+  counters::SettingsWatcher news("gpu1");
   const std::vector<Record> records = news.take(before);
   ASSERT_EQ(records.size(), 1);
   const auto& settings = std::get<drift::Settings>(unbox<DriftRecord>(records[0])->content);
@@ -152,7 +152,7 @@ struct Fleet {
       nic.device = "nic0";
       nic.address.key = id;
       nic.mtu = 4096;
-      for (uint16_t sport = 0xC000; sport < 0xC020; ++sport) nic.lanes.push_back(sport);
+      for (uint16_t sport = 0xC000; sport < 0xC020; ++sport) nic.port_slots.push_back(sport);
       plan.introduce(id, "gpu" + std::to_string(id + 1), introduction);
     }
     plan.renew_tasks();
@@ -196,10 +196,11 @@ TEST(TraceBudget, HoldsForEachSwitchAcrossTheFleet) {
   }
   verbs::Time now{1h};
   for (const PlannedFlow& flow : flows) {
-    for (const auto& [src, dst, lane] :
-         {std::tuple{flow.src, flow.dst, flow.lane}, {flow.dst, flow.src, flow.return_lane}}) {
-      tracers[src].watch({.src = std::to_string(src), .dst = std::to_string(dst), .sport = lane},
-                         fleet.fabric.path(src, dst, lane).size(), now);
+    for (const auto& [src, dst, port_slot] :
+         {std::tuple{flow.src, flow.dst, flow.port_slot}, {flow.dst, flow.src, flow.return_slot}}) {
+      tracers[src].watch(
+          {.src = std::to_string(src), .dst = std::to_string(dst), .sport = port_slot},
+          fleet.fabric.path(src, dst, port_slot).size(), now);
     }
   }
   for (const verbs::Time end = now + kSeconds * 1s; now < end; now += 20ms) {

@@ -41,7 +41,7 @@ Inputs report_seeds() {
   AgentReport report;
   report.host = "gpu1";
   Introduction& introduction = report.introduction.emplace();
-  introduction.nics = {{.device = "mlx5_0", .mtu = 4096, .lanes = {49152}}};
+  introduction.nics = {{.device = "mlx5_0", .mtu = 4096, .port_slots = {49152}}};
   introduction.counted = {{.host = "gpu1", .device = "mlx5_0"}};
   introduction.problems = {"mlx5_1 is down"};
   report.tallies = {{.task = 1, .tally = {.sent = 9, .lost = 1, .timed = 8}}};

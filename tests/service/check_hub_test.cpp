@@ -30,7 +30,7 @@ class CheckHubTest : public testing::Test {
     return {.device = "d",
             .address = {.ip = "192.0.2." + std::to_string(rank), .key = UINT64_MAX - rank},
             .mtu = rank == 2 ? 1024U : 4096U,
-            .lanes = {50000, 50001}};
+            .port_slots = {50000, 50001}};
   }
 
   // Rank 0's report of ten probes to each of these NICs.
@@ -247,7 +247,7 @@ TEST_F(CheckHubTest, SendsFollowUpProbesWhileAFindingHasAlternatives) {
     for (int i = 0; i < 3 * seconds; ++i) {
       const uint32_t rank = i % 3;
       AgentReport sent{.introduction = {{.nics = {nic(rank)}}}};
-      sent.introduction->nics[0].lanes = {0, 0};  // so no path is waited for
+      sent.introduction->nics[0].port_slots = {0, 0};  // so no path is waited for
       for (const auto& [key, task] :
            report(rank, sent).assignments.value_or(std::vector<Assignment>())) {
         const bool crosses = (task.src == "h2/d") != (task.dst == "h2/d");

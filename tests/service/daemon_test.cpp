@@ -25,7 +25,7 @@ verbs::Endpoint nic(uint32_t host, uint64_t key) {
   return {.device = "d",
           .address = {.ip = "192.0.2." + std::to_string(host), .key = key},
           .mtu = 4096,
-          .lanes = {50000, 50001, 50002, 50003}};
+          .port_slots = {50000, 50001, 50002, 50003}};
 }
 
 TEST(Protocol, KeepsATallyAndRefusesOrSurvivesAnyDamage) {
@@ -91,7 +91,7 @@ class FleetTest : public testing::Test {
     hosts.resize(std::max<size_t>(hosts.size(), i + 1));
     hosts[i] = {{.host = "h" + std::to_string(i), .instance = ++keys, .interval_s = 1}};
     hosts[i].report.introduction = {.nics = {nic(i, keys)}};
-    hosts[i].report.introduction->nics[0].lanes = {0, 0, 0, 0};  // so no path is waited for
+    hosts[i].report.introduction->nics[0].port_slots = {0, 0, 0, 0};  // so no path is waited for
   }
 
   void report(Host& host) {
@@ -191,7 +191,8 @@ TEST(FindingLog, KeepsAFindingsUnixTimesAndSaysWhenOnlyARestartKeepsItOpen) {
     seen.unconfirmed = {7};
     EXPECT_THAT(second.update(seen, {uptime, 99}).opened, IsEmpty());  // the clock has stepped back
     EXPECT_EQ(seen.verdict.findings.at(0).began, 1004);
-    EXPECT_THAT(seen.verdict.findings.at(0).evidence, testing::ElementsAre(HasSubstr("yet to confirm")));
+    EXPECT_THAT(seen.verdict.findings.at(0).evidence,
+                testing::ElementsAre(HasSubstr("yet to confirm")));
   }
   seen = {.closed = {link}};
   EXPECT_EQ(second.update(seen, {30, 120}).closed.at(0).finding.ended, 120);

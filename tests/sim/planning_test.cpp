@@ -19,7 +19,7 @@ const PathLookup kNothingTraced = [](uint32_t, uint32_t, uint16_t) { return null
 std::vector<ProbeEndpoint> endpoints_of(const Fabric& fabric) {
   std::vector<ProbeEndpoint> endpoints;
   endpoints.reserve(fabric.nics.size());
-  for (const NodeId nic : fabric.nics) endpoints.push_back({nic, Traffic::kLanes});
+  for (const NodeId nic : fabric.nics) endpoints.push_back({nic, Traffic::kPortSlots});
   return endpoints;
 }
 

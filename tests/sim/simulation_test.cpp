@@ -77,14 +77,14 @@ struct Recording {
   Truth truth;
 };
 
-TEST(Dice, BinomialsHaveTheRightMeanAndVariance) {
-  Dice dice(1, Stream::wire);
+TEST(Rng, BinomialsHaveTheRightMeanAndVariance) {
+  Rng rng(1, Stream::wire);
   constexpr int kDraws = 20'000;
   for (const auto& [n, p] : {std::pair{5, 0.01}, {40, 0.3}, {40, 0.9}, {10'000, 0.2}}) {
     double sum = 0;
     double squares = 0;
     for (int i = 0; i < kDraws; ++i) {
-      const double off = static_cast<double>(dice.binomial(n, p)) - n * p;
+      const double off = static_cast<double>(rng.binomial(n, p)) - n * p;
       sum += off;
       squares += off * off;
     }
@@ -92,8 +92,8 @@ TEST(Dice, BinomialsHaveTheRightMeanAndVariance) {
     EXPECT_NEAR(sum / kDraws, 0, 4 * std::sqrt(variance / kDraws)) << n << " " << p;
     EXPECT_NEAR(squares / kDraws, variance, 0.12 * variance) << n << " " << p;
   }
-  EXPECT_EQ(dice.binomial(7, 0), 0);
-  EXPECT_EQ(dice.binomial(7, 1), 7);
+  EXPECT_EQ(rng.binomial(7, 0), 0);
+  EXPECT_EQ(rng.binomial(7, 1), 7);
 }
 
 TEST(Fabrics, HaveTheirTextbookSizes) {

@@ -18,9 +18,9 @@ using Type = ProbeMessage::Type;
 constexpr Time kStart{1h};
 
 RC_GTEST_PROP(ProbeMessage, SurvivesTheWire,
-              (uint64_t key, uint32_t number, uint16_t lane, uint8_t byte)) {
+              (uint64_t key, uint32_t number, uint16_t port_slot, uint8_t byte)) {
   const ProbeMessage message{
-      Type::follow_up,       key,       number, ~number, byte, ~key, number / 3, lane, byte, 7,
+      Type::follow_up,       key,       number, ~number, byte, ~key, number / 3, port_slot, byte, 7,
       {number + 1, key / 5}, number / 7};
   RC_ASSERT(ProbeMessage::decode(message.encode()) == message);
 }

@@ -180,21 +180,21 @@ TEST(Prober, BothDirectionsCarryTwoSizesInTheChosenClassFromTheReportedPort) {
                                   if (p.from == "a") sports.insert(p.sport);
                                   return 500ns;
                                 });
-  const Observation sum = probe(20, {}, {.service = {106, 3}, .lane = 5});
+  const Observation sum = probe(20, {}, {.service = {106, 3}, .port_slot = 5});
   EXPECT_THAT(sizes["a"], ElementsAre(64, 2048));
   EXPECT_THAT(sizes["b"], ElementsAre(64, 2048));
   EXPECT_THAT(classes, ElementsAre(std::pair(106, 3)));
   EXPECT_THAT(sports, ElementsAre(sum.sport));
 }
 
-TEST(Prober, LanesHaveDistinctPortsOnlyWhereTheDriverIsKnown) {
+TEST(Prober, PortSlotsHaveDistinctPortsOnlyWhereTheDriverIsKnown) {
   fake::Device other = connectx("b", "192.0.2.2");
   other.vendor = 0x14E4;
   const fake::Hardware hardware({connectx("a", "192.0.2.1"), other}, perfect);
-  const std::vector<uint16_t> lanes = Prober(find_ports({}).at(0)).endpoint().lanes;
-  EXPECT_EQ(std::set(lanes.begin(), lanes.end()).size(), lanes.size());
-  EXPECT_THAT(lanes, Each(testing::Gt(0xC000)));
-  EXPECT_THAT(Prober(find_ports({}).at(1)).endpoint().lanes, Each(0));
+  const std::vector<uint16_t> port_slots = Prober(find_ports({}).at(0)).endpoint().port_slots;
+  EXPECT_EQ(std::set(port_slots.begin(), port_slots.end()).size(), port_slots.size());
+  EXPECT_THAT(port_slots, Each(testing::Gt(0xC000)));
+  EXPECT_THAT(Prober(find_ports({}).at(1)).endpoint().port_slots, Each(0));
 }
 
 TEST(Prober, AddressesInfinibandByLidAndIpv6ByGid) {

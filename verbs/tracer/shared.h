@@ -291,7 +291,7 @@ static inline bool changes_app_view(uint32_t verb) {
   return verb < 64 ? (verbs >> verb & 1) != 0 : verb == kRegDmabufMr;
 }
 
-// The verbs that are doorbell writes on hardware, and system calls with a software driver.
+// The verbs that are wakeup writes on hardware, and system calls with a software driver.
 static inline bool is_doorbell(uint32_t verb) {
   const uint64_t verbs = VERB_BIT(kPostSend) | VERB_BIT(kPostRecv) | VERB_BIT(kPostSrqRecv) |
                          VERB_BIT(kPollCq) | VERB_BIT(kReqNotifyCq);

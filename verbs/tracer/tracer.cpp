@@ -71,7 +71,7 @@ struct Dump {
   std::future<std::optional<KernelView>> view;
   bool is_reported = false;
 
-  void start(std::set<GidSlot> slots, std::shared_ptr<Doorbell> done) {
+  void start(std::set<GidSlot> slots, std::shared_ptr<EventFd> done) {
     std::packaged_task task([slots = std::move(slots)] { return read_kernel_view(slots); });
     view = task.get_future();
     std::thread([task = std::move(task), done = std::move(done)]() mutable {
@@ -373,7 +373,7 @@ class Tracer::Impl {
   uint64_t ticks_ = 0;
   Clock::time_point next_tick_;
   std::optional<Dump> dump_;
-  std::shared_ptr<Doorbell> dump_done_ = std::make_shared<Doorbell>();
+  std::shared_ptr<EventFd> dump_done_ = std::make_shared<EventFd>();
   Clock::time_point next_dump_;
   Clock::time_point earliest_dump_;
   Clock::duration last_dump_took_{};

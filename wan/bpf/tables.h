@@ -83,7 +83,7 @@ struct sock {
 };
 #pragma clang attribute pop
 
-enum { kInet6 = 10, kKernelThread = 0x00200000, kMostLevels = 15, kMostPieces = 32 };
+enum { kInet6 = 10, kKernelThread = 0x00200000, kMaxLevels = 15, kMaxPieces = 32 };
 
 // The loader forgets an id that it has not heard of for three times as long.
 #define RETELL_NS (300 * 1000000000ULL)
@@ -188,7 +188,7 @@ __noinline int tell_of_process(uint64_t id) {
   const struct task_struct* task = (void*)bpf_get_current_task();
   const uint64_t start = BPF_CORE_READ(task, mm, env_start);
   const uint64_t size = BPF_CORE_READ(task, mm, env_end) - start;
-  for (uint64_t at = 0; at < kMostPieces * kWanNoteBytes && at < size; at += kWanNoteBytes) {
+  for (uint64_t at = 0; at < kMaxPieces * kWanNoteBytes && at < size; at += kWanNoteBytes) {
     uint64_t bytes = size - at;
     asm volatile("" : "+r"(bytes));
     if (bytes > kWanNoteBytes) bytes = kWanNoteBytes;
@@ -201,7 +201,7 @@ __noinline int tell_of_process(uint64_t id) {
   const struct task_struct* leader = BPF_CORE_READ(task, group_leader);
   append_name(note, (uint64_t)&leader->comm);
   const struct cgroup* group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
-  for (int level = 0; level < kMostLevels && group != NULL; level++) {
+  for (int level = 0; level < kMaxLevels && group != NULL; level++) {
     append_name(note, (uint64_t)BPF_CORE_READ(group, kn, name));
     group = BPF_CORE_READ(group, self.parent, cgroup);
   }

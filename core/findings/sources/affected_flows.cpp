@@ -15,7 +15,7 @@ using inference::Model;
 using inference::Touch;
 using inference::Trial;
 
-constexpr size_t kMostFollowed = 256;  // flows, through time
+constexpr size_t kMaxFollowed = 256;  // flows, through time
 constexpr double kDecisiveVotes = 6;
 constexpr double kAnyEffect = std::numeric_limits<double>::lowest();
 
@@ -86,7 +86,7 @@ Course course_of(std::span<const Moment> moments) {
 Course follow(const Window& window, const Model& model, const inference::Fault& fault,
               std::span<const uint32_t> trials) {
   std::map<Tick, Moment> by_second;
-  for (const uint32_t id : trials.first(std::min(trials.size(), kMostFollowed))) {
+  for (const uint32_t id : trials.first(std::min(trials.size(), kMaxFollowed))) {
     const Trial& trial = model.trials()[id];
     const Effect effect = fault.effect_on(trial);
     for (const size_t size : {kSmall, kLarge}) {

@@ -20,7 +20,7 @@ uint32_t rdma_mtu(std::string_view interface_mtu) {
 
 }  // namespace
 
-fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::Oddity& odd,
+fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::OddSetting& odd,
                              const Topology& fabric) {
   const drift::Settings& settings = log.nics()[odd.nic].settings;
   const auto node = find_nic(fabric, settings.nic);
@@ -28,7 +28,7 @@ fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::Oddity& odd,
           odd};
 }
 
-bool is_small_mtu(const DriftLog& log, const DriftLog::Oddity& odd, const Topology& fabric) {
+bool is_small_mtu(const DriftLog& log, const DriftLog::OddSetting& odd, const Topology& fabric) {
   const drift::Settings& settings = log.nics()[odd.nic].settings;
   return odd.key == "mtu" && !settings.has_no_address &&
          rdma_mtu(settings.values.at(odd.key)) < rdma_mtu(odd.usual) &&
@@ -36,7 +36,7 @@ bool is_small_mtu(const DriftLog& log, const DriftLog::Oddity& odd, const Topolo
 }
 
 void add_small_mtus(const DriftLog& log, const Topology& fabric, Candidates& found) {
-  for (const DriftLog::Oddity& odd : log.oddities()) {
+  for (const DriftLog::OddSetting& odd : log.odd_settings()) {
     if (!is_small_mtu(log, odd, fabric)) continue;
     const NodeId nic = find_nic(fabric, log.nics()[odd.nic].settings.nic).value_or(0);
     found.push_back(direct_candidate(

@@ -42,8 +42,8 @@ void add_congestion(const Ports& ports, Candidates& found);
 
 // NICs whose MTU is below their siblings'.
 void add_small_mtus(const DriftLog& log, const Topology& fabric, Candidates& found);
-bool is_small_mtu(const DriftLog& log, const DriftLog::Oddity& odd, const Topology& fabric);
-fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::Oddity& odd,
+bool is_small_mtu(const DriftLog& log, const DriftLog::OddSetting& odd, const Topology& fabric);
+fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::OddSetting& odd,
                              const Topology& fabric);
 
 // The links and NICs that carry less under load than their siblings, or than was expected.

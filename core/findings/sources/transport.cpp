@@ -14,7 +14,7 @@
 namespace graylink::sources {
 namespace {
 
-constexpr size_t kMostNics = 24;  // on each side, that are weighed
+constexpr size_t kMaxNics = 24;  // on each side, that are weighed
 
 // One NIC as a sender or as a receiver.
 struct End {
@@ -88,7 +88,7 @@ Chances chances_between(Router& router, NodeId src, NodeId dst) {
 }
 
 std::span<const End> some(const std::vector<End>& ends) {
-  return std::span(ends).first(std::min(ends.size(), kMostNics));
+  return std::span(ends).first(std::min(ends.size(), kMaxNics));
 }
 
 class Locator {
@@ -215,9 +215,9 @@ bool stands_out(const FlowEnds& own, const FlowEnds& other) {
   const End& worst = own.lossy[0];
   const double others = (own.events - worst.events) / std::max(own.packets - worst.packets, 1.0);
   return worst.events >= kParams.transport.min_events && worst.ratio() > 4 * others &&
-         other.lossy.size() <= kMostNics && std::ranges::count_if(other.lossy, [&](const End& end) {
-                                              return end.events > worst.events / 2;
-                                            }) <= 1;
+         other.lossy.size() <= kMaxNics && std::ranges::count_if(other.lossy, [&](const End& end) {
+                                             return end.events > worst.events / 2;
+                                           }) <= 1;
 }
 
 }  // namespace
@@ -243,7 +243,7 @@ void add_transport(const Ports& ports, Candidates& found, Notes& notes) {
   // If the sums disagree, the other ends of some connections are not among the evidence.
   if (std::min(senders.events, receivers.events) >=
       kParams.transport.agreement * std::max(senders.events, receivers.events)) {
-    if (std::max(senders.lossy.size(), receivers.lossy.size()) <= kMostNics) {
+    if (std::max(senders.lossy.size(), receivers.lossy.size()) <= kMaxNics) {
       keep(Locator(ports, senders, receivers).locate(true, true));
     }
     const bool is_one_place = found.size() > before;

@@ -63,7 +63,7 @@ class CounterSensor final : public Sensor {
 
   const SensorSettings& settings_;
   counters::Collector collector_;
-  counters::SettingsNews news_;
+  counters::SettingsWatcher news_;
   bool is_first_ = true;
   bool is_sweeping_ = false;
   Time next_sweep_;

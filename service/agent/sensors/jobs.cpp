@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPeriod = 2s;
-constexpr size_t kMostRecords = 128;
+constexpr size_t kMaxRecords = 128;
 
 class JobSensor final : public Sensor {
  public:
@@ -25,7 +25,7 @@ class JobSensor final : public Sensor {
                     .sysfs = settings.sysfs,
                     .ports = settings.ports,
                     .traces = settings.traces,
-                    .most_records = kMostRecords,
+                    .most_records = kMaxRecords,
                     .is_shared = true}) {}
 
   void read(Time now, SensorOutput& out, AgentView& /*view*/) override {

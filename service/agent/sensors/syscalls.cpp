@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // In one report, of drivers' faults and again of the rest. The metrics count them all.
-constexpr size_t kMostEvents = 32;
+constexpr size_t kMaxEvents = 32;
 constexpr int kNiceness = 10;
 
 bool is_chosen(const verbs::PortChoice& choice, const std::string& device) {
@@ -65,7 +65,7 @@ class SyscallSensor final : public Sensor {
     malloc_trim(0);  // the kernel's types were megabytes
     log::info("tracing RDMA calls");
 
-    const Doorbell stopping;
+    const EventFd stopping;
     const std::stop_callback wake(stop, [&] { stopping.ring(); });
     while (!stop.stop_requested()) {
       auto counts = std::make_shared<const tracer::TraceCounts>(tracer.counts());
@@ -81,7 +81,7 @@ class SyscallSensor final : public Sensor {
     const bool is_fault = event.blame == DriverRecord::Blame::driver;
     const std::scoped_lock lock(mutex_);
     std::vector<Record>& events = is_fault ? faults_ : others_;
-    if (events.size() == kMostEvents) return;
+    if (events.size() == kMaxEvents) return;
     events.emplace_back(std::make_shared<const DriverRecord>(event));
     log::write(is_fault ? log::Level::warn : log::Level::debug,
                fmt::format("{} {}: {}", event.device, event.who(), event.what()));

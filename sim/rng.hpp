@@ -27,9 +27,9 @@ constexpr double fraction_of(uint64_t bits) {
 enum class Stream : uint8_t { choices, fabric, faults, traffic, wire, counters };
 
 // Seeded random numbers (xoroshiro128++). The standard library's distributions differ by vendor.
-class Dice {
+class Rng {
  public:
-  Dice(uint64_t seed, Stream stream)
+  Rng(uint64_t seed, Stream stream)
       : a_(hash_of({seed, static_cast<uint64_t>(stream)})), b_(hash_of({a_}) | 1) {}
 
   uint64_t bits() {

@@ -1,16 +1,16 @@
-#include "sim/dice.hpp"
+#include "sim/rng.hpp"
 
 #include <algorithm>
 #include <numbers>
 
 namespace graylink::sim {
 
-double Dice::normal() {
+double Rng::normal() {
   const double radius = std::sqrt(exponential(2));
   return radius * std::cos(uniform(0, 2 * std::numbers::pi));
 }
 
-uint64_t Dice::binomial(uint64_t trials, double p) {
+uint64_t Rng::binomial(uint64_t trials, double p) {
   constexpr double kNearlyNormal = 200;
   const double rarer = std::min(p, 1 - p);
   const auto n = static_cast<double>(trials);
@@ -29,7 +29,7 @@ uint64_t Dice::binomial(uint64_t trials, double p) {
   return p > 0.5 ? trials - count : count;
 }
 
-uint64_t Dice::poisson(double mean) {
+uint64_t Rng::poisson(double mean) {
   constexpr uint64_t kTrials = uint64_t{1} << 50;
   return binomial(kTrials, mean / static_cast<double>(kTrials));
 }
