@@ -17,6 +17,7 @@ in_vms() {
 
 # Each is followed by the page that has its figures, and what else it needs.
 bench_accuracy() { build/bench/accuracy --jobs "$(nproc)" --skip scale; } # benchmarks.md
+bench_quick() { build/bench/accuracy --jobs "$(nproc)" --skip scale --seeds 4 --against bench/accuracy/quick.tsv; } # benchmarks.md
 bench_scale() { build/bench/accuracy --row scale; }                       # benchmarks.md
 bench_troubles() { in_vms "6.1 6.12" bench.confirm --repeats 3; }         # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md

@@ -42,8 +42,9 @@ def problems(root: Path) -> Iterator[str]:
     for source, header in includes(root):
         edge = f"{source} includes {header}"
         top = source.parts[0]
-        if header.parts[0] not in (top, *MAY_USE[top]):
-            yield f"{edge}, but {top}/ may use only {', '.join((top, *MAY_USE[top]))}"
+        allowed = [top, *MAY_USE[top]]
+        if header.parts[0] not in allowed:
+            yield f"{edge}, but {top}/ may use only {', '.join(allowed)}"
         elif top == "core" and core_step(header) > core_step(source):
             yield f"{edge}, which is a later step of the core"
         elif header.parent != source.parent:

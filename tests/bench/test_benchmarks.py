@@ -48,7 +48,16 @@ BENCHMARKS = {
 
 def test_every_benchmark_is_listed():
     names = re.findall(r"^bench_(\w+)\(\)", (ROOT / "scripts/bench.sh").read_text(), re.M)
-    assert set(names) - {"scale"} == set(BENCHMARKS)  # that one is a row of `accuracy`
+    assert set(names) - {"quick", "scale"} == set(BENCHMARKS)  # those are runs of `accuracy`
+
+
+def test_a_row_with_more_mistakes_than_before_is_a_regression(tmp_path):
+    row = [BUILD / "bench/accuracy", "--row", "passive/paths-unknown", "--seeds", "2"]
+    run(*row, "--save", tmp_path / "now.tsv")
+    run(*row, "--against", tmp_path / "now.tsv")
+    (tmp_path / "better.tsv").write_text("passive/paths-unknown\t0\n")
+    result = run(*row, "--against", tmp_path / "better.tsv", status=1)
+    assert "regression in passive/paths-unknown" in result.stderr
 
 
 @pytest.mark.parametrize("command, figure", [

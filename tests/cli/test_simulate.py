@@ -103,3 +103,11 @@ def test_a_bad_truth_is_refused(tmp_path, text, complaint):
     result = graylink("simulate", "--truth", tmp_path / "truth", "--score", "-",
                       stdin='{"findings": []}', status=2)
     assert complaint in result.stderr
+
+
+def test_explain_says_what_each_pass_changed_and_leaves_the_json_alone(run, verdict):
+    explained = graylink("diagnose", "--explain", "--json", "--topology", run / "topology.json",
+                         run / "observations.jsonl", status=1)
+    assert explained.stdout == verdict
+    assert "merge-windows:\n  changed #" in explained.stderr
+    assert "cause undetermined → added_delay" in explained.stderr

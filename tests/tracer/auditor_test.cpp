@@ -8,7 +8,7 @@
 #include <infiniband/verbs.h>
 #include <rapidcheck.h>
 
-#include "verbs/tracer/feature_probes.h"
+#include "verbs/tracer/bpf/feature_probes.h"
 #include "verbs/tracer/hangs.hpp"
 #include "verbs/tracer/names.hpp"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "verbs/tracer/bpf/shared.h"
 #include "verbs/tracer/explanation.hpp"
-#include "verbs/tracer/shared.h"
 
 // Explains a call that failed, from what the kernel knew at that moment.
 namespace graylink::tracer {

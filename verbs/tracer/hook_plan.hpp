@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/bpf.hpp"
-#include "verbs/tracer/shared.h"
+#include "verbs/tracer/bpf/shared.h"
 
 // Which functions the tracer wants to hook, and the ways to do it.
 namespace graylink::tracer {

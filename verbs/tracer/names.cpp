@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "verbs/tracer/shared.h"
+#include "verbs/tracer/bpf/shared.h"
 
 namespace graylink::tracer {
 namespace {

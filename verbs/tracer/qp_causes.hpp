@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "verbs/tracer/bpf/shared.h"
 #include "verbs/tracer/explanation.hpp"
-#include "verbs/tracer/shared.h"
 
 namespace graylink::tracer {
 

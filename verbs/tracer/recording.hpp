@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/util/line_reader.hpp"
+#include "verbs/tracer/bpf/shared.h"
 #include "verbs/tracer/explanation.hpp"
-#include "verbs/tracer/shared.h"
 
 // A run's whole sequence of calls, as JSON lines. docs/trace.md describes them.
 namespace graylink::tracer {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "verbs/tracer/shared.h"
+#include "verbs/tracer/bpf/shared.h"
 
 namespace graylink::tracer {
 

@@ -6,7 +6,7 @@
 #include <linux/errno.h>
 
 #include "verbs/tracer/bpf/app_view.h"
-#include "verbs/tracer/feature_probes.h"
+#include "verbs/tracer/bpf/feature_probes.h"
 
 enum {
   kMaxAncestors = 64,

@@ -9,7 +9,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "verbs/tracer/bpf/kernel.h"
-#include "verbs/tracer/shared.h"
+#include "verbs/tracer/bpf/shared.h"
 
 #define INLINE static __always_inline
 // The verifier checks a global function once, and not for each path that leads to it.

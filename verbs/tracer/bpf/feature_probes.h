@@ -4,7 +4,7 @@
 
 #include <linux/errno.h>
 
-#include "verbs/tracer/shared.h"
+#include "verbs/tracer/bpf/shared.h"
 
 #ifdef __cplusplus
 namespace graylink::tracer {
