@@ -4,7 +4,7 @@
 #include <limits>
 #include <string_view>
 
-#include "core/records/job_record.hpp"
+#include "core/records/record.hpp"
 #include "verbs/sampler/layout.hpp"
 
 // Reads what a sampled process wrote. Any user can write such a file, so it is copied before it is
