@@ -117,6 +117,17 @@ TEST_F(Counters, AFlapSeenFromBothEndsIsOneFinding) {
   EXPECT_EQ(findings(), "leaf3 → gpu6/nic0 +1: down, flap");
 }
 
+TEST_F(Counters, ALowRateSeenFromBothEndsIsOneFinding) {
+  for (const char* leaf : {"leaf1", "leaf2", "leaf3"}) {
+    for (const char* spine : {"spine1", "spine2"}) {
+      const double rate = ports.size() == 6 ? 100 : 400;
+      switch_port(leaf, spine).rate_gbps = rate;
+      switch_port(spine, leaf).rate_gbps = rate;
+    }
+  }
+  EXPECT_THAT(findings(), testing::MatchesRegex("[^;]*spine1[^;]* \\+1: rate, reduced_rate"));
+}
+
 TEST_F(Counters, LightIsJudgedByTheModulesOwnLimits) {
   gpu(1).rx_light = Light{-23.6, -28, -8};
   gpu(2).rx_light = Light{-12, -10, 4};
@@ -158,6 +169,8 @@ TEST_F(Counters, GapsWhereProbesWaitNowAndThenAreAQueueUnlessProbesAreLostToo) {
     for (size_t i = 0; is_over_it(o) && i < o.rtt_us.size(); i += 4) o.rtt_us[i] += 100;
   }
   EXPECT_EQ(findings(probes), "leaf2 → gpu3/nic0: loss, congestion");
+  std::swap(gpu(4).counts[naks_received], gpu(5).counts[naks_received]);
+  EXPECT_EQ(findings(probes), "leaf2 → gpu3/nic0: loss, congestion") << "and not its switch";
 
   std::ranges::find_if(probes, is_over_it)->lost = 1;
   EXPECT_THAT(findings(probes), testing::EndsWith(": loss, silent_drop"));
@@ -175,10 +188,26 @@ TEST_F(Counters, TheyDecideTheCauseOfALossThatProbesSee) {
   EXPECT_EQ(findings(probes), "leaf1 → spine2: loss, undetermined");
   switch_port("spine2", "leaf1");
   EXPECT_EQ(findings(probes), "leaf1 → spine2: loss, silent_drop");
+  switch_port("leaf1", "spine2").counts[tx_discards] = 20;
+  EXPECT_EQ(findings(probes), "leaf1 → spine2: loss, silent_drop") << "they explain too little";
   switch_port("leaf1", "spine2").counts[tx_discards] = 50'000;
   EXPECT_EQ(findings(probes), "leaf1 → spine2: loss, congestion");
   switch_port("spine2", "leaf1").counts[crc_errors] = 50'000;
   EXPECT_EQ(findings(probes), "leaf1 → spine2: loss, corruption");
+}
+
+TEST_F(Counters, ASteadyDelayAtAPortThatIsFullOrPausedIsCongestion) {
+  fabric.faults[{"leaf1", "spine1"}].delay_us = 20;
+  const std::vector<Observation> probes = fabric.probe();
+  PortRecord& sender = switch_port("leaf1", "spine1");
+  sender.rate_gbps = 400;
+  sender.counts[tx_bytes] = 100'000'000'000;
+  EXPECT_EQ(findings(probes), "leaf1 → spine1: delay, added_delay");
+  sender.counts[tx_bytes] = 490'000'000'000;
+  EXPECT_EQ(findings(probes), "leaf1 → spine1: delay, congestion");
+  sender.counts[tx_bytes] = 100'000'000'000;
+  sender.counts[pause_received_us] = 3'000'000;
+  EXPECT_EQ(findings(probes), "leaf1 → spine1: delay, congestion");
 }
 
 TEST_F(Counters, TheyGiveRoundTripsADirection) {

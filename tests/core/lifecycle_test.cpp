@@ -40,6 +40,31 @@ TEST_F(Lifecycles, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAre
   }
 }
 
+TEST_F(Lifecycles, AFlapStaysAFlapInTheMiddleOfAnOutage) {
+  Candidate flap = found(up, Symptom::loss);
+  flap.finding.cause = Cause::flap;
+  update({flap});
+  EXPECT_EQ(update({found(up, Symptom::loss)}).open.at(0).cause, Cause::flap);
+}
+
+TEST_F(Lifecycles, AFindingThatComesBackIsHeldTwiceAsLong) {
+  update({found(up, Symptom::loss)});
+  ASSERT_EQ(update({}, 6).closed.size(), 1);
+  ASSERT_EQ(update({found(up, Symptom::loss)}).opened.size(), 1);
+  EXPECT_EQ(update({}, 6).closed.size(), 0);
+  EXPECT_EQ(update({}, 5).closed.size(), 1);
+}
+
+TEST_F(Lifecycles, TheLastLossesOfAClosedFindingDoNotOpenItAgain) {
+  update({found(up, Symptom::loss)});
+  ASSERT_EQ(update({}, 6).closed.size(), 1);
+  Candidate weak = found(up, Symptom::loss, 20);
+  weak.finding.began = 0;
+  EXPECT_EQ(update({weak}).opened.size(), 0);
+  weak.finding.began = now;
+  EXPECT_EQ(update({weak}).opened.size(), 1);
+}
+
 TEST_F(Lifecycles, AnUndersampledDelayWaitsForMoreRoundTrips) {
   Candidate delay = found(up, Symptom::delay);
   delay.sampling = Sampling::undersampled;

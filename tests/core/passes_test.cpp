@@ -115,6 +115,14 @@ TEST_F(Passes, MergeWindows) {
   EXPECT_EQ(kept[0].sampling, Sampling::ample) << "the longer window has enough round trips";
 }
 
+TEST_F(Passes, MergeWindowsPrefersASlowLinkToTheQueueThatItCauses) {
+  Candidate slow = found(up, Pattern::fixed_delay, 9);
+  slow.finding.large_packets = true;
+  Candidate queue = in_window(1, found(up, Pattern::queue, 9));
+  queue.log_odds = 150;
+  EXPECT_THAT(refined({queue, slow}), ElementsAre("leaf1 → spine1: reduced_rate"));
+}
+
 TEST_F(Passes, CorrectForWindows) {
   short_windows = 10;
   const auto after = [&](double confidence, size_t window = SearchId::kWhole) {
@@ -157,6 +165,25 @@ TEST_F(Passes, JoinCounters) {
   EXPECT_EQ(kept[0].finding.loss_rate, 0.01);
 }
 
+TEST_F(Passes, JoinCountersTakesMarksOnASlowLinkForItsEffect) {
+  counters = {direct_candidate({fabric.suspect(up)}, Symptom::delay, Cause::congestion, 0.1, {})};
+  Candidate slow = found(up, Pattern::fixed_delay, 9);
+  EXPECT_THAT(refined({slow}), ElementsAre("leaf1 → spine1: congestion"));
+  slow.finding.large_packets = true;
+  EXPECT_THAT(refined({slow}), ElementsAre("leaf1 → spine1: reduced_rate"));
+}
+
+TEST_F(Passes, JoinCountersDropsGapsThatRepeatALossWhichFlowsOrPortsHavePlaced) {
+  const Suspect cable = fabric.suspect({"leaf2", "gpu3/nic0"});
+  counters = {direct_candidate({cable}, Symptom::loss, Cause::undetermined, 0.99, {})};
+  EXPECT_THAT(refined({}), ElementsAre("leaf2 → gpu3/nic0: undetermined"));
+  EXPECT_THAT(refined({found(up, Pattern::random_loss, 0.01)}),
+              ElementsAre("leaf1 → spine1: undetermined"));
+  counters.push_back(
+      direct_candidate({fabric.suspect(up)}, Symptom::errors, Cause::corruption, 0.99, {}));
+  EXPECT_THAT(refined({}), ElementsAre("leaf1 → spine1: corruption"));
+}
+
 TEST_F(Passes, ConfirmQueues) {
   const Candidate queue = found(up, Pattern::sporadic_queue, 9);
   refined({queue});
@@ -176,6 +203,18 @@ TEST_F(Passes, AssignCauses) {
   }
 }
 
+TEST_F(Passes, AssignCausesTakesLossInAQueueForItsOverflow) {
+  EXPECT_THAT(refined({found(up, Pattern::random_loss, 0.01), found(up, Pattern::queue, 40)}),
+              ElementsAre("leaf1 → spine1: congestion", "leaf1 → spine1: congestion"));
+}
+
+TEST_F(Passes, FoldIntoHostsPrefersACableToTheAgentBehindIt) {
+  Candidate agent = found(Suspect::of_host("gpu1"), Pattern::fixed_delay, 40);
+  agent.is_agent = true;
+  EXPECT_THAT(refined({found(Link{"gpu1/nic0", "leaf1"}, Pattern::fixed_delay, 40), agent}),
+              ElementsAre("gpu1/nic0 → leaf1: added_delay"));
+}
+
 TEST_F(Passes, FoldIntoHosts) {
   const Candidate host = found(Suspect::of_host("gpu1"), Pattern::queue, 90);
   const Candidate cable = found(Link{"gpu1/nic0", "leaf1"}, Pattern::random_loss, 0.01);
@@ -189,6 +228,8 @@ TEST_F(Passes, FoldPauseVictims) {
               ElementsAre("NIC gpu1/nic0: pause_storm"));
   EXPECT_EQ(refined({found(up, Pattern::fixed_delay, 40)}).size(), 2)
       << "it leads away from the root";
+  EXPECT_EQ(refined({found(fabric.suspect("spine1"), Pattern::fixed_delay, 40)}).size(), 1)
+      << "its flows may have waited at paused ports";
 }
 
 TEST_F(Passes, FoldBackPressure) {

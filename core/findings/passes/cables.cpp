@@ -35,7 +35,6 @@ bool has_outages(const Candidate& c) {
 
 void drop_long_cables(Candidates& candidates, const Context& context) {
   const FlowTable& table = context.table();
-  const inference::Cables& cables = context.cables;
   std::vector<LinkId> long_cables;
   const auto steady_delay = [](const Candidate& c) {
     const bool is_steady =
@@ -45,21 +44,14 @@ void drop_long_cables(Candidates& candidates, const Context& context) {
   for (const Candidate& c : candidates) {
     const double delay = steady_delay(c);
     if (delay == 0 || !table.router->joins_switches(c.finding.suspect.id)) continue;
-    const inference::Cables::Cable& cable = cables.all()[c.finding.suspect.id / 2];
+    const inference::Cables::Cable& cable = context.cables.all()[c.finding.suspect.id / 2];
     const auto mirrors = [&](const Candidate& other) {
       return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
              std::abs(steady_delay(other) - delay) < 0.5;
     };
-    // Where every uplink of a leaf is long, round trips put the whole length in either direction.
-    // That is believed of a fabric that has other long cables.
-    const auto is_as_long = [&](const auto& other) { return other.offset_us[kSmall] > delay / 4; };
-    const bool is_unsplit = c.finding.names_one_cable() && !c.finding.direction_is_known() &&
-                            std::ranges::any_of(cables.all(), is_as_long);
     const double room = cable.ceiling_us - cable.offset_us[kSmall];
-    if (is_unsplit ? delay / 2 <= room
-                   : delay <= room && std::ranges::any_of(candidates, mirrors)) {
+    if (delay <= room && std::ranges::any_of(candidates, mirrors))
       long_cables.push_back(c.finding.suspect.id);
-    }
   }
   std::erase_if(candidates, [&](const Candidate& c) {
     return steady_delay(c) > 0 && std::ranges::count(long_cables, c.finding.suspect.id) > 0;

@@ -35,20 +35,8 @@ bool accounts_for(const Candidate& counted, const Candidate& c, const Ports& por
          ports.at_tail(link)->recent[Count::tx_discards] >= enough;
 }
 
-// Whether a port, on this link or one next to it, has placed the loss that gaps and NAKs show.
-bool is_placed_by_ports(const Suspect& gaps, std::span<const Candidate> counters,
-                        std::span<const Candidate> candidates) {
-  const auto discards_beside = [&](const Candidate& counted) {
-    const Finding& port = counted.finding;
-    return gaps.is_fabric_link() && port.symptom == Symptom::loss &&
-           port.cause == Cause::congestion &&
-           (port.suspect.to == gaps.from || port.suspect.from == gaps.to);
-  };
-  const auto is_counted_loss = [](const Candidate& c) {
-    return c.flows.empty() && c.finding.cause != Cause::undetermined && c.family() == Family::lossy;
-  };
-  return std::ranges::any_of(counters, discards_beside) ||
-         std::ranges::any_of(candidates, is_counted_loss);
+bool is_loss_at_a_port(const Candidate& c) {
+  return c.flows.empty() && c.finding.cause != Cause::undetermined && c.family() == Family::lossy;
 }
 
 // A job's packets go missing where probes only wait: one full queue is likelier than two faults.
@@ -115,9 +103,8 @@ void join_counters(Candidates& candidates, const Context& context) {
   });
   for (const Candidate& counted : counters) {
     // Gaps and NAKs only repeat a loss that flows or ports have placed better.
-    const bool is_repeat =
-        is_from_transport(counted) &&
-        (flows_show_loss || is_placed_by_ports(counted.finding.suspect, counters, candidates));
+    const bool is_repeat = is_from_transport(counted) &&
+                           (flows_show_loss || std::ranges::any_of(candidates, is_loss_at_a_port));
     bool is_joined = false;
     for (Candidate& c : candidates) {
       if (!is_about(counted, c) || !accounts_for(counted, c, context.ports) ||

@@ -25,9 +25,8 @@ bool is_caused_by_host(const Candidate& c, const Candidate& cause, const FlowTab
   if (!spoils_all && (c.family() != cause.family() || cause.is_agent)) return false;
   if (owner.kind == Suspect::Kind::nic)
     return nic == owner.id && (c.is_link() || cause.flows.empty());
-  if (owner.kind != Suspect::Kind::host) return false;
-  return nic ? table.hosts[table.host_of[*nic]].name == owner.name
-             : c.is_agent && is_same(c.finding.suspect, owner);
+  return owner.kind == Suspect::Kind::host && nic &&
+         table.hosts[table.host_of[*nic]].name == owner.name;
 }
 
 }  // namespace

@@ -44,9 +44,7 @@ bool is_pause_victim(const Candidate& c, const Candidate& storm, const Ports& po
   const NodeId root = storm.finding.suspect.id;
   const auto is_held_up = [&](LinkId link) {
     const PortView* sender = ports.at_tail(link);
-    const PortView* receiver = ports.at_head(link);
     if (counts_pauses(sender)) return pauses_explain(c, *sender);
-    if (receiver != nullptr && receiver->is_pausing()) return true;
     return router.distance(router.head(link), root) < router.distance(router.tail(link), root);
   };
   const auto is_victim = [&](const Suspect& suspect) {
