@@ -10,6 +10,7 @@
 #include "core/report/pass_log.hpp"
 #include "core/report/sentences.hpp"
 #include "core/report/settings.hpp"
+#include "core/report/trouble.hpp"
 
 namespace graylink {
 namespace {
@@ -17,6 +18,12 @@ namespace {
 // A recording is examined whole, and in halves, and in up to eight parts of at least this length.
 constexpr Tick kShortestPart = 2 * kTicksPerSecond;
 constexpr int kMaxParts = 8;
+// Where the parts are longer than this, a fault may fall between them, and episodes are examined
+// too.
+constexpr Tick kLongestPart = 5 * kTicksPerSecond;
+// In likelihoods. Where faults are so many that the parts use it up, episodes take their place.
+constexpr size_t kBudget = 4'000'000;
+constexpr size_t kBudgetPerFlow = 100;
 constexpr int kMaxPeriods = 32;
 constexpr size_t kMaxFlowPeriods = 2'000'000;
 
@@ -44,10 +51,12 @@ class Diagnosis {
                    has_history() ? kParams.cables.max_with_history_us : kParams.cables.max_us) {
     localizer_.prepare();
     localizer_.learn_cables(whole_);
+    localizer_.examine_whole(whole_, false);
   }
 
   bool is_misled() {
-    return traces_mislead(evidence_, placement_.table(), localizer_.cables().by_flow());
+    return traces_mislead(evidence_, placement_.table(), localizer_.cables().by_flow(),
+                          localizer_.doubts_paths());
   }
 
   Verdict verdict(const passes::Observer& observer) {
@@ -56,8 +65,8 @@ class Diagnosis {
     std::vector<Finding> doubts;
     for (const Candidate& c : candidates) {
       // Of several windows, one may show a fault by chance.
-      const bool may_be_chance = has_history() && c.agreeing == 1 &&
-                                 !c.stands_out_among(static_cast<double>(localizer_.searches()));
+      const bool may_be_chance =
+          has_history() && c.agreeing == 1 && !c.stands_out_among(searches());
       say_when((c.is_significant() && !may_be_chance ? findings : doubts).emplace_back(c.finding),
                timeline_);
     }
@@ -77,6 +86,13 @@ class Diagnosis {
   Tick length() const { return timeline_.span.length(); }
   bool has_history() const { return length() >= 2 * kShortestPart; }
 
+  bool is_long() const { return length() > kMaxParts * kLongestPart; }
+
+  // An episode is chosen from every stretch of the recording, as if each had been searched.
+  double searches() const {
+    return static_cast<double>(localizer_.searches()) + (is_long() ? length() / kLongestPart : 0);
+  }
+
   Window part(int index, int parts) const {
     const auto edge = [&](int i) {
       return timeline_.span.begin + static_cast<Tick>(int64_t{length()} * i / parts);
@@ -87,16 +103,29 @@ class Diagnosis {
   }
 
   std::vector<Candidate> examine(const passes::Observer& observer) {
-    localizer_.examine_whole(whole_, false);
     size_t number = 0;
     localizer_.examine_load(number++, whole_);
     int parts = 1;
     while (parts < kMaxParts && length() >= 2 * parts * kShortestPart) parts *= 2;
-    for (int index = 0; has_history() && index < 2; ++index)
+    const size_t budget = kBudget + kBudgetPerFlow * placement_.table().flows.size();
+    const auto can_afford = [&] { return localizer_.work() < budget; };
+    for (int index = 0; has_history() && index < 2 && can_afford(); ++index)
       localizer_.examine(number++, part(index, 2));
-    for (int index = 0; parts > 2 && index < parts; ++index)
+    for (int index = 0; parts > 2 && index < parts && can_afford(); ++index)
       localizer_.examine(number++, part(index, parts));
-    if (has_history()) localizer_.examine_load(number++, part(1, 2));
+    if (has_history() && can_afford()) localizer_.examine_load(number++, part(1, 2));
+
+    const std::vector<inference::Episode> episodes = inference::find_episodes(whole_);
+    const bool may_have_missed = is_long() || !can_afford();
+    const size_t episode_budget = localizer_.work() + budget;
+    for (size_t i = 0; may_have_missed && i < episodes.size() && localizer_.work() < episode_budget;
+         ++i) {
+      const TimeSpan span = episodes[i].inner_span();
+      localizer_.examine(
+          number++,
+          Window(evidence_, timeline_, placement_.table(), span.end).widen_pro_rata(span.begin));
+    }
+    localizer_.add_trouble(slow_episode(episodes, whole_));
     return localizer_.conclude(part(parts - 1, parts), evidence_.absences(), observer);
   }
 

@@ -34,6 +34,7 @@ std::string predicate_of(const Finding& finding) {
   const std::string delay = format_microseconds(finding.added_delay_us.value_or(0));
   switch (finding.symptom) {
     case Symptom::loss:
+      if (!finding.loss_rate) return "loses packets";
       return fmt::format("{}loses {} of {}packets", is_full ? "is congested and " : "",
                          format_percent(finding.loss_rate.value_or(0)),
                          finding.large_packets ? "large " : "");
@@ -67,6 +68,11 @@ std::string format_confidence(double confidence) {
 }
 
 }  // namespace
+
+std::string_view prefix_of(Finding::Outcome outcome) {
+  if (outcome == Finding::Outcome::open) return "";
+  return outcome == Finding::Outcome::recovered ? "Cleared: " : "Unmeasured: ";
+}
 
 std::string headline_of(const Finding& finding) {
   const std::string statement = fmt::format("{} {}", subject_of(finding), predicate_of(finding));

@@ -6,6 +6,8 @@
 #include "core/evidence/logs.hpp"
 #include "core/evidence/parallel.hpp"
 #include "core/findings/sources/sources.hpp"
+#include "core/inference/path_check.hpp"
+#include "core/report/groups.hpp"
 #include "core/report/jobs.hpp"
 #include "core/report/sentences.hpp"
 #include "core/report/settings.hpp"
@@ -21,6 +23,7 @@ using FaultyFlows = inference::CableFit::FaultyFlows;
 
 constexpr int kFirstSweeps = 6;
 constexpr int kLearningRounds = 2;
+constexpr Tick kSlowestPoll = 60 * kTicksPerSecond;  // of a switch's counters
 
 }  // namespace
 
@@ -36,6 +39,7 @@ void Localizer::prepare() {
 
   ports_ = std::make_unique<Ports>(evidence_, table_);
   counters_.clear();
+  troubles_.clear();
   sources::add_physical(*ports_, counters_);
   sources::add_driver_events(evidence_, *ports_, counters_, notes_);
   sources::add_rates(*ports_, counters_);
@@ -43,8 +47,8 @@ void Localizer::prepare() {
   sources::add_small_mtus(evidence_.logs().drift, *table_.fabric, counters_);
   drift::note_settings(evidence_.logs().drift, *table_.fabric, notes_);
   sources::add_bottlenecks(evidence_, *ports_, counters_, notes_);
-  sources::note_distant_damage(*ports_, counters_, notes_);
-  sources::add_transport(*ports_, counters_, notes_);
+  sources::note_distant_damage(*ports_, counters_, notes_, troubles_);
+  sources::add_transport(*ports_, counters_, notes_, troubles_);
   loss_hints_ = passes::hints_from(counters_, Family::lossy, *incidence_);
   delay_hints_ = passes::hints_from(counters_, Family::slow, *incidence_);
 }
@@ -68,9 +72,11 @@ std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Wi
   });
   DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), *incidence_,
                       delay_hints_);
-  found_[{number, SearchId::Model::delay}] = sources::delay(window, *incidence_, delay);
+  found_[{number, SearchId::Model::delay}] = {sources::delay(window, *incidence_, delay),
+                                              delay.found.is_cut_short, delay.found.work};
   auto [analysis, found] = loss.get();
-  found_[{number, SearchId::Model::loss}] = std::move(found);
+  found_[{number, SearchId::Model::loss}] = {std::move(found), analysis.found.is_cut_short,
+                                             analysis.found.work};
   return {std::move(analysis), std::move(delay)};
 }
 
@@ -80,15 +86,16 @@ void Localizer::examine(size_t number, const Window& window) {
 
 void Localizer::examine_load(size_t number, const Window& window) {
   auto queues = in_parallel(table_, [&] {
-    return sources::queues(
-        window, *incidence_,
-        DelayAnalysis(DelayModel(window, DelayModel::Measure::waiting), *incidence_, delay_hints_));
+    const DelayAnalysis waiting(DelayModel(window, DelayModel::Measure::waiting), *incidence_,
+                                delay_hints_);
+    return Found{sources::queues(window, *incidence_, waiting), waiting.found.is_cut_short,
+                 waiting.found.work};
   });
-  found_[{number, SearchId::Model::hosts}] = sources::slow_hosts(window);
+  found_[{number, SearchId::Model::hosts}] = {sources::slow_hosts(window)};
   if (table_.router->groups().size() > table_.fabric->link_count()) {
-    found_[{number, SearchId::Model::late}] = sources::sprayed_delay(
-        window, *incidence_,
-        LossAnalysis(LossModel(window, LossModel::Events::late), *incidence_, delay_hints_));
+    const LossAnalysis late(LossModel(window, LossModel::Events::late), *incidence_, delay_hints_);
+    found_[{number, SearchId::Model::late}] = {sources::sprayed_delay(window, *incidence_, late),
+                                               late.found.is_cut_short, late.found.work};
   }
   found_[{number, SearchId::Model::queues}] = queues.get();
 }
@@ -98,7 +105,11 @@ void Localizer::examine_whole(const Window& whole, bool refits_cables) {
   auto refit = in_parallel(table_, [&] {
     return refits_cables && cables_.learn(*incidence_, found.second, 1, FaultyFlows::are_left_out);
   });
-  coverage_ = Coverage(evidence_, whole, *ports_, found.first, found.second);
+  doubts_paths_ = may_be_misled(*incidence_, found.first.model, found.first.found) ||
+                  may_be_misled(*incidence_, found.second.model, found.second.found);
+  timeouts_.clear();
+  found_[{SearchId::kWhole, SearchId::Model::timeouts}] = {sources::timeouts(whole, timeouts_)};
+  coverage_ = Coverage(whole, *incidence_, *ports_, found.first, found.second);
   refit.get();
   coverage_.note_long_cables(cables_);
 }
@@ -111,9 +122,16 @@ std::vector<Candidate> Localizer::conclude(const Window& latest,
   for (const auto& [search, found] : found_) {
     if (search.window != SearchId::kWhole && search.model == SearchId::Model::loss)
       ++context.short_windows;
-    for (const Candidate& c : found) candidates.emplace_back(c).search = search;
+    for (const Candidate& c : found.candidates) candidates.emplace_back(c).search = search;
   }
   passes::run_all(candidates, context, observer);
+  troubles_.insert(troubles_.end(), timeouts_.begin(), timeouts_.end());
+  if (is_cut_short()) {
+    troubles_.emplace_back("the search ran out of its budget before it had explained every flow");
+    notes_.emplace_back(
+        "The search ran out of its budget, so there may be more faults. Links whose flows it left "
+        "unexplained are unobserved.");
+  }
 
   std::ranges::move(sources::missing_hosts(latest, absences), std::back_inserter(candidates));
   sources::add_stragglers(evidence_, table_, candidates);
@@ -127,12 +145,71 @@ std::vector<Candidate> Localizer::conclude(const Window& latest,
   return candidates;
 }
 
-Verdict Localizer::verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const {
-  Verdict verdict = coverage_.verdict(std::move(findings), std::move(doubts));
+size_t Localizer::work() const {
+  size_t work = 0;
+  for (const auto& [search, found] : found_) work += found.work;
+  return work;
+}
+
+bool Localizer::is_cut_short() const {
+  return std::ranges::any_of(found_, [](const auto& it) { return it.second.is_cut_short; });
+}
+
+void Localizer::add_trouble(std::string trouble) {
+  if (!trouble.empty()) troubles_.push_back(std::move(trouble));
+}
+
+bool Localizer::has_measured(LinkId link, bool by_flows, Tick since) const {
+  const auto is_working = [&](const PortView* port) {
+    return port != nullptr && port->raw->last_arrival + kSlowestPoll >= since &&
+           port->state().up != false &&
+           (!port->recent.has(Count::rx_packets) || port->recent[Count::rx_packets] > 0);
+  };
+  if (!by_flows && (is_working(ports_->at_head(link)) || is_working(ports_->at_tail(link))))
+    return true;
+  const auto is_fresh = [&](inference::Incidence::Passage passage) {
+    return std::ranges::any_of(table_.flows[passage.flow].source, [&](uint32_t id) {
+      return id != kNone && evidence_.flows()[id].last_arrival > since;
+    });
+  };
+  std::vector<inference::Incidence::Opening> openings;
+  incidence_->find_openings(link, openings);
+  return coverage_.is_observed_by_flows(link) && std::ranges::any_of(openings, [&](const auto& it) {
+           return std::ranges::any_of(incidence_->passages(it.gate), is_fresh);
+         });
+}
+
+bool Localizer::has_measured(const Finding& finding, bool by_flows, Tick since) const {
+  const auto is_link_measured = [&](LinkId link) { return has_measured(link, by_flows, since); };
+  const auto is_node_measured = [&](NodeId node) {
+    const PortView* port = by_flows ? nullptr : ports_->of_nic(node);
+    return (port != nullptr && port->raw->last_arrival + kSlowestPoll >= since) ||
+           std::ranges::any_of(table_.fabric->links_from(node), is_link_measured);
+  };
+  const auto is_measured = [&](const Suspect& suspect) {
+    if (suspect.kind == Suspect::Kind::link) return is_link_measured(suspect.id);
+    if (suspect.kind != Suspect::Kind::host) return is_node_measured(suspect.id);
+    const auto host = std::ranges::find(table_.hosts, suspect.name, &Host::name);
+    return host != table_.hosts.end() && std::ranges::any_of(host->nics, is_node_measured);
+  };
+  // These end with what raised them: the host reports again, or the job or the load is over.
+  if (finding.symptom == Symptom::absent || finding.symptom == Symptom::straggler ||
+      finding.suspect.id == Suspect::kOffFabric)
+    return true;
+  return is_measured(finding.suspect) && std::ranges::all_of(finding.alternatives, is_measured);
+}
+
+Verdict Localizer::verdict(std::vector<Finding> findings, std::vector<Finding> doubts,
+                           std::span<const Finding> unmeasured) const {
+  Verdict verdict =
+      coverage_.verdict(std::move(findings), std::move(doubts), unmeasured, troubles_);
   verdict.notes.insert(verdict.notes.begin(), notes_.begin(), notes_.end());
+  group_findings(*table_.router, verdict);
   // A good circuit says nothing of a fabric that has gone unobserved.
-  if (has_clear_circuit_ && verdict.status == Status::unknown && table_.fabric->link_count() == 0)
+  if (has_clear_circuit_ && verdict.status == Status::unknown && table_.fabric->link_count() == 0) {
     verdict.status = Status::healthy;
+    verdict.reason.clear();
+  }
   return verdict;
 }
 

@@ -33,18 +33,38 @@ class Localizer {
   void examine_whole(const Window& whole, bool refits_cables);
 
   size_t searches() const { return found_.size(); }
+  size_t work() const;        // of them all, in likelihoods
+  bool is_cut_short() const;  // whether any of them ran out of its budget
+
+  // Whether the faults of the whole window are such as misleading traces would make.
+  bool doubts_paths() const { return doubts_paths_; }
+
+  // As report/trouble.hpp has it. It holds until the next prepare().
+  void add_trouble(std::string trouble);
+
+  // Whether there is fresh evidence of all of a finding's suspects, enough to have shown a fault.
+  bool has_measured(const Finding& finding, bool by_flows, Tick since) const;
 
   // One candidate for each fault, in words.
   std::vector<Candidate> conclude(const Window& latest, std::span<const AbsenceRecord> absences,
                                   const passes::Observer& observer = {});
 
   // These need the conclusion.
-  Verdict verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const;
+  Verdict verdict(std::vector<Finding> findings, std::vector<Finding> doubts,
+                  std::span<const Finding> unmeasured = {}) const;
   Readings readings(std::span<const Candidate> candidates) const {
     return {coverage_.healthy_us(), candidates, table_};
   }
 
  private:
+  // What one model made of one window.
+  struct Found {
+    std::vector<Candidate> candidates;
+    bool is_cut_short = false;
+    size_t work = 0;
+  };
+
+  bool has_measured(LinkId link, bool by_flows, Tick since) const;
   std::pair<inference::LossAnalysis, inference::DelayAnalysis> search(size_t number,
                                                                       const Window& window);
 
@@ -53,7 +73,7 @@ class Localizer {
   inference::Cables cables_;
   std::unique_ptr<inference::Incidence> incidence_;
   uint64_t revision_ = 0;  // of the table, in the incidence
-  std::map<SearchId, std::vector<Candidate>> found_;
+  std::map<SearchId, Found> found_;
 
   std::unique_ptr<Ports> ports_;
   std::vector<Candidate> counters_;
@@ -61,8 +81,11 @@ class Localizer {
   inference::Hints delay_hints_;
 
   Coverage coverage_;
+  bool doubts_paths_ = false;
   bool has_clear_circuit_ = false;
   std::vector<std::string> notes_;
+  std::vector<std::string> troubles_;
+  std::vector<std::string> timeouts_;  // the trouble that they are, as of the latest whole window
 };
 
 }  // namespace graylink

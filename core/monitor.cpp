@@ -21,7 +21,8 @@ constexpr Tick kLongWindow = 125;
 static_assert(Monitor::kWindowSeconds * kTicksPerSecond == Evidence::kFlowWindow);
 
 constexpr size_t kFlowsToTakeTurns = 20'000;
-constexpr Tick kIdle = 300 * kTicksPerSecond;  // after this a flow is forgotten
+constexpr size_t kWorkToTakeTurns = 3'000'000;  // in likelihoods, about half a second
+constexpr Tick kIdle = 300 * kTicksPerSecond;   // after this a flow is forgotten
 constexpr Tick kBetweenRefits = 35;
 constexpr size_t kFlowsPlacedPerTick = 2000;  // placing all anew takes at most a tenth of the time
 
@@ -85,12 +86,17 @@ class Monitor::Impl {
     examine_longer(view, latest, tick);
     const std::vector<Candidate> candidates = localizer.conclude(latest, absent);
 
-    Lifecycle::Changes changes = lifecycle_.update(candidates, now);
-    Update update{localizer.verdict(std::move(changes.open), std::move(changes.doubts)),
-                  std::move(changes.opened), std::move(changes.closed),
-                  std::move(changes.unconfirmed)};
+    const auto has_measured = [&](const Finding& finding, bool by_flows, double since) {
+      return localizer.has_measured(finding, by_flows, tick_of(since));
+    };
+    Lifecycle::Changes changes =
+        lifecycle_.update(candidates, now, {!localizer.is_cut_short(), has_measured});
+    Update update{
+        localizer.verdict(std::move(changes.open), std::move(changes.doubts), changes.unmeasured),
+        std::move(changes.opened), std::move(changes.closed), std::move(changes.unconfirmed)};
     path_check_.has_suspects = std::ranges::any_of(
         candidates, [](const Candidate& c) { return c.finding.suspect.id != Suspect::kOffFabric; });
+    path_check_.doubts_paths = localizer.doubts_paths();
     drift::add_changes(evidence_, timeline, update.verdict);
     for (const Finding& finding : update.verdict.findings) {
       update.sightings.push_back(
@@ -132,8 +138,8 @@ class Monitor::Impl {
     if (view_) recall(*view_);
   }
 
-  void restore(uint64_t last_id, std::span<const Finding> open, double now) {
-    lifecycle_.restore(last_id, open, now);
+  void restore(uint64_t last_id, std::span<const Finding> findings, double now) {
+    lifecycle_.restore(last_id, findings, now);
     if (view_) lifecycle_.move_to(*view_->placement.table().fabric);
   }
 
@@ -156,17 +162,17 @@ class Monitor::Impl {
     Tick last_refit;
   };
 
-  // In a large fabric the longer windows take turns, and each one's candidates stand until its
-  // next.
+  // In a large fabric, or one with many faults, the longer windows take turns, and each one's
+  // candidates stand until its next.
   static void examine_longer(View& view, Window window, Tick now) {
     const TimeSpan all = window.timeline().span;
     const auto last = [&](Tick length) -> const Window& {
       return window.widen(std::max(all.end - length, all.begin));
     };
     const size_t turn = view.updates++;
-    const auto is_due = [&](size_t own) {
-      return turn == 0 || window.table().flows.size() < kFlowsToTakeTurns || turn % 4 == own;
-    };
+    const bool takes_turns = window.table().flows.size() >= kFlowsToTakeTurns ||
+                             view.localizer.work() >= kWorkToTakeTurns;
+    const auto is_due = [&](size_t own) { return turn == 0 || !takes_turns || turn % 4 == own; };
     if (is_due(1)) view.localizer.examine(kMiddleWindow, last(kMiddleWindow));
     if (is_due(3)) view.localizer.examine_load(kMiddleWindow, last(kMiddleWindow));
     if (is_due(2)) view.localizer.examine(kLongWindow, last(kLongWindow));
@@ -291,8 +297,8 @@ std::vector<CableHistory> Monitor::history() const {
   return impl_->history();
 }
 
-void Monitor::restore(uint64_t last_id, std::span<const Finding> open, double now) {
-  impl_->restore(last_id, open, now);
+void Monitor::restore(uint64_t last_id, std::span<const Finding> findings, double now) {
+  impl_->restore(last_id, findings, now);
 }
 
 void Monitor::restore(std::span<const CableHistory> history) {

@@ -34,7 +34,7 @@ class Monitor {
   struct Update {
     Verdict verdict;  // its findings are the open ones, and it has one period: the latest
     std::vector<Finding> opened;
-    std::vector<Finding> closed;
+    std::vector<Finding> closed;        // an unmeasured one closes a second time if it recovers
     std::vector<uint64_t> unconfirmed;  // the restored findings that no new evidence has shown
     std::vector<std::vector<Sighting>> sightings;  // for each of the verdict's findings
   };
@@ -73,7 +73,7 @@ class Monitor {
   void restore(std::span<const CableHistory> history);
 
   // Goes on with the findings and the ids of an earlier process, as Lifecycle::restore() says.
-  void restore(uint64_t last_id, std::span<const Finding> open, double now);
+  void restore(uint64_t last_id, std::span<const Finding> findings, double now);
 
  private:
   class Impl;

@@ -67,8 +67,12 @@ class Builder {
     return value;
   }
 
+  size_t nics_per_leaf(size_t usual) const {
+    return spec_.nics_per_leaf > 0 ? spec_.nics_per_leaf : usual;
+  }
+
   void leaf_spine(size_t leaf_count, size_t spine_count) {
-    const Nodes leaves = add_leaves(leaf_count, std::max<size_t>(4, spine_count), 1);
+    const Nodes leaves = add_leaves(leaf_count, nics_per_leaf(std::max<size_t>(4, spine_count)), 1);
     join(leaves, add_switches("spine", spine_count), 50);
   }
 
@@ -84,7 +88,7 @@ class Builder {
     }
   }
 
-  void fat_tree(size_t k) { three_tiers(add_leaves(k * k / 2, k / 2, 1), k / 2); }
+  void fat_tree(size_t k) { three_tiers(add_leaves(k * k / 2, nics_per_leaf(k / 2), 1), k / 2); }
 
   void clos(size_t nics) {
     three_tiers(add_leaves(nics / kHalfRadix, kHalfRadix, kRails), kHalfRadix);

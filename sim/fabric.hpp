@@ -24,8 +24,9 @@ struct FabricSpec {
 
   // "leaf-spine:LEAVESxSPINES", "rails:NICS", "planes:NICS", "fat-tree:K" or "clos:NICS".
   std::string shape = "leaf-spine:4x2";
-  size_t parallel = 1;  // cables between each pair of joined switches
-  double missing = 0;   // the share of those that carry nothing; half of them are still declared
+  size_t nics_per_leaf = 0;  // if set, of a leaf-spine or a fat-tree
+  size_t parallel = 1;       // cables between each pair of joined switches
+  double missing = 0;  // the share of those that carry nothing; half of them are still declared
   bool mixed_speeds = false;
   double longest_m = 0;           // if set, a tenth of the cables between switches are up to this
   double background_loss = 1e-5;  // each link loses a share of its packets between 0 and this

@@ -53,6 +53,7 @@ struct FaultRequest {
   std::optional<double> size;     // in the kind's unit; drawn at random if absent
   std::optional<double> begin_s;  // else 0, but part-way for an agent that stops
   std::optional<double> end_s;
+  bool spares_nics = false;  // a fault of a link is put between switches
 };
 
 // Reads "KIND[:SIZE][@START[-END]]", such as "delay:5us@10s" or "loss:0.5%".

@@ -27,7 +27,7 @@ class Placer {
                 .where = where_of(request.kind),
                 .size = request.size.value_or(draw_size(request.kind, rng_)),
                 .end_s = request.end_s};
-    find_room(fault);
+    find_room(fault, request.spares_nics || request.kind == FaultKind::ecmp_collision);
     const double begin =
         request.begin_s.value_or(cause_of(fault.kind) ? 0 : part_way(seconds_, rng_));
     if (begin >= seconds_) {
@@ -58,7 +58,7 @@ class Placer {
   }
 
   // Picks a place, and returns a link of each cable that belongs to it.
-  std::vector<LinkId> pick(Fault& fault) {
+  std::vector<LinkId> pick(Fault& fault, bool spares_nics) {
     if (fault.where == Where::host) {
       fault.id = static_cast<uint32_t>(rng_.below(fabric_.hosts.size()));
       std::vector<LinkId> links = fabric_.hosts[fault.id].nics;
@@ -72,15 +72,15 @@ class Placer {
     fault.id = fault.kind == FaultKind::incast
                    ? reverse(fabric_.uplink(rng_.pick(fabric_.nics)))
                    : static_cast<LinkId>(rng_.below(fabric_.lines.size()));
-    const bool unfit = !fabric_.lines[fault.id].plugged ||
-                       (fault.kind == FaultKind::ecmp_collision && fabric_.touches_nic(fault.id));
+    const bool unfit =
+        !fabric_.lines[fault.id].plugged || (spares_nics && fabric_.touches_nic(fault.id));
     return unfit ? std::vector<LinkId>{} : std::vector{fault.id};
   }
 
-  void find_room(Fault& fault) {
+  void find_room(Fault& fault, bool spares_nics) {
     constexpr int kTries = 10'000;
     for (int i = 0; i < kTries; ++i) {
-      const std::vector<LinkId> links = pick(fault);
+      const std::vector<LinkId> links = pick(fault, spares_nics);
       if (links.empty() || std::ranges::any_of(links, [&](LinkId l) { return taken_[l / 2]; })) {
         continue;
       }

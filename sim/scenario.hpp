@@ -28,6 +28,7 @@ struct Scenario {
   bool counters = false;
   bool software_clock = false;  // times include the hosts' waking up
   bool clock_offsets = false;   // each host's clock is up to a day out
+  double clock_step_s = 0;      // by which the first host's clock steps, a third of the way through
   bool timed = true;            // a line a second with `t`, or else one for the whole run
 };
 

@@ -76,7 +76,8 @@ std::optional<double> Simulation::clock_of(NodeId node, double seconds) const {
   const uint64_t host = fabric_.is_nic(node) ? fabric_.host_of[node] : fabric_.hosts.size();
   const double luck = 2 * fraction_of(hash_of({scenario_.seed, host})) - 1;
   const double offset = luck * (scenario_.clock_offsets ? kMaxOffsetSeconds : 0.05);
-  return std::round((kEpoch + seconds + offset) * 1000) / 1000;
+  const double step = host == 0 && 3 * seconds > scenario_.seconds ? scenario_.clock_step_s : 0;
+  return std::round((kEpoch + seconds + offset + step) * 1000) / 1000;
 }
 
 void Simulation::step(Span time, const Sink& sink) {

@@ -102,6 +102,7 @@ void complain(const Row& row, uint64_t seed, const Trial& trial) {
   for (size_t i = 0; i < trial.courses.size(); ++i) {
     if (trial.courses[i].reopenings > 0) lines.push_back("reopened: " + trial.truth[i].describe());
   }
+  if (trial.ends_healthy && trial.score.exact.recall.total > 0) lines.emplace_back("ends healthy");
   if (lines.empty()) return;
   const sim::Scenario scenario = row.scenario(seed);
   fmt::print(stderr, "{} seed {} ({}{}{})\n", row.name, seed, scenario.fabric.shape,

@@ -22,8 +22,8 @@ void Mistakes::add(const Row& row, const Trial& trial) {
   t.add(trial);
   const auto misses = [](const sim::Ratio& ratio) { return ratio.total - ratio.hits; };
   uint64_t& count = by_row_[row.name];
-  count +=
-      misses(t.grouped.precision) + misses(t.grouped.recall) + t.blamed.hits + t.flickered.hits;
+  count += misses(t.grouped.precision) + misses(t.grouped.recall) + t.blamed.hits +
+           t.flickered.hits + t.falsely_healthy.hits;
   if (row.measure != Measure::innocent) count += misses(t.exact.recall);
   if (row.measure == Measure::cause) count += misses(t.cause);
   if (row.measure != Measure::time) return;

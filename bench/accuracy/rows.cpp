@@ -82,7 +82,7 @@ void add_located(std::vector<Row>& rows) {
 
 SetUp passive(Paths paths) {
   return [=](Scenario& s, Rng& rng) {
-    s = {.fabric = {.shape = kFatTree.name, .background_loss = kNoisyLoss},
+    s = {.fabric = {.shape = kFatTree.name, .nics_per_leaf = 15, .background_loss = kNoisyLoss},
          .faults = {1 + rng.below(5), {FaultKind::loss}},
          .paths = paths,
          .seed = s.seed,
@@ -141,6 +141,69 @@ void add_innocent(std::vector<Row>& rows) {
                       .watched = watched});
     }
   }
+}
+
+// What is little, or looks odd, and is no fault.
+void add_sparse(std::vector<Row>& rows) {
+  rows.push_back({Measure::innocent, "innocent/one-second", [](Scenario& s, Rng& rng) {
+                    s.fabric.shape = rng.pick(kSmaller).name;
+                    s.seconds = 1;
+                    s.packets_per_second = rng.log_uniform(2, 50);
+                  }});
+  rows.push_back({Measure::innocent, "innocent/untraced-cables-to-300m", [](Scenario& s, Rng& rng) {
+                    s.fabric.shape = rng.pick(kSmaller).name;
+                    s.fabric.longest_m = 300;
+                    s.paths = Paths::none;
+                  }});
+}
+
+void add_brief(std::vector<Row>& rows) {
+  const auto add = [&](const char* name, FaultKind kind, int seconds, double step_s) {
+    const auto set_up = [=](Scenario& s, Rng& rng) {
+      s.fabric.shape = rng.chance(0.5) ? kTiny.name : "leaf-spine:8x4";
+      s.seconds = seconds;
+      s.packets_per_second = 40;
+      s.clock_step_s = rng.chance(0.5) ? step_s : -step_s;
+      const double length = rng.log_uniform(10, std::min(60, seconds / 2));
+      const double begin = rng.uniform(0, seconds - length);
+      s.faults = {{.kind = kind, .begin_s = begin, .end_s = begin + length}};
+      if (kind == FaultKind::loss) s.faults[0].size = rng.log_uniform(0.05, 0.5);
+    };
+    rows.push_back({Measure::brief, fmt::format("brief/{}", name), set_up});
+  };
+  add("delay-in-10-minutes", FaultKind::delay, 600, 0);
+  add("delay-in-an-hour", FaultKind::delay, 3600, 0);
+  add("loss-in-an-hour", FaultKind::loss, 3600, 0);
+  add("clock-step", FaultKind::delay, 30, 600);
+}
+
+// Faults on a share of the directed links between switches: all loss, all delay, or both.
+SetUp many_faults(const char* shape, double least, double most) {
+  return [=](Scenario& s, Rng& rng) {
+    s.fabric.shape = shape;
+    const sim::Fabric fabric = sim::build_fabric(s.fabric, s.seed);
+    const auto links = static_cast<double>(fabric.lines.size() - 2 * fabric.nics.size());
+    const double share_of_loss = rng.pick(std::array{0.0, 0.5, 1.0});
+    s.faults.resize(static_cast<size_t>(std::ceil(links * rng.uniform(least, most))));
+    for (sim::FaultRequest& fault : s.faults)
+      fault = {.kind = rng.chance(share_of_loss) ? FaultKind::loss : FaultKind::delay,
+               .spares_nics = true};
+  };
+}
+
+void add_widespread(std::vector<Row>& rows) {
+  for (const char* shape : {"leaf-spine:8x4", "leaf-spine:16x8", kRails.name, kFatTree.name}) {
+    rows.push_back(
+        {Measure::widespread, fmt::format("widespread/{}", shape), many_faults(shape, 0.05, 0.25)});
+  }
+  rows.push_back(
+      {Measure::extreme, "extreme/every-cable", many_faults("leaf-spine:8x4", 0.5, 0.5)});
+  rows.push_back({Measure::extreme, "extreme/two-hosts", [](Scenario& s, Rng& rng) {
+                    s.fabric = {.shape = "leaf-spine:2x1", .nics_per_leaf = 1};
+                    s.faults = {{.kind = rng.pick(std::array{FaultKind::loss, FaultKind::flap,
+                                                             FaultKind::delay}),
+                                 .begin_s = rng.uniform(5, 20)}};
+                  }});
 }
 
 void add_causes(std::vector<Row>& rows) {
@@ -214,8 +277,11 @@ std::vector<Row> all_rows() {
   add_located(rows);
   add_passive(rows);
   add_innocent(rows);
+  add_sparse(rows);
   add_causes(rows);
   add_timed(rows);
+  add_brief(rows);
+  add_widespread(rows);
   return rows;
 }
 

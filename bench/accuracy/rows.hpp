@@ -21,6 +21,9 @@ enum class Measure : uint8_t {
   cause,
   time,
   flicker,
+  brief,
+  widespread,
+  extreme,
 };
 
 struct Row {

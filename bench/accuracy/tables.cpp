@@ -116,6 +116,8 @@ Outcome outcome(Measure measure, const Totals& t) {
     case Measure::stale:
       return at_least(0.97);
     case Measure::follow_up:
+    case Measure::brief:
+    case Measure::widespread:
       return at_least(0.95);
     case Measure::unknown:
       return {"In the group ≥ 0.95",
@@ -148,7 +150,10 @@ std::string title(Measure measure) {
                     "Nothing wrong with any cable",
                     "Causes, with counters",
                     "Time to a finding",
-                    "Flicker"}
+                    "Flicker",
+                    "Brief faults",
+                    "Up to a quarter of the links faulty",
+                    "Two hosts, or every cable faulty"}
       .at(static_cast<size_t>(measure));
 }
 
@@ -164,6 +169,10 @@ void Totals::add(const Trial& trial) {
   if (trial.counters) blamed_with_counters.add(trial.blamed_healthy);
   const Ratio& precision = trial.score.grouped.precision;
   any_false.add(trial.blamed_healthy || precision.hits < precision.total);
+  const auto shows = [&](const sim::TrueFault& fault) {
+    return is_hardware(fault.kind) && fault.above_floor && (trial.courses.empty() || !fault.end_s);
+  };
+  if (std::ranges::any_of(trial.truth, shows)) falsely_healthy.add(trial.ends_healthy);
   threshold_blamed.add(trial.threshold.blames_healthy());
   voting_blamed.add(trial.voting.blames_healthy());
 
@@ -197,6 +206,7 @@ void Tables::add(const Row& row, const Trial& trial) {
   if (section.rows.empty() || section.rows.back().first != name) section.rows.push_back({name, {}});
   section.rows.back().second.add(trial);
   if (row.on_target) section.on_target.add(trial);
+  all_.add(trial);
   if (row.measure == Measure::flicker) return;  // a mended fault is still in its truth
   // The truth of a storm is its root, so the real queues that it causes elsewhere count as wrong.
   const bool has_storm =
@@ -239,6 +249,15 @@ void Tables::print_targets() const {
     print_line({title(measure), whole.target, whole.measured, whole.met ? "yes" : "**no**",
                 fmt::format("{}", fmt::join(missing, ", "))});
   }
+  Cells missing;
+  for (const auto& [measure, section] : sections_) {
+    for (const auto& [name, totals] : section.rows) {
+      if (totals.falsely_healthy.hits > 0) missing.push_back(name);
+    }
+  }
+  print_line({"Runs with a fault above the floor", "None ends `healthy`",
+              counted(all_.falsely_healthy), missing.empty() ? "yes" : "**no**",
+              fmt::format("{}", fmt::join(missing, ", "))});
 }
 
 void Tables::print_kinds() const {

@@ -27,6 +27,7 @@ struct Totals {
   sim::Ratio blamed;  // of runs
   sim::Ratio blamed_with_counters;
   sim::Ratio any_false;
+  sim::Ratio falsely_healthy;  // of runs with a hardware fault above the floor that was not mended
   sim::Ratio threshold_blamed;
   sim::Ratio voting_blamed;
 
@@ -62,6 +63,7 @@ class Tables {
 
   std::map<Measure, Section> sections_;
   std::map<size_t, Bin> bins_;
+  Totals all_;
 };
 
 }  // namespace graylink::bench

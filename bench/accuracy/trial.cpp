@@ -30,6 +30,7 @@ class Runner {
       trial_.findings = verdict.findings;
       trial_.truth = simulation_.truth();
     }
+    trial_.ends_healthy = verdict.status == Status::healthy;
     trial_.counters = simulation_.scenario().counters;
     trial_.score = sim::score(trial_.findings, trial_.truth, row_.floor);
     trial_.blamed_healthy |= trial_.score.blames_healthy();

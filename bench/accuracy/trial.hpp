@@ -26,6 +26,7 @@ struct Trial {
   bool blamed_healthy = false;                  // at any time
   std::vector<std::string> first_blame;         // what was wrong when a watched run first did so
   bool counters = false;
+  bool ends_healthy = false;
 };
 
 Trial run_trial(const Row& row, uint64_t seed);

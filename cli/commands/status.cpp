@@ -68,17 +68,23 @@ void write_status(const Json& verdict, Page& page) {
                            : fmt::format("Healthy: no finding concerns {} or its cables.", host),
               Tone::good);
   } else if (verdict.at("status") == "unknown") {
-    page.line(fmt::format("Unknown: there is too little evidence to call {} healthy or bad.",
-                          host.empty() ? "any link" : host),
+    page.line(fmt::format("Unknown: {}.", verdict.value("reason", "there is too little evidence")),
               Tone::warning);
   }
+  for (const Json& group : verdict.value("groups", Json::array()))
+    page.line(group.value("headline", ""), Tone::bad);
   size_t shown = 0;
-  for (const Json& finding : verdict.at("findings"))
-    write_finding(finding, ++shown <= kMaxDetailed, page);
+  for (const Json& finding : verdict.at("findings")) {
+    if (!finding.contains("group")) write_finding(finding, ++shown <= kMaxDetailed, page);
+  }
+  if (verdict.contains("groups")) page.line("Add --json for each finding of a group.");
   for (const std::string note : verdict.at("notes")) page.item("", note);
   const uint64_t agents = summary.value("agents", uint64_t{0});
   page.line(
-      fmt::format("At {}: {} of {} observed, {} of {} reporting.", local_time(verdict.at("t")),
+      fmt::format("At {}{}: {} of {} observed, {} of {} reporting.", local_time(verdict.at("t")),
+                  verdict.contains("age_s")
+                      ? fmt::format(", {:.0f} s ago", verdict.value("age_s", 0.0))
+                      : "",
                   format_count(observed), count_of(links, "directed link"),
                   format_count(agents - summary.value("silent_agents", uint64_t{0})),
                   count_of(agents, "agent")),

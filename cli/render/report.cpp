@@ -14,8 +14,9 @@ namespace graylink::cli {
 namespace {
 
 constexpr size_t kMaxDetailed = 8;
+constexpr size_t kDetailedBesideGroups = 2;
 
-void write_headlines(const Verdict& verdict, Page& page) {
+void write_headlines(const Verdict& verdict, size_t detailed, Page& page) {
   const size_t links = verdict.fabric->link_count();
   if (verdict.status == Status::healthy) {
     const bool whole = verdict.unobserved.empty();
@@ -29,10 +30,11 @@ void write_headlines(const Verdict& verdict, Page& page) {
                     whole ? "" : "with enough evidence ", delay),
         Tone::good);
   } else if (verdict.status == Status::unknown) {
-    page.line("Unknown: there is too little evidence to call any link healthy or bad.",
-              Tone::warning);
+    page.line(fmt::format("Unknown: {}.", verdict.reason), Tone::warning);
   }
+  for (const FindingGroup& group : verdict.groups) page.line(group.headline, Tone::bad);
   for (size_t i = 0; i < verdict.findings.size(); ++i) {
+    if (i >= detailed && !verdict.findings[i].group.empty()) continue;
     const std::string number = verdict.findings.size() > 1 ? fmt::format("{}. ", i + 1) : "";
     page.line(number + headline_of(verdict.findings[i]), Tone::bad);
   }
@@ -94,8 +96,9 @@ void write_next_steps(const Verdict& verdict, size_t detailed, Page& page) {
 }  // namespace
 
 void write_report(const Verdict& verdict, Page& page) {
-  write_headlines(verdict, page);
-  const size_t detailed = std::min(verdict.findings.size(), kMaxDetailed);
+  const size_t detailed = std::min(verdict.findings.size(),
+                                   verdict.groups.empty() ? kMaxDetailed : kDetailedBesideGroups);
+  write_headlines(verdict, detailed, page);
   for (size_t i = 0; i < detailed; ++i) {
     page.heading(heading_for(verdict, "Evidence", i));
     write_evidence(verdict.findings[i], page);

@@ -9,9 +9,20 @@ namespace graylink {
 
 // Every sender's time on one axis.
 struct Timeline {
-  std::vector<Tick> shifts;  // by sender: add it to that sender's ticks
-  TimeSpan span;             // of the evidence
-  double origin = 0;         // the seconds at tick 0
+  // From one sender's ticks to those of the axis.
+  struct Shift {
+    Tick by = 0;
+    TimeSpan stepped;  // its ticks after its clock stepped...
+    Tick step = 0;     // ...and by how much
+
+    Tick operator()(Tick tick) const {
+      return tick + by - (tick >= stepped.begin && tick < stepped.end ? step : 0);
+    }
+  };
+
+  std::vector<Shift> shifts;  // by sender
+  TimeSpan span;              // of the evidence
+  double origin = 0;          // the seconds at tick 0
 
   double seconds_at(Tick tick) const {
     return origin + static_cast<double>(tick) / kTicksPerSecond;
@@ -29,7 +40,7 @@ class Clocks {
   Tick stamp(uint32_t sender, std::optional<double> t, Tick arrival);
 
   // Takes the senders of a recording to have run at the same time, and moves each as little as
-  // that allows.
+  // that allows. A lone gap that makes one of them longer than the rest is a step of its clock.
   Timeline align() const;
 
   // By arrival: what to add to this sender's ticks.
@@ -42,6 +53,11 @@ class Clocks {
     Tick last = 0;
     Tick shift = 0;
     Tick last_arrival = 0;  // of the record at `last`
+    TimeSpan widest_gap;    // between its records, in a recording
+    Tick other_gap = 0;     // the next widest
+
+    void note_gap(Tick tick);
+    Timeline::Shift step_beyond(Tick usual_length) const;
   };
 
   Clock& of(uint32_t sender);

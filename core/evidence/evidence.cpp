@@ -66,6 +66,10 @@ void Evidence::take(const Boxed<DriverRecord>& event) {
   if (implied.port) take(*implied.port);
 }
 
+void Evidence::take(const RecordingHeader& header) {
+  is_of_check_ = is_of_check_ || (header.is_of_check && !now_);
+}
+
 void Evidence::take(const UnknownRecord& unknown) {
   const bool room =
       unknown_kinds_.size() < kMaxUnknownKinds || unknown_kinds_.contains(unknown.kind);
@@ -155,7 +159,8 @@ void Evidence::add(uint32_t flow, const Tally& tally, std::optional<double> t) {
     known.delivered = known.delivered || delivered;
   }
   if (!now_) {
-    known.series.add(clocks_.stamp(known.key.src, t), tally, recorded(flows_.size(), 5'000'000));
+    known.series.add(clocks_.stamp(known.key.src, t), tally, recorded(flows_.size(), 5'000'000),
+                     contrast);
     return;
   }
   const Tick when = clocks_.stamp(known.key.src, t, *now_);
@@ -240,7 +245,7 @@ Timeline Evidence::timeline() const {
     // It ends with the latest record, so that a pause in the input is not taken for a repair.
     timeline.span = {*now_ - kFlowWindow, std::max(last_arrival_, *now_ - kFlowWindow) + 1};
     for (NameId name = 0; name < names_.size(); ++name)
-      timeline.shifts.push_back(clocks_.shift(name));
+      timeline.shifts.push_back({.by = clocks_.shift(name)});
   } else {
     timeline = clocks_.align();
     timeline.shifts.resize(names_.size());

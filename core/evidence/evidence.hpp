@@ -136,6 +136,7 @@ class Evidence {
   const Topology& recorded_topology() const { return recorded_topology_; }
   const std::map<std::string, uint64_t>& unknown_kinds() const { return unknown_kinds_; }
   const std::vector<std::string>& notes() const { return notes_; }
+  bool is_of_check() const { return is_of_check_; }
   const Logs& logs() const { return *logs_; }
 
  private:
@@ -149,6 +150,7 @@ class Evidence {
   void take(const Boxed<CircuitRecord>& circuit);
   void take(const Boxed<DriftRecord>& drift);
   void take(const Boxed<DriverRecord>& event);
+  void take(const RecordingHeader& header);
   void take(const UnknownRecord& unknown);
   void take(const auto& /*other*/) {}
 
@@ -184,6 +186,7 @@ class Evidence {
   absl::flat_hash_map<std::string, size_t> latest_nics_;
   absl::flat_hash_map<std::tuple<NameId, NameId, int32_t, int32_t>, uint32_t> latest_traces_;
 
+  bool is_of_check_ = false;
   std::vector<AbsenceRecord> absences_;
   Topology recorded_topology_;
   std::map<std::string, uint64_t> unknown_kinds_;

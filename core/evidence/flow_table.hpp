@@ -32,7 +32,8 @@ struct Flow {
   enum class Kind : uint8_t {
     passive,  // packets that were counted one way
     probe,
-    job,  // a QP's own completions and timeouts
+    job,      // a QP's own completions and timeouts
+    timeout,  // in a log, which does not tell how many other packets got through
   };
 
   Kind kind = Kind::passive;
@@ -49,6 +50,7 @@ struct Flow {
 
   bool is_probe() const { return kind == Kind::probe; }
   bool is_job() const { return kind == Kind::job; }
+  bool is_timeout() const { return kind == Kind::timeout; }
   // Whether a packet that it counts as lost may have been lost on the way back.
   bool loses_both_ways() const { return kind != Kind::passive; }
 };

@@ -57,6 +57,9 @@ class JobLog {
 
   using Processes = std::map<std::pair<std::string, uint32_t>, Process>;  // by host and pid
 
+  // The work class of a QP of which nothing is known but that it timed out.
+  static constexpr uint8_t kTimeoutOnly = UINT8_MAX;
+
   // What one QP saw of its path. Its `lost` counts round trips.
   struct QpFlow {
     Observation seen;

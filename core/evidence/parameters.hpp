@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 // Every number that was chosen and that bears on a verdict. Limits on work, memory and the length
@@ -23,6 +24,7 @@ struct NoiseProfile {
   double min_round_trips;     // of each flow, before a live delay finding opens
   double ample_round_trips;   // and the most that it waits for, where other flows have many
   double max_slow_controls;   // the share of control flows that may be half as slow meanwhile
+  double max_odd_flows;       // the share that a healthy fabric may have slow for no known reason
   double baseline_ratio;      // a healthy fabric measures this much apart from day to day...
   double baseline_margin_us;  // ...or this much, if that is more
 };
@@ -40,6 +42,7 @@ struct Parameters {
                               .min_round_trips = 0,
                               .ample_round_trips = 0,
                               .max_slow_controls = 1,
+                              .max_odd_flows = 0.01,
                               .baseline_ratio = 1.2,
                               .baseline_margin_us = 0.5};
 
@@ -55,6 +58,7 @@ struct Parameters {
                               .min_round_trips = 5,
                               .ample_round_trips = 20,
                               .max_slow_controls = 0.1,
+                              .max_odd_flows = 0.25,
                               .baseline_ratio = 2,
                               .baseline_margin_us = 0};
 
@@ -85,6 +89,9 @@ struct Parameters {
     double fast_outliers = 0.01;  // the share of those that are too fast
     double min_late_us = 1.5;     // above the low quantile, for a packet to count as late
     double min_late_ratio = 0.1;
+    float queued_share = 0.35F;  // of the round trips on a healthy, busy fabric
+    double cluster_gap_ratio =
+        0.25;  // between the healthy flows and the rest, where those are most
     size_t min_peers = 3;
     float min_samples_for_queue = 8;
   } delay;
@@ -111,7 +118,25 @@ struct Parameters {
     double packets_to_observe = 170;
     double max_chance_never_crossed = 0.05;
     double max_outliers_on_link = 0.25;
+    double min_unexplained = 5;  // packets of one flow, for its loss to rule out `healthy`
+    double log_odds_unexplained = 8;
   } loss;
+
+  // Rows: brief/*.
+  struct Episodes {
+    double min_s = 3;
+    double min_round_trips = 4;
+    double min_slow_ratio = 0.1;   // of a flow's own fastest round trip
+    double loss_over_usual = 10;   // of a flow's own loss
+    double max_weight = 8;         // of one flow's packets
+    double max_gap_s = 5;          // between the flows of one episode
+    double margin_s = 1.5;         // by which hosts' clocks and intervals may differ
+    double log_odds = 15;          // against a link's usual rate of such moments
+    double min_unexplained_s = 8;  // for one without a finding to rule out `healthy`
+  } episodes;
+
+  // Standard: the `healthy` of docs/formats.md.
+  double min_observed_share = 0.75;
 
   // Rows: innocent/cables-*, innocent/mixed-speeds.
   struct Cables {
@@ -243,6 +268,17 @@ struct Parameters {
     double missed_anyway = 0.01;
     double other_explanation = 1e-3;  // several faults, or reordering
   } transport;
+
+  // Timeouts in logs. Chosen by judgement.
+  struct Timeouts {
+    double unrelated_odds = 0.2;  // against one place causing some of them
+    // The share of them that such a place causes, and how likely that share is.
+    struct Share {
+      double caused;
+      double prior;
+    };
+    std::array<Share, 3> shares{{{1, 0.7}, {0.5, 0.2}, {0.1, 0.1}}};
+  } timeouts;
 
   // Chosen by judgement, and checked by the Soft-RoCE tests of jobs and of `check --load`.
   struct Jobs {

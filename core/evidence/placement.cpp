@@ -24,6 +24,7 @@ using FlowKey = Evidence::FlowKey;
 constexpr PathId kNoPath = Evidence::kNoPath;
 
 Flow::Kind kind_of(const Evidence::FlowKey& key) {
+  if (key.work_class == JobLog::kTimeoutOnly) return Flow::Kind::timeout;
   if (key.qpn != Evidence::kAbsent) return Flow::Kind::job;
   return key.kind == Observation::Kind::probe ? Flow::Kind::probe : Flow::Kind::passive;
 }
@@ -321,7 +322,9 @@ class Placement::Impl {
 
     // Silence is loss only where a topology or a trace says that there is a way, and the NICs
     // that do reach each other do not say otherwise.
-    const bool has_a_way = forward && back && (silence_is_loss_ || key.path != kNoPath);
+    const bool has_a_way =
+        forward && back &&
+        (silence_is_loss_ || key.path != kNoPath || (is_declared_ && kind == Flow::Kind::timeout));
     if (!unresolved_.can_reach(src, dst) && (!has_a_way || are_on_separate_rails(src, dst))) {
       unresolved_.unreachable(src, dst);
       return kNone;
@@ -333,7 +336,7 @@ class Placement::Impl {
 
     // Flows without a port differ only by their paths.
     const bool has_port = key.sport != Evidence::kAbsent;
-    const int32_t label = kind == Flow::Kind::job ? by_qpn(key.qpn) : key.flow_label;
+    const int32_t label = key.qpn != Evidence::kAbsent ? by_qpn(key.qpn) : key.flow_label;
     const auto tuple = tuples_.try_emplace(
         {src, dst, has_port ? key.sport : label, has_port ? kNoPath : key.path}, tuples_.size());
     table.flows.push_back({.kind = kind,

@@ -45,7 +45,15 @@ class Series {
   std::span<const Slice<Sum>> slices() const { return slices_; }
 
   void add(Tick when, const Sum& sum, Retention retention) {
-    while (slices_.size() >= retention.most_slices && !has_slice_at(when)) join_two(retention);
+    add(when, sum, retention, [](const Sum&, const Sum&) { return 0.0F; });
+  }
+
+  // `contrast` counts the packets whose difference would be lost in a sum of two. Slices that
+  // differ are joined last, so a brief change outlasts any length of steady time around it.
+  template <class Contrast>
+  void add(Tick when, const Sum& sum, Retention retention, Contrast contrast) {
+    while (slices_.size() >= retention.most_slices && !has_slice_at(when))
+      join_two(retention, contrast);
     const auto next = first_after(when);
     if (has_slice_at(when)) {
       Slice<Sum>& slice = *std::prev(next);
@@ -92,15 +100,25 @@ class Series {
            when <= std::max(std::prev(next)->last, std::prev(next)->first + kGrain);
   }
 
-  void join_two(Retention retention) {
+  template <class Contrast>
+  void join_two(Retention retention, Contrast contrast) {
+    constexpr float kCostOfEvenSpan = 0.1F;  // in packets
+    constexpr size_t kGrowing = 3;  // the newest slices, where a change may have just begun
+    const float even = static_cast<float>(slices_.back().last - slices_.front().first + 1) /
+                       static_cast<float>(slices_.size());
     size_t best = 0;
     float least = std::numeric_limits<float>::max();
     for (size_t i = 0; i + 1 < slices_.size(); ++i) {
       const Tick age = retention.favours_recent ? slices_.back().last - slices_[i + 1].last : 0;
-      const float cost =
-          static_cast<float>(slices_[i + 1].last - slices_[i].first) / static_cast<float>(age + 1);
-      if (cost < least) best = i;
-      least = std::min(least, cost);
+      const float span = static_cast<float>(slices_[i + 1].last - slices_[i].first) /
+                         static_cast<float>(age + 1) / even;
+      float cost = kCostOfEvenSpan * span * span;
+      if (cost >= least) continue;
+      const float hidden = contrast(slices_[i].sum, slices_[i + 1].sum);
+      cost += hidden;
+      if (cost >= least || (hidden > 0 && i + 1 + kGrowing >= slices_.size())) continue;
+      best = i;
+      least = cost;
     }
     slices_[best].last = slices_[best + 1].last;
     slices_[best].sum.add(slices_[best + 1].sum);

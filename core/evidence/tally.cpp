@@ -76,6 +76,31 @@ float Tally::waiting_us() const {
   return noise().includes_host_time ? spread_us : std::max(spread_us, late_us * late / timed);
 }
 
+bool Tally::is_slower_than(const Tally& other) const {
+  if (timed == 0 || other.timed == 0 || low_us < other.low_us + kParams.delay.min_fault_us)
+    return false;
+  const double ratio = std::max(noise().min_fault_ratio, kParams.episodes.min_slow_ratio);
+  return low_us > (1 + ratio) * other.low_us + noise().few_samples_bias * other.spread_us / timed;
+}
+
+Tally Tally::part(float share) const {
+  Tally less = *this;
+  less.sent *= share;
+  for (float* count : {&less.lost, &less.lost_forward, &less.lost_return, &less.lost_in_outages,
+                       &less.timed, &less.late})
+    *count *= share;
+  return less;
+}
+
+float contrast(const Tally& a, const Tally& b) {
+  const auto hidden = [](const Tally& own, const Tally& other) {
+    const bool is_lossier =
+        own.lost * other.sent > kParams.episodes.loss_over_usual * (other.lost + 0.1) * own.sent;
+    return (own.is_slower_than(other) ? own.timed : 0) + (is_lossier ? own.lost : 0);
+  };
+  return hidden(a, b) + hidden(b, a);
+}
+
 void Tally::add(const Tally& other) {
   sent += other.sent;
   lost += other.lost;

@@ -37,7 +37,16 @@ struct Tally {
   // moves no median, and makes many packets late; by software stamps, so does a busy CPU.
   float waiting_us() const;
 
+  // Whether its fastest round trip is plainly above that of the same flow at another time.
+  bool is_slower_than(const Tally& other) const;
+
+  // The same tally, with this share of its packets.
+  Tally part(float share) const;
+
   void add(const Tally& other);
 };
+
+// How many slow or lost packets of one would pass unseen in their sum.
+float contrast(const Tally& a, const Tally& b);
 
 }  // namespace graylink

@@ -38,12 +38,28 @@ Window& Window::widen(Tick begin) {
     }
     if (table_.places[id] == kNone) continue;
     const Evidence::Flow& raw = evidence_.flows()[id];
-    const Tick shift = timeline_.shifts[raw.key.src];
+    const Timeline::Shift& shift = timeline_.shifts[raw.key.src];
     Tally& tally = tallies_[table_.places[id]][size_class(raw.key.size)];
     for (const Slice<Tally>& slice : std::views::reverse(raw.series.slices())) {
-      const Tick middle = slice.middle() + shift;
-      if (middle < begin) break;
-      if (middle < span_.begin) tally.add(slice.sum);
+      const Tick middle = shift(slice.middle());
+      if (middle < begin && shift.step == 0) break;
+      if (middle >= begin && middle < span_.begin) tally.add(slice.sum);
+    }
+  }
+  span_.begin = begin;
+  excuse_silent_agents();
+  return *this;
+}
+
+Window& Window::widen_pro_rata(Tick begin) {
+  for (uint32_t id = 0; id < tallies_.size(); ++id) {
+    for (const size_t size : {kSmall, kLarge}) {
+      for_each_slice(id, size, [&](TimeSpan span, const Tally& tally) {
+        const Tick shared = std::min(span.end, span_.begin) - std::max(span.begin, begin);
+        if (2 * shared < std::min(span.length(), span_.begin - begin)) return;
+        tallies_[id][size].add(
+            tally.part(static_cast<float>(shared) / static_cast<float>(span.length())));
+      });
     }
   }
   span_.begin = begin;

@@ -16,6 +16,10 @@ class Window {
   // Takes in what happened from `begin` up to the window's present beginning.
   Window& widen(Tick begin);
 
+  // Takes in a span that may be shorter than slices are, each with its share of their packets.
+  Window& widen_pro_rata(Tick begin);
+
+  const Evidence& evidence() const { return evidence_; }
   const FlowTable& table() const { return table_; }
   const Timeline& timeline() const { return timeline_; }
   TimeSpan span() const { return span_; }
@@ -34,9 +38,10 @@ class Window {
     const uint32_t source = table_.flows[flow].source[size];
     if (source == kNone) return;
     const Evidence::Flow& raw = evidence_.flows()[source];
-    const Tick shift = timeline_.shifts[raw.key.src];
+    const Timeline::Shift& shift = timeline_.shifts[raw.key.src];
     for (const Slice<Tally>& slice : raw.series.slices()) {
-      visit(TimeSpan{slice.first + shift, slice.last + shift + 1}, slice.sum);
+      visit(TimeSpan{shift(slice.first), shift(slice.first) + slice.last - slice.first + 1},
+            slice.sum);
     }
   }
 

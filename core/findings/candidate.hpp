@@ -9,7 +9,7 @@ namespace graylink {
 
 // One model, fitted to one window of time.
 struct SearchId {
-  enum class Model { delay, loss, queues, late, hosts };
+  enum class Model { delay, loss, queues, late, hosts, timeouts };
   static constexpr size_t kWhole = SIZE_MAX;
 
   size_t window = kWhole;
@@ -54,6 +54,7 @@ struct Candidate {
   std::vector<uint32_t> flows;  // that show its symptom, in order
   size_t tuples = 0;            // the different 5-tuples among them
   double lost = 0;              // packets, by those flows
+  double tuple_loss = 0;        // of a black hole, on the 5-tuples that it drops
   size_t flaps = 0;             // outages that came and went
   Pattern pattern = Pattern::unknown;
   Sampling sampling = Sampling::ample;

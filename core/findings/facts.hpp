@@ -50,6 +50,12 @@ enum class Sign {
   reaches_no_one,
 };
 
+// NIC pairs whose connections timed out.
+struct Timeouts {
+  size_t over = 0;  // that may have met the suspect
+  size_t all = 0;
+};
+
 struct Outages {
   size_t count = 0;
 };
@@ -194,12 +200,13 @@ struct Straggler {
 }  // namespace fact
 
 // One piece of evidence. report/sentences.cpp puts each into words.
-using Fact = std::variant<fact::Loss, fact::Delay, fact::Sign, fact::Outages, fact::LatePackets,
-                          fact::HostTime, fact::UpstreamQueues, fact::HeavySenders, fact::PortLoad,
-                          fact::Damage, fact::StompedFrames, fact::FecRatio, fact::OpticalPower,
-                          fact::LinkDowns, fact::DriverErrors, fact::Pauses, fact::EcnMarks,
-                          fact::Discards, fact::PortRate, fact::PcieRate, fact::SequenceErrors,
-                          fact::Reported, fact::OddSetting, fact::Throughput,
-                          fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
+using Fact =
+    std::variant<fact::Loss, fact::Delay, fact::Sign, fact::Timeouts, fact::Outages,
+                 fact::LatePackets, fact::HostTime, fact::UpstreamQueues, fact::HeavySenders,
+                 fact::PortLoad, fact::Damage, fact::StompedFrames, fact::FecRatio,
+                 fact::OpticalPower, fact::LinkDowns, fact::DriverErrors, fact::Pauses,
+                 fact::EcnMarks, fact::Discards, fact::PortRate, fact::PcieRate,
+                 fact::SequenceErrors, fact::Reported, fact::OddSetting, fact::Throughput,
+                 fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
 
 }  // namespace graylink

@@ -116,6 +116,10 @@ std::string_view name_of(Suspect::Kind kind) {
   return kSuspectKindNames.at(static_cast<size_t>(kind));
 }
 
+std::string_view name_of(Finding::Outcome outcome) {
+  return std::array{"open", "recovered", "unmeasured"}.at(static_cast<size_t>(outcome));
+}
+
 std::optional<Suspect::Kind> suspect_kind_named(std::string_view name) {
   return named<Suspect::Kind>(kSuspectKindNames, name);
 }

@@ -81,6 +81,13 @@ struct JobImpact {
 };
 
 struct Finding {
+  // What became of a live finding.
+  enum class Outcome {
+    open,
+    recovered,   // its suspects were measured and found clean
+    unmeasured,  // the evidence of the fault stopped, and so did all evidence of its suspects
+  };
+
   uint64_t id = 0;  // from a Monitor's Lifecycle; 0 in the verdict on a recording
   Suspect suspect;
   std::vector<Suspect> alternatives;  // those that the evidence cannot tell from the suspect
@@ -92,6 +99,8 @@ struct Finding {
   bool large_packets = false;  // the size of the fault holds for large packets, and small do better
   std::optional<double> began;  // by the evidence's clock, if it was not there from the start
   std::optional<double> ended;
+  Outcome outcome = Outcome::open;
+  std::string group;  // what it shares with several other findings, if anything
   std::vector<std::string> evidence;
   std::vector<std::string> next_steps;
   std::vector<JobImpact> jobs;
@@ -116,6 +125,7 @@ bool overlap(const Finding& a, const Finding& b);
 std::string_view name_of(Symptom symptom);
 std::string_view name_of(Cause cause);
 std::string_view name_of(Suspect::Kind kind);
+std::string_view name_of(Finding::Outcome outcome);
 
 // Stored findings hold these names, so a new value needs no change to a stored format.
 std::optional<Symptom> symptom_named(std::string_view name);

@@ -8,6 +8,8 @@
 namespace graylink {
 namespace {
 
+constexpr size_t kMaxUnmeasured = 4096;  // past that, the oldest are forgotten
+
 bool same_subject(const Finding& a, const Finding& b) {
   const bool same_cable =
       a.suspect.is_reverse_of(b.suspect) && (a.cause == Cause::flap || b.cause == Cause::flap);
@@ -102,6 +104,7 @@ void Lifecycle::support(Entry& entry, const Candidate& c, double now, Changes& c
   if (!c.is_significant()) return;
   if (std::exchange(entry.is_restored, false)) entry.hold = hold_for(c.finding);
   entry.is_placed = true;
+  entry.is_from_flows = !c.flows.empty();
   const Finding before = std::exchange(entry.finding, c.finding);
   Finding& finding = entry.finding;
   finding.id = before.id;
@@ -153,7 +156,8 @@ std::vector<std::optional<size_t>> Lifecycle::match(std::span<const Candidate> c
   return matches;
 }
 
-Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, double now) {
+Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, double now,
+                                     const Survey& survey) {
   std::erase_if(closed_, [&](const Closed& earlier) {
     return now - earlier.when > kParams.lifecycle.relapse_s;
   });
@@ -177,7 +181,11 @@ Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, doub
     if (entry.finding.id == 0) changes.doubts.push_back(c.finding);
   }
 
-  close_unsupported(now, changes);
+  follow_unmeasured(now, survey, changes);
+  close_unsupported(now, survey, changes);
+  for (const Entry& entry : unmeasured_) {
+    if (entry.is_placed) changes.unmeasured.push_back(entry.finding);
+  }
   for (const Entry& entry : entries_) {
     if (entry.finding.id == 0 || !entry.is_placed) continue;
     changes.open.push_back(entry.finding);
@@ -186,20 +194,53 @@ Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, doub
   return changes;
 }
 
-void Lifecycle::close_unsupported(double now, Changes& changes) {
+void Lifecycle::close_unsupported(double now, const Survey& survey, Changes& changes) {
   std::erase_if(entries_, [&](Entry& entry) {
-    const bool is_held = now - entry.last_supported <= entry.hold;
+    Finding& finding = entry.finding;
+    const bool may_be_unreached = !survey.is_complete && finding.id != 0 && entry.is_from_flows;
+    const bool is_held = now - entry.last_supported <= entry.hold || may_be_unreached;
     if (is_held && (entry.is_placed || entry.is_restored)) return false;
-    if (entry.finding.id == 0) return true;
-    entry.finding.ended = entry.last_supported;
-    closed_.push_back({entry.finding, now, entry.is_restored ? 0 : entry.hold});
-    changes.closed.push_back(std::move(entry.finding));
+    if (finding.id == 0) return true;
+    finding.ended = entry.last_supported;
+    const bool is_measured =
+        entry.is_placed && survey.has_measured(finding, entry.is_from_flows, entry.last_supported);
+    finding.outcome = is_measured ? Finding::Outcome::recovered : Finding::Outcome::unmeasured;
+    closed_.push_back({finding, now, entry.is_restored ? 0 : entry.hold});
+    changes.closed.push_back(finding);
+    entry.last_supported = now;
+    if (!is_measured) unmeasured_.push_back(std::move(entry));
+    return true;
+  });
+  if (unmeasured_.size() > kMaxUnmeasured)
+    unmeasured_.erase(unmeasured_.begin(), unmeasured_.end() - kMaxUnmeasured);
+}
+
+// A fault that is still there takes a while to show again, and is then a new finding.
+void Lifecycle::follow_unmeasured(double now, const Survey& survey, Changes& changes) {
+  std::erase_if(unmeasured_, [&](Entry& entry) {
+    Finding& finding = entry.finding;
+    const auto is_it = [&](const Finding& other) { return same_subject(finding, other); };
+    if (std::ranges::any_of(changes.opened, is_it)) return true;
+    if (!entry.is_placed || !survey.is_complete || std::ranges::any_of(changes.doubts, is_it) ||
+        !survey.has_measured(finding, entry.is_from_flows, finding.ended.value_or(0)))
+      entry.last_supported = now;
+    if (now - entry.last_supported <= kParams.lifecycle.hold_s) return false;
+    finding.outcome = Finding::Outcome::recovered;
+    changes.closed.push_back(std::move(finding));
     return true;
   });
 }
 
-void Lifecycle::restore(uint64_t last_id, std::span<const Finding> open, double now) {
-  std::vector<Finding> earlier(open.begin(), open.end());
+void Lifecycle::restore(uint64_t last_id, std::span<const Finding> findings, double now) {
+  std::vector<Finding> earlier;
+  for (Finding finding : findings) {
+    if (finding.outcome == Finding::Outcome::open) {
+      earlier.push_back(std::move(finding));
+      continue;
+    }
+    finding.ended = now;
+    unmeasured_.push_back(restored(std::move(finding), now));
+  }
   last_id_ = last_id;
   for (Entry& entry : entries_) {
     if (entry.finding.id == 0) continue;
@@ -209,27 +250,35 @@ void Lifecycle::restore(uint64_t last_id, std::span<const Finding> open, double 
     if (same != earlier.end()) earlier.erase(same);
   }
   std::erase_if(entries_, [](const Entry& entry) { return entry.finding.id == 0; });
-  for (Finding& finding : earlier) {
-    // Whether a host is still absent is known at once.
-    const double hold = finding.symptom == Symptom::absent ? 0 : kParams.lifecycle.restart_hold_s;
-    entries_.push_back({.finding = std::move(finding),
-                        .last_supported = now,
-                        .hold = hold,
-                        .is_placed = false,
-                        .is_restored = true});
-  }
+  for (Finding& finding : earlier) entries_.push_back(restored(std::move(finding), now));
+}
+
+Lifecycle::Entry Lifecycle::restored(Finding finding, double now) {
+  // Whether a host is still absent is known at once.
+  const double hold = finding.symptom == Symptom::absent ? 0 : kParams.lifecycle.restart_hold_s;
+  const bool is_from_flows =
+      finding.added_delay_us || finding.cause == Cause::silent_drop ||
+      (finding.symptom == Symptom::loss && finding.cause == Cause::undetermined);
+  return {.finding = std::move(finding),
+          .last_supported = now,
+          .hold = hold,
+          .is_placed = false,
+          .is_restored = true,
+          .is_from_flows = is_from_flows};
 }
 
 void Lifecycle::move_to(const Topology& fabric) {
-  for (Entry& entry : entries_) {
+  const auto move = [&](Entry& entry) {
     entry.is_placed = relocate(entry.finding.suspect, fabric);
-    if (!entry.is_placed && entry.is_restored) continue;  // the fabric may yet be discovered
+    if (!entry.is_placed && entry.is_restored) return;  // the fabric may yet be discovered
     std::vector<Suspect> placed;
     for (Suspect& other : entry.finding.alternatives) {
       if (relocate(other, fabric)) placed.push_back(std::move(other));
     }
     entry.finding.alternatives = std::move(placed);
-  }
+  };
+  std::ranges::for_each(entries_, move);
+  std::ranges::for_each(unmeasured_, move);
 }
 
 }  // namespace graylink

@@ -16,6 +16,7 @@ constexpr size_t kMaxSampled = 2048;
 constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
 constexpr double kCostOfQuiet = 1.5;  // at least, to a fault on its path
+constexpr float kFewSamples = 12;
 constexpr double kResolutionUs = 1e-3;
 
 constexpr std::array kShapes{Shape{}, Shape{.size_dependence = 0.6, .log_prior = -3},
@@ -150,6 +151,8 @@ void DelayModel::weigh_samples(const Window& window) {
           flows[trial.flow].is_job() ? kParams.delay.job_spread_share * spread : 0;
       term.variance = static_cast<float>(spread * spread / tally.timed + 4 * slow_host * slow_host +
                                          own_traffic * own_traffic);
+      if (measure_ == Measure::low && tally.timed < kFewSamples)
+        term.all_queued = std::pow(kParams.delay.queued_share, tally.timed);
       trial.weight[size] = 1;
       trial.size_weight[size] = bytes == 0
                                     ? 1
@@ -181,7 +184,8 @@ double DelayModel::fit(size_t trial, const Effect& effect) const {
                  shared * peers_[terms_[trial][kSmall].peers].noise->size_correlation);
 }
 
-// An outlier is odd at both sizes alike, or at one.
+// An outlier is odd at both sizes alike, or at one. A flow with few round trips is also one
+// whenever all of them happened to queue.
 double DelayModel::outlier_term(size_t trial, const Effect& effect) const {
   const Trial& t = trials_[trial];
   BySize<double> residual{};
@@ -191,15 +195,18 @@ double DelayModel::outlier_term(size_t trial, const Effect& effect) const {
     residual[size] = t.excess[size] - effect[size];
     odd[size] = any_delay(residual[size], peers_[terms_[trial][size].peers].scale);
   }
+  const BySize<double> queued{terms_[trial][kSmall].all_queued * odd[kSmall],
+                              terms_[trial][kLarge].all_queued * odd[kLarge]};
   if (t.weight[kSmall] == 0 || t.weight[kLarge] == 0)
-    return outlier_share_ * (odd[kSmall] + odd[kLarge]);
+    return outlier_share_ * (odd[kSmall] + odd[kLarge]) + queued[kSmall] + queued[kLarge];
   const double small = variance(trial, kSmall, effect[kSmall]);
   const double large = variance(trial, kLarge, effect[kLarge]);
   const double alike = student(residual[kLarge] - residual[kSmall],
                                variance(trial, kSmall, residual[kSmall]) + large);
-  return outlier_share_ * (odd[kLarge] * (0.5 * alike + 0.25 * student(residual[kSmall], small) +
-                                          0.15 * odd[kSmall]) +
-                           0.1 * odd[kSmall] * student(residual[kLarge], large));
+  const BySize<double> usual{student(residual[kSmall], small), student(residual[kLarge], large)};
+  return outlier_share_ * (odd[kLarge] * (0.5 * alike + 0.25 * usual[kSmall] + 0.15 * odd[kSmall]) +
+                           0.1 * odd[kSmall] * usual[kLarge]) +
+         queued[kSmall] * usual[kLarge] + queued[kLarge] * (usual[kSmall] + queued[kSmall]);
 }
 
 double DelayModel::log_likelihood(size_t trial, const Effect& effect) const {
@@ -211,7 +218,10 @@ double DelayModel::log_likelihood(size_t trial, const Effect& effect) const {
 
 bool DelayModel::is_outlier(size_t trial, const Effect& effect) const {
   const BySize<float>& excess = trials_[trial].excess;
-  return trials_[trial].surprise > 0 &&
+  const bool may_have_queued = std::ranges::any_of(terms_[trial], [&](const Term& term) {
+    return term.all_queued > kParams.delay.usual_outliers;
+  });
+  return trials_[trial].surprise > 0 && !may_have_queued &&
          std::max(excess[kSmall] - effect[kSmall], excess[kLarge] - effect[kLarge]) > floor_ &&
          outlier_term(trial, effect) > fit(trial, effect);
 }
@@ -273,13 +283,20 @@ DelayModel::Peers DelayModel::centred(Peers peers, std::vector<double> times) co
   return peers;
 }
 
-// Grown from the fastest fifth for as long as it takes in more.
+// Grown from the fastest fifth, or from those of them below a wide gap, for as long as it takes in
+// more.
 DelayModel::Peers DelayModel::fastest_cluster(const Peers& peers) const {
   const std::vector<double> times = sorted_times(peers);
   Peers cluster = peers;
   auto end =
       times.begin() + static_cast<ptrdiff_t>(std::min(
                           times.size(), std::max(kParams.delay.min_peers, times.size() / 5)));
+  const auto is_gap = [](double below, double above) {
+    return above > (1 + kParams.delay.cluster_gap_ratio) * below + 2 * kParams.delay.min_fault_us;
+  };
+  const auto few = std::min(end, times.begin() + static_cast<ptrdiff_t>(std::min(
+                                                     times.size(), kParams.delay.min_peers - 1)));
+  if (const auto gap = std::adjacent_find(few, end, is_gap); gap != end) end = gap + 1;
   for (auto before = times.begin(); end > before;) {
     cluster = centred(std::move(cluster), {times.begin(), end});
     before =

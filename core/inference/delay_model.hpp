@@ -64,6 +64,7 @@ class DelayModel final : public Model {
     float time = 0;  // without the cables
     float cables = 0;
     float variance = 0;
+    float all_queued = 0;  // the chance that even its fastest round trip waited
   };
 
   float time_of(const Tally& tally) const;

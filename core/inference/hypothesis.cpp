@@ -33,7 +33,8 @@ double share_within(std::span<const Touch> own, std::span<const Touch> other) {
 }  // namespace
 
 bool Hypothesis::contains(SuspectId suspect) const {
-  return std::ranges::find(faults_, suspect, &Fault::suspect) != faults_.end();
+  const auto known = states_.find(suspect);
+  return known != states_.end() && known->second.is_faulty;
 }
 
 double Hypothesis::score() const {
@@ -62,25 +63,29 @@ void Hypothesis::forget_fits_near(const SuspectState& changed) {
 
 void Hypothesis::add(const Fault& fault) {
   faults_.push_back(fault);
-  const SuspectState& known = state_of(fault.suspect);
+  SuspectState& known = state_of(fault.suspect);
+  known.is_faulty = true;
   cache_.add(fault, known.touches);
   forget_fits_near(known);
 }
 
 void Hypothesis::remove(SuspectId suspect) {
   std::erase_if(faults_, [&](const Fault& fault) { return fault.suspect == suspect; });
-  const SuspectState& known = state_of(suspect);
+  SuspectState& known = state_of(suspect);
+  known.is_faulty = false;
   cache_.remove(suspect, known.touches);
   forget_fits_near(known);
 }
 
 void Hypothesis::assign(const std::vector<Fault>& faults) {
+  const auto same = [](const Fault& a, const Fault& b) {
+    return a.suspect == b.suspect && a.magnitude == b.magnitude && a.shape == b.shape;
+  };
+  absl::flat_hash_map<SuspectId, const Fault*> wanted(faults.size());
+  for (const Fault& fault : faults) wanted[fault.suspect] = &fault;
   for (const Fault& held : std::vector(faults_)) {
-    const auto same = [&](const Fault& wanted) {
-      return wanted.suspect == held.suspect && wanted.magnitude == held.magnitude &&
-             wanted.shape == held.shape;
-    };
-    if (std::ranges::none_of(faults, same)) remove(held.suspect);
+    const auto other = wanted.find(held.suspect);
+    if (other == wanted.end() || !same(*other->second, held)) remove(held.suspect);
   }
   for (const Fault& fault : faults) {
     if (!contains(fault.suspect)) add(fault);

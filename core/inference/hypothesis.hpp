@@ -22,6 +22,8 @@ class Hypothesis {
   bool contains(SuspectId suspect) const;
   Effects effects() const { return cache_.effects(); }
 
+  size_t work() const { return cache_.work(); }
+
   // Against a fabric without faults.
   double score() const;
 
@@ -49,6 +51,7 @@ class Hypothesis {
     SuspectId suspect = 0;
     std::vector<Touch> touches;
     std::optional<Shortlisted> shortlisted;
+    bool is_faulty = false;
     bool is_fitted = false;
     std::optional<Fault> fit;
   };

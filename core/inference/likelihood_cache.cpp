@@ -91,9 +91,9 @@ LikelihoodCache::Cause LikelihoodCache::cause_of(const Fault& fault, const Touch
 }
 
 // The gain over all outcomes, and the effect of the most probable one.
-std::pair<double, Effect> LikelihoodCache::weigh(const Load& load,
-                                                 std::span<const Cause> causes) const {
+std::pair<double, Effect> LikelihoodCache::weigh(const Load& load, std::span<const Cause> causes) {
   const Outcomes outcomes = outcomes_of(causes);
+  work_ += outcomes.size();
   absl::InlinedVector<double, 8> gains;
   double highest = std::numeric_limits<double>::lowest();
   for (const Outcome& o : outcomes) {
@@ -137,6 +137,7 @@ void LikelihoodCache::remove(SuspectId suspect, std::span<const Touch> all) {
 double LikelihoodCache::gain_from(const Fault& fault, std::span<const Touch> touches) {
   const Load& load = load_of(touches.front().trial);
   if (load.causes.empty() && touches.size() == 1) {  // the usual case, and much the cheapest
+    ++work_;
     const Cause cause = cause_of(fault, touches.front());
     const double if_met = model_.log_likelihood(load.trial, cause.effect) - load.unaffected;
     if (cause.share == 1) return if_met;
@@ -148,7 +149,8 @@ double LikelihoodCache::gain_from(const Fault& fault, std::span<const Touch> tou
   return weigh(load, causes).first - load.gain;
 }
 
-Effect LikelihoodCache::effect_on(uint32_t trial) const {
+Effect LikelihoodCache::effect_on(uint32_t trial) {
+  ++work_;
   return slots_.empty() || slots_[trial] == kNone ? Effect{} : loads_[slots_[trial]].effect;
 }
 

@@ -22,8 +22,11 @@ class LikelihoodCache {
   double gain() const { return gain_; }
   double gain_from(const Fault& fault, std::span<const Touch> touches);
 
+  // The likelihoods that it has worked out, which is what a search spends its time on.
+  size_t work() const { return work_; }
+
   // Along each trial's most probable path.
-  Effect effect_on(uint32_t trial) const;
+  Effect effect_on(uint32_t trial);
   Effects effects() const;
 
  private:
@@ -44,13 +47,14 @@ class LikelihoodCache {
 
   Load& load_of(uint32_t trial);
   Cause cause_of(const Fault& fault, const Touch& touch) const;
-  std::pair<double, Effect> weigh(const Load& load, std::span<const Cause> causes) const;
+  std::pair<double, Effect> weigh(const Load& load, std::span<const Cause> causes);
   void update(Load& load);
 
   const Model& model_;
   std::vector<uint32_t> slots_;  // by trial; only those that were asked about have a load
   std::vector<Load> loads_;
   double gain_ = 0;
+  size_t work_ = 0;
 };
 
 }  // namespace graylink::inference

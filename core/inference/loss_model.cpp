@@ -84,6 +84,7 @@ LossModel::LossModel(const Window& window, Events events)
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
     const Flow& flow = table.flows[id];
     const BySize<Tally>& tallies = window[id];
+    if (flow.is_timeout()) continue;
     if (events == Events::lost) {
       add_losses(id, flow, tallies);
     } else if (flow.round_trip && !tallies[kSmall].noise().includes_host_time &&

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "core/evidence/excerpt.hpp"
@@ -9,6 +11,7 @@
 #include "core/evidence/parallel.hpp"
 #include "core/evidence/parameters.hpp"
 #include "core/inference/analysis.hpp"
+#include "core/topology/siblings.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
@@ -22,6 +25,8 @@ constexpr size_t kMaxComparedFlows =
 // More are cables whose lengths are not learned yet; a search for them without paths takes minutes.
 constexpr size_t kMaxDelays = 16;
 
+constexpr size_t kManyLinks = 8;
+
 constexpr Tick kMinPause = 2 * kTicksPerSecond;
 constexpr size_t kFlowsCheckedPerTick = 1000;  // which keeps it to a few percent of a core
 constexpr Tick kMaxBackoff = 16;
@@ -33,12 +38,16 @@ struct ModelFit {
   double score = 0;
   size_t faults = 0;
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
+  size_t scattered = 0;  // faults of links, most of whose fellows at either switch are healthy
   size_t odd_flows = 0;  // that are worse than the faults account for
   bool rests_on_paths = false;
   std::vector<uint32_t> affected;  // the flows that meet a fault or are odd
 
   // One plain fault on a link, with nothing over, needs no second opinion.
+  // Nor do many on links that are scattered: spraying would show on all the links that share a hop.
   bool is_poor() const {
+    if (scattered > std::max(kManyLinks, faults / 2) && 4 * odd_flows < affected.size())
+      return false;
     return faults > 1 || of_nodes > 0 || odd_flows >= kParams.confidence.min_flows;
   }
 };
@@ -64,28 +73,73 @@ double baseline_of(const Model& model, const std::vector<bool>& is_weighed) {
   return sum - static_cast<double>(model.trials().size()) * std::log1p(model.outlier_share());
 }
 
-template <class SymptomModel>
-ModelFit fit_of(SymptomModel fresh, const Incidence& incidence,
-                const std::vector<bool>& is_weighed) {
-  const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
-  const Model& model = analysis.model;
-  ModelFit fit{.score = baseline_of(model, is_weighed) + analysis.found.score};
-  for (const FaultEstimate& estimate : analysis.found.estimates) {
+// Switches that stand side by side and are all at fault have one cause, so they pay one prior.
+double refund_for_siblings(const Incidence& incidence, const Explanation& found) {
+  std::map<NodeId, double> log_priors;
+  for (const FaultEstimate& estimate : found.estimates) {
+    const Fault& fault = estimate.fault;
+    if (incidence.kind_of(fault.suspect) == SuspectKind::network_switch && fault.gain > 0)
+      log_priors[incidence.index_of(fault.suspect)] = fault.log_prior;
+  }
+  if (log_priors.size() < 2) return 0;
+  double refund = 0;
+  for (const Siblings& set :
+       sibling_switches(*incidence.table().fabric, *incidence.table().router)) {
+    if (!std::ranges::all_of(set.switches, [&](NodeId it) { return log_priors.contains(it); }))
+      continue;
+    for (const NodeId node : std::span(set.switches).subspan(1)) refund -= log_priors[node];
+  }
+  return refund;
+}
+
+// Links that leave one switch for one tier are fellows, and so are those that enter one from a
+// tier.
+size_t count_scattered(const FlowTable& table, const std::set<LinkId>& faulty) {
+  const Router& router = *table.router;
+  const auto is_lone = [&](LinkId link, LinkId flip) {
+    int balance = 0;
+    for (const LinkId other : table.fabric->links_from(router.tail(link ^ flip))) {
+      if (router.tier(router.head(other)) == router.tier(router.head(link ^ flip)))
+        balance += faulty.contains(other ^ flip) ? 1 : -1;
+    }
+    return balance <= 0;
+  };
+  return std::ranges::count_if(faulty,
+                               [&](LinkId link) { return is_lone(link, 0) && is_lone(link, 1); });
+}
+
+// All but its score.
+ModelFit fit_of(const Incidence& incidence, const Model& model, const Explanation& found) {
+  ModelFit fit;
+  std::set<LinkId> links;
+  for (const FaultEstimate& estimate : found.estimates) {
     if (estimate.confidence < kProbable) continue;
     const Fault& fault = estimate.fault;
     ++fit.faults;
+    if (incidence.kind_of(fault.suspect) == SuspectKind::link) links.insert(fault.suspect);
     const bool is_plain = incidence.kind_of(fault.suspect) != SuspectKind::network_switch;
     fit.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
     fit.rests_on_paths = fit.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
   }
-  for (uint32_t id = 0; id < analysis.model.trials().size(); ++id) {
-    if (analysis.model.trials()[id].surprise == 0) continue;
-    const auto effect = analysis.found.effects.find(id);
-    const bool has_effect = effect != analysis.found.effects.end();
-    const bool is_outlier = analysis.model.is_outlier(id, has_effect ? effect->second : Effect{});
+  for (uint32_t id = 0; id < model.trials().size(); ++id) {
+    if (model.trials()[id].surprise == 0) continue;
+    const auto effect = found.effects.find(id);
+    const bool has_effect = effect != found.effects.end();
+    const bool is_outlier = model.is_outlier(id, has_effect ? effect->second : Effect{});
     fit.odd_flows += is_outlier ? 1 : 0;
-    if (is_outlier || has_effect) fit.affected.push_back(analysis.model.trials()[id].flow);
+    if (is_outlier || has_effect) fit.affected.push_back(model.trials()[id].flow);
   }
+  fit.scattered = count_scattered(incidence.table(), links);
+  return fit;
+}
+
+template <class SymptomModel>
+ModelFit fit_of(SymptomModel fresh, const Incidence& incidence,
+                const std::vector<bool>& is_weighed) {
+  const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
+  ModelFit fit = fit_of(incidence, analysis.model, analysis.found);
+  fit.score = baseline_of(analysis.model, is_weighed) + analysis.found.score +
+              refund_for_siblings(incidence, analysis.found);
   return fit;
 }
 
@@ -198,11 +252,16 @@ bool traces_hold(const Evidence& evidence, const FlowTable& traced) {
 
 }  // namespace
 
-bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDelays cables) {
+bool may_be_misled(const Incidence& incidence, const Model& model, const Explanation& found) {
+  return fit_of(incidence, model, found).is_poor();
+}
+
+bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDelays cables,
+                    bool doubts_paths) {
   if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
   const ModelComparison whole(evidence, traced, cables);
-  return log_odds_without_paths(whole, std::mem_fn(&ModelFit::is_poor)) >
-             kParams.path_check.log_odds ||
+  return (doubts_paths && log_odds_without_paths(whole, std::mem_fn(&ModelFit::is_poor)) >
+                              kParams.path_check.log_odds) ||
          shows_spraying(evidence, whole);
 }
 
@@ -221,7 +280,7 @@ bool PathCheck::update(const Evidence& evidence, const Topology& declared, const
   const Tick pause = kMinPause + static_cast<Tick>(table.flows.size() / kFlowsCheckedPerTick);
   next_check_ = now + pause * std::exchange(backoff_, std::min(2 * backoff_, kMaxBackoff));
   if (traces_ == Traces::hold) {
-    if (!traces_mislead(evidence, table, cables)) return false;
+    if (!traces_mislead(evidence, table, cables, doubts_paths)) return false;
     traces_ = Traces::mislead;
     distrust_ends_ = now + kParams.path_check.distrust_s * kTicksPerSecond;
   } else {

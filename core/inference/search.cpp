@@ -14,6 +14,15 @@ namespace {
 constexpr int kMaxRounds = 4;
 constexpr double kWorthwhile = 0.5;  // a smaller gain in score is only the error of a refit
 
+// In likelihoods, for the search. Weighing what it found may take as many again.
+constexpr size_t kBudget = 4'000'000;
+constexpr size_t kBudgetPerTrial = 10;
+constexpr size_t kRestartsPerTrial = 600;  // of that, for following other first steps
+
+// Among more faults than this, only those of whole nodes are tried against others in their place.
+constexpr size_t kManyFaults = 64;
+constexpr size_t kAnyNumber = SIZE_MAX;
+
 constexpr size_t kFirstSteps = 8;
 constexpr size_t kMaxInPlaceOfOne = 8;
 
@@ -41,16 +50,35 @@ class Search {
   Search(const Incidence& incidence, const Hints& hints, Model& model)
       : fabric_(*incidence.table().fabric), model_(model), hypothesis_(model, incidence, hints) {}
 
+  ~Search() {
+    if (getenv("GL_DEBUG") && hypothesis_.work() > 100000)
+      fprintf(stderr,
+              "search %s trials %zu shortlist %zu faults %zu work %zu cut %d floor %g %.3fs\n",
+              typeid(model_).name() + 22, model_.trials().size(), hypothesis_.shortlist().size(),
+              hypothesis_.faults().size(), hypothesis_.work(), is_cut_short_, model_.floor(),
+              double(clock() - t0_) / 1e6);
+  }  // DEBUG
+  clock_t t0_ = clock();  // DEBUG
+  size_t work() const { return hypothesis_.work(); }
+
   Explanation run() {
     const FaultSet other_start = fit_from_better_start();
     const FaultSet best = current();
-    Explanation explanation{.score = best.score, .is_cut_short = best.faults.size() == kMaxFaults};
+    Explanation explanation{.score = best.score, .is_cut_short = is_cut_short_};
+    renew_budget();
     for (const Fault& fault : best.faults) {
-      explanation.estimates.push_back(weigh(fault, best, other_start));
+      if (!is_spent()) explanation.estimates.push_back(weigh(fault, best, other_start));
     }
-    if (!explanation.is_cut_short) {
-      grow(hypothesis_.shortlist(), best.faults.size() + kMaxDoubts, kMinDoubtfulGain);
+    if (explanation.estimates.size() < best.faults.size()) {
+      explanation.is_cut_short = true;
+      hypothesis_.assign(
+          {best.faults.begin(), best.faults.begin() + std::ssize(explanation.estimates)});
     }
+    if (explanation.is_cut_short) {
+      explanation.effects = hypothesis_.effects();
+      return explanation;
+    }
+    grow(hypothesis_.shortlist(), best.faults.size() + kMaxDoubts, kMinDoubtfulGain);
     const FaultSet doubted = current();
     best_without_.clear();
     for (const Fault& fault : std::span(doubted.faults).subspan(best.faults.size())) {
@@ -61,6 +89,12 @@ class Search {
   }
 
  private:
+  void renew_budget() {
+    budget_ = hypothesis_.work() + kBudget + kBudgetPerTrial * model_.trials().size();
+  }
+  bool is_spent() const { return hypothesis_.work() >= budget_; }
+  bool has_many() const { return hypothesis_.faults().size() > kManyFaults; }
+
   FaultSet current() const { return {hypothesis_.faults(), hypothesis_.score()}; }
 
   // Returns what the worse start came to, scored as the hypothesis now is.
@@ -94,7 +128,9 @@ class Search {
     best_without_.clear();
     model_.start(start);
     hypothesis_.find_shortlist();
+    renew_budget();
     settle();
+    is_cut_short_ = is_spent();
     const double greedy = hypothesis_.score();
     start_over();
     improve();
@@ -108,7 +144,7 @@ class Search {
   void settle() {
     for (int round = 0; round < kMaxRounds; ++round) {
       grow(hypothesis_.shortlist());
-      if (round > 0 && hypothesis_.faults().size() == kMaxFaults) return;
+      if (is_spent()) return;
       const Model::Change change = recalibrate();
       if (change != Model::Change::none || hypothesis_.faults().size() > 1)
         refit([](SuspectId) { return true; });
@@ -129,7 +165,7 @@ class Search {
   std::vector<Fault> additions(const std::vector<SuspectId>& suspects, double least = 0) {
     std::vector<Fault> faults;
     for (const SuspectId suspect : suspects) {
-      if (hypothesis_.contains(suspect)) continue;
+      if (hypothesis_.contains(suspect) || is_spent()) continue;
       const auto fault = hypothesis_.fit(suspect);
       if (fault && fault->gain > least) faults.push_back(*fault);
     }
@@ -139,9 +175,9 @@ class Search {
 
   // Adds the best fault for as long as there is one. Adding a fault mostly lowers the gains of the
   // others, so only those that might still be the best are fitted again.
-  void grow(const std::vector<SuspectId>& suspects, size_t most = kMaxFaults, double least = 0) {
+  void grow(const std::vector<SuspectId>& suspects, size_t most = kAnyNumber, double least = 0) {
     std::deque<Fault> ranked;
-    while (hypothesis_.faults().size() < most) {
+    while (hypothesis_.faults().size() < most && !is_spent()) {
       if (ranked.empty()) std::ranges::copy(additions(suspects, least), std::back_inserter(ranked));
       if (ranked.empty()) return;
       const auto fault = hypothesis_.fit(ranked.front().suspect);
@@ -169,12 +205,13 @@ class Search {
   // Greedy growth can take a switch for two of its links, or one link for its neighbours. So each
   // fault is tried against the best that can be done without it.
   void improve() {
-    if (hypothesis_.faults().size() == kMaxFaults) return;  // normal is set too low, or all is bad
     for (int round = 0; round < kMaxRounds; ++round) {
       bool improved = false;
       best_without_.clear();
       for (const Fault& fault : std::vector(hypothesis_.faults())) {
-        if (!hypothesis_.contains(fault.suspect)) continue;
+        if (!hypothesis_.contains(fault.suspect) || is_spent() ||
+            (has_many() && fault.suspect < fabric_.link_count()))
+          continue;
         std::vector<FaultSet> rivals = mirror_images(fault.suspect);
         rivals.push_back(best_without_[fault.suspect] = without(fault.suspect));
         const FaultSet& best = *std::ranges::max_element(rivals, {}, &FaultSet::score);
@@ -213,7 +250,7 @@ class Search {
   }
 
   void regrow(const std::vector<SuspectId>& suspects, size_t most) {
-    grow(suspects, std::min(kMaxFaults, hypothesis_.faults().size() + most));
+    grow(suspects, hypothesis_.faults().size() + most);
     refit([&](SuspectId other) { return std::ranges::binary_search(suspects, other); });
   }
 
@@ -227,23 +264,27 @@ class Search {
     hypothesis_.assign({});
     std::vector<Fault> first_steps = additions(suspects);
     first_steps.resize(std::min(first_steps.size(), kFirstSteps));
+    const size_t enough = hypothesis_.work() + kRestartsPerTrial * model_.trials().size();
     for (Fault first : first_steps) {
+      if (hypothesis_.work() > enough) break;
       // Alone, a fault may have been fitted to the flows that cross it and another like it.
       for (const double magnitude : {first.magnitude, first.magnitude / 2}) {
         first.magnitude = magnitude;
         hypothesis_.assign({first});
-        regrow(suspects, kMaxFaults);
+        regrow(suspects, kManyFaults);
         if (hypothesis_.score() > best.score + kWorthwhile) best = current();
       }
     }
     hypothesis_.assign(best.faults);
   }
 
-  // Whether one link accounts for everything, which leaves nothing for a better set to gain.
+  // Whether one cable accounts for everything, which leaves nothing for a better set to gain.
   bool explains_all() const {
-    if (hypothesis_.faults().size() > 1 ||
-        hypothesis_.faults().front().suspect >= fabric_.link_count())
-      return false;
+    const auto is_elsewhere = [&,
+                               cable = hypothesis_.faults().front().suspect / 2](const Fault& it) {
+      return it.suspect >= fabric_.link_count() || it.suspect / 2 != cable;
+    };
+    if (std::ranges::any_of(hypothesis_.faults(), is_elsewhere)) return false;
     const Effects effects = hypothesis_.effects();
     for (uint32_t id = 0; id < model_.trials().size(); ++id) {
       const auto effect = effects.find(id);
@@ -272,7 +313,8 @@ class Search {
         fault.suspect = reverse(fault.suspect);
         moved.push_back(fault.suspect);
       }
-      if (moved.size() < 2) continue;
+      const size_t cables = fabric_.links_from(fabric_.from(suspect ^ flip).node).size();
+      if (moved.size() < (has_many() ? std::max<size_t>(2, cables / 3) : 2)) continue;
       hypothesis_.assign(turned);
       refit([&](SuspectId other) { return std::ranges::count(moved, other) > 0; });
       if (hypothesis_.contains(reverse(suspect))) images.push_back(current());
@@ -295,10 +337,10 @@ class Search {
     hypothesis_.remove(fault.suspect);
     const double bare = hypothesis_.score();
     for (const SuspectId suspect : near) {
-      if (best.contains(suspect)) continue;
+      if (suspect == fault.suspect || hypothesis_.contains(suspect)) continue;
       if (const auto rival = hypothesis_.fit(suspect)) rivals[suspect] += odds(bare + rival->gain);
     }
-    hypothesis_.assign(best.faults);
+    hypothesis_.add(fault);
 
     double no_fault = odds(bare);
     if (regrown.faults.size() > best.faults.size()) {  // several faults in the place of this one
@@ -347,13 +389,18 @@ class Search {
   const Topology& fabric_;
   Model& model_;
   Hypothesis hypothesis_;
+  size_t budget_ = 0;  // the work at which to stop
+  bool is_cut_short_ = false;
   std::map<SuspectId, FaultSet> best_without_;  // each fault of the present hypothesis
 };
 
 }  // namespace
 
 Explanation search(const Incidence& incidence, const Hints& hints, Model& model) {
-  return Search(incidence, hints, model).run();
+  Search search(incidence, hints, model);
+  Explanation explanation = search.run();
+  explanation.work = search.work();
+  return explanation;
 }
 
 }  // namespace graylink::inference

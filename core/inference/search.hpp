@@ -6,8 +6,6 @@
 
 namespace graylink::inference {
 
-constexpr size_t kMaxFaults = 64;
-
 struct Alternative {
   SuspectId suspect = 0;
   double probability = 0;
@@ -25,10 +23,12 @@ struct Explanation {
   std::vector<FaultEstimate> estimates;  // the most probable set, then some that nearly made it
   Effects effects;                       // of them all
   double score = 0;                      // the log odds of that set against no fault
-  bool is_cut_short = false;             // at kMaxFaults
+  size_t work = 0;                       // in likelihoods
+  bool is_cut_short = false;             // by its budget; what it did not reach has no effects
 };
 
-// Finds the most probable set of faults, and leaves the model calibrated to it.
+// Finds the most probable set of faults that a budget of work allows, and leaves the model
+// calibrated to it.
 Explanation search(const Incidence& incidence, const Hints& hints, Model& model);
 
 }  // namespace graylink::inference

@@ -47,11 +47,14 @@ bool read_kind(std::string_view kind, const JsonValue& json, RecordingHeader& he
         fmt::format("this release reads recordings up to version {}, so upgrade graylink",
                     RecordingHeader::kVersion));
   }
+  header.is_of_check = json.name_at("command") == "check";
   return true;
 }
 
 Json to_json(const RecordingHeader& header) {
-  return {{"kind", "recording"}, {"version", header.version}};
+  Json json = {{"kind", "recording"}, {"version", header.version}};
+  if (header.is_of_check) json["command"] = "check";
+  return json;
 }
 
 bool read_kind(std::string_view kind, const JsonValue& json, TopologyRecord& record) {

@@ -19,6 +19,7 @@ struct RecordingHeader {
   static constexpr uint64_t kVersion = 1;
 
   uint64_t version = kVersion;
+  bool is_of_check = false;  // which is meant to have probes
 };
 
 // The topology that was declared when a recording was made.

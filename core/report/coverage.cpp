@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include "core/evidence/parameters.hpp"
+#include "core/report/gaps.hpp"
 #include "core/report/readings.hpp"
+#include "core/report/trouble.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -45,9 +47,8 @@ bool is_counted(const Ports& ports, LinkId link) {
           receiver->whole[Count::rx_packets] >= kParams.loss.packets_to_observe);
 }
 
-// Which links have enough evidence in a window to be called healthy. `is_outlier` is by flow.
-std::vector<bool> observed_links(const Window& window, const std::vector<bool>& is_outlier,
-                                 const Ports& ports) {
+// By link. `is_outlier` is by flow.
+std::vector<Exposure> exposures(const Window& window, const std::vector<bool>& is_outlier) {
   const FlowTable& table = window.table();
   std::vector<Exposure> sums(table.router->groups().size());
   for (size_t id = 0; id < table.flows.size(); ++id) {
@@ -76,12 +77,8 @@ std::vector<bool> observed_links(const Window& window, const std::vector<bool>& 
         link.odd_flows += share * group.odd_flows;
         link.log_never_crossed -= share * (1 + share / 2) * group.flows;  // log(1 - share), nearly
       });
-  std::vector<bool> observed(links);
-  for (LinkId link = 0; link < links; ++link) {
-    observed[link] =
-        sums[link].is_enough() || (sums[link].odd_flows == 0 && is_counted(ports, link));
-  }
-  return observed;
+  sums.resize(links);
+  return sums;
 }
 
 template <class Analysis>
@@ -106,15 +103,27 @@ void mark_links(const Finding& finding, std::vector<bool>& links) {
 
 }  // namespace
 
-Coverage::Coverage(const Evidence& evidence, const Window& whole, const Ports& ports,
+Coverage::Coverage(const Window& whole, const inference::Incidence& incidence, const Ports& ports,
                    const inference::LossAnalysis& loss, const inference::DelayAnalysis& delay) {
   const FlowTable& table = whole.table();
   summary_ = {.fabric = table.fabric};
   std::vector<bool> is_outlier(table.flows.size());
   mark_outliers(loss, is_outlier);
   mark_outliers(delay, is_outlier);
-  is_observed_ = loss.model.loses_everywhere() ? std::vector<bool>(table.fabric->link_count())
-                                               : observed_links(whole, is_outlier, ports);
+  const bool can_clear = !loss.model.loses_everywhere();
+  for (LinkId link = 0; const Exposure& exposure : exposures(whole, is_outlier)) {
+    is_probed_.push_back(can_clear && exposure.is_enough());
+    is_observed_.push_back(is_probed_.back() ||
+                           (can_clear && exposure.odd_flows == 0 && is_counted(ports, link)));
+    ++link;
+  }
+  gap_ = gap_in_coverage(whole, ports, is_observed_);
+  trouble_ = lossy_flows(whole, incidence, loss);
+  if (trouble_.empty()) trouble_ = slow_flows(whole, delay);
+  if (trouble_.empty() && !can_clear) {
+    trouble_ = fmt::format("about {} of packets are lost on every link alike",
+                           format_percent(loss.model.background()));
+  }
 
   healthy_us_.assign(table.flows.size(), {});
   for (size_t id = 0; id < delay.model.trials().size(); ++id) {
@@ -124,25 +133,22 @@ Coverage::Coverage(const Evidence& evidence, const Window& whole, const Ports& p
         healthy_us_[trial.flow][size] = static_cast<float>(delay.model.healthy_us(id, size));
     }
   }
-  std::vector<bool> is_counted(table.flows.size());  // by tuple
+  std::vector<bool> has_packets(table.flows.size());  // by tuple
   for (size_t id = 0; id < table.flows.size(); ++id) {
+    if (table.flows[id].is_timeout()) continue;
     uint64_t packets = 0;
     for (const Tally& tally : whole[id])
       packets += static_cast<uint64_t>(std::max<double>(tally.sent, tally.timed));
     summary_.packets += packets;
-    if (packets > 0) is_counted[table.flows[id].tuple] = true;
+    if (packets > 0) has_packets[table.flows[id].tuple] = true;
   }
-  summary_.flows = std::ranges::count(is_counted, true);
+  summary_.flows = std::ranges::count(has_packets, true);
   summary_.typical_rtt_us = delay.model.typical_us();
   if (summary_.typical_rtt_us && table.fabric->link_count() > 2)
     summary_.least_delay_us = delay.model.floor();
 
   std::vector<std::string>& notes = summary_.notes;
   note_outliers(table, is_outlier);
-  if (loss.found.is_cut_short || delay.found.is_cut_short) {
-    notes.push_back(fmt::format("The search stops at {} faults, and there may be more.",
-                                inference::kMaxFaults));
-  }
   if (loss.model.loses_everywhere()) {
     notes.push_back(fmt::format(
         "About {} of packets are lost on every link alike, so none stands out and none counts as "
@@ -153,7 +159,7 @@ Coverage::Coverage(const Evidence& evidence, const Window& whole, const Ports& p
     notes.emplace_back(
         "With one cable there is nothing to compare its delay with, so only loss is judged.");
   }
-  for (const auto& [kind, count] : evidence.unknown_kinds()) {
+  for (const auto& [kind, count] : whole.evidence().unknown_kinds()) {
     notes.push_back(
         fmt::format("Skipped {} of the unknown kind {}.", count_of(count, "record"), quote(kind)));
   }
@@ -192,8 +198,11 @@ void Coverage::note_long_cables(const inference::Cables& cables) {
       count_of(count, "cable"), format_microseconds(length(*longest)), ends.from, ends.to));
 }
 
-Verdict Coverage::verdict(std::vector<Finding> findings, std::vector<Finding> doubts) const {
+Verdict Coverage::verdict(std::vector<Finding> findings, std::vector<Finding> doubts,
+                          std::span<const Finding> unmeasured,
+                          std::span<const std::string> troubles) const {
   Verdict verdict = summary_;
+  verdict.reason = trouble_.empty() && !troubles.empty() ? troubles.front() : trouble_;
   std::vector<bool> is_blamed(is_observed_.size());
   std::vector<bool> is_doubted(is_observed_.size());
   for (const Finding& finding : findings) mark_links(finding, is_blamed);
@@ -204,20 +213,34 @@ Verdict Coverage::verdict(std::vector<Finding> findings, std::vector<Finding> do
         (is_delay ? kParams.confidence.noted_delay_doubt : kParams.confidence.noted_doubt))
       continue;
     mark_links(doubt, is_doubted);
+    if (verdict.reason.empty() && !is_delay && doubt.confidence >= kParams.confidence.finding) {
+      verdict.reason = fmt::format("{} may have {}, and there is too little evidence to be sure",
+                                   doubt.suspect.label(), name_of(doubt.symptom));
+    }
     if (++noted > kMaxNotedDoubts) continue;
     verdict.notes.push_back(fmt::format(
         "There is a hint of {} on {}, too weak to blame it; measure for longer or with more flows.",
         name_of(doubt.symptom), doubt.suspect.label()));
   }
-  bool any_observed = false;
-  for (LinkId link = 0; link < is_observed_.size(); ++link) {
-    if (is_blamed[link]) continue;
-    const bool is_clear = is_observed_[link] && !is_doubted[link];
-    any_observed = any_observed || is_clear;
-    if (!is_clear) verdict.unobserved.push_back(link);
+  std::vector<std::string> places;
+  for (const Finding& finding : unmeasured) {
+    mark_links(finding, is_doubted);
+    places.push_back(finding.suspect.label());
   }
-  if (any_observed) verdict.status = Status::healthy;
-  if (!findings.empty()) verdict.status = Status::degraded;
+  if (!places.empty()) {
+    verdict.notes.push_back(
+        fmt::format("Nothing has been measured on {} since the evidence of a fault there stopped.",
+                    list_some(places, 6)));
+  }
+  for (LinkId link = 0; link < is_observed_.size(); ++link) {
+    if (!is_blamed[link] && (!is_observed_[link] || is_doubted[link]))
+      verdict.unobserved.push_back(link);
+  }
+  if (verdict.reason.empty()) verdict.reason = gap_;
+  if (!findings.empty()) verdict.reason.clear();
+  verdict.status = !findings.empty()        ? Status::degraded
+                   : verdict.reason.empty() ? Status::healthy
+                                            : Status::unknown;
   verdict.findings = std::move(findings);
   verdict.doubts = std::move(doubts);
   return verdict;

@@ -82,7 +82,7 @@ Period Readings::by_link(const Window& window) const {
     const float sent =
         std::max(static_cast<float>(small.sent + large.sent), small.timed + large.timed);
     const float lost = small.lost + large.lost;
-    if (sent == 0) continue;
+    if (sent == 0 || flow.is_timeout()) continue;
     uint8_t blamed_on_way = 0;
     const auto for_each_group = [&](auto visit) {
       std::ranges::for_each(flow.forward, visit);

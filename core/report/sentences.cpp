@@ -118,6 +118,11 @@ class EvidenceWriter {
     }
   }
 
+  void operator()(const fact::Timeouts& timeouts) const {
+    say("{} of the {} that timed out have paths {}; a log does not tell what got through",
+        format_count(timeouts.over), count_of(timeouts.all, "NIC pair"), place());
+  }
+
   void operator()(const fact::Outages& outages) const {
     say("the loss came in {}", count_of(outages.count, "outage"));
   }

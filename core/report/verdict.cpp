@@ -58,6 +58,7 @@ Json to_json(const Finding& finding) {
   Json json = suspect_json(finding.suspect, finding);
   set_known(json, "began", finding.began);
   set_known(json, "ended", finding.ended);
+  set_known(json, "group", finding.group);
   json["alternatives"] = Json::array();
   for (const Suspect& alternative : finding.alternatives) {
     json["alternatives"].push_back(suspect_json(alternative, finding));
@@ -80,11 +81,15 @@ Json to_json(const Verdict& verdict) {
                   {"packets", verdict.packets}};
   if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);
   if (verdict.least_delay_us) summary["least_delay_us"] = rounded(*verdict.least_delay_us);
-  return {{"status", name_of(verdict.status)},
-          {"findings", std::move(findings)},
-          {"unobserved", std::move(unobserved)},
-          {"notes", verdict.notes},
-          {"summary", std::move(summary)}};
+  Json json = {{"status", name_of(verdict.status)}};
+  set_known(json, "reason", verdict.reason);
+  json["findings"] = std::move(findings);
+  for (const FindingGroup& group : verdict.groups)
+    json["groups"].push_back({{"name", group.name}, {"headline", group.headline}});
+  json["unobserved"] = std::move(unobserved);
+  json["notes"] = verdict.notes;
+  json["summary"] = std::move(summary);
+  return json;
 }
 
 std::string to_json_text(const Verdict& verdict) {

@@ -39,9 +39,17 @@ struct FlowReading {
   float delay_us = 0;  // how much slower than its peers it was
 };
 
+// Several findings of one symptom that share a place.
+struct FindingGroup {
+  std::string name;  // the `group` of each
+  std::string headline;
+};
+
 struct Verdict {
   Status status = Status::unknown;
+  std::string reason;  // why the status is unknown, to follow "Unknown: "
   std::vector<Finding> findings;
+  std::vector<FindingGroup> groups;
   std::vector<Finding> doubts;  // too weak to blame anything; more probes would settle them
   std::vector<LinkId> unobserved;
   std::vector<std::string> notes;

@@ -30,7 +30,7 @@ CheckHub::CheckHub(const CheckHubSettings& settings, uint32_t ranks, const Coord
       coordinator_(settings.probing, fleet_, sink),
       rendezvous_(ranks, fleet_) {
   coordinator_.replan_within(kReplanSeconds);
-  sink_(RecordingHeader{});
+  sink_(RecordingHeader{.is_of_check = true});
   const Topology& topology = settings.probing.topology;
   if (!topology.nodes().empty()) sink_(TopologyRecord{topology});
   for (const Record& record : settings.probing.routes) coordinator_.add(record, 0);

@@ -58,6 +58,9 @@ class OtlpExporter::Impl {
     for (auto& [id, event] : before) {
       event.kind = FindingEvent::Kind::closed;
       event.time = view.now;
+      const auto closed = std::ranges::find(view.closed, id, &Finding::id);
+      event.finding.outcome =
+          closed == view.closed.end() ? Finding::Outcome::recovered : closed->outcome;
       enqueue(event);
     }
   }

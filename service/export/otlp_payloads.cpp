@@ -141,7 +141,7 @@ void put(const FindingEvent& event, otlp::LogRecord& out) {
   out.set_severity_number(quiet ? kSeverityInfo : kSeverityWarn);
   out.set_severity_text(quiet ? "INFO" : "WARN");
   out.mutable_body()->set_string_value(
-      printable((closed ? "Cleared: " : "") + headline_of(event.finding)));
+      printable(std::string(prefix_of(event.finding.outcome)) + headline_of(event.finding)));
   const Attributes attributes{out.mutable_attributes()};
   put(event.finding, attributes);
   attributes.add("graylink.finding.silenced").set_bool_value(event.silenced);

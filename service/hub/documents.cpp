@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/headline.hpp"
+#include "core/report/groups.hpp"
 #include "core/util/json_reader.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -29,6 +30,7 @@ Json silence_json(const SilenceView& silence) {
 void add_what_the_hub_knows(Json& json, const Finding& finding, const HubView& view) {
   json["id"] = finding.id;
   json["headline"] = headline_of(finding);
+  json["outcome"] = name_of(finding.outcome);
   if (finding.began) json["began"] = to_the_millisecond(*finding.began);
   if (finding.ended) json["ended"] = to_the_millisecond(*finding.ended);
   std::set<std::string> hosts;
@@ -59,7 +61,7 @@ const Node* nic_on(const Topology& fabric, LinkId link) {
   return nullptr;
 }
 
-// The hosts none of whose links has enough evidence, and those that have no link.
+// The hosts with a NIC none of whose links has enough evidence, or that has no link.
 std::set<std::string> unobserved_hosts(const Verdict& verdict) {
   const Topology& fabric = *verdict.fabric;
   std::vector<bool> unobserved(fabric.link_count());
@@ -68,18 +70,9 @@ std::set<std::string> unobserved_hosts(const Verdict& verdict) {
     return !unobserved[link] || !unobserved[reverse(link)];
   };
   std::set<std::string> hosts;
-  for (const bool observed : {false, true}) {
-    for (NodeId id = 0; id < fabric.nodes().size() && (!observed || !hosts.empty()); ++id) {
-      const Node& node = fabric.node(id);
-      if (!node.is_nic() || std::ranges::any_of(fabric.links_from(id), is_observed) != observed) {
-        continue;
-      }
-      if (observed) {
-        hosts.erase(host_of(node));
-      } else {
-        hosts.insert(host_of(node));
-      }
-    }
+  for (NodeId id = 0; id < fabric.nodes().size(); ++id) {
+    if (fabric.node(id).is_nic() && std::ranges::none_of(fabric.links_from(id), is_observed))
+      hosts.insert(host_of(fabric.node(id)));
   }
   return hosts;
 }
@@ -87,7 +80,9 @@ std::set<std::string> unobserved_hosts(const Verdict& verdict) {
 Json document(const HubView& view, std::vector<LinkId> unobserved) {
   const Verdict& whole = *view.verdict;
   Json json = to_json(Verdict{.status = whole.status,
+                              .reason = whole.reason,
                               .findings = whole.findings,
+                              .groups = whole.groups,
                               .unobserved = std::move(unobserved),
                               .notes = whole.notes,
                               .fabric = whole.fabric,
@@ -128,13 +123,17 @@ void narrow(Json& json, const std::string& host, const Topology& fabric, bool is
     });
   });
   const bool is_known = std::ranges::any_of(fabric.nodes(), is_own);
+  json.erase("groups");
+  for (Json& finding : json["findings"]) finding.erase("group");
   if (!json["findings"].empty()) {
     json["status"] = name_of(Status::degraded);
+  } else if (!is_known || is_unobserved) {
+    json["status"] = name_of(Status::unknown);
+    json["reason"] =
+        is_known ? fmt::format("there is too little evidence, as a NIC of {} went unobserved", host)
+                 : fmt::format("the hub knows no host called {}", quote(host));
   } else if (json["status"] != name_of(Status::unknown)) {
-    json["status"] = name_of(is_known && !is_unobserved ? Status::healthy : Status::unknown);
-  }
-  if (!is_known && json["findings"].empty()) {
-    json["notes"].push_back(fmt::format("The hub knows no host called {}.", quote(host)));
+    json["status"] = name_of(Status::healthy);
   }
   json["host"] = host;
 }
@@ -148,6 +147,23 @@ std::string verdict_json(const HubView& view, const std::optional<std::string>& 
   std::erase_if(unobserved, [&](LinkId link) { return nic_on(*verdict.fabric, link) == nullptr; });
   Json json = document(view, std::move(unobserved));
   narrow(json, *host, *verdict.fabric, has_host(unobserved_hosts(verdict), *host));
+  return dump(json);
+}
+
+std::string with_age(std::string_view verdict, double age_s, uint64_t pending_batches) {
+  Json age = {{"age_s", to_the_millisecond(age_s)}, {"pending_batches", pending_batches}};
+  if (age_s <= kStaleSeconds) {  // a large verdict is asked for often, so it is not parsed again
+    verdict.remove_suffix(1);
+    return fmt::format("{},{}", verdict, dump(age).substr(1));
+  }
+  Json json = Json::parse(verdict);
+  json.update(age);
+  json["status"] = name_of(Status::unknown);
+  json["reason"] = fmt::format("the hub's latest verdict is {:.0f} s old; read its log", age_s);
+  if (json.contains("answer")) {
+    json["is_network"] = nullptr;
+    json["answer"] = fmt::format("Unknown: {}.", json["reason"].get<std::string>());
+  }
   return dump(json);
 }
 
@@ -175,16 +191,22 @@ std::string finding_json(const Finding& finding, const HubView& view) {
   return dump(finding_of(finding, view));
 }
 
-std::string webhook_json(std::string_view event, const Finding& finding, const HubView& view) {
+std::string webhook_json(std::span<const Finding* const> findings, const HubView& view) {
+  const Finding& first = *findings.front();
+  std::string text =
+      std::string(prefix_of(first.outcome)) +
+      printable(findings.size() == 1 ? headline_of(first) : headline_of_group("places", findings));
   // Chat services show `text`, and give angle brackets a meaning.
-  std::string text = (event == "closed" ? "Cleared: " : "") + printable(headline_of(finding));
   std::ranges::replace(text, '<', '(');
   std::ranges::replace(text, '>', ')');
-  return dump({{"version", 1},
-               {"event", event},
+  Json json = {{"version", 1},
+               {"event", first.outcome == Finding::Outcome::open ? "opened" : "closed"},
                {"t", to_the_millisecond(view.now)},
                {"text", text},
-               {"finding", finding_of(finding, view)}});
+               {"finding", finding_of(first, view)}};
+  for (const Finding* other : findings.subspan(1))
+    json["others"].push_back(finding_of(*other, view));
+  return dump(json);
 }
 
 std::string agents_json(const HubView& view) {

@@ -50,6 +50,7 @@ Engine::Engine(Parts parts, Saved saved)
   replay(saved);
   findings_.restore(monitor_, saved.uptime);
   turn(false);
+  overdue_thread_ = std::jthread([this](const std::stop_token& stop) { answer_overdue(stop); });
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -80,18 +81,36 @@ std::shared_ptr<const Snapshot> Engine::snapshot() const {
   return snapshot_;
 }
 
-void Engine::when_current(Waiter waiter) {
+void Engine::when_current(Waiter waiter, double patience_s) {
   const uint64_t batches = parts_.writer.batches_accepted();
   std::unique_lock lock(mutex_);
-  const bool is_behind = snapshot_->batches < batches || changes_shown_ < changes_;
+  const bool is_behind = snapshot_->batches < batches || changes_shown_ < changes_ ||
+                         parts_.clock.uptime() - snapshot_->uptime > kStaleSeconds;
   if (is_behind && waiters_.size() < kMaxWaiters) {
-    waiters_.push_back(std::move(waiter));
-    awaited_.notify_one();
+    const auto patience =
+        std::chrono::round<Clock::duration>(std::chrono::duration<double>(patience_s));
+    waiters_.emplace(Clock::now() + patience, std::pair(turns_, std::move(waiter)));
+    awaited_.notify_all();
     return;
   }
   const auto snapshot = snapshot_;
   lock.unlock();
   waiter(snapshot);
+}
+
+void Engine::answer_overdue(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (awaited_.wait(lock, stop, [&] { return !waiters_.empty(); }) && !stop.stop_requested()) {
+    const Time due = waiters_.begin()->first;
+    if (awaited_.wait_until(lock, stop, due,
+                            [&] { return waiters_.empty() || waiters_.begin()->first != due; }))
+      continue;
+    const Waiter waiter = std::move(waiters_.extract(waiters_.begin()).mapped().second);
+    const auto snapshot = snapshot_;
+    lock.unlock();
+    waiter(snapshot);
+    lock.lock();
+  }
 }
 
 void Engine::mark_changed() {
@@ -190,23 +209,17 @@ std::shared_ptr<HubView> Engine::view_of(Verdict verdict, const Stamp& now) {
   return view;
 }
 
-// A finding that opens under a silence is announced if it outlasts it.
-void Engine::announce(const FindingLog::News& news, const HubView& view) {
+void Engine::announce(const FindingLog::News& news, const HubView& view, double uptime) {
   for (const Finding& finding : news.opened) {
     log::info("finding {} opened: {}", finding.id, printable(headline_of(finding)));
   }
   for (const FindingLog::Entry& entry : news.closed) {
-    log::info("finding {} closed: {}", entry.finding.id, printable(entry.finding.suspect.label()));
+    log::info("finding {} closed: {}, {}", entry.finding.id,
+              printable(entry.finding.suspect.label()), name_of(entry.finding.outcome));
   }
   if (parts_.webhook == nullptr) return;
-  for (FindingLog::Entry& entry : findings_.open()) {
-    if (entry.announced || silence_of(view, entry.finding) != nullptr) continue;
-    parts_.webhook->send(webhook_json("opened", entry.finding, view));
-    entry.announced = true;
-  }
-  for (const FindingLog::Entry& entry : news.closed) {
-    if (entry.announced) parts_.webhook->send(webhook_json("closed", entry.finding, view));
-  }
+  for (std::string& body : announcer_.calls(findings_.open(), news.closed, view, uptime))
+    parts_.webhook->send(std::move(body));
 }
 
 void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now,
@@ -245,7 +258,7 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
 
 void Engine::turn(bool last) {
   std::unique_lock lock(mutex_);
-  const std::vector<Waiter> waiters = std::exchange(waiters_, {});
+  ++turns_;
   const uint64_t changes = changes_;
   lock.unlock();
 
@@ -263,13 +276,19 @@ void Engine::turn(bool last) {
   view->counts.drained_hosts = parts_.drains.places(now.uptime).size();
   const auto snapshot = std::make_shared<const Snapshot>(Snapshot{
       view, std::move(candidates), now.uptime, accepted.batches, monitor_.jobs(*view->verdict)});
-  announce(news, *view);
+  announce(news, *view, now.uptime);
   record(news, *snapshot, now, last);
   parts_.listener(view);
 
   lock.lock();
   const auto old = std::exchange(snapshot_, snapshot);
   changes_shown_ = changes;
+  std::vector<Waiter> waiters;
+  std::erase_if(waiters_, [&](auto& it) {
+    const bool came_before = it.second.first < turns_;
+    if (came_before) waiters.push_back(it.second.second);
+    return came_before;
+  });
   lock.unlock();
   for (const Waiter& waiter : waiters) waiter(snapshot);
   if (!last) coordinator_.plan(view->verdict, now.uptime);

@@ -2,11 +2,13 @@
 
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
 
 #include "counters/switch_poller.hpp"
+#include "service/hub/announcer.hpp"
 #include "service/hub/coordinator.hpp"
 #include "service/hub/drains.hpp"
 #include "service/hub/link_log.hpp"
@@ -53,9 +55,9 @@ class Engine {
 
   std::shared_ptr<const Snapshot> snapshot() const;
 
-  // Calls `waiter`, on this thread or its own, with a snapshot that has every batch acknowledged
-  // and every change made so far.
-  void when_current(Waiter waiter);
+  // Calls `waiter`, on this thread or one of its own, with a snapshot that has every batch
+  // acknowledged and every change made so far. If that takes too long, it gets the latest there is.
+  void when_current(Waiter waiter, double patience_s);
 
   // Says that a request has changed something that the next snapshot should show.
   void mark_changed();
@@ -70,16 +72,18 @@ class Engine {
   void replay(const Saved& saved);
   void add(const Record& record, double now);
   void run(const std::stop_token& stop);
+  void answer_overdue(const std::stop_token& stop);
   void turn(bool last);
   void poll_switches(double now);
   std::shared_ptr<HubView> view_of(Verdict verdict, const Stamp& now);
-  void announce(const FindingLog::News& news, const HubView& view);
+  void announce(const FindingLog::News& news, const HubView& view, double uptime);
   void record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
 
   Parts parts_;
   Coordinator coordinator_;
   Monitor& monitor_ = coordinator_.monitor();
   FindingLog findings_;
+  Announcer announcer_;
   LinkLog link_log_;
   counters::Sweep switch_sweep_;
   double started_ = HubClock::unix_seconds();
@@ -95,8 +99,11 @@ class Engine {
   std::vector<Silence> silences_;
   uint64_t changes_ = 0;
   uint64_t changes_shown_ = 0;
-  std::vector<Waiter> waiters_;
+  uint64_t turns_ = 0;  // that have begun
+  std::multimap<Time, std::pair<uint64_t, Waiter>>
+      waiters_;  // by deadline, with `turns_` as they came
   std::shared_ptr<const Snapshot> snapshot_;
+  std::jthread overdue_thread_;
   std::jthread thread_;
 };
 

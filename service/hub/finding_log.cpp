@@ -7,11 +7,19 @@
 #include "core/util/text.hpp"
 
 namespace graylink::service {
+namespace {
+
+bool is_unmeasured(const Finding& finding) {
+  return finding.outcome == Finding::Outcome::unmeasured;
+}
+
+}  // namespace
 
 void FindingLog::restore(Monitor& monitor, double uptime) const {
-  std::vector<Finding> open;
-  std::ranges::transform(state_.open, std::back_inserter(open), &Entry::finding);
-  monitor.restore(state_.last_id, open, uptime);
+  std::vector<Finding> findings;
+  std::ranges::transform(state_.open, std::back_inserter(findings), &Entry::finding);
+  std::ranges::copy_if(state_.closed, std::back_inserter(findings), is_unmeasured);
+  monitor.restore(state_.last_id, findings, uptime);
 }
 
 FindingLog::News FindingLog::update(Monitor::Update& update, const Stamp& now) {
@@ -38,13 +46,23 @@ FindingLog::News FindingLog::update(Monitor::Update& update, const Stamp& now) {
   }
   for (const Finding& finding : update.closed) {
     const auto known = entry_of(finding);
-    if (known == state_.open.end()) continue;
-    known->finding.ended = now.t;
-    state_.closed.insert(state_.closed.begin(), known->finding);
-    news.closed.push_back(std::move(*known));
-    state_.open.erase(known);
+    if (known != state_.open.end()) {
+      known->finding.ended = now.t;
+      known->finding.outcome = finding.outcome;
+      state_.closed.insert(state_.closed.begin(), known->finding);
+      news.closed.push_back(std::move(*known));
+      state_.open.erase(known);
+    } else if (const auto earlier = std::ranges::find(state_.closed, finding.id, &Finding::id);
+               earlier != state_.closed.end()) {
+      earlier->outcome = finding.outcome;
+      news.closed.push_back({*earlier, true});
+    }
   }
-  state_.closed.resize(std::min(state_.closed.size(), kClosedKept));
+  size_t recovered = 0;
+  size_t unmeasured = 0;
+  std::erase_if(state_.closed, [&](const Finding& it) {
+    return is_unmeasured(it) ? ++unmeasured > kUnmeasuredKept : ++recovered > kClosedKept;
+  });
   return news;
 }
 

@@ -28,6 +28,7 @@ class FindingLog {
   };
 
   static constexpr size_t kClosedKept = 100;
+  static constexpr size_t kUnmeasuredKept = 1000;  // besides those
 
   explicit FindingLog(State state) : state_(std::move(state)) {}
 

@@ -28,7 +28,9 @@ constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
 constexpr size_t kMaxKeyBytes = 255;
 constexpr size_t kMaxSilences = 1000;
 constexpr size_t kMinGzippedBytes = 8192;
-constexpr double kStaleSeconds = 15;
+// For the verdict to take in the latest batches, so that an answer takes less than a second.
+constexpr double kPatienceSeconds = 0.8;
+constexpr double kMaxPatienceSeconds = 25;
 
 std::optional<double> number_in(const HttpRequest& request, std::string_view name) {
   const std::optional<std::string> text = request.parameter(name);
@@ -46,6 +48,10 @@ std::optional<double> number_in(const HttpRequest& request, std::string_view nam
 std::optional<double> time_in(const HttpRequest& request, std::string_view name) {
   const std::optional<double> t = number_in(request, name);
   return t && *t < 0 ? HubClock::unix_seconds() + *t : t;
+}
+
+double patience_of(const HttpRequest& request, double usual) {
+  return std::clamp(number_in(request, "wait").value_or(usual), 0.0, kMaxPatienceSeconds);
 }
 
 std::string required(const HttpRequest& request, std::string_view name) {
@@ -219,9 +225,12 @@ void Hub::defer(Worker& worker, const HttpRequest& request, const Reply& reply, 
 
 void Hub::from_view(const HttpRequest& request, const Reply& reply,
                     std::function<HttpResponse(const std::shared_ptr<const HubView>&)> answer) {
-  engine_.when_current([=, this, answer = std::move(answer)](const auto& snapshot) {
-    defer(view_worker_, request, reply, [answer, view = snapshot->view] { return answer(view); });
-  });
+  engine_.when_current(
+      [=, this, answer = std::move(answer)](const auto& snapshot) {
+        defer(view_worker_, request, reply,
+              [answer, view = snapshot->view] { return answer(view); });
+      },
+      patience_of(request, kMaxPatienceSeconds));
 }
 
 void Hub::sync(const HttpRequest& request, const Reply& reply) {
@@ -252,26 +261,32 @@ void Hub::post_observations(HttpRequest request, const Reply& reply) {
 }
 
 void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
-  if (const std::optional<std::string> job = request.parameter("job")) {
-    engine_.when_current([this, request, reply, id = *job](const auto& snapshot) {
-      defer(view_worker_, request, reply,
-            [=] { return json_response(job_json(*snapshot->view, snapshot->jobs, id)); });
-    });
-    return;
-  }
+  const std::optional<std::string> job = request.parameter("job");
   const std::optional<std::string> host = request.parameter("host");
-  if (const std::optional<double> at = time_in(request, "at")) {
+  if (const std::optional<double> at = time_in(request, "at"); at && !job) {
     defer(store_worker_, request, reply, [this, host, t = *at, view = engine_.snapshot()->view] {
       return json_response(
           verdict_at(*reader_, t, host, settings_.topology, *view->verdict->fabric));
     });
     return;
   }
-  from_view(request, reply, [this, host](const std::shared_ptr<const HubView>& view) {
-    if (host) return json_response(verdict_json(*view, host));
-    if (last_verdict_.first != view) last_verdict_ = {view, verdict_json(*view, host)};
-    return json_response(last_verdict_.second);
-  });
+  const auto answer = [this, job, host,
+                       batches = writer_.batches_accepted()](const Snapshot& snapshot) {
+    const HubView& view = *snapshot.view;
+    if (!job && !host && last_verdict_.first != snapshot.view)
+      last_verdict_ = {snapshot.view, verdict_json(view, host)};
+    const std::string own = job    ? job_json(view, snapshot.jobs, *job)
+                            : host ? verdict_json(view, host)
+                                   : "";
+    return json_response(with_age(own.empty() ? last_verdict_.second : own,
+                                  clock_.uptime() - snapshot.uptime,
+                                  batches - std::min(batches, snapshot.batches)));
+  };
+  engine_.when_current(
+      [=, this](const auto& snapshot) {
+        defer(view_worker_, request, reply, [=] { return answer(*snapshot); });
+      },
+      patience_of(request, kPatienceSeconds));
 }
 
 void Hub::get_page(const HttpRequest& request, const Reply& reply) {
@@ -315,7 +330,8 @@ void Hub::free_drain(const HttpRequest& request, const Reply& reply) {
     throw Refusal(404, "{} holds no place; see `graylink drains`", quote(host));
   }
   engine_.mark_changed();
-  engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); });
+  engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); },
+                       kMaxPatienceSeconds);
 }
 
 void Hub::add_silence(const HttpRequest& request, const Reply& reply) {

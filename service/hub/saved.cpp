@@ -33,6 +33,7 @@ void put(const Finding& finding, pb::Finding& out) {
   if (finding.added_delay_us) out.set_added_delay_us(*finding.added_delay_us);
   if (finding.loss_rate) out.set_loss_rate(*finding.loss_rate);
   out.set_large_packets(finding.large_packets);
+  out.set_unmeasured(finding.outcome == Finding::Outcome::unmeasured);
   if (finding.began) out.set_began(*finding.began);
   if (finding.ended) out.set_ended(*finding.ended);
   for (const std::string& sentence : finding.evidence) out.add_evidence(sentence);
@@ -105,7 +106,11 @@ void restore(const pb::SavedHub& in, Saved& saved) {
     if (auto it = restore(open.finding())) hub.findings.open.push_back({*it, open.announced()});
   }
   for (const pb::Finding& closed : in.closed()) {
-    if (auto it = restore(closed)) hub.findings.closed.push_back(*it);
+    if (auto it = restore(closed)) {
+      it->outcome =
+          closed.unmeasured() ? Finding::Outcome::unmeasured : Finding::Outcome::recovered;
+      hub.findings.closed.push_back(*it);
+    }
   }
   saved.hub = std::move(hub);
   saved.uptime = std::max(saved.uptime, saved.hub.at.uptime + 1);

@@ -85,6 +85,7 @@ Json finding_json(const PageSnapshot& snapshot, const Finding& finding) {
           {"loss_rate", figure(finding.loss_rate)},
           {"began", time_json(snapshot, finding.began)},
           {"ended", time_json(snapshot, finding.ended)},
+          {"outcome", name_of(finding.outcome)},
           {"evidence", texts(finding.evidence)},
           {"next_steps", texts(finding.next_steps)},
           {"silenced_until", silence != nullptr ? Json(silence->until) : Json()}};
@@ -164,6 +165,9 @@ Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
   return {{"version", version()},
           {"now", view.now},
           {"status", name_of(view.verdict->status)},
+          {"reason", printable(view.verdict->reason)},
+          {"groups", first_of(view.verdict->groups, kMaxOthers,
+                              [](const FindingGroup& it) { return printable(it.headline); })},
           {"store_up", view.counts.store_up()},
           {"summary", summary_json(snapshot)},
           {"findings", first_of(view.verdict->findings, kMaxOpen, of_finding)},

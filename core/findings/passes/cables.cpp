@@ -83,7 +83,8 @@ void join_directions(Candidates& candidates, const Context& /*context*/) {
 void drop_outage_delay(Candidates& candidates, const Context& /*context*/) {
   drop_if(candidates, [](const Candidate& c, const Candidate& cable) {
     return c.finding.symptom == Symptom::delay && c.is_link() && has_outages(cable) &&
-           overlap(c.finding, cable.finding);
+           (overlap(c.finding, cable.finding) ||
+            c.finding.suspect.is_reverse_of(cable.finding.suspect));
   });
 }
 

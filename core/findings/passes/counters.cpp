@@ -91,6 +91,26 @@ void add_alone(Candidate counted, Candidates& candidates) {
   join(*queue, counted);
 }
 
+// How much better the probes over a suspect fit their own loss than the rate of a finding.
+double log_odds_against(const Suspect& suspect, const Finding& finding, const Window& whole,
+                        const inference::Incidence& incidence) {
+  std::vector<inference::Incidence::Opening> openings;
+  incidence.find_openings(
+      suspect.kind == Suspect::Kind::link ? suspect.id : incidence.of_node(suspect.id), openings);
+  double expected = 0;
+  double lost = 0;
+  for (const auto& [gate, share] : openings) {
+    for (const inference::Incidence::Passage passage : incidence.passages(gate)) {
+      if (!whole.table().flows[passage.flow].is_probe()) continue;
+      // A job's packets are large, and small ones may be spared.
+      expected += share * whole[passage.flow][kLarge].sent * finding.loss_rate.value_or(0);
+      lost += whole[passage.flow][kLarge].lost;
+    }
+  }
+  if (lost >= expected) return 0;
+  return expected - lost + (lost > 0 ? lost * std::log(lost / expected) : 0);
+}
+
 }  // namespace
 
 void join_counters(Candidates& candidates, const Context& context) {
@@ -115,6 +135,23 @@ void join_counters(Candidates& candidates, const Context& context) {
     }
     if (!is_joined && !is_repeat && counted.finding.confidence > 0.5)
       add_alone(counted, candidates);
+  }
+}
+
+void weigh_gaps(Candidates& candidates, const Context& context) {
+  std::optional<Window> whole;
+  for (Candidate& c : candidates) {
+    const auto is_gaps = [](const Fact& it) {
+      return std::holds_alternative<fact::SequenceErrors>(it);
+    };
+    if (c.search || c.facts.empty() || !is_gaps(c.facts.front()) ||
+        c.finding.cause == Cause::congestion)
+      continue;
+    if (!whole) whole.emplace(context.latest).widen(context.latest.timeline().span.begin);
+    double log_odds = log_odds_against(c.finding.suspect, c.finding, *whole, context.incidence);
+    for (const Suspect& other : c.finding.alternatives)
+      log_odds = std::min(log_odds, log_odds_against(other, c.finding, *whole, context.incidence));
+    c.divide_odds(std::exp(std::min(log_odds, 20.0)));
   }
 }
 

@@ -26,6 +26,8 @@ void join_counters(Candidates& candidates, const Context& context);
 void confirm_queues(Candidates& candidates, const Context& context);
 // Gives each loss and delay the cause whose signature fits best.
 void assign_causes(Candidates& candidates, const Context& context);
+// Sequence gaps may be reordering, so this lowers the odds of a loss that probes should have met.
+void weigh_gaps(Candidates& candidates, const Context& context);
 // Drops what a faulty host or NIC does to its cable, and a faulty cable to its host's agent.
 void fold_into_hosts(Candidates& candidates, const Context& context);
 // Drops the queues behind the root of a pause storm.
@@ -55,6 +57,7 @@ inline constexpr std::array kPasses{
     Pass{"join-counters", join_counters},
     Pass{"confirm-queues", confirm_queues},
     Pass{"assign-causes", assign_causes},
+    Pass{"weigh-gaps", weigh_gaps},
     Pass{"fold-into-hosts", fold_into_hosts},
     Pass{"fold-pause-victims", fold_pause_victims},
     Pass{"fold-back-pressure", fold_back_pressure},

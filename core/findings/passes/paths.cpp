@@ -19,7 +19,7 @@ void drop_stale_paths(Candidates& candidates, const Context& context) {
   const FlowTable& table = context.table();
   drop_if(candidates, [&](const Candidate& c, const Candidate& dead) {
     if (c.pattern != Pattern::black_hole || dead.pattern == Pattern::black_hole ||
-        dead.finding.loss_rate < c.finding.loss_rate.value_or(0) / 2 ||
+        dead.finding.loss_rate < c.tuple_loss / 2 ||
         dead.finding.suspect.kind == Suspect::Kind::host) {
       return false;
     }

@@ -60,8 +60,14 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
       const auto claim = claimed.find({c.family(), flow});
       return claim != claimed.end() && claim->second != c.search;
     });
-    if (shared > 0 && static_cast<double>(shared) >=
-                          kParams.causes.shared_flows * static_cast<double>(c.flows.size()))
+    // Round trips cross a cable both ways, so its two directions go down on the same flows.
+    const auto is_way_back = [&](const Candidate& better) {
+      return c.pattern == Pattern::outage && better.pattern == Pattern::outage &&
+             c.is_significant() && better.finding.suspect.is_reverse_of(c.finding.suspect);
+    };
+    if (shared > 0 && std::ranges::none_of(kept, is_way_back) &&
+        static_cast<double>(shared) >=
+            kParams.causes.shared_flows * static_cast<double>(c.flows.size()))
       continue;
     for (const uint32_t flow : c.flows) claimed.try_emplace({c.family(), flow}, c.search);
     kept.push_back(std::move(c));

@@ -33,6 +33,21 @@ Suspect suspect_of(const inference::Incidence& incidence, inference::SuspectId i
   return suspect;
 }
 
+// Whether a host's own probes are lost at least half as often as the packets of these flows.
+bool loses_its_own(const Window& window, uint32_t host, std::span<const uint32_t> flows) {
+  const FlowTable& table = window.table();
+  Tally own;
+  Tally others;
+  for (uint32_t id = 0; id < table.flows.size(); ++id) {
+    const Flow& flow = table.flows[id];
+    const bool is_own =
+        flow.is_probe() && table.host_of[flow.src] == host && table.host_of[flow.dst] != host;
+    if (!is_own && !std::ranges::binary_search(flows, id)) continue;
+    for (const Tally& tally : window[id]) (is_own ? own : others).add(tally);
+  }
+  return own.lost > 0 && 2 * own.lost * others.sent >= others.lost * own.sent;
+}
+
 Candidate candidate_of(const Window& window, const inference::Incidence& incidence,
                        const FaultEstimate& estimate, const AffectedFlows& seen, Symptom symptom) {
   const inference::Fault& fault = estimate.fault;
@@ -52,12 +67,17 @@ Candidate candidate_of(const Window& window, const inference::Incidence& inciden
       .is_agent = incidence.kind_of(fault.suspect) == SuspectKind::agent};
   Finding& finding = c.finding;
   for (const auto& [suspect, probability] : estimate.alternatives) {
-    // Loss that came and went may be a restart, until the host's own probes rule that out.
-    if (symptom == Symptom::loss && seen.course.began &&
-        incidence.kind_of(suspect) == SuspectKind::agent) {
-      finding.confidence = std::min(finding.confidence, kParams.confidence.finding / 2);
-    }
     Suspect other = suspect_of(incidence, suspect, model * probability);
+    if (symptom == Symptom::loss && incidence.kind_of(suspect) == SuspectKind::agent) {
+      // An agent that is away sends no probes, so it cannot lose them as well.
+      if (loses_its_own(window, incidence.index_of(suspect), c.flows)) {
+        finding.suspect.probability += other.probability;
+        continue;
+      }
+      // Loss that came and went may be a restart.
+      if (seen.course.began)
+        finding.confidence = std::min(finding.confidence, kParams.confidence.finding / 2);
+    }
     if (is_same(other, finding.suspect)) {  // a host and its agent
       finding.suspect.probability += other.probability;
     } else {
@@ -104,6 +124,13 @@ void measure_loss(Candidate& c, const inference::Fault& fault, const AffectedFlo
   const bool came_or_went = (course.began || course.ended || c.flaps > 0) && course.lost > 0;
   c.finding.loss_rate =
       came_or_went ? course.lost / course.sent : inference::LossModel::rate_of(fault.magnitude);
+  if (c.pattern != Pattern::black_hole) return;
+  // That is the loss of the 5-tuples that it drops, and the link carries others.
+  const double share = seen.over.affected > 0 ? static_cast<double>(seen.over.affected) /
+                                                    static_cast<double>(seen.over.flows)
+                                              : fault.shape.reach;
+  c.tuple_loss = *c.finding.loss_rate;
+  c.finding.loss_rate = share * c.tuple_loss;
 }
 
 void add_loss_facts(Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
@@ -145,9 +172,13 @@ Candidates loss(const Window& window, const inference::Incidence& incidence,
   const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
                            const Group& controls) {
     measure_loss(c, fault, seen);
-    add_loss_facts(c, fault, seen, controls);
-    if (c.pattern == Pattern::random_loss && c.is_significant() && wait_in_a_queue(window, c.flows))
+    // A full queue drops runs of packets too, but a link that goes down delays none.
+    const bool may_be_queue = c.pattern == Pattern::random_loss || c.pattern == Pattern::outage;
+    if (may_be_queue && c.is_significant() && wait_in_a_queue(window, c.flows)) {
       c.pattern = Pattern::loss_in_queue;
+      c.flaps = 0;
+    }
+    add_loss_facts(c, fault, seen, controls);
     if (c.is_link() && incidence.has_nic_as_rival(c.finding.suspect.id))
       c.sampling = Sampling::provisional;
     return true;

@@ -163,17 +163,21 @@ void add_physical(const Ports& ports, Candidates& found) {
   }
 }
 
-void note_distant_damage(const Ports& ports, const Candidates& found, Notes& notes) {
+void note_distant_damage(const Ports& ports, const Candidates& found, Notes& notes,
+                         Troubles& troubles) {
   const auto names_the_source = [](const Candidate& c) {
     return c.finding.cause == Cause::corruption && c.is_significant();
   };
   if (std::ranges::any_of(found, names_the_source)) return;
   if (const auto seen = seen_from_afar(ports, Count::icrc_errors, "packet")) {
+    troubles.push_back(*seen + " with a bad ICRC, and no link can be singled out");
     notes.push_back(*seen +
                     " with a bad ICRC in frames that were sound, so a switch or a NIC on the way "
                     "damages them inside itself; probe with `graylink check` to place the loss.");
   }
   if (const auto seen = seen_from_afar(ports, Count::remote_errors, "frame")) {
+    troubles.push_back(*seen +
+                       " that an earlier hop marked as bad, and no link can be singled out");
     notes.push_back(*seen +
                     " that an earlier hop marked as bad, so a cable further up damages them; add "
                     "the switches' counters to name it.");

@@ -9,6 +9,7 @@ namespace graylink::sources {
 
 using Candidates = std::vector<Candidate>;
 using Notes = std::vector<std::string>;
+using Troubles = std::vector<std::string>;  // as report/trouble.hpp has them
 
 // The faults that a search found in the flows.
 Candidates loss(const Window& window, const inference::Incidence& incidence,
@@ -19,6 +20,9 @@ Candidates queues(const Window& window, const inference::Incidence& incidence,
                   const inference::DelayAnalysis& waiting);
 Candidates sprayed_delay(const Window& window, const inference::Incidence& incidence,
                          const inference::LossAnalysis& late);
+
+// The places that the timeouts in logs share more often than chance would have it.
+Candidates timeouts(const Window& whole, Troubles& troubles);
 
 // Hosts that take far longer than the others to answer or to wake.
 Candidates slow_hosts(const Window& window);
@@ -50,10 +54,11 @@ fact::OddSetting odd_setting(const DriftLog& log, const DriftLog::OddSetting& od
 void add_bottlenecks(const Evidence& evidence, const Ports& ports, Candidates& found, Notes& notes);
 
 // Damage that ports see but that their own cables did not do. It names no place, so it is a note.
-void note_distant_damage(const Ports& ports, const Candidates& found, Notes& notes);
+void note_distant_damage(const Ports& ports, const Candidates& found, Notes& notes,
+                         Troubles& troubles);
 
 // Where the NICs' sequence gaps and NAKs together place a loss. What they cannot place is a note.
-void add_transport(const Ports& ports, Candidates& found, Notes& notes);
+void add_transport(const Ports& ports, Candidates& found, Notes& notes, Troubles& troubles);
 
 // The hosts of the ranks that are slow from a receive to their next post.
 void add_stragglers(const Evidence& evidence, const FlowTable& table, Candidates& found);

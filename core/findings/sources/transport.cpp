@@ -222,7 +222,7 @@ bool stands_out(const FlowEnds& own, const FlowEnds& other) {
 
 }  // namespace
 
-void add_transport(const Ports& ports, Candidates& found, Notes& notes) {
+void add_transport(const Ports& ports, Candidates& found, Notes& notes, Troubles& troubles) {
   const FlowEnds senders(ports, Count::naks_received, Count::tx_packets);
   const FlowEnds receivers(ports, Count::gaps_seen, Count::rx_packets);
   const auto is_notable = [](const FlowEnds& side) {
@@ -254,13 +254,15 @@ void add_transport(const Ports& ports, Candidates& found, Notes& notes) {
       keep(Locator(ports, senders.worst_alone(), receivers).locate(true, false));
     }
   }
-  if (found.size() > before) return;
   const FlowEnds& worse = receivers.events >= senders.events ? receivers : senders;
-  notes.push_back(fmt::format(
-      "NICs counted {} and {}, most at {}, which no one link explains; these counters cover whole "
-      "paths, so add those of the NICs' peers, or probe with `graylink check`.",
+  troubles.push_back(fmt::format(
+      "NICs counted {} and {}, most at {}, and no link is shown to lose packets",
       count_of(static_cast<uint64_t>(receivers.events), "sequence gap"),
       count_of(static_cast<uint64_t>(senders.events), "NAK"), ports.name_of(*worse.lossy[0].port)));
+  if (found.size() > before) return;
+  notes.push_back(troubles.back() +
+                  "; these counters cover whole paths, so add those of the NICs' peers, or probe "
+                  "with `graylink check`.");
 }
 
 }  // namespace graylink::sources

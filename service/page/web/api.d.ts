@@ -33,6 +33,7 @@ interface Finding extends Harm {
   confidence: number;
   began: number | null;
   ended: number | null;
+  outcome: "open" | "recovered" | "unmeasured";
   evidence: string[];
   next_steps: string[];
   silenced_until: number | null;
@@ -42,6 +43,8 @@ interface Overview {
   version: string;
   now: number;
   status: "healthy" | "degraded" | "unknown";
+  reason: string;
+  groups: string[];
   store_up: boolean;
   summary: {
     nics: number;

@@ -173,15 +173,17 @@ export function findingsView(overview) {
       h(
         "div",
         { class: "cleared" },
-        h("h2", {}, "Recently cleared"),
-        closed.map((finding) =>
-          findingCard(
+        h("h2", {}, "Recently closed"),
+        closed.map((finding) => {
+          const isUnmeasured = finding.outcome === "unmeasured";
+          const ago = finding.ended === null ? "" : ` ${duration(now - finding.ended)} ago`;
+          return findingCard(
             finding,
-            icon("healthy"),
-            finding.ended === null ? "Cleared" : `Cleared ${duration(now - finding.ended)} ago`,
+            icon(isUnmeasured ? "unobserved" : "healthy"),
+            (isUnmeasured ? "Unmeasured, last seen" : "Cleared") + ago,
             finding === current,
-          ),
-        ),
+          );
+        }),
       ),
     sideList(
       "Silences",

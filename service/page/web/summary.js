@@ -8,7 +8,9 @@ import { icon } from "./icons.js";
  * @param {Overview} overview
  * @returns {[string, string]}  The sentence, and one that qualifies it.
  */
-function verdictSentences({ status, summary, findings }) {
+function verdictSentences({ status, reason, groups, summary, findings }) {
+  const [group] = groups;
+  if (group) return [group, `There are ${countOf(summary.findings, "finding")} in all.`];
   const [first] = findings;
   if (first) {
     const others = summary.findings - 1;
@@ -16,7 +18,7 @@ function verdictSentences({ status, summary, findings }) {
   }
   if (status === "unknown") {
     return [
-      "There is too little evidence to call any link healthy or bad.",
+      `${reason.charAt(0).toUpperCase()}${reason.slice(1)}.`,
       summary.flows > 0 ? "Measure for longer, or from more hosts." : "No flow has been measured.",
     ];
   }

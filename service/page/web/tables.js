@@ -121,7 +121,12 @@ export function unobservedView(page, filtered) {
     return emptyState(filtered ? "No unobserved link matches." : "No known link is unobserved.");
   }
   return [
-    h("p", { class: "caption lead" }, "Too few packets crossed these to call them healthy or bad."),
+    h(
+      "p",
+      { class: "caption lead" },
+      "These are not known to be healthy. Each carried under 170 packets, or flows whose loss or " +
+        "delay no finding explains, or had a fault and has not been measured since.",
+    ),
     table(
       ["Link", "The way back"],
       2,
