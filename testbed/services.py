@@ -52,6 +52,9 @@ class Service:
         self.port = free_port()
         self.url = f"{'https' if authority else 'http'}://{host}:{self.port}"
         self.command = [PROGRAM, *map(str, arguments), f"--web.listen-address={host}:{self.port}"]
+        # So that a verdict has every batch before it, however slow the machine is.
+        if arguments[0] == "hub" and "--verdict.wait" not in arguments:
+            self.command.append("--verdict.wait=25s")
         self.environment = {**os.environ, **(environment or {})}
         self.token = token
         tls = ssl.create_default_context(cafile=authority) if authority else None

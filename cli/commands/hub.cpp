@@ -49,6 +49,8 @@ class Hub final : public Command {
          Bounded{&most_condemned_, 0, 1'000'000}},
         {"--prolog.hold", "TIME", "How long a drained host counts against that (default: 1d)",
          &hold_},
+        {"--verdict.wait", "TIME",
+         "How long an answer may wait for the latest batches (default: 800ms)", &verdict_wait_},
         {"--webhook", "URL", "POST here when a finding opens or closes", &webhook_},
         {"--limit.requests", "N", "Requests a second from one address (default: 2000)",
          Bounded{&requests_, 1, 1'000'000}},
@@ -99,6 +101,7 @@ Examples:
     settings_.agent_timeout_s = seconds(agent_timeout_);
     settings_.most_condemned = most_condemned_;
     settings_.drain_hold_s = seconds(hold_);
+    settings_.verdict_wait_s = seconds(verdict_wait_);
     settings_.plain_tokens = plain_tokens_named(plain_tokens_);
     settings_.metrics_max_links = max_links_;
     if (requests_) settings_.requests_per_second = static_cast<double>(*requests_);
@@ -124,6 +127,7 @@ Examples:
   std::string webhook_;
   std::string plain_tokens_ = "none";
   std::chrono::milliseconds hold_ = 24h;
+  std::chrono::milliseconds verdict_wait_ = 800ms;
   std::optional<int64_t> max_bytes_;
   std::chrono::milliseconds retention_ = 14 * 24h;
   std::chrono::milliseconds agent_timeout_ = 10s;

@@ -64,7 +64,8 @@ struct Parameters {
 
   // Rows: exact/*, half/*, stale/*.
   struct Prior {
-    double faulty_links = 2;  // expected in a fabric
+    double faulty_links = 2;       // expected in a fabric
+    size_t widespread_links = 16;  // where more are found, that many are expected
     double max_link = 0.01;
     double node_over_link = 0.2;
     double nic_over_link = 0.03;  // a NIC differs from its cable only by its probes to itself
@@ -107,8 +108,9 @@ struct Parameters {
     double usual_outliers = 1e-3;
     double min_outliers = 1e-4;
     double max_outliers = 0.02;
-    double min_late_share = 0.5;  // of a link's packets, for a delay under packet spraying
-    double min_black_hole = 0.1;  // a milder loss on some 5-tuples cannot be told from outliers
+    double min_late_share = 0.5;      // of a link's packets, for a delay under packet spraying
+    double late_over_background = 3;  // and of a flow's, over those that an ordinary link delays
+    double min_black_hole = 0.1;      // a milder loss on some 5-tuples cannot be told from outliers
     double log_prior_leaky_black_hole = -8;  // one lets packets by only if it began or ended
     double outage_rate = 0.6;
     double recovered_rate = 0.1;

@@ -28,10 +28,7 @@ double any_delay(double residual, double scale) {
 }
 
 // Flows are peers if a healthy fabric would give them the same round trip, and as surely.
-uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, LinkId link_count) {
-  const auto is_wide = [&](GroupId group) { return group >= link_count; };
-  const bool untraced =
-      std::ranges::any_of(flow.forward, is_wide) || std::ranges::any_of(flow.back, is_wide);
+uint64_t peer_key(const Flow& flow, size_t size, bool software_clock, bool untraced) {
   const uint32_t quarter_octave =
       std::bit_cast<uint32_t>(static_cast<float>(flow.bytes[size])) >> 21;
   uint64_t key = flow.forward.size() + flow.back.size();
@@ -63,17 +60,20 @@ float DelayModel::time_of(const Tally& tally) const {
 void DelayModel::group(const Window& window, CableDelays cables) {
   const FlowTable& table = window.table();
   const float least_timed = measure_ == Measure::low ? 1 : kParams.delay.min_samples_for_queue;
+  const auto is_wide = [&](GroupId group) { return !table.router->groups().is_link(group); };
   absl::flat_hash_map<uint64_t, uint32_t> ids;
   trials_.reserve(table.flows.size());
   terms_.reserve(table.flows.size());
   for (uint32_t id = 0; id < table.flows.size(); ++id) {
     const Flow& flow = table.flows[id];
+    const bool untraced =
+        std::ranges::any_of(flow.forward, is_wide) || std::ranges::any_of(flow.back, is_wide);
     BySize<Term> terms;
     for (const size_t size : {kSmall, kLarge}) {
       const Tally& tally = window[id][size];
       if (!flow.round_trip || tally.timed < least_timed) continue;
-      const auto [entry, is_new] = ids.try_emplace(
-          peer_key(flow, size, tally.software_clock, table.fabric->link_count()), peers_.size());
+      const auto [entry, is_new] =
+          ids.try_emplace(peer_key(flow, size, tally.software_clock, untraced), peers_.size());
       if (is_new) peers_.push_back({.size = size, .noise = &tally.noise()});
       Peers& peers = peers_[entry->second];
       // Reservoir sampling, with choices that depend only on the position.
@@ -312,6 +312,14 @@ void DelayModel::start(Start start) {
   }
   outlier_share_ = outlier_share_of(0, trials_.size());
   refresh();
+}
+
+std::function<void()> DelayModel::checkpoint() {
+  return [this, peers = peers_, share = outlier_share_] {
+    peers_ = peers;
+    outlier_share_ = share;
+    refresh();
+  };
 }
 
 bool DelayModel::needs_both_starts() const {

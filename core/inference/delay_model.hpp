@@ -29,6 +29,8 @@ class DelayModel final : public Model {
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
+  std::function<void()> checkpoint() override;
+  double cost_of_quiet() const override { return 0.5; }
   Change calibrate(const Effects& effects) override;
   double outlier_share() const override { return outlier_share_; }
 

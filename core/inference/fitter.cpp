@@ -18,6 +18,7 @@ constexpr double kNearlyAllLost = 1.5;
 
 constexpr double kDrowningFloors = 20;
 constexpr size_t kFewTrials = 40;
+constexpr size_t kEnoughTerms = 96;
 constexpr double kMaxSureQuiet = 48;
 constexpr double kMaxUnsureQuiet = 8;
 constexpr double kOptimism = 1.3;  // surprises are only estimates
@@ -77,6 +78,7 @@ class Fitter {
           static_cast<float>(1 / (1 + explained[kLarge] / (kDrowningFloors * model.floor())));
       sum_.add({clarity * signal.weight, clarity * signal.excess, signal.surprise,
                 clarity * signal.expected, signal.surprising, clarity * signal.unsurprising});
+      bearing_ += explained[kLarge] > 0 ? 1 : 0;
       is_traced_ = is_traced_ && touches.front().is_sure();
       dead_ +=
           left.unexplained[kLarge] > kParams.loss.min_black_hole && signal.surprise > 8 ? 1 : 0;
@@ -85,8 +87,8 @@ class Fitter {
 
   std::optional<Fault> fit(const Shortlisted& shortlisted) {
     Fault best{.gain = std::max(kHopeless, shortlisted.log_prior)};
-    const bool pools =
-        is_traced_ && dead_ < kParams.confidence.min_flows && remainders_.size() > kFewTrials;
+    const bool pools = is_traced_ && dead_ < kParams.confidence.min_flows &&
+                       (remainders_.size() > kFewTrials || 2 * bearing_ > remainders_.size());
     const double gain_bound = pools ? kOptimism * model_.gain_bound(sum_) : hope_;
     if (gain_bound + shortlisted.log_prior <= best.gain) return std::nullopt;
     choose_terms();
@@ -144,6 +146,19 @@ class Fitter {
         due += step;
       }
     }
+    // Among very many of the others, a sample finds the shape and the size.
+    quiet_terms_ = terms_.size();
+    const auto others =
+        static_cast<size_t>(std::ranges::count(remainders_, false, &Remainder::is_unsurprising));
+    stride_ = is_traced_ ? std::max<size_t>(1, others / kEnoughTerms) : 1;
+    for (size_t i = 0; const Remainder& left : remainders_) {
+      if (!left.is_unsurprising && i++ % stride_ == 0)
+        terms_.push_back({&left, static_cast<double>(stride_)});
+    }
+  }
+
+  void take_every_term() {
+    terms_.resize(quiet_terms_);
     for (const Remainder& left : remainders_) {
       if (!left.is_unsurprising) terms_.push_back({&left});
     }
@@ -155,8 +170,8 @@ class Fitter {
     double gain_bound = hope_ + 3;
     for (const auto& [left, stands_for] : terms_) {
       gain += stands_for * cache_.gain_from(fault, left->touches);
-      gain_bound -= left->gain_bound;
-      if (gain + gain_bound < wanted) return kNever;
+      gain_bound -= stands_for * left->gain_bound;
+      if (gain + std::max(gain_bound, 0.0) < wanted) return kNever;
     }
     return gain;
   }
@@ -225,6 +240,10 @@ class Fitter {
       fault.magnitude *= std::exp(move);
       gain = reached;
     }
+    if (stride_ > 1) {
+      take_every_term();
+      gain = gain_of(fault);
+    }
     fault.log_error = 1 / std::sqrt(curvature);
     fault.log_prior += model_.log_density(fault.magnitude) +
                        std::log(std::sqrt(2 * std::numbers::pi) * fault.log_error);
@@ -237,11 +256,15 @@ class Fitter {
   double least_;
   std::vector<Remainder> remainders_;
   std::vector<Term> terms_;
+  size_t quiet_terms_ = 0;  // the first ones
+  size_t stride_ = 1;       // through the rest
   Signal sum_;
   double hope_ = 0;
   BySize<double> weight_{};  // of the packets that would feel little of a fault that depends on
   BySize<double> excess_{};  // size, and of those that would feel most
   size_t dead_ = 0;
+  size_t bearing_ =
+      0;  // trials that meet another fault, and are each a little surprising by chance
   bool is_traced_ = true;
 };
 

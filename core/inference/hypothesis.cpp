@@ -1,7 +1,9 @@
 #include "core/inference/hypothesis.hpp"
 
 #include <algorithm>
+#include <cmath>
 
+#include "core/evidence/parameters.hpp"
 #include "core/inference/fitter.hpp"
 
 namespace graylink::inference {
@@ -100,12 +102,25 @@ void Hypothesis::find_shortlist() {
   for (Shortlisted& shortlisted : screen(incidence_, model_, hints_)) {
     shortlist_.push_back(shortlisted.suspect);
     SuspectState& known = state_of(shortlisted.suspect);
-    for_each_trial(known.touches, [&](uint32_t trial, std::span<const Touch>) {
-      if (model_.trials()[trial].surprise > 0) shortlisted_by_trial_[trial].push_back(&known);
+    known.hope = 0;
+    for_each_trial(known.touches, [&](uint32_t trial, std::span<const Touch> touches) {
+      const double surprise = model_.trials()[trial].surprise;
+      if (surprise == 0) return;
+      shortlisted_by_trial_[trial].push_back(&known);
+      known.hope += std::log1p(touches.front().share * std::expm1(std::min(surprise, 50.0)));
     });
     known.shortlisted = std::move(shortlisted);
   }
   rescore();
+}
+
+void Hypothesis::raise_link_priors(double factor) {
+  for (auto& [suspect, known] : states_) {
+    if (!known.shortlisted || incidence_.kind_of(suspect) != SuspectKind::link) continue;
+    double& log_prior = known.shortlisted->log_prior;
+    log_prior = std::min(log_prior + std::log(factor), std::log(kParams.prior.max_with_counters));
+    known.is_fitted = false;
+  }
 }
 
 void Hypothesis::rescore() {

@@ -35,8 +35,14 @@ class Hypothesis {
   void find_shortlist();
   void rescore();
 
+  // Multiplies the prior of each shortlisted link, for the fits to come.
+  void raise_link_priors(double factor);
+
   // The best fault that could be added on this suspect, if it is shortlisted and any would help.
   std::optional<Fault> fit(SuspectId suspect);
+
+  // About the most that a fault on a shortlisted suspect could gain, at no cost.
+  double hope_of(SuspectId suspect) { return state_of(suspect).hope; }
 
   // The suspects that are worth a fit, in order.
   const std::vector<SuspectId>& shortlist() const { return shortlist_; }
@@ -51,6 +57,7 @@ class Hypothesis {
     SuspectId suspect = 0;
     std::vector<Touch> touches;
     std::optional<Shortlisted> shortlisted;
+    double hope = 0;
     bool is_faulty = false;
     bool is_fitted = false;
     std::optional<Fault> fit;

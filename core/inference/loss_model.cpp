@@ -272,6 +272,18 @@ void LossModel::start(Start start) {
                            kParams.loss.fault_over_background);
 }
 
+std::function<void()> LossModel::checkpoint() {
+  return [this, background = background_, log_share = log_outlier_share_] {
+    log_outlier_share_ = log_share;
+    set_background(background);
+  };
+}
+
+// Some tiers are busier than others, and make more packets late.
+double LossModel::min_share() const {
+  return events_ == Events::late ? kParams.loss.late_over_background * background_ : 0;
+}
+
 // Among many links, the few that lose most stand far above the average that they raise.
 bool LossModel::needs_both_starts() const {
   return events_ == Events::lost &&

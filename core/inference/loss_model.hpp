@@ -32,6 +32,8 @@ class LossModel final : public Model {
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
+  std::function<void()> checkpoint() override;
+  double min_share() const override;
   Change calibrate(const Effects& effects) override;
   double outlier_share() const override { return std::exp(log_outlier_share_); }
   double log_prior() const override;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -93,6 +94,11 @@ class Model {
   // About the most that a fault which all these trials meet could gain.
   virtual double gain_bound(const Signal& sum) const = 0;
 
+  // Of an untraced hop: what a fault loses at least on an unsurprising trial that is sure to meet
+  // it, and the smallest share of the flows on which it could be told from the hop's ordinary ways.
+  virtual double cost_of_quiet() const { return 0; }
+  virtual double min_share() const { return 0; }
+
   virtual std::span<const Shape> shapes() const = 0;
 
   // The effect on a flow that sends this share of its packets through a fault.
@@ -107,6 +113,9 @@ class Model {
   // Guesses what is normal before any fault is known.
   virtual void start(Start start) = 0;
   virtual bool needs_both_starts() const = 0;
+
+  // Gives a function that brings back what is now taken as normal.
+  virtual std::function<void()> checkpoint() = 0;
 
   // Refits what is normal. A slight change leaves the same trials surprising.
   enum class Change { none, slight, large };

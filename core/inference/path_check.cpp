@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 #include <set>
 #include <utility>
 
@@ -11,7 +10,6 @@
 #include "core/evidence/parallel.hpp"
 #include "core/evidence/parameters.hpp"
 #include "core/inference/analysis.hpp"
-#include "core/topology/siblings.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
@@ -25,7 +23,7 @@ constexpr size_t kMaxComparedFlows =
 // More are cables whose lengths are not learned yet; a search for them without paths takes minutes.
 constexpr size_t kMaxDelays = 16;
 
-constexpr size_t kManyLinks = 8;
+constexpr size_t kManyScattered = 8;
 
 constexpr Tick kMinPause = 2 * kTicksPerSecond;
 constexpr size_t kFlowsCheckedPerTick = 1000;  // which keeps it to a few percent of a core
@@ -38,15 +36,15 @@ struct ModelFit {
   double score = 0;
   size_t faults = 0;
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
-  size_t scattered = 0;  // faults of links, most of whose fellows at either switch are healthy
+  size_t scattered = 0;  // faults of switches, and of links most of whose fellows are healthy
   size_t odd_flows = 0;  // that are worse than the faults account for
   bool rests_on_paths = false;
   std::vector<uint32_t> affected;  // the flows that meet a fault or are odd
 
   // One plain fault on a link, with nothing over, needs no second opinion.
-  // Nor do many on links that are scattered: spraying would show on all the links that share a hop.
+  // Nor do many that are scattered: spraying would show on all the links that share a hop.
   bool is_poor() const {
-    if (scattered > std::max(kManyLinks, faults / 2) && 4 * odd_flows < affected.size())
+    if (scattered > std::max(kManyScattered, faults / 2) && 4 * odd_flows < affected.size())
       return false;
     return faults > 1 || of_nodes > 0 || odd_flows >= kParams.confidence.min_flows;
   }
@@ -73,25 +71,6 @@ double baseline_of(const Model& model, const std::vector<bool>& is_weighed) {
   return sum - static_cast<double>(model.trials().size()) * std::log1p(model.outlier_share());
 }
 
-// Switches that stand side by side and are all at fault have one cause, so they pay one prior.
-double refund_for_siblings(const Incidence& incidence, const Explanation& found) {
-  std::map<NodeId, double> log_priors;
-  for (const FaultEstimate& estimate : found.estimates) {
-    const Fault& fault = estimate.fault;
-    if (incidence.kind_of(fault.suspect) == SuspectKind::network_switch && fault.gain > 0)
-      log_priors[incidence.index_of(fault.suspect)] = fault.log_prior;
-  }
-  if (log_priors.size() < 2) return 0;
-  double refund = 0;
-  for (const Siblings& set :
-       sibling_switches(*incidence.table().fabric, *incidence.table().router)) {
-    if (!std::ranges::all_of(set.switches, [&](NodeId it) { return log_priors.contains(it); }))
-      continue;
-    for (const NodeId node : std::span(set.switches).subspan(1)) refund -= log_priors[node];
-  }
-  return refund;
-}
-
 // Links that leave one switch for one tier are fellows, and so are those that enter one from a
 // tier.
 size_t count_scattered(const FlowTable& table, const std::set<LinkId>& faulty) {
@@ -115,11 +94,14 @@ ModelFit fit_of(const Incidence& incidence, const Model& model, const Explanatio
   for (const FaultEstimate& estimate : found.estimates) {
     if (estimate.confidence < kProbable) continue;
     const Fault& fault = estimate.fault;
+    fit.rests_on_paths = fit.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
+    if (estimate.is_of_whole_tier) continue;
     ++fit.faults;
+    if (incidence.kind_of(fault.suspect) == SuspectKind::network_switch && fault.shape.reach == 1)
+      ++fit.scattered;
     if (incidence.kind_of(fault.suspect) == SuspectKind::link) links.insert(fault.suspect);
     const bool is_plain = incidence.kind_of(fault.suspect) != SuspectKind::network_switch;
     fit.of_nodes += is_plain && fault.shape.reach == 1 ? 0 : 1;
-    fit.rests_on_paths = fit.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
   }
   for (uint32_t id = 0; id < model.trials().size(); ++id) {
     if (model.trials()[id].surprise == 0) continue;
@@ -129,7 +111,7 @@ ModelFit fit_of(const Incidence& incidence, const Model& model, const Explanatio
     fit.odd_flows += is_outlier ? 1 : 0;
     if (is_outlier || has_effect) fit.affected.push_back(model.trials()[id].flow);
   }
-  fit.scattered = count_scattered(incidence.table(), links);
+  fit.scattered += count_scattered(incidence.table(), links);
   return fit;
 }
 
@@ -138,8 +120,7 @@ ModelFit fit_of(SymptomModel fresh, const Incidence& incidence,
                 const std::vector<bool>& is_weighed) {
   const Analysis<SymptomModel> analysis(std::move(fresh), incidence, {});
   ModelFit fit = fit_of(incidence, analysis.model, analysis.found);
-  fit.score = baseline_of(analysis.model, is_weighed) + analysis.found.score +
-              refund_for_siblings(incidence, analysis.found);
+  fit.score = baseline_of(analysis.model, is_weighed) + analysis.found.score;
   return fit;
 }
 

@@ -72,12 +72,14 @@ double gain_bound_of(const Incidence& incidence, std::span<const Incidence::Open
   for (const auto& [gate, share] : openings) {
     // A link whose own flows are all well is not the one in a thousand.
     const bool is_cleared = share < kWideShare && sure.weight > 0 && sure.surprise == 0;
-    if (share > 0.9F || is_cleared || sums.signals[gate].surprise == 0) continue;
+    if (share > 0.9F || is_cleared || share < model.min_share() || sums.signals[gate].surprise == 0)
+      continue;
     // Nor is it the one that others show plainly, if its own show nothing like it.
     const bool is_unlike = traced >= kFlowsToClear && sure.surprise < kPlainSurprise / 2;
-    gain_bound += is_unlike
-                      ? sums.faint[gate]
-                      : std::max<double>(sums.hidden[gate], model.gain_bound(sums.signals[gate]));
+    const Signal& sum = sums.signals[gate];
+    const double cost = model.cost_of_quiet() * incidence.share_of(gate) * sum.unsurprising;
+    gain_bound += is_unlike ? std::max(0.0, sums.faint[gate] - cost)
+                            : std::max({0.0, sums.hidden[gate] - cost, model.gain_bound(sum)});
   }
   return gain_bound;
 }

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "core/evidence/parameters.hpp"
+#include "core/topology/siblings.hpp"
 
 namespace graylink::inference {
 namespace {
@@ -21,6 +22,7 @@ constexpr size_t kRestartsPerTrial = 600;  // of that, for following other first
 
 // Among more faults than this, only those of whole nodes are tried against others in their place.
 constexpr size_t kManyFaults = 64;
+constexpr size_t kManySuspects = 32;
 constexpr size_t kAnyNumber = SIZE_MAX;
 
 constexpr size_t kFirstSteps = 8;
@@ -48,26 +50,24 @@ struct FaultSet {
 class Search {
  public:
   Search(const Incidence& incidence, const Hints& hints, Model& model)
-      : fabric_(*incidence.table().fabric), model_(model), hypothesis_(model, incidence, hints) {}
+      : incidence_(incidence),
+        fabric_(*incidence.table().fabric),
+        model_(model),
+        hypothesis_(model, incidence, hints) {}
 
-  ~Search() {
-    if (getenv("GL_DEBUG") && hypothesis_.work() > 100000)
-      fprintf(stderr,
-              "search %s trials %zu shortlist %zu faults %zu work %zu cut %d floor %g %.3fs\n",
-              typeid(model_).name() + 22, model_.trials().size(), hypothesis_.shortlist().size(),
-              hypothesis_.faults().size(), hypothesis_.work(), is_cut_short_, model_.floor(),
-              double(clock() - t0_) / 1e6);
-  }  // DEBUG
-  clock_t t0_ = clock();  // DEBUG
   size_t work() const { return hypothesis_.work(); }
 
   Explanation run() {
     const FaultSet other_start = fit_from_better_start();
+    if (faulty_links() > kParams.prior.widespread_links) expect_as_many();
     const FaultSet best = current();
-    Explanation explanation{.score = best.score, .is_cut_short = is_cut_short_};
+    Explanation explanation{.score = best.score + refund(), .is_cut_short = is_cut_short_};
+    const std::map<SuspectId, double> in_tiers = whole_tiers();
     renew_budget();
     for (const Fault& fault : best.faults) {
-      if (!is_spent()) explanation.estimates.push_back(weigh(fault, best, other_start));
+      if (is_spent()) break;
+      explanation.estimates.push_back(weigh(fault, best, other_start));
+      explanation.estimates.back().is_of_whole_tier = in_tiers.contains(fault.suspect);
     }
     if (explanation.estimates.size() < best.faults.size()) {
       explanation.is_cut_short = true;
@@ -101,25 +101,93 @@ class Search {
   FaultSet fit_from_better_start() {
     using enum Model::Start;
     if (!model_.needs_both_starts()) return fit_from(most_are_healthy);
+    FaultSet first = fit_from(best_are_healthy);
+    if (!first.faults.empty() && explains_all()) return first;
+    const double first_baseline = baseline();
+    auto first_rivals = std::exchange(best_without_, {});
+    const std::function<void()> restore_first = model_.checkpoint();
     FaultSet worse = fit_from(most_are_healthy);
     double worse_baseline = baseline();
-    const FaultSet second = fit_from(best_are_healthy);
-    const double second_baseline = baseline();
-    if (worse.score + worse_baseline > second.score + second_baseline + kWorthwhile) {
-      fit_from(most_are_healthy);
-      worse = second;
-      worse_baseline = second_baseline;
+    if (worse.score + worse_baseline > first.score + first_baseline + kWorthwhile) {
+      worse = first;
+      worse_baseline = first_baseline;
+    } else {
+      restore_first();
+      best_without_ = std::move(first_rivals);
+      hypothesis_.assign(first.faults);
+      hypothesis_.find_shortlist();
     }
     worse.score += worse_baseline - baseline();
     return worse;
   }
 
-  // The log posterior of no faults, which scores are measured from.
+  // The faulty switches all of whose siblings are faulty. They have one cause, and so each but the
+  // first has its log prior paid back.
+  std::map<SuspectId, double> whole_tiers() const {
+    std::map<SuspectId, double> log_priors;
+    for (const Fault& fault : hypothesis_.faults()) {
+      if (incidence_.kind_of(fault.suspect) == SuspectKind::network_switch)
+        log_priors[fault.suspect] = fault.log_prior;
+    }
+    if (log_priors.size() < 2) return {};
+    std::map<SuspectId, double> refunds;
+    const auto is_faulty = [&](NodeId node) {
+      return log_priors.contains(incidence_.of_node(node));
+    };
+    for (const Siblings& set : sibling_switches(fabric_, *incidence_.table().router)) {
+      if (set.switches.size() < 2 || !std::ranges::all_of(set.switches, is_faulty)) continue;
+      for (const NodeId node : set.switches)
+        refunds[incidence_.of_node(node)] =
+            node == set.switches.front() ? 0 : -log_priors[incidence_.of_node(node)];
+    }
+    return refunds;
+  }
+
+  double refund() const {
+    double sum = 0;
+    for (const auto& [suspect, log_odds] : whole_tiers()) sum += log_odds;
+    return sum;
+  }
+
+  // What the log posterior has besides the score: that of no faults, and the refund.
   double baseline() const {
-    double sum = model_.log_prior();
+    double sum = model_.log_prior() + refund();
     for (size_t trial = 0; trial < model_.trials().size(); ++trial)
       sum += model_.log_likelihood(trial, {});
     return sum;
+  }
+
+  size_t faulty_links() const {
+    return std::ranges::count_if(
+        hypothesis_.faults(), [&](const Fault& it) { return it.suspect < fabric_.link_count(); });
+  }
+
+  // Where many links are faulty, one more is no surprise.
+  void expect_as_many() {
+    renew_budget();
+    hypothesis_.raise_link_priors(static_cast<double>(faulty_links()) / kParams.prior.faulty_links);
+    refit([](SuspectId) { return true; });
+    grow(hypothesis_.shortlist());
+  }
+
+  // Among many faulty links, a switch gains early from those that it has, and then stands in their
+  // way. So all the switches are tried against links at once.
+  void replace_switches() {
+    const FaultSet before = current();
+    std::vector<Fault> rest = before.faults;
+    const auto is_switch = [&](SuspectId it) {
+      return incidence_.kind_of(it) == SuspectKind::network_switch;
+    };
+    if (std::erase_if(rest, [&](const Fault& it) { return is_switch(it.suspect); }) == 0) return;
+    renew_budget();
+    std::vector<SuspectId> others = hypothesis_.shortlist();
+    std::erase_if(others, is_switch);
+    hypothesis_.assign(rest);
+    refit([](SuspectId) { return true; });
+    grow(others);
+    refit([](SuspectId) { return true; });
+    grow(hypothesis_.shortlist());
+    if (hypothesis_.score() < before.score) hypothesis_.assign(before.faults);
   }
 
   // Fits the faults and what is normal in turn.
@@ -130,10 +198,13 @@ class Search {
     hypothesis_.find_shortlist();
     renew_budget();
     settle();
-    is_cut_short_ = is_spent();
+    is_cut_short_ = is_cut_short_ || is_spent();
     const double greedy = hypothesis_.score();
-    start_over();
+    if (hypothesis_.faults().empty() || explains_all()) return current();
+    if (faulty_links() > kParams.prior.widespread_links) replace_switches();
     improve();
+    if (hypothesis_.faults().empty() || explains_all()) return current();
+    if (start_over()) improve();
     if (hypothesis_.score() > greedy + kWorthwhile && recalibrate() != Model::Change::none) {
       settle();
       improve();
@@ -174,9 +245,15 @@ class Search {
   }
 
   // Adds the best fault for as long as there is one. Adding a fault mostly lowers the gains of the
-  // others, so only those that might still be the best are fitted again.
+  // others, so only those that might still be the best are fitted again. Among many suspects, that
+  // goes for the first fit too.
   void grow(const std::vector<SuspectId>& suspects, size_t most = kAnyNumber, double least = 0) {
     std::deque<Fault> ranked;
+    if (hypothesis_.faults().empty() && suspects.size() > kManySuspects) {
+      for (const SuspectId suspect : suspects)
+        ranked.push_back({.suspect = suspect, .gain = hypothesis_.hope_of(suspect)});
+      std::ranges::stable_sort(ranked, is_better);
+    }
     while (hypothesis_.faults().size() < most && !is_spent()) {
       if (ranked.empty()) std::ranges::copy(additions(suspects, least), std::back_inserter(ranked));
       if (ranked.empty()) return;
@@ -207,10 +284,11 @@ class Search {
   void improve() {
     for (int round = 0; round < kMaxRounds; ++round) {
       bool improved = false;
+      const std::map<SuspectId, double> in_tiers = whole_tiers();
       best_without_.clear();
       for (const Fault& fault : std::vector(hypothesis_.faults())) {
-        if (!hypothesis_.contains(fault.suspect) || is_spent() ||
-            (has_many() && fault.suspect < fabric_.link_count()))
+        if (!hypothesis_.contains(fault.suspect) || in_tiers.contains(fault.suspect) ||
+            is_spent() || (has_many() && fault.suspect < fabric_.link_count()))
           continue;
         std::vector<FaultSet> rivals = mirror_images(fault.suspect);
         rivals.push_back(best_without_[fault.suspect] = without(fault.suspect));
@@ -256,11 +334,12 @@ class Search {
 
   // Where few links share the flows, quite different sets of them explain nearly the same, and the
   // greediest first step is often not the way to the best set. So several are followed.
-  void start_over() {
+  // Returns whether one of them led to a better set.
+  bool start_over() {
     const std::vector<SuspectId>& suspects = hypothesis_.shortlist();
-    if (fabric_.link_count() > kSmallFabricLinks || hypothesis_.faults().empty() || explains_all())
-      return;
+    if (fabric_.link_count() > kSmallFabricLinks) return false;
     FaultSet best = current();
+    const double before = best.score;
     hypothesis_.assign({});
     std::vector<Fault> first_steps = additions(suspects);
     first_steps.resize(std::min(first_steps.size(), kFirstSteps));
@@ -276,6 +355,7 @@ class Search {
       }
     }
     hypothesis_.assign(best.faults);
+    return best.score > before;
   }
 
   // Whether one cable accounts for everything, which leaves nothing for a better set to gain.
@@ -287,6 +367,7 @@ class Search {
     if (std::ranges::any_of(hypothesis_.faults(), is_elsewhere)) return false;
     const Effects effects = hypothesis_.effects();
     for (uint32_t id = 0; id < model_.trials().size(); ++id) {
+      if (model_.events(id, kSmall) + model_.events(id, kLarge) == 1) continue;  // a stray loss
       const auto effect = effects.find(id);
       if (effect == effects.end() ? model_.trials()[id].surprise > 4
                                   : model_.is_outlier(id, effect->second)) {
@@ -386,6 +467,7 @@ class Search {
     return estimate;
   }
 
+  const Incidence& incidence_;
   const Topology& fabric_;
   Model& model_;
   Hypothesis hypothesis_;

@@ -17,6 +17,7 @@ struct FaultEstimate {
   double probability = 0;                 // that it is this suspect
   std::vector<Alternative> alternatives;  // the most probable first
   double confidence = 0;                  // that it is this suspect or an alternative
+  bool is_of_whole_tier = false;          // every switch beside it has a fault too
 };
 
 struct Explanation {

@@ -138,8 +138,11 @@ std::string headline_of_group(std::string_view name, std::span<const Finding* co
     const Suspect& suspect = member->suspect;
     labels.push_back(suspect.kind == Suspect::Kind::link ? suspect.label() : suspect.name);
   }
-  return fmt::format("{} {} {}: {}.", format_count(members.size()), name, what_they_do(members),
-                     list_some(labels, 4));
+  const auto unsure = members.size() - std::ranges::count_if(members, &Finding::names_one_cable);
+  return fmt::format(
+      "{} {} {}: {}.{}", format_count(members.size()), name, what_they_do(members),
+      list_some(labels, 4),
+      unsure == 0 ? "" : fmt::format(" Alternatives remain for {} of them.", unsure));
 }
 
 }  // namespace graylink

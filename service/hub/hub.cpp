@@ -28,9 +28,7 @@ constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
 constexpr size_t kMaxKeyBytes = 255;
 constexpr size_t kMaxSilences = 1000;
 constexpr size_t kMinGzippedBytes = 8192;
-// For the verdict to take in the latest batches, so that an answer takes less than a second.
-constexpr double kPatienceSeconds = 0.8;
-constexpr double kMaxPatienceSeconds = 25;
+constexpr double kPatienceSeconds = 25;  // of a request that must see its own change
 
 std::optional<double> number_in(const HttpRequest& request, std::string_view name) {
   const std::optional<std::string> text = request.parameter(name);
@@ -48,10 +46,6 @@ std::optional<double> number_in(const HttpRequest& request, std::string_view nam
 std::optional<double> time_in(const HttpRequest& request, std::string_view name) {
   const std::optional<double> t = number_in(request, name);
   return t && *t < 0 ? HubClock::unix_seconds() + *t : t;
-}
-
-double patience_of(const HttpRequest& request, double usual) {
-  return std::clamp(number_in(request, "wait").value_or(usual), 0.0, kMaxPatienceSeconds);
 }
 
 std::string required(const HttpRequest& request, std::string_view name) {
@@ -230,7 +224,7 @@ void Hub::from_view(const HttpRequest& request, const Reply& reply,
         defer(view_worker_, request, reply,
               [answer, view = snapshot->view] { return answer(view); });
       },
-      patience_of(request, kMaxPatienceSeconds));
+      kPatienceSeconds);
 }
 
 void Hub::sync(const HttpRequest& request, const Reply& reply) {
@@ -286,7 +280,7 @@ void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
       [=, this](const auto& snapshot) {
         defer(view_worker_, request, reply, [=] { return answer(*snapshot); });
       },
-      patience_of(request, kPatienceSeconds));
+      settings_.verdict_wait_s);
 }
 
 void Hub::get_page(const HttpRequest& request, const Reply& reply) {
@@ -331,7 +325,7 @@ void Hub::free_drain(const HttpRequest& request, const Reply& reply) {
   }
   engine_.mark_changed();
   engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); },
-                       kMaxPatienceSeconds);
+                       kPatienceSeconds);
 }
 
 void Hub::add_silence(const HttpRequest& request, const Reply& reply) {

@@ -27,6 +27,7 @@ struct HubSettings : CoordinatorSettings {
 
   std::optional<size_t> most_condemned;  // by default, a share of the hosts
   double drain_hold_s = 86'400;
+  double verdict_wait_s = 0.8;  // so that an answer takes less than a second
   std::optional<Url> webhook;
   std::optional<size_t> metrics_max_links;
   double requests_per_second = 2000;  // from one address, apart from agents' reports

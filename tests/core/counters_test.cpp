@@ -71,7 +71,8 @@ TEST_F(Counters, OrdinaryEventsAreNoFault) {
   gpu(3).counts[crc_errors] = 1;
   gpu(4).counts[link_downs] = 1;
   EXPECT_EQ(findings(), "");
-  EXPECT_EQ(verdict.status, Status::healthy);
+  EXPECT_THAT(verdict.reason,
+              testing::EndsWith("only 12 of the 24 links between the NICs were observed"));
   EXPECT_EQ(verdict.unobserved.size(), 12) << "no counter speaks for the links between switches";
 }
 
@@ -160,7 +161,8 @@ TEST_F(Counters, GapsWhereProbesWaitNowAndThenAreAQueueUnlessProbesAreLostToo) {
   for (const int sender : {1, 4}) gpu(sender).counts[naks_received] = 4500;
   std::vector<Observation> probes = fabric.probe();
   for (Observation& o : probes) o.clock = Observation::Clock::software;
-  EXPECT_THAT(findings(probes), testing::EndsWith(": loss, silent_drop"));
+  EXPECT_EQ(findings(probes), "") << "no probe is lost, so the gaps may be reordering";
+  EXPECT_THAT(verdict.reason, testing::StartsWith("NICs counted 9,000 sequence gaps"));
 
   const auto is_over_it = [](const Observation& o) {
     return (o.src == "gpu3/nic0") != (o.dst == "gpu3/nic0");
@@ -172,7 +174,9 @@ TEST_F(Counters, GapsWhereProbesWaitNowAndThenAreAQueueUnlessProbesAreLostToo) {
   std::swap(gpu(4).counts[naks_received], gpu(5).counts[naks_received]);
   EXPECT_EQ(findings(probes), "leaf2 → gpu3/nic0: loss, congestion") << "and not its switch";
 
-  std::ranges::find_if(probes, is_over_it)->lost = 1;
+  for (int left = 2; Observation & o : probes) {
+    if (is_over_it(o) && o.size > 64U && left-- > 0) o.lost = 1;
+  }
   EXPECT_THAT(findings(probes), testing::EndsWith(": loss, silent_drop"));
 }
 

@@ -102,7 +102,7 @@ TEST_P(AnySeed, SilentHopsAndAFewWrongPathsDoNotHideTheLink) {
   EXPECT_EQ(groups_of(fabric.diagnose(observations)), exactly({link}));
 }
 
-TEST_P(AnySeed, OneOddFlowConvictsNothing) {
+TEST_P(AnySeed, OneOddFlowBlamesNothingAndIsNotHealthy) {
   std::vector<Observation> observations = fabric.probe();
   const size_t odd = observations.size() - 2 - 2 * (random() % 10);
   for (Observation& o : std::span(observations).subspan(odd, 2)) {
@@ -110,7 +110,9 @@ TEST_P(AnySeed, OneOddFlowConvictsNothing) {
     for (double& us : o.rtt_us) us *= 50;
   }
   const Verdict verdict = fabric.diagnose(observations);
-  EXPECT_EQ(verdict.status, Status::healthy);
+  EXPECT_EQ(verdict.status, Status::unknown);
+  EXPECT_THAT(verdict.reason,
+              HasSubstr(observations[odd].src + " → " + observations[odd].dst + " lost "));
   EXPECT_THAT(verdict.notes, Contains(HasSubstr("No link explains")));
 }
 

@@ -19,13 +19,16 @@ class Lifecycles : public testing::Test {
   }
 
   Lifecycle::Changes update(const std::vector<Candidate>& candidates, double seconds = 1) {
-    return lifecycle.update(candidates, now += seconds);
+    return lifecycle.update(candidates, now += seconds,
+                            {is_complete, [&](auto&&...) { return is_measured; }});
   }
 
   Fabric fabric{2, 2, 2};
   Suspect up = fabric.suspect({"leaf1", "spine1"});
   Lifecycle lifecycle;
   double now = 0;
+  bool is_complete = true;
+  bool is_measured = true;
 };
 
 TEST_F(Lifecycles, ACableThatFlapsIsOneFindingWithOneNameHoweverItsDirectionsAreSeen) {
@@ -63,6 +66,39 @@ TEST_F(Lifecycles, TheLastLossesOfAClosedFindingDoNotOpenItAgain) {
   EXPECT_EQ(update({weak}).opened.size(), 0);
   weak.finding.began = now;
   EXPECT_EQ(update({weak}).opened.size(), 1);
+}
+
+TEST_F(Lifecycles, ASearchThatWasCutShortClosesNothing) {
+  Candidate loss = found(up, Symptom::loss);
+  loss.flows = {1, 2};
+  loss.tuples = 2;
+  update({loss});
+  is_complete = false;
+  EXPECT_EQ(update({}, 60).open.size(), 1);
+  is_complete = true;
+  EXPECT_EQ(update({}).closed.at(0).outcome, Finding::Outcome::recovered);
+}
+
+TEST_F(Lifecycles, AnUnmeasuredFindingStaysSoAcrossARestartUntilItIsSeenCleanOrFaulty) {
+  for (const bool is_mended : {true, false}) {
+    lifecycle = {};
+    is_measured = false;
+    update({found(up, Symptom::loss)});
+    const std::vector<Finding> closed = update({}, 6).closed;
+    ASSERT_EQ(closed.at(0).outcome, Finding::Outcome::unmeasured);
+    lifecycle = {};
+    lifecycle.restore(1, closed, now);
+    lifecycle.move_to(fabric.topology);
+    EXPECT_EQ(update({}, 3600).unmeasured.size(), 1);
+
+    is_measured = true;
+    EXPECT_EQ(update({}).closed.size(), 0) << "a fault takes a while to show";
+    const Lifecycle::Changes changes =
+        is_mended ? update({}, 5) : update({found(up, Symptom::loss)});
+    EXPECT_EQ(changes.unmeasured.size(), 0);
+    EXPECT_EQ(changes.opened.size(), is_mended ? 0 : 1);
+    EXPECT_EQ(changes.closed.size(), is_mended ? 1 : 0);
+  }
 }
 
 TEST_F(Lifecycles, AnUndersampledDelayWaitsForMoreRoundTrips) {

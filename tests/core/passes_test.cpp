@@ -40,6 +40,7 @@ class Passes : public testing::Test {
         .pattern = pattern};
     c.finding.suspect.probability = 1;
     (is_delay ? c.finding.added_delay_us : c.finding.loss_rate) = size;
+    c.tuple_loss = pattern == Pattern::black_hole ? size : 0;
     c.finding.large_packets = pattern == Pattern::large_packet_loss;
     const Suspect& place = c.finding.suspect;
     for (uint32_t id = 0; id < table.flows.size(); ++id) {
@@ -155,6 +156,10 @@ TEST_F(Passes, DropLongCables) {
   };
   EXPECT_THAT(both_ways(2), IsEmpty());
   EXPECT_EQ(both_ways(20).size(), 2) << "no cable is that long";
+  Candidate one_way = found(up, Pattern::fixed_delay, 2);
+  EXPECT_EQ(refined({one_way}).size(), 1);
+  one_way.model_probability = kParams.confidence.model_without_paths;
+  EXPECT_THAT(refined({one_way}), IsEmpty());
 }
 
 TEST_F(Passes, JoinCounters) {
@@ -206,6 +211,17 @@ TEST_F(Passes, AssignCauses) {
 TEST_F(Passes, AssignCausesTakesLossInAQueueForItsOverflow) {
   EXPECT_THAT(refined({found(up, Pattern::random_loss, 0.01), found(up, Pattern::queue, 40)}),
               ElementsAre("leaf1 → spine1: congestion", "leaf1 → spine1: congestion"));
+}
+
+TEST_F(Passes, WeighGaps) {
+  const auto gaps_at = [&](double rate) {
+    counters = {direct_candidate({fabric.suspect("leaf1")}, Symptom::loss, Cause::undetermined,
+                                 0.99, {fact::SequenceErrors{}})};
+    counters[0].finding.loss_rate = rate;
+    return refined({});
+  };
+  EXPECT_THAT(gaps_at(0.02), IsEmpty()) << "probes would have been lost too";
+  EXPECT_THAT(gaps_at(1e-5), ElementsAre("switch leaf1: undetermined"));
 }
 
 TEST_F(Passes, FoldIntoHostsPrefersACableToTheAgentBehindIt) {

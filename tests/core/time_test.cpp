@@ -25,6 +25,39 @@ TEST(Series, KeepsEveryCountInOrderWithinItsBoundForAnySeed) {
   }
 }
 
+TEST(Series, ABriefDelayOutlastsAnyLengthOfSteadyTimeForAnySeed) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    std::mt19937 random(seed);
+    const int begin = static_cast<int>(random() % 3000);
+    Series<Tally> series;
+    for (int second = 0; second < 3600; ++second) {
+      const bool is_slow = (second >= begin && second < begin + 10) || random() % 50 == 0;
+      series.add(10 * second, {.sent = 1, .timed = 1, .low_us = is_slow ? 30.0F : 10.0F}, {32},
+                 contrast);
+    }
+    const auto is_episode = [&](const Slice<Tally>& it) {
+      return it.sum.low_us == 30 && it.first <= 10 * begin && it.last >= 10 * (begin + 9);
+    };
+    EXPECT_TRUE(std::ranges::any_of(series.slices(), is_episode)) << "seed " << seed;
+  }
+}
+
+TEST(Clocks, AStepInARecordingIsTakenOutAndAPauseIsNot) {
+  for (const double step : {-600.0, 600.0, 0.0}) {
+    Clocks clocks;
+    Tick last = 0;
+    for (int second = 0; second < 60; ++second) {
+      for (const uint32_t steady : {1, 2}) clocks.stamp(steady, 1e9 + second);
+      if (step != 0 || second < 10 || second > 40)
+        last = clocks.stamp(0, 1e9 + second + (second > 9 ? step : 0));
+    }
+    const Timeline timeline = clocks.align();
+    EXPECT_EQ(timeline.span.length(), 591) << step;
+    EXPECT_EQ(timeline.shifts[0](last), 590) << step;
+    EXPECT_EQ(timeline.shifts[0](0), 0) << step;
+  }
+}
+
 TEST(Clocks, LiveRecordsStayInOrderThroughStepsEitherWay) {
   for (const double step : {-3600.0, 3600.0}) {
     Clocks clocks;
@@ -43,7 +76,10 @@ class OverTime : public testing::Test {
   std::vector<Observation> second() {
     ++now;
     std::vector<Observation> observations = fabric.probe();
-    std::erase_if(observations, [&](const Observation& o) { return o.src == dead; });
+    std::erase_if(observations, [&](const Observation& o) {
+      return o.src == dead || std::ranges::count(*o.path, drained, &Hop::name) > 0 ||
+             std::ranges::count(*o.return_path, drained, &Hop::name) > 0;
+    });
     for (Observation& o : observations) {
       o.t = now + 3600 * o.src[3];
       if (o.dst != dead) continue;
@@ -77,6 +113,7 @@ class OverTime : public testing::Test {
   const Link up{"leaf1", "spine2"};
   const Link down{"spine2", "leaf1"};
   std::string dead;
+  std::string drained;  // a switch
   double now = 0;
   std::vector<Observation> recording;
   Monitor monitor{fabric.topology};
@@ -94,6 +131,45 @@ TEST_F(OverTime, ADelayThatCameAndWentIsFoundWithItsTimes) {
   const Finding finding = only_finding();
   EXPECT_EQ(suspects_of(finding), std::set{label(up)});
   EXPECT_NEAR(*finding.ended - *finding.began, 5, 1.1);
+}
+
+TEST_F(OverTime, ATenSecondDelayInALongRecordingIsFoundWithItsTimes) {
+  record(130);
+  fabric.faults[up].delay_us = 20;
+  record(10);
+  fabric.faults.clear();
+  record(100);
+  const Finding finding = only_finding();
+  EXPECT_EQ(finding.suspect.label(), label(up));
+  EXPECT_NEAR(finding.ended.value_or(0) - finding.began.value_or(0), 10, 1.5);
+}
+
+TEST_F(OverTime, AllLinksSlowingDownTogetherIsNotHealthy) {
+  record(10);
+  fabric.link_us *= 5;
+  record(10);
+  const Verdict verdict = fabric.diagnose(recording);
+  EXPECT_EQ(verdict.status, Status::unknown);
+  EXPECT_TRUE(verdict.reason.starts_with("round trips were slower than at other times from 10 s"))
+      << verdict.reason;
+}
+
+TEST_F(OverTime, ALinkWhoseProbesStopIsUnmeasuredUntilTheyAreBack) {
+  watch(5);
+  fabric.faults[up].delay_us = 20;
+  watch(6);
+  ASSERT_EQ(opened.size(), 1);
+  drained = up.second;
+  watch(25);
+  ASSERT_EQ(closed.size(), 1);
+  EXPECT_EQ(closed[0].outcome, Finding::Outcome::unmeasured);
+  EXPECT_EQ(std::ranges::count(latest.verdict.unobserved, opened[0].suspect.id), 1);
+  drained.clear();
+  fabric.faults.clear();
+  watch(12);
+  ASSERT_EQ(closed.size(), 2);
+  EXPECT_EQ(std::pair(closed[1].id, closed[1].outcome),
+            std::pair(opened[0].id, Finding::Outcome::recovered));
 }
 
 TEST_F(OverTime, LossInOutagesIsOneFlappingCable) {

@@ -173,3 +173,13 @@ def test_one_timeout_or_errors_of_the_program_blame_nothing(verdict_on):
     assert (verdict["status"], verdict["findings"]) == ("unknown", [])
     assert any("retry_exc_err (10.0.0.1 → 10.0.0.3)" in it for it in verdict["notes"])
     assert any("rem_access_err" in it and "not of the path" in it for it in verdict["notes"])
+
+
+def test_a_log_gives_no_rate_of_loss_and_one_pair_or_scattered_ones_blame_nothing(verdict_on):
+    shared = verdict_on(nccl_log(NCCL_FORMS[1], [(1, 3, 12), (5, 3, 12), (8, 3, 12), (3, 6, 12)]))
+    assert "loss_rate" not in shared["findings"][0]
+    scattered = random.Random(1).sample(list(itertools.combinations(HOSTS, 2)), 12)
+    for pairs in [(1, 3), (3, 1), (3, 1)], scattered:
+        verdict = verdict_on(nccl_log(NCCL_FORMS[1], [(*pair, 12) for pair in pairs]))
+        assert (verdict["status"], verdict["findings"]) == ("unknown", [])
+        assert verdict["reason"].startswith("connections timed out between")

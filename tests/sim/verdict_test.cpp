@@ -37,6 +37,31 @@ TEST(Verdicts, ASlowNicIsItsHostOnlyIfTheStampsIncludeTheHost) {
               testing::ElementsAre(has_cause(Cause::slow_host)));
 }
 
+TEST(Verdicts, ARoundTripOrTwoOfEachFlowBlameNothing) {
+  for (uint64_t seed = 1; seed <= 2; ++seed) {
+    Simulation simulation(
+        {.fabric = {.shape = "rails:512"}, .seed = seed, .seconds = 1, .packets_per_second = 8});
+    Evidence evidence;
+    simulation.run([&](const Record& record, size_t /*flow*/) { evidence.add(record); });
+    EXPECT_THAT(diagnose(evidence, simulation.fabric().topology).findings, testing::IsEmpty())
+        << seed;
+  }
+}
+
+TEST(Verdicts, BetweenTwoHostsACableThatFlapsIsAmongTheSuspects) {
+  for (uint64_t seed = 1; seed <= 4; ++seed) {
+    Simulation simulation({.fabric = {.shape = "leaf-spine:2x1", .nics_per_leaf = 1},
+                           .faults = {parse_fault("flap@2s")},
+                           .seed = seed,
+                           .seconds = 10});
+    Evidence evidence;
+    simulation.run([&](const Record& record, size_t /*flow*/) { evidence.add(record); });
+    const Verdict verdict = diagnose(evidence, simulation.fabric().topology);
+    EXPECT_NE(verdict.status, Status::healthy) << seed;
+    EXPECT_FALSE(score(verdict.findings, simulation.truth()).blames_healthy()) << seed;
+  }
+}
+
 TEST(Verdicts, AnUntracedFlapKeepsItsParallelCablesAsAlternatives) {
   for (uint64_t seed = 1; seed <= 4; ++seed) {
     const Outcome outcome = judge({.paths = Paths::none, .seed = seed}, {"flap@1s"});

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/evidence/parameters.hpp"
 #include "core/findings/passes/passes.hpp"
 
 namespace graylink::passes {
@@ -34,16 +35,20 @@ bool has_outages(const Candidate& c) {
 }  // namespace
 
 void drop_long_cables(Candidates& candidates, const Context& context) {
-  const FlowTable& table = context.table();
-  std::vector<LinkId> long_cables;
   const auto steady_delay = [](const Candidate& c) {
-    const bool is_steady =
-        c.is_link() && !c.is_queue() && !c.finding.large_packets && !c.finding.began;
+    const bool is_steady = !c.is_queue() && !c.finding.large_packets && !c.finding.began;
     return is_steady ? c.finding.added_delay_us.value_or(0) : 0;
   };
+  // No length can be fitted to the cables of a hop that is not traced.
+  std::erase_if(candidates, [&](const Candidate& c) {
+    return c.model_probability == kParams.confidence.model_without_paths && steady_delay(c) > 0 &&
+           steady_delay(c) <= kParams.cables.max_us;
+  });
+  std::vector<LinkId> long_cables;
   for (const Candidate& c : candidates) {
     const double delay = steady_delay(c);
-    if (delay == 0 || !table.router->joins_switches(c.finding.suspect.id)) continue;
+    if (delay == 0 || !c.is_link() || !context.router().joins_switches(c.finding.suspect.id))
+      continue;
     const inference::Cables::Cable& cable = context.cables.all()[c.finding.suspect.id / 2];
     const auto mirrors = [&](const Candidate& other) {
       return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
@@ -54,7 +59,8 @@ void drop_long_cables(Candidates& candidates, const Context& context) {
       long_cables.push_back(c.finding.suspect.id);
   }
   std::erase_if(candidates, [&](const Candidate& c) {
-    return steady_delay(c) > 0 && std::ranges::count(long_cables, c.finding.suspect.id) > 0;
+    return c.is_link() && steady_delay(c) > 0 &&
+           std::ranges::count(long_cables, c.finding.suspect.id) > 0;
   });
 }
 

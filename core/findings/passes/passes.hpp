@@ -18,7 +18,8 @@ void merge_windows(Candidates& candidates, const Context& context);
 void correct_for_windows(Candidates& candidates, const Context& context);
 // Drops a black hole whose flows may really cross a dead link, on paths that have gone stale.
 void drop_stale_paths(Candidates& candidates, const Context& context);
-// Drops a steady delay both ways that may be the length of a cable that is not yet fitted.
+// Drops a steady delay, both ways or untraced, that may be the length of a cable that is not yet
+// fitted.
 void drop_long_cables(Candidates& candidates, const Context& context);
 // Joins what counters show to the candidate that it bears on, or adds it as one of its own.
 void join_counters(Candidates& candidates, const Context& context);

@@ -48,6 +48,38 @@ bool loses_its_own(const Window& window, uint32_t host, std::span<const uint32_t
   return own.lost > 0 && 2 * own.lost * others.sent >= others.lost * own.sent;
 }
 
+// A fault both ways on a cable looks like one of a switch, if the two carry the very same flows.
+void add_twin_cables(const inference::Incidence& incidence, Candidate& c) {
+  const FlowTable& table = incidence.table();
+  const auto flows_over = [&](LinkId cable) {
+    std::vector<uint32_t> flows;
+    for (const LinkId link : {cable, reverse(cable)}) {
+      for (const inference::Incidence::Passage it : incidence.passages(link))
+        flows.push_back(it.flow);
+    }
+    std::ranges::sort(flows);
+    flows.erase(std::ranges::unique(flows).begin(), flows.end());
+    return flows;
+  };
+  Finding& finding = c.finding;
+  std::vector<Suspect> twins;
+  for (const GroupId link : table.flows[c.flows.front()].forward) {
+    if (!table.router->groups().is_link(link) || flows_over(link) != c.flows) continue;
+    for (const LinkId way : {link, reverse(link)}) {
+      const Suspect twin = Suspect::of_link(*table.fabric, way);
+      if (std::ranges::none_of(finding.alternatives, std::bind_front(is_same, twin)))
+        twins.push_back(twin);
+    }
+  }
+  if (twins.empty()) return;
+  // Half of the probability is theirs.
+  finding.suspect.probability /= 2;
+  for (Suspect& other : finding.alternatives) other.probability /= 2;
+  for (Suspect& twin : twins)
+    twin.probability = finding.confidence / 2 / static_cast<double>(twins.size());
+  std::ranges::move(twins, std::back_inserter(finding.alternatives));
+}
+
 Candidate candidate_of(const Window& window, const inference::Incidence& incidence,
                        const FaultEstimate& estimate, const AffectedFlows& seen, Symptom symptom) {
   const inference::Fault& fault = estimate.fault;
@@ -103,6 +135,7 @@ Candidates candidates_of(const Window& window, const inference::Incidence& incid
     if (c.flows.empty() ||
         !measure(c, estimate.fault, seen, controls->against(estimate.fault.magnitude)))
       continue;
+    if (c.finding.suspect.kind == Suspect::Kind::network_switch) add_twin_cables(incidence, c);
     if (c.finding.suspect.kind == Suspect::Kind::nic)
       c.facts.emplace_back(fact::Sign::self_probes_agree);
     found.push_back(std::move(c));
