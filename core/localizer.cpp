@@ -159,6 +159,12 @@ void Localizer::add_trouble(std::string trouble) {
   if (!trouble.empty()) troubles_.push_back(std::move(trouble));
 }
 
+bool Localizer::has_news(uint32_t flow, Tick since) const {
+  return std::ranges::any_of(table_.flows[flow].source, [&](uint32_t id) {
+    return id != kNone && evidence_.flows()[id].last_arrival > since;
+  });
+}
+
 bool Localizer::has_measured(LinkId link, bool by_flows, Tick since) const {
   const auto is_working = [&](const PortView* port) {
     return port != nullptr && port->raw->last_arrival + kSlowestPoll >= since &&
@@ -167,11 +173,7 @@ bool Localizer::has_measured(LinkId link, bool by_flows, Tick since) const {
   };
   if (!by_flows && (is_working(ports_->at_head(link)) || is_working(ports_->at_tail(link))))
     return true;
-  const auto is_fresh = [&](inference::Incidence::Passage passage) {
-    return std::ranges::any_of(table_.flows[passage.flow].source, [&](uint32_t id) {
-      return id != kNone && evidence_.flows()[id].last_arrival > since;
-    });
-  };
+  const auto is_fresh = [&](inference::Incidence::Passage it) { return has_news(it.flow, since); };
   std::vector<inference::Incidence::Opening> openings;
   incidence_->find_openings(link, openings);
   return coverage_.is_observed_by_flows(link) && std::ranges::any_of(openings, [&](const auto& it) {

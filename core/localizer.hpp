@@ -44,6 +44,7 @@ class Localizer {
 
   // Whether there is fresh evidence of all of a finding's suspects, enough to have shown a fault.
   bool has_measured(const Finding& finding, bool by_flows, Tick since) const;
+  bool has_news(uint32_t flow, Tick since) const;
 
   // One candidate for each fault, in words.
   std::vector<Candidate> conclude(const Window& latest, std::span<const AbsenceRecord> absences,

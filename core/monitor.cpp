@@ -89,8 +89,13 @@ class Monitor::Impl {
     const auto has_measured = [&](const Finding& finding, bool by_flows, double since) {
       return localizer.has_measured(finding, by_flows, tick_of(since));
     };
+    const auto has_news = [&](const Candidate& c, double since) {
+      return c.flows.empty() || std::ranges::any_of(c.flows, [&](uint32_t flow) {
+               return localizer.has_news(flow, tick_of(since));
+             });
+    };
     Lifecycle::Changes changes =
-        lifecycle_.update(candidates, now, {!localizer.is_cut_short(), has_measured});
+        lifecycle_.update(candidates, now, {!localizer.is_cut_short(), has_measured, has_news});
     Update update{
         localizer.verdict(std::move(changes.open), std::move(changes.doubts), changes.unmeasured),
         std::move(changes.opened), std::move(changes.closed), std::move(changes.unconfirmed)};

@@ -171,6 +171,12 @@ Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, doub
     if (is_open && is_echo_of(c, entries_[*held].finding)) continue;
     const auto is_its_cable = [&](const Entry& entry) { return is_of_flap(c, entry.finding); };
     if (!is_open && std::ranges::any_of(entries_, is_its_cable)) continue;
+    // A delay shows again in the longest window, as the time before it leaves that window.
+    const auto is_its_past = [&](const Entry& entry) {
+      return same_subject(entry.finding, c.finding) &&
+             !survey.has_news(c, entry.finding.ended.value_or(0));
+    };
+    if (!is_open && std::ranges::any_of(unmeasured_, is_its_past)) continue;
     if (!is_open && !may_open(c, now)) {
       changes.doubts.push_back(c.finding);
       continue;

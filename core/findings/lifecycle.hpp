@@ -26,6 +26,7 @@ class Lifecycle {
     bool is_complete = true;  // no search was cut short
     // Whether a finding's suspects have been measured since a time, by flows or else by counters.
     std::function<bool(const Finding&, bool by_flows, double since)> has_measured;
+    std::function<bool(const Candidate&, double since)> has_news;  // of any of its flows
   };
 
   Changes update(std::span<const Candidate> candidates, double now, const Survey& survey);

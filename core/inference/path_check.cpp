@@ -38,13 +38,16 @@ struct ModelFit {
   size_t of_nodes = 0;   // faults that are a whole switch's, or that spare some flows
   size_t scattered = 0;  // faults of switches, and of links most of whose fellows are healthy
   size_t odd_flows = 0;  // that are worse than the faults account for
+  bool has_whole_tier = false;
   bool rests_on_paths = false;
   std::vector<uint32_t> affected;  // the flows that meet a fault or are odd
 
   // One plain fault on a link, with nothing over, needs no second opinion.
   // Nor do many that are scattered: spraying would show on all the links that share a hop.
+  // Where every switch of a tier is faulty, each path is as bad as the next, and tells nothing.
   bool is_poor() const {
-    if (scattered > std::max(kManyScattered, faults / 2) && 4 * odd_flows < affected.size())
+    if ((has_whole_tier || scattered > std::max(kManyScattered, faults / 2)) &&
+        4 * odd_flows < affected.size())
       return false;
     return faults > 1 || of_nodes > 0 || odd_flows >= kParams.confidence.min_flows;
   }
@@ -95,7 +98,7 @@ ModelFit fit_of(const Incidence& incidence, const Model& model, const Explanatio
     if (estimate.confidence < kProbable) continue;
     const Fault& fault = estimate.fault;
     fit.rests_on_paths = fit.rests_on_paths || is_met_by_choice(incidence, fault.suspect);
-    if (estimate.is_of_whole_tier) continue;
+    fit.has_whole_tier = fit.has_whole_tier || estimate.is_of_whole_tier;
     ++fit.faults;
     if (incidence.kind_of(fault.suspect) == SuspectKind::network_switch && fault.shape.reach == 1)
       ++fit.scattered;

@@ -190,6 +190,34 @@ class Search {
     if (hypothesis_.score() < before.score) hypothesis_.assign(before.faults);
   }
 
+  // No change of one fault leads to a whole tier, since only all of it earns the refund.
+  void try_whole_tiers() {
+    if (hypothesis_.faults().size() < 2) return;
+    const std::map<SuspectId, double> in_tiers = whole_tiers();
+    for (const Siblings& set : sibling_switches(fabric_, *incidence_.table().router)) {
+      std::vector<SuspectId> members;
+      for (const NodeId node : set.switches) members.push_back(incidence_.of_node(node));
+      const auto is_faulty = [&](SuspectId it) { return hypothesis_.contains(it); };
+      if (in_tiers.contains(members.front()) || is_spent() ||
+          !std::ranges::includes(hypothesis_.shortlist(), members))
+        continue;
+      const FaultSet before = current();
+      const double score = before.score + refund();
+      for (const SuspectId member : members) {
+        for (const SuspectId rival : hypothesis_.rivals_of(member)) {
+          if (is_faulty(rival) && !std::ranges::binary_search(members, rival))
+            hypothesis_.remove(rival);
+        }
+      }
+      regrow(members, members.size());
+      if (hypothesis_.score() + refund() < score + kWorthwhile) {
+        hypothesis_.assign(before.faults);
+      } else {
+        grow(hypothesis_.shortlist());
+      }
+    }
+  }
+
   // Fits the faults and what is normal in turn.
   FaultSet fit_from(Model::Start start) {
     hypothesis_.assign({});
@@ -202,6 +230,7 @@ class Search {
     const double greedy = hypothesis_.score();
     if (hypothesis_.faults().empty() || explains_all()) return current();
     if (faulty_links() > kParams.prior.widespread_links) replace_switches();
+    try_whole_tiers();
     improve();
     if (hypothesis_.faults().empty() || explains_all()) return current();
     if (start_over()) improve();

@@ -19,8 +19,9 @@ class Lifecycles : public testing::Test {
   }
 
   Lifecycle::Changes update(const std::vector<Candidate>& candidates, double seconds = 1) {
-    return lifecycle.update(candidates, now += seconds,
-                            {is_complete, [&](auto&&...) { return is_measured; }});
+    return lifecycle.update(
+        candidates, now += seconds,
+        {is_complete, [&](auto&&...) { return is_measured; }, [](auto&&...) { return true; }});
   }
 
   Fabric fabric{2, 2, 2};

@@ -28,12 +28,15 @@ TEST(Widespread, ThreeSlowSpinesLeaveTheFourthOutOfIt) {
 }
 
 TEST(Widespread, LossOnEveryUplinkIsOneGroupOfAllTheSpines) {
-  Fabric fabric(4, 4, 3);
-  for (const Link& link : fabric.switch_links()) fabric.faults[link].loss = 0.03;
-  const Verdict verdict = fabric.check();
-  ASSERT_EQ(verdict.groups.size(), 1);
-  EXPECT_THAT(verdict.groups[0].headline, StartsWith("4 switches on every path between leaf1, "));
-  EXPECT_EQ(labels_of(verdict).size(), 4);
+  for (const auto& [spines, probes] : {std::pair{4, 40}, {4, 400}, {2, 100}, {6, 100}}) {
+    Fabric fabric(4, spines, 3);
+    fabric.probes = probes;
+    for (const Link& link : fabric.switch_links()) fabric.faults[link].loss = 0.03;
+    const Verdict verdict = fabric.check();
+    ASSERT_EQ(verdict.groups.size(), 1) << to_json_text(verdict);
+    EXPECT_THAT(verdict.groups[0].headline, HasSubstr(" switches on every path between leaf1, "));
+    EXPECT_EQ(labels_of(verdict).size(), spines);
+  }
 }
 
 TEST(Widespread, EightyLossyLinksAreAllNamedInOneLine) {
@@ -79,6 +82,7 @@ class LittleSeen : public testing::Test {
   // Keeps a packet or two of each flow that this does not choose.
   template <class Chosen>
   Verdict with_only(Chosen chosen, uint64_t others) {
+    fabric.probes = 200;
     std::vector<Observation> probes = fabric.probe();
     for (Observation& o : probes) {
       if (chosen(o)) continue;

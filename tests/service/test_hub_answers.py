@@ -24,7 +24,8 @@ def test_a_host_is_healthy_only_if_each_of_its_nics_is_observed(start):
     spare = {"kind": "topology", "hosts": [{"name": "gpu1", "nics": [{"name": "gpu1/nic1"}]}],
              "switches": [{"name": "leaf2"}], "links": [{"a": "gpu1/nic1", "b": "leaf2"}]}
     hub.post(json.dumps(spare).encode() + b"\n" + batch())
-    assert [attempt("status", "--hub", hub.url, "--host", it)[0] for it in ("gpu1", "gpu2")] == [3, 0]
+    statuses = [attempt("status", "--hub", hub.url, "--host", it)[0] for it in ("gpu1", "gpu2")]
+    assert statuses == [3, 0]
 
 
 def test_many_findings_are_one_line_and_one_call(start):

@@ -54,8 +54,13 @@ void drop_long_cables(Candidates& candidates, const Context& context) {
       return other.finding.suspect.is_reverse_of(c.finding.suspect) &&
              std::abs(steady_delay(other) - delay) < 0.5;
     };
+    // Where every uplink of a leaf is long, round trips put the whole length in either direction.
+    // That is believed of a fabric that has other long cables.
+    const auto is_as_long = [&](const auto& other) { return other.offset_us[kSmall] > delay / 4; };
+    const bool is_unsplit = c.finding.names_one_cable() && !c.finding.direction_is_known() &&
+                            std::ranges::any_of(context.cables.all(), is_as_long);
     const double room = cable.ceiling_us - cable.offset_us[kSmall];
-    if (delay <= room && std::ranges::any_of(candidates, mirrors))
+    if (is_unsplit ? delay / 2 <= room : delay <= room && std::ranges::any_of(candidates, mirrors))
       long_cables.push_back(c.finding.suspect.id);
   }
   std::erase_if(candidates, [&](const Candidate& c) {
