@@ -45,7 +45,8 @@ std::optional<double> parse_time(std::string_view text) {
   const bool is_compact = (text.starts_with("19") || text.starts_with("20")) &&
                           (digits == 8 || digits == 12 || digits == 14 || digits == 17);
   const std::string spelled = is_compact ? with_separators(text) : std::string(text);
-  if (double count = 0; absl::SimpleAtod(spelled, &count) && count >= 0 && count <= 1e9 * kLatestTime) {
+  if (double count = 0;
+      absl::SimpleAtod(spelled, &count) && count >= 0 && count <= 1e9 * kLatestTime) {
     while (count > kLatestTime) count /= 1000;
     return count;
   }
