@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SENSORS = ["counters", "verbs", "wan", "xdp"]
-MAY_USE = {
+MAY_USE: dict[str, list[str]] = {
     "base": [],
     "core": [],
     **{sensor: ["base", "core"] for sensor in SENSORS},

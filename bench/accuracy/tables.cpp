@@ -82,6 +82,15 @@ std::vector<std::pair<std::string, std::string>> columns(Measure measure, const 
               {"To a finding: median, 90%, most", ranks(t.found_s, " s")},
               {"To the exact link", ranks(t.exact_s, " s")},
               {"Runs that blame a healthy cable", counted(t.blamed)}};
+    case Measure::passive:
+      return {{"Faults", faults},
+              {"First named P / R", both(t.first_named)},
+              {"Its F1", figure(t.first_named.f1())},
+              {"Exact P / R", both(t.exact)},
+              {"Its F1", figure(t.exact.f1())},
+              {"In group P / R", both(t.grouped)},
+              {"Threshold P / R", both(t.threshold)},
+              {"Voting P / R", both(t.voting)}};
     case Measure::flicker:
       return {{"Faults that opened twice", counted(t.flickered)},
               {"Exact P / R", both(t.exact)},
@@ -124,8 +133,9 @@ Outcome outcome(Measure measure, const Totals& t) {
               fmt::format("{}; median group {}", share(t.grouped.recall), rank(t.groups, 0.5)),
               t.grouped.recall.value() >= 0.95};
     case Measure::passive:
-      return {"Precision ≥ 0.90, F1 ≥ 0.55", share(t.exact.precision) + ", " + figure(t.exact.f1()),
-              t.exact.precision.value() >= 0.9 && t.exact.f1() >= 0.55};
+      return {"First named: precision ≥ 0.90, F1 ≥ 0.55",
+              share(t.first_named.precision) + ", " + figure(t.first_named.f1()),
+              t.first_named.precision.value() >= 0.9 && t.first_named.f1() >= 0.55};
     case Measure::innocent:
       return {"A cable blamed in under 1% of runs", counted(t.blamed), t.blamed.value() < 0.01};
     case Measure::cause:
@@ -163,6 +173,7 @@ void Totals::add(const Trial& trial) {
   ++runs;
   exact += trial.score.exact;
   grouped += trial.score.grouped;
+  first_named += trial.first_named;
   threshold += trial.threshold.exact;
   voting += trial.voting.exact;
   blamed.add(trial.blamed_healthy);

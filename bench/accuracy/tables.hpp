@@ -19,6 +19,7 @@ struct Totals {
   uint64_t runs = 0;
   sim::Accuracy exact;
   sim::Accuracy grouped;
+  sim::Accuracy first_named;
   sim::Accuracy threshold;
   sim::Accuracy voting;
   std::vector<double> groups;  // the sizes of those that held a required fault

@@ -34,6 +34,9 @@ class Runner {
     trial_.counters = simulation_.scenario().counters;
     trial_.score = sim::score(trial_.findings, trial_.truth, row_.floor);
     trial_.blamed_healthy |= trial_.score.blames_healthy();
+    std::vector<Finding> bare = trial_.findings;
+    for (Finding& finding : bare) finding.alternatives.clear();
+    trial_.first_named = sim::score(bare, trial_.truth, row_.floor).exact;
     trial_.threshold = sim::score(baselines_.threshold(), trial_.truth, row_.floor);
     trial_.voting = sim::score(baselines_.voting(), trial_.truth, row_.floor);
     for (const auto* claims : {&verdict.findings, &verdict.doubts}) {

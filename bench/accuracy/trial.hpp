@@ -19,7 +19,8 @@ struct Trial {
   sim::Truth truth;
   std::vector<Finding> findings;  // of a watched row: each as it last stood, open or closed
   sim::Score score;
-  sim::Score threshold;  // the baselines
+  sim::Accuracy first_named;  // with the alternatives left out
+  sim::Score threshold;       // the baselines
   sim::Score voting;
   std::vector<std::pair<double, bool>> claims;  // of findings and doubts: confidence, and if right
   std::vector<Course> courses;                  // by fault, in a watched row

@@ -64,8 +64,8 @@ struct Parameters {
 
   // Rows: exact/*, half/*, stale/*.
   struct Prior {
-    double faulty_links = 2;       // expected in a fabric
-    size_t widespread_links = 16;  // where more are found, that many are expected
+    double faulty_links = 2;       // expected in a fabric, beside those already found
+    size_t widespread_links = 16;  // among more, a switch may only be standing in for some
     double max_link = 0.01;
     double node_over_link = 0.2;
     double nic_over_link = 0.03;  // a NIC differs from its cable only by its probes to itself
@@ -101,6 +101,12 @@ struct Parameters {
   struct Loss {
     double concentration = 8;  // flows over one lossy link see rates that differ by 1/sqrt(this)
     double min_fault = 2e-4;
+    // The prior of a fault's size is log-uniform, with this share between these rates.
+    struct Gray {
+      double from = 2e-3;
+      double to = 0.03;
+      double share = 0.8;
+    } gray;
     double fault_over_background = 6;
     double min_background = 1e-7;
     double max_healthy_background = 1e-3;

@@ -240,10 +240,13 @@ double LossModel::floor() const {
              : std::max(kParams.loss.min_fault, kParams.loss.fault_over_background * background_);
 }
 
-// Most faults that are gray lose between a thousandth and a few hundredths.
 double LossModel::log_density(double magnitude) const {
   if (events_ == Events::late) return -1;
-  return magnitude > 1e-3 && magnitude < 0.05 ? -1.9 : -2.9;
+  const auto& gray = kParams.loss.gray;
+  const double gray_width = std::log(gray.to / gray.from);
+  return magnitude > gray.from && magnitude < gray.to
+             ? std::log(gray.share / gray_width)
+             : std::log((1 - gray.share) / (-std::log(kParams.loss.min_fault) - gray_width));
 }
 
 void LossModel::set_background(double background) {

@@ -58,8 +58,8 @@ class Search {
   size_t work() const { return hypothesis_.work(); }
 
   Explanation run() {
-    const FaultSet other_start = fit_from_better_start();
-    if (faulty_links() > kParams.prior.widespread_links) expect_as_many();
+    FaultSet other_start = fit_from_better_start();
+    if (faulty_links() > 1) expect_as_many(other_start);
     const FaultSet best = current();
     Explanation explanation{.score = best.score + refund(), .is_cut_short = is_cut_short_};
     const std::map<SuspectId, double> in_tiers = whole_tiers();
@@ -157,15 +157,22 @@ class Search {
     return sum;
   }
 
-  size_t faulty_links() const {
+  size_t links_among(const std::vector<Fault>& faults) const {
     return std::ranges::count_if(
-        hypothesis_.faults(), [&](const Fault& it) { return it.suspect < fabric_.link_count(); });
+        faults, [&](const Fault& it) { return it.suspect < fabric_.link_count(); });
   }
+  size_t faulty_links() const { return links_among(hypothesis_.faults()); }
 
-  // Where many links are faulty, one more is no surprise.
-  void expect_as_many() {
+  // A fabric's rate of faults is not known, so each one found makes the next less of a surprise.
+  void expect_as_many(FaultSet& other_start) {
     renew_budget();
-    hypothesis_.raise_link_priors(static_cast<double>(faulty_links()) / kParams.prior.faulty_links);
+    const double factor = 1 + static_cast<double>(faulty_links() - 1) / kParams.prior.faulty_links;
+    const auto rescore = [&](FaultSet& set) {
+      set.score += std::log(factor) * static_cast<double>(links_among(set.faults));
+    };
+    rescore(other_start);
+    for (auto& [suspect, set] : best_without_) rescore(set);
+    hypothesis_.raise_link_priors(factor);
     refit([](SuspectId) { return true; });
     grow(hypothesis_.shortlist());
   }
