@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "core/planning/probe_map.hpp"
 
@@ -18,6 +19,7 @@ constexpr double kMaxCrossing = 24;   // unless this many have been tried in vai
 constexpr size_t kMaxGuesses = 8;     // for one suspect in one call
 constexpr double kMinWorth = 1.0 / 64;
 constexpr int kSharingRounds = 3;
+constexpr double kMaxBusyShare = 0.1;  // of a slow link's time, that follow-ups may take
 
 bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
   if (finding.alternatives.empty()) return false;
@@ -109,6 +111,20 @@ class Investigator {
     flows.reserve(weights_.size());
     for (const auto& [flow, weight] : weights_) flows.push_back({flow, weight});
     return flows;
+  }
+
+  // The delay of a slow or full link may be the time that it takes to send a probe. Slows the flows
+  // over it, so that they build no queue there.
+  void spare(const Finding& slow, std::vector<FollowUp>& flows) {
+    if (!slow.added_delay_us || !(slow.large_packets || slow.cause == Cause::congestion)) return;
+    const auto crosses = [&](const FollowUp& it) {
+      return appraise(it.flow, slow.suspect, {}).crosses;
+    };
+    double busy = 0;
+    for (const FollowUp& it : flows)
+      busy += crosses(it) * it.probes_per_second * *slow.added_delay_us * 1e-6;
+    if (busy <= kMaxBusyShare) return;
+    for (FollowUp& it : flows) it.probes_per_second *= crosses(it) > 0 ? kMaxBusyShare / busy : 1;
   }
 
  private:
@@ -244,6 +260,9 @@ std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
   for (const Finding* question : questions) investigator.ask(*question);
   std::vector<FollowUp> flows = investigator.chosen();
   share_packets(flows, std::vector(endpoints.size(), packets_per_second));
+  for (const Finding& finding : verdict.findings | std::views::take(kMaxQuestions))
+    investigator.spare(finding, flows);
+  for (const Finding* question : questions) investigator.spare(*question, flows);
   return flows;
 }
 

@@ -127,6 +127,17 @@ TEST_F(FollowUps, PutManyPacketsOverADoubtedLinkWithinEachNicsLimit) {
   EXPECT_NEAR(busiest(simulation), 100, 1e-6);
 }
 
+TEST_F(FollowUps, TakeATenthOfASlowLinksTime) {
+  const LinkId link = long_route()[2];
+  const auto over_it = [&](const Flow& flow) { return crosses(flow, link); };
+  verdict.doubts = {{.suspect = suspect(link), .confidence = 0.99, .added_delay_us = 4000}};
+  simulation.follow_up(verdict, 100);
+  EXPECT_GT(rate(over_it), 300);
+  verdict.doubts[0].large_packets = true;
+  simulation.follow_up(verdict, 100);
+  EXPECT_NEAR(rate(over_it), 25, 5);
+}
+
 TEST_F(FollowUps, CrossEachAlternativeWithoutTheOther) {
   const Route route = long_route();
   verdict.findings = {
