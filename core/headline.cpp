@@ -27,6 +27,11 @@ std::string subject_of(const Finding& finding) {
                                       : fmt::format("Cable {} ↔ {}", from, to);
 }
 
+double to_two_digits(double value) {
+  const double unit = std::pow(10, std::floor(std::log10(value)) - 1);
+  return std::round(value / unit) * unit;
+}
+
 std::string predicate_of(const Finding& finding) {
   const std::string_view of_cause = causes::profile_of(finding.cause).predicate;
   if (!of_cause.empty()) return std::string(of_cause);
@@ -46,7 +51,9 @@ std::string predicate_of(const Finding& finding) {
     case Symptom::down:
       return "is down";
     case Symptom::rate:
-      return "runs below its proper rate";
+      if (!finding.rate_gbps || !finding.expected_gbps) return "runs below its proper rate";
+      return fmt::format("carries about {:g} of {:g} Gb/s", to_two_digits(*finding.rate_gbps),
+                         *finding.expected_gbps);
     case Symptom::light:
       return "has optical power outside its module's limits";
     case Symptom::pause:
@@ -83,6 +90,7 @@ std::string headline_of(const Finding& finding) {
                 ? fmt::format(", or {} does", finding.alternatives.front().label())
                 : fmt::format(", or one of {} other suspects does", finding.alternatives.size());
   } else if (!finding.direction_is_known() && finding.cause != Cause::flap &&
+             finding.cause != Cause::reduced_rate &&
              (finding.symptom == Symptom::delay || finding.symptom == Symptom::loss)) {
     doubt = ", in a direction that round trips cannot tell";
   }

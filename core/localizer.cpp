@@ -5,6 +5,7 @@
 
 #include "core/evidence/logs.hpp"
 #include "core/evidence/parallel.hpp"
+#include "core/findings/capacities.hpp"
 #include "core/findings/sources/sources.hpp"
 #include "core/inference/path_check.hpp"
 #include "core/report/groups.hpp"
@@ -68,13 +69,16 @@ std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Wi
   auto loss = in_parallel(table_, [&] {
     LossAnalysis analysis(LossModel(window, LossModel::Events::lost), *incidence_, loss_hints_);
     std::vector<Candidate> found = sources::loss(window, *incidence_, analysis);
-    return std::pair(std::move(analysis), std::move(found));
+    Capacities capacities(window, *incidence_, *ports_);
+    if (number == SearchId::kWhole) least_rate_loss_ = capacities.least_loss();
+    return std::tuple(std::move(analysis), std::move(found), capacities.slow_cables());
   });
   DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), *incidence_,
                       delay_hints_);
   found_[{number, SearchId::Model::delay}] = {sources::delay(window, *incidence_, delay),
                                               delay.found.is_cut_short, delay.found.work};
-  auto [analysis, found] = loss.get();
+  auto [analysis, found, slow_cables] = loss.get();
+  found_[{number, SearchId::Model::capacity}] = {std::move(slow_cables)};
   found_[{number, SearchId::Model::loss}] = {std::move(found), analysis.found.is_cut_short,
                                              analysis.found.work};
   return {std::move(analysis), std::move(delay)};
@@ -205,6 +209,7 @@ Verdict Localizer::verdict(std::vector<Finding> findings, std::vector<Finding> d
                            std::span<const Finding> unmeasured) const {
   Verdict verdict =
       coverage_.verdict(std::move(findings), std::move(doubts), unmeasured, troubles_);
+  verdict.least_rate_loss = least_rate_loss_;
   verdict.notes.insert(verdict.notes.begin(), notes_.begin(), notes_.end());
   group_findings(*table_.router, verdict);
   // A good circuit says nothing of a fabric that has gone unobserved.

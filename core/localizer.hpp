@@ -23,7 +23,8 @@ class Localizer {
   inference::Cables& cables() { return cables_; }
   const Ports& ports() const { return *ports_; }
 
-  // Looks for loss and for delay. A fault that came late or has gone shows only in a short window.
+  // Looks for loss, delay and slow cables. A fault that came late or has gone shows only in a short
+  // window.
   void examine(size_t number, const Window& window);
 
   // Looks for what takes longer to show: queues, slow hosts, and delay under packet spraying.
@@ -82,6 +83,7 @@ class Localizer {
   inference::Hints delay_hints_;
 
   Coverage coverage_;
+  std::optional<double> least_rate_loss_;
   bool doubts_paths_ = false;
   bool has_clear_circuit_ = false;
   std::vector<std::string> notes_;

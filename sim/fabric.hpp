@@ -28,6 +28,7 @@ struct FabricSpec {
   size_t parallel = 1;       // cables between each pair of joined switches
   double missing = 0;  // the share of those that carry nothing; half of them are still declared
   bool mixed_speeds = false;
+  bool cut_through = false;
   double longest_m = 0;           // if set, a tenth of the cables between switches are up to this
   double background_loss = 1e-5;  // each link loses a share of its packets between 0 and this
 };

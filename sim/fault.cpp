@@ -73,8 +73,8 @@ double parse_size(std::string_view whole, std::string_view text, Unit unit) {
       return within(quantity(text, {{"%", 0.01}}), 1e-9, 1,
                     "give a share above 0% and up to 100%, such as 0.5%");
     case Unit::gbps:
-      return within(quantity(text, {{"gbit", 1}, {"mbit", 1e-3}}), 1e-3, 99,
-                    "give a rate from 1mbit to 99gbit, such as 10gbit");
+      return within(quantity(text, {{"gbit", 1}, {"mbit", 1e-3}}), 1e-3, 399,
+                    "give a rate from 1mbit to 399gbit, such as 10gbit");
     default:
       return within(std::nullopt, 0, 0, "this kind takes none");
   }

@@ -6,7 +6,9 @@
 namespace graylink::sim {
 namespace {
 
-constexpr double kStampJitterUs = 0.04;
+constexpr double kMaxBiasUs = 0.03;
+constexpr double kOtherModelBiasUs = 0.15;
+constexpr double kQueueEmpty = 0.15;   // of the time that it stands, as rate control overshoots
 constexpr double kStalledShare = 0.7;  // of the packets that reach a stalled host
 
 // A later reply shows in which direction a probe was lost. Above this loss, too few replies arrive.
@@ -19,10 +21,13 @@ double to_nanosecond(double us) {
 }  // namespace
 
 PacketModel::PacketModel(const Fabric& fabric, const Forwarding& forwarding,
-                         std::span<const Fault> faults, const Scenario& scenario)
+                         std::span<const Fault> faults, const Scenario& scenario, const Job* job)
     : fabric_(fabric),
       forwarding_(forwarding),
       faults_(faults),
+      job_(job),
+      cut_through_(scenario.fabric.cut_through),
+      stamp_noise_us_(scenario.stamp_noise_us),
       sprayed_(scenario.paths == Paths::sprayed || scenario.paths == Paths::adaptive),
       software_clock_(scenario.software_clock),
       seed_(scenario.seed),
@@ -31,8 +36,11 @@ PacketModel::PacketModel(const Fabric& fabric, const Forwarding& forwarding,
       expected_losses_(faults.size()) {
   for (const Host& host : fabric.hosts) {
     const double pace = std::exp(0.15 * rng_.normal());
+    const bool is_other_model = scenario.mixed_nics && hash_of({seed_, host.nics[0], 5}) % 3 == 0;
     for (const NodeId nic : host.nics) {
-      nic_timings_[nic] = {rng_.uniform(0.3, 0.4), 9 * pace, 6 * pace};
+      const double bias_us = kMaxBiasUs * fraction_of(hash_of({seed_, nic, 6})) +
+                             (is_other_model ? kOtherModelBiasUs : 0);
+      nic_timings_[nic] = {rng_.uniform(0.3, 0.4), bias_us, 9 * pace, 6 * pace};
     }
   }
   for (uint32_t index = 0; index < faults.size(); ++index) {
@@ -50,8 +58,9 @@ void PacketModel::add(const Flow& flow) {
   FlowPath path{.src = flow.out.src,
                 .dst = flow.out.dst,
                 .round_trip = flow.back.has_value(),
-                .jitter_us = kStampJitterUs};
+                .jitter_us = stamp_noise_us_};
   path.base_us.fill(nic_timings_[path.src].stamp_us + nic_timings_[path.dst].stamp_us);
+  path.base_us[1] += nic_timings_[path.src].bias_us + nic_timings_[path.dst].bias_us;
   add_leg(flow.out, false, path);
   if (flow.back) add_leg(*flow.back, true, path);
   paths_.push_back(std::move(path));
@@ -73,10 +82,14 @@ void PacketModel::add_leg(const Leg& leg, bool on_return, FlowPath& path) const 
       }
     }
   };
+  BySize slowest_us{};  // switches that cut through send a packet as it arrives
   const auto cross = [&](LinkId link, double share) {
     const Line& line = fabric_.lines[link];
     for (const size_t i : {0, 1}) {
-      path.base_us.at(i) += share * (line.fixed_us + serialisation_us(kSizes.at(i), line.gbps));
+      const double sending_us = serialisation_us(kSizes.at(i), line.gbps);
+      const double hidden_us = cut_through_ ? std::min(slowest_us.at(i), sending_us) : 0;
+      path.base_us.at(i) += share * (line.fixed_us + sending_us - hidden_us);
+      slowest_us.at(i) = std::max(slowest_us.at(i), sending_us);
     }
     path.loss.at(on_return ? 1 : 0) += share * line.loss;
     path.busy += share * line.busy;
@@ -85,6 +98,7 @@ void PacketModel::add_leg(const Leg& leg, bool on_return, FlowPath& path) const 
   };
 
   if (leg.src == leg.dst) meet(on_loopback_, leg.src, 1);
+  if (job_ != nullptr) path.links.insert(path.links.end(), leg.taken.begin(), leg.taken.end());
   if (!sprayed_) {
     for (const LinkId link : leg.taken) cross(link, 1);
     return;
@@ -144,6 +158,21 @@ void PacketModel::lose(const FlowPath& path, size_t size, Span time, Observation
   out.lost_return = told ? back : 0;
 }
 
+// All links fill at the start of a step, so one moment decides for the whole path.
+double PacketModel::wait_behind_job(const FlowPath& path) {
+  const double moment = rng_.uniform();
+  double us = 0;
+  for (const LinkId link : path.links) {
+    const Job::Load& load = job_->load(link);
+    if (moment < load.standing) {
+      if (!rng_.chance(kQueueEmpty)) us += load.queue_us * rng_.uniform(0, 2);
+    } else if (moment < load.busy) {
+      us += serialisation_us(kSizes[1], fabric_.lines[link].gbps) * tail();
+    }
+  }
+  return us;
+}
+
 // A Lomax variate of shape 2: its mean is 1, and its variance is infinite.
 double PacketModel::tail() {
   return 1 / std::sqrt(1 - rng_.uniform()) - 1;
@@ -177,14 +206,17 @@ void PacketModel::stamp(const FlowPath& path, size_t size, Span time, Observatio
 
   for (uint64_t left = std::min(out.sent - out.lost, kMaxSamples); left > 0; --left) {
     double rtt = path.base_us.at(size) + path.jitter_us * bell();
-    while (rng_.chance(queued)) rtt += wait_us * tail();
+    while (job_ == nullptr && rng_.chance(queued)) rtt += wait_us * tail();
+    if (job_ != nullptr) rtt += wait_behind_job(path);
     const double moment = path.hits.empty() ? 0 : rng_.uniform(time.begin, time.end);
     const Span instant{moment, moment + 1e-6};
     for (const Hit& hit : path.hits) {
       if (!rng_.chance(hit.share * faults_[hit.source.fault].activity(instant))) continue;
       const Effect& effect = *hit.source.effect;
       rtt += effect.delay_us.at(size);
-      if (rng_.chance(effect.queued)) {
+      const bool is_in_load =
+          job_ != nullptr && faults_[hit.source.fault].kind == FaultKind::reduced_rate;
+      if (!is_in_load && rng_.chance(effect.queued)) {
         rtt += rng_.exponential(effect.queue_us / 2) + rng_.exponential(effect.queue_us / 2);
       }
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/job.hpp"
 #include "sim/rng.hpp"
 #include "sim/traffic.hpp"
 
@@ -13,7 +14,7 @@ class PacketModel {
   static constexpr uint64_t kMaxSamples = 48;
 
   PacketModel(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
-              const Scenario& scenario);
+              const Scenario& scenario, const Job* job);
 
   // Sums the links of the next flow. Flows are numbered in the order of these calls.
   void add(const Flow& flow);
@@ -48,9 +49,11 @@ class PacketModel {
     double wait_us = 0;
     std::array<double, 2> loss{};  // out and back
     std::vector<Hit> hits;
+    std::vector<LinkId> links;  // out and back, if there is a job
   };
   struct NicTiming {
     double stamp_us = 0;    // the NIC's own part of a round trip
+    double bias_us = 0;     // and how much later it stamps a large packet
     double respond_us = 0;  // the host's usual time to answer
     double wake_us = 0;     // and to notice a packet
     const Fault* fault = nullptr;
@@ -61,12 +64,16 @@ class PacketModel {
   void lose(const FlowPath& path, size_t size, Span time, Observation& out);
   void stamp(const FlowPath& path, size_t size, Span time, Observation& out);
   double stall_us(const NicTiming& timing, Span time);
+  double wait_behind_job(const FlowPath& path);
   double tail();
   double bell();
 
   const Fabric& fabric_;
   const Forwarding& forwarding_;
   std::span<const Fault> faults_;
+  const Job* job_;  // may be null
+  bool cut_through_;
+  double stamp_noise_us_;
   bool sprayed_;
   bool software_clock_;
   uint64_t seed_;

@@ -142,7 +142,8 @@ class Placer {
       case FaultKind::reduced_rate:
         for (const size_t i : {0, 1}) {
           effect.delay_us.at(i) =
-              serialisation_us(kSizes.at(i), size) - serialisation_us(kSizes.at(i), line.gbps);
+              serialisation_us(kSizes.at(i), std::min<double>(size, line.gbps)) -
+              serialisation_us(kSizes.at(i), line.gbps);
         }
         // The job's packets take longer too, so more probes wait behind them, and for longer.
         effect.queued = std::min(0.6, line.busy * std::sqrt(line.gbps / size));

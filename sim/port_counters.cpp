@@ -20,12 +20,14 @@ double trait(uint64_t hash, double low, double high) {
 }  // namespace
 
 PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
-                           std::span<const Fault> faults, uint64_t seed)
+                           std::span<const Fault> faults, const Scenario& scenario, const Job* job)
     : fabric_(fabric),
       forwarding_(forwarding),
       faults_(faults),
-      seed_(seed),
-      rng_(seed, Stream::counters),
+      job_(job),
+      switch_speeds_(scenario.switch_speeds),
+      seed_(scenario.seed),
+      rng_(scenario.seed, Stream::counters),
       effects_(fabric.lines.size()),
       connections_of_(fabric.topology.nodes().size()) {
   for (const NodeId nic : fabric.nics) {
@@ -63,6 +65,10 @@ PortCounters::State PortCounters::state(LinkId link, Span time) const {
               .marked = line.busy * trait(hash_of({seed_, link, 1}), 1e-6, 5e-3),
               .paused = hash_of({seed_, link, 2}) % 5 == 0 ? line.busy * 1e-3 : 0,
               .gbps = line.gbps};
+  if (job_ != nullptr) {
+    state.marked += job_->load(link).marked;
+    state.paused += job_->load(link).paused;
+  }
   for (const auto& [fault, effect] : effects_[link]) {
     const double active = fault->activity(time);
     const double lost = active * effect->loss[1] * effect->tuples;
@@ -77,7 +83,7 @@ PortCounters::State PortCounters::state(LinkId link, Span time) const {
       state.paused += active * effect->queued;
       state.marked += active * effect->queued * 0.2;
     }
-    if (cause == Cause::reduced_rate && active > 0) state.gbps = fault->size;
+    if (cause == Cause::reduced_rate && active > 0) state.gbps = std::min(state.gbps, fault->size);
     if (cause != Cause::flap) continue;
     state.down = active;
     for (const Span& outage : fault->episodes) {
@@ -90,7 +96,7 @@ PortCounters::State PortCounters::state(LinkId link, Span time) const {
 
 double PortCounters::packets(LinkId link, const State& state, Span time) const {
   const Line& line = fabric_.lines[link];
-  double gbps = line.busy * line.gbps;
+  double gbps = job_ != nullptr ? job_->load(link).gbps : line.busy * line.gbps;
   for (const auto& [fault, effect] : effects_[link]) {
     if (cause_of(fault->kind) != Cause::congestion) continue;
     gbps = std::lerp(gbps, 0.97 * line.gbps, fault->activity(time));
@@ -114,7 +120,7 @@ void PortCounters::count_cable(LinkId link, Span time, PortRecord& port) {
   const auto whole = [](double count) { return static_cast<uint64_t>(count); };
   const double received = arriving * (1 - in.damaged);
   port.up = out.up;
-  if (out.up) port.rate_gbps = out.gbps;
+  if (out.up && (switch_speeds_ || port.kind == Node::Kind::nic)) port.rate_gbps = out.gbps;
   port.counts = {
       {Count::tx_packets, whole(sent)},
       {Count::rx_packets, whole(received)},

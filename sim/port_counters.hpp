@@ -2,6 +2,7 @@
 
 #include "core/records/port_record.hpp"
 #include "sim/forwarding.hpp"
+#include "sim/job.hpp"
 #include "sim/rng.hpp"
 #include "sim/scenario.hpp"
 
@@ -11,7 +12,7 @@ namespace graylink::sim {
 class PortCounters {
  public:
   PortCounters(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
-               uint64_t seed);
+               const Scenario& scenario, const Job* job);
 
   // What the port that `link` leaves by counted in this time. The record has no `t`.
   PortRecord read(LinkId link, Span time);
@@ -45,6 +46,8 @@ class PortCounters {
   const Fabric& fabric_;
   const Forwarding& forwarding_;
   std::span<const Fault> faults_;
+  const Job* job_;  // may be null
+  bool switch_speeds_;
   uint64_t seed_;
   Rng rng_;
   std::vector<std::vector<std::pair<const Fault*, const Effect*>>> effects_;  // by link

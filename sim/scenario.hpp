@@ -15,6 +15,18 @@ enum class Paths : uint8_t {
   mistraced,  // each 5-tuple keeps to one path, and a trace draws its own
 };
 
+// What a training job sends in each step.
+enum class Workload : uint8_t {
+  none,
+  ring,      // over four rings of two QPs, and then it computes
+  overlap,   // the same with next to no pause
+  one_ring,  // over one QP, so that ECMP collisions last
+  all_to_all,
+  incast,
+};
+inline constexpr std::array kWorkloadNames{"none",     "ring",       "overlap",
+                                           "one-ring", "all-to-all", "incast"};
+
 // Everything that decides a run. The same scenario always gives the same records.
 struct Scenario {
   FabricSpec fabric;
@@ -25,7 +37,11 @@ struct Scenario {
 
   double packets_per_second = 150;  // of planned probes, for each NIC; 0 for none
   size_t passive_flows = 0;
+  Workload workload = Workload::none;
   bool counters = false;
+  bool switch_speeds = true;  // among their counters
+  double stamp_noise_us = 0.04;
+  bool mixed_nics = false;      // a third of the hosts stamp large packets far later
   bool software_clock = false;  // times include the hosts' waking up
   bool clock_offsets = false;   // each host's clock is up to a day out
   double clock_step_s = 0;      // by which the first host's clock steps, a third of the way through

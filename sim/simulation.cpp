@@ -20,8 +20,11 @@ Simulation::Simulation(Scenario scenario, int overtime)
       faults_(
           place_faults(fabric_, scenario_.faults, scenario_.seconds + overtime, scenario_.seed)),
       traffic_(fabric_, forwarding_, scenario_),
-      packets_(fabric_, forwarding_, faults_, scenario_) {
-  if (scenario_.counters) counters_.emplace(fabric_, forwarding_, faults_, scenario_.seed);
+      job_(scenario_.workload == Workload::none
+               ? nullptr
+               : std::make_unique<Job>(fabric_, forwarding_, faults_, scenario_)),
+      packets_(fabric_, forwarding_, faults_, scenario_, job_.get()) {
+  if (scenario_.counters) counters_.emplace(fabric_, forwarding_, faults_, scenario_, job_.get());
 }
 
 void Simulation::run(const Sink& sink) {
@@ -81,6 +84,7 @@ std::optional<double> Simulation::clock_of(NodeId node, double seconds) const {
 }
 
 void Simulation::step(Span time, const Sink& sink) {
+  if (job_) job_->advance(time);
   for (size_t index = packets_.flow_count(); index < flows().size(); ++index) {
     packets_.add(flows()[index]);
     const double phase = fraction_of(hash_of({flows()[index].out.hash, 1}));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "sim/packet_model.hpp"
 #include "sim/port_counters.hpp"
@@ -57,6 +58,7 @@ class Simulation {
   Forwarding forwarding_;
   std::vector<Fault> faults_;
   Traffic traffic_;
+  std::unique_ptr<Job> job_;  // may be null
   PacketModel packets_;
   std::optional<PortCounters> counters_;
   std::vector<double> owed_;  // by flow and size: the part of a probe that is due and not yet sent

@@ -26,7 +26,8 @@ void Mistakes::add(const Row& row, const Trial& trial) {
            t.flickered.hits + t.falsely_healthy.hits;
   if (row.measure != Measure::innocent) count += misses(t.exact.recall);
   if (row.measure == Measure::cause) count += misses(t.cause);
-  if (row.measure != Measure::time) return;
+  if (row.measure == Measure::capacity) count += misses(t.rate_is_close);
+  if (row.measure != Measure::time && row.measure != Measure::capacity_time) return;
   for (const double seconds : t.found_s) count += static_cast<uint64_t>(std::min(seconds, 30.0));
 }
 

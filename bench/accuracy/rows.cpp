@@ -206,6 +206,58 @@ void add_widespread(std::vector<Row>& rows) {
                   }});
 }
 
+// A job of any kind on any fabric, with or without counters. The switches give no port speeds.
+void load(Scenario& s, Rng& rng) {
+  s.fabric.shape = rng.pick(std::array{"leaf-spine:8x4", "leaf-spine:16x8", kFatTree.name});
+  s.fabric.cut_through = rng.chance(0.5);
+  s.mixed_nics = rng.chance(0.25);
+  s.workload = static_cast<sim::Workload>(1 + rng.below(sim::kWorkloadNames.size() - 1));
+  s.counters = s.fabric.cut_through || rng.chance(0.5);  // something must tell the speed
+  s.switch_speeds = false;
+}
+
+void add_loaded(std::vector<Row>& rows) {
+  const auto slow = [&](Measure measure, std::string name, double gbps, int noise_ns, bool target) {
+    const bool watched = measure == Measure::capacity_time;
+    const auto set_up = [=](Scenario& s, Rng& rng) {
+      load(s, rng);
+      s.stamp_noise_us = noise_ns / 1000.0;
+      s.faults = {{.kind = FaultKind::reduced_rate, .size = gbps, .spares_nics = true}};
+      if (watched) s.faults[0].begin_s = kWarmUpSeconds + rng.uniform();
+      if (watched) s.seconds = 45;
+    };
+    rows.push_back({.measure = measure,
+                    .name = std::move(name),
+                    .set_up = set_up,
+                    .watched = watched,
+                    .floor = sim::Floor::ignored,
+                    .on_target = target});
+  };
+  for (const int noise_ns : {20, 40, 100, 200, 300})
+    slow(Measure::capacity, fmt::format("capacity/half-at-{}ns", noise_ns), 200, noise_ns,
+         noise_ns <= 40);
+  slow(Measure::capacity, "capacity/quarter-at-40ns", 100, 40, true);
+  slow(Measure::capacity, "capacity/quarter-at-300ns", 100, 300, false);
+  slow(Measure::capacity_time, "time/half-rate", 200, 40, true);
+
+  rows.push_back({Measure::loaded, "loaded/any-fault", [](Scenario& s, Rng& rng) {
+                    load(s, rng);
+                    s.faults =
+                        sim::draw_faults(sim::probed_faults(), 1 + rng.below(4), s.seconds, rng);
+                  }});
+  for (const bool watched : {false, true}) {
+    const auto set_up = [](Scenario& s, Rng& rng) {
+      load(s, rng);
+      s.fabric.mixed_speeds = rng.chance(0.25);
+      s.stamp_noise_us = rng.log_uniform(0.02, 0.3);
+    };
+    rows.push_back({.measure = Measure::innocent,
+                    .name = watched ? "watched/busy" : "innocent/busy",
+                    .set_up = set_up,
+                    .watched = watched});
+  }
+}
+
 void add_causes(std::vector<Row>& rows) {
   std::vector<FaultKind> kinds;
   for (size_t i = 0; i < sim::kFaultKinds; ++i) {
@@ -282,6 +334,7 @@ std::vector<Row> all_rows() {
   add_timed(rows);
   add_brief(rows);
   add_widespread(rows);
+  add_loaded(rows);
   return rows;
 }
 

@@ -24,6 +24,9 @@ enum class Measure : uint8_t {
   brief,
   widespread,
   extreme,
+  capacity,
+  capacity_time,
+  loaded,
 };
 
 struct Row {

@@ -77,6 +77,11 @@ std::vector<std::pair<std::string, std::string>> columns(Measure measure, const 
               {"Share of those found", share(t.cause_when_found)},
               {"Exact P / R", both(t.exact)},
               {"Runs that blame a healthy cable", counted(t.blamed)}};
+    case Measure::capacity:
+      return {{"Exact P / R", both(t.exact)},
+              {"With `reduced_rate` and its rate within 20%", counted(t.rate_is_close)},
+              {"Runs that blame a healthy cable", counted(t.blamed)}};
+    case Measure::capacity_time:
     case Measure::time:
       return {{"Faults", std::to_string(t.found_s.size())},
               {"To a finding: median, 90%, most", ranks(t.found_s, " s")},
@@ -124,6 +129,13 @@ Outcome outcome(Measure measure, const Totals& t) {
     case Measure::half:
     case Measure::stale:
       return at_least(0.97);
+    case Measure::capacity:
+      return {"Precision, recall and rates within 20% ≥ 0.98",
+              both(t.exact) + " / " + share(t.rate_is_close),
+              at_least(0.98).met && t.rate_is_close.value() >= 0.98};
+    case Measure::capacity_time:
+      return {"Median ≤ 10 s", fmt::format("{:.1f} s", rank(t.found_s, 0.5)),
+              rank(t.found_s, 0.5) <= 10};
     case Measure::follow_up:
     case Measure::brief:
     case Measure::widespread:
@@ -163,7 +175,10 @@ std::string title(Measure measure) {
                     "Flicker",
                     "Brief faults",
                     "Up to a quarter of the links faulty",
-                    "Two hosts, or every cable faulty"}
+                    "Two hosts, or every cable faulty",
+                    "A slow cable under load",
+                    "Time to a slow cable under load",
+                    "Any fault under load"}
       .at(static_cast<size_t>(measure));
 }
 
@@ -191,6 +206,12 @@ void Totals::add(const Trial& trial) {
     const sim::TrueFault& fault = trial.truth[i];
     const sim::Score::OfFault& judged = trial.score.faults[i];
     const bool found = judged.match != Match::none;
+    if (judged.required && found && fault.kind == sim::FaultKind::reduced_rate) {
+      rate_is_close.add(std::ranges::any_of(trial.findings, [&](const Finding& it) {
+        return match(it, fault) != Match::none && it.cause == Cause::reduced_rate &&
+               std::abs(it.rate_gbps.value_or(0) / fault.size - 1) <= 0.2;
+      }));
+    }
     if (judged.required) {
       kinds[fault.kind].exact.add(judged.match == Match::exact);
       kinds[fault.kind].grouped.add(found);

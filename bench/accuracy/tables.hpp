@@ -34,6 +34,7 @@ struct Totals {
 
   sim::Ratio cause;  // of faults above the floor that have a cause, found or not
   sim::Ratio cause_when_found;
+  sim::Ratio rate_is_close;  // of slow cables that were found
 
   std::vector<double> found_s;  // infinite for what never happened
   std::vector<double> exact_s;

@@ -98,7 +98,7 @@ class Runner {
 
   void follow(const Monitor::Update& update, double now) {
     const std::vector<Finding>& open = update.verdict.findings;
-    const sim::Score score = sim::score(open, trial_.truth);
+    const sim::Score score = sim::score(open, trial_.truth, row_.floor);
     if (score.blames_healthy() && !std::exchange(trial_.blamed_healthy, true)) {
       for (const std::string& line : complaints(score, open, trial_.truth, false))
         trial_.first_blame.push_back(fmt::format("at {} s, {}", now, line));

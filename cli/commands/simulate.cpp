@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "cli/options/command.hpp"
 #include "cli/render/terminal.hpp"
 #include "core/util/error.hpp"
@@ -25,6 +27,7 @@ Examples:
   graylink simulate --output run --fabric fat-tree:10 --fault delay:3us --fault loss:1%@10s
   graylink diagnose --topology run/topology.json --json run/observations.jsonl |
     graylink simulate --truth run/truth.json --score -
+  graylink simulate --output busy --fabric leaf-spine:8x4 --job ring --fault rate:200gbit
   graylink simulate --output big --fabric clos:32768 --random-faults 16 --totals)";
 
 sim::Paths paths_named(const std::string& name) {
@@ -40,6 +43,14 @@ sim::Paths paths_named(const std::string& name) {
   }
   throw Error("--paths cannot be {}; give exact, half, none, stale, sprayed, adaptive or mistraced",
               quote(name));
+}
+
+sim::Workload workload_named(const std::string& name) {
+  for (size_t i = 0; i < sim::kWorkloadNames.size(); ++i) {
+    if (equal_ignoring_case(name, sim::kWorkloadNames.at(i))) return static_cast<sim::Workload>(i);
+  }
+  throw Error("--job cannot be {}; give one of {}", quote(name),
+              fmt::join(sim::kWorkloadNames, ", "));
 }
 
 class Simulate final : public Command {
@@ -61,6 +72,10 @@ class Simulate final : public Command {
               Bounded{&missing_, 0, 40}},
              {"--mixed-speeds", "", "Mix switches of 100, 200 and 400 Gb/s",
               &scenario_.fabric.mixed_speeds},
+             {"--cut-through", "", "Have switches forward a packet before all of it has arrived",
+              &scenario_.fabric.cut_through},
+             {"--mixed-nics", "", "Give a third of the hosts NICs that stamp large packets later",
+              &scenario_.mixed_nics},
              {"--longest-cable", "METRES", "Make a tenth of the cables between switches up to this",
               Bounded{&longest_, 1, 100'000}},
              {"--fault", "FAULT", "Add a fault, as below; repeat for more", &faults_},
@@ -71,6 +86,10 @@ class Simulate final : public Command {
              {"--duration", "TIME", "Whole seconds to simulate; 30s by default", &duration_},
              {"--rate", "N", "Probe packets a second for each NIC; 150 by default, 0 for none",
               Bounded{&rate_, 0, 10'000}},
+             {"--job", "WORKLOAD", "Load the fabric: ring, overlap, one-ring, all-to-all or incast",
+              &workload_},
+             {"--stamp-noise", "NS", "The noise of a round trip by the NICs' clocks; 40 by default",
+              Bounded{&stamp_noise_, 0, 100'000}},
              {"--passive-flows", "N", "Add a job's short, heavy-tailed flows",
               Bounded{&passive_, 0, 2'000'000}},
              {"--counters", "", "Add the counters of every NIC and switch port",
@@ -114,6 +133,8 @@ class Simulate final : public Command {
     made.seconds = static_cast<int>(duration_.count() / 1000);
     if (rate_) made.packets_per_second = static_cast<double>(*rate_);
     made.passive_flows = passive_.value_or(0);
+    made.workload = workload_named(workload_);
+    if (stamp_noise_) made.stamp_noise_us = static_cast<double>(*stamp_noise_) / 1000;
     made.timed = !totals_;
     sim::Rng rng(made.seed, sim::Stream::choices);
     made.faults = sim::draw_faults(sim::probed_faults(), random_faults_.value_or(0),
@@ -159,6 +180,7 @@ class Simulate final : public Command {
   std::string verdict_;
   std::string truth_;
   std::string paths_ = "exact";
+  std::string workload_ = "none";
   std::vector<std::string> faults_;
   std::chrono::milliseconds duration_ = std::chrono::seconds(30);
   std::optional<int64_t> parallel_;
@@ -167,6 +189,7 @@ class Simulate final : public Command {
   std::optional<int64_t> random_faults_;
   std::optional<int64_t> rate_;
   std::optional<int64_t> passive_;
+  std::optional<int64_t> stamp_noise_;
   std::optional<int64_t> seed_;
   bool totals_ = false;
   bool json_ = false;

@@ -34,7 +34,7 @@ class Picture {
         nodes_(fabric_.nodes().size(), State::healthy) {
     for (const LinkId link : verdict.unobserved) links_[link] = State::unobserved;
     for (const Finding& finding : verdict.findings) {
-      const bool slow = finding.symptom == Symptom::delay;
+      const bool slow = family_of(finding.symptom) == Family::slow;
       const State maybe = slow ? State::maybe_slow : State::maybe_lossy;
       const State surely = slow ? State::slow : State::lossy;
       mark(finding.suspect, finding.alternatives.empty() ? surely : maybe);

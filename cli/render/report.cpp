@@ -29,6 +29,12 @@ void write_headlines(const Verdict& verdict, size_t detailed, Page& page) {
                     count_of(links - verdict.unobserved.size(), "directed link"),
                     whole ? "" : "with enough evidence ", delay),
         Tone::good);
+    page.line(
+        verdict.least_rate_loss
+            ? fmt::format(
+                  "A cable between switches that had lost {:.0f}% of its rate would have shown.",
+                  std::ceil(100 * *verdict.least_rate_loss))
+            : "Capacity was not measured, so a cable at half its rate could have passed.");
   } else if (verdict.status == Status::unknown) {
     page.line(fmt::format("Unknown: {}.", verdict.reason), Tone::warning);
   }

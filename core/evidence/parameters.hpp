@@ -165,6 +165,27 @@ struct Parameters {
     double creep_us_per_hour = 0.1;
   } cables;
 
+  // Rows: capacity/*, innocent/mixed-speeds, loaded/*.
+  struct Capacity {
+    float min_round_trips = 3;  // of each size, for a flow to have a gap
+    size_t min_peers = 6;
+    size_t min_flows = 4;
+    size_t min_siblings = 2;
+    double min_noise_us = 0.005;   // of a gap
+    double min_fault_us = 0.025;   // FEC blocks and buffer cells make healthy links differ a little
+    double min_fault_ratio = 0.3;  // of the time that the link should take
+    // In standard errors.
+    double errors_to_screen = 2.5;
+    double errors_to_differ = 3.5;
+    double errors_to_show = 7;
+    double one_way_over_both = 1.3;  // a cable negotiates one rate for both directions
+    double flows_of_prior = 2;       // for a NIC's bias of 0
+    double spared_share = 0.1;       // of the flows over a slow link, by stale paths
+    double spread_share = 0.4;       // of a tier's spread, that is error in each of its cables
+    double speed_tolerance = 0.2;    // for a measured time to be that of a standard speed
+    double log_prior_of_size = -3;
+  } capacity;
+
   // Rows: misled/*, stale/*.
   struct PathCheck {
     double log_odds = 12;  // more than one more fault costs, so that two bad uplinks stay two
@@ -211,8 +232,11 @@ struct Parameters {
 
   // Rows: causes/*.
   struct Causes {
-    double shared_flows = 0.6;      // the share at which two candidates are about the same flows
-    double queue_variation = 0.2;   // of a delay, from its low quantile to its median
+    double shared_flows = 0.6;     // the share at which two candidates are about the same flows
+    double queue_variation = 0.2;  // of a delay, from its low quantile to its median
+    double fixed_scatter = 0.05;   // of a fixed delay, among its flows' fastest round trips
+    double fixed_scatter_us = 0.15;
+    size_t min_fixed_flows = 5;
     double plain_queue_floors = 4;  // a queue this long needs no counters to confirm it
     double min_wait_us = 2;
     double wait_over_usual = 3;

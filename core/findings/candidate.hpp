@@ -9,7 +9,7 @@ namespace graylink {
 
 // One model, fitted to one window of time.
 struct SearchId {
-  enum class Model { delay, loss, queues, late, hosts, timeouts };
+  enum class Model { delay, loss, queues, late, capacity, hosts, timeouts };
   static constexpr size_t kWhole = SIZE_MAX;
 
   size_t window = kWhole;
@@ -21,7 +21,8 @@ struct SearchId {
 // How a fault acts on the packets that meet it, as far as flows tell.
 enum class Pattern {
   unknown,
-  fixed_delay,
+  steady_delay,
+  fixed_delay,     // and so exactly the same for every flow that no queue could be
   queue,           // a delay that varies from packet to packet
   sporadic_queue,  // and spares most packets, as a busy CPU's would
   random_loss,

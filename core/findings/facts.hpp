@@ -48,6 +48,7 @@ enum class Sign {
   counters_are_clean,
   agent_is_silent,
   reaches_no_one,
+  full_rate,
 };
 
 // NIC pairs whose connections timed out.
@@ -70,6 +71,18 @@ struct HostTime {
   bool is_responder = false;  // or else the prober
   double us = 0;
   double usual_us = 0;
+};
+
+// How much longer a cable takes than its siblings over the bytes by which the probes differ.
+struct Serialisation {
+  size_t flows = 0;
+  double bytes = 0;
+  double excess_us = 0;
+  double error_us = 0;
+};
+
+struct OwnQueue {
+  double wait_us = 0;
 };
 
 struct UpstreamQueues {
@@ -202,11 +215,11 @@ struct Straggler {
 // One piece of evidence. report/sentences.cpp puts each into words.
 using Fact =
     std::variant<fact::Loss, fact::Delay, fact::Sign, fact::Timeouts, fact::Outages,
-                 fact::LatePackets, fact::HostTime, fact::UpstreamQueues, fact::HeavySenders,
-                 fact::PortLoad, fact::Damage, fact::StompedFrames, fact::FecRatio,
-                 fact::OpticalPower, fact::LinkDowns, fact::DriverErrors, fact::Pauses,
-                 fact::EcnMarks, fact::Discards, fact::PortRate, fact::PcieRate,
-                 fact::SequenceErrors, fact::Reported, fact::OddSetting, fact::Throughput,
-                 fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
+                 fact::LatePackets, fact::HostTime, fact::Serialisation, fact::OwnQueue,
+                 fact::UpstreamQueues, fact::HeavySenders, fact::PortLoad, fact::Damage,
+                 fact::StompedFrames, fact::FecRatio, fact::OpticalPower, fact::LinkDowns,
+                 fact::DriverErrors, fact::Pauses, fact::EcnMarks, fact::Discards, fact::PortRate,
+                 fact::PcieRate, fact::SequenceErrors, fact::Reported, fact::OddSetting,
+                 fact::Throughput, fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
 
 }  // namespace graylink

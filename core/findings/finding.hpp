@@ -15,7 +15,7 @@ enum class Symptom {
   loss,
   errors,  // counted by a port, whether or not a flow has lost a packet
   down,    // the port is down, or went down
-  rate,    // a port or its PCIe link runs below its siblings
+  rate,    // a cable or a PCIe link runs below its siblings
   light,   // optical power is outside the module's limits
   pause,
   unreachable,
@@ -96,6 +96,8 @@ struct Finding {
   double confidence = 0;  // that the suspect or one of the alternatives is at fault
   std::optional<double> added_delay_us;
   std::optional<double> loss_rate;
+  std::optional<double> rate_gbps;  // of a slow cable, and what it should carry
+  std::optional<double> expected_gbps;
   bool large_packets = false;  // the size of the fault holds for large packets, and small do better
   std::optional<double> began;  // by the evidence's clock, if it was not there from the start
   std::optional<double> ended;

@@ -67,7 +67,7 @@ std::vector<Sighting> sightings_of(const Finding& finding, std::span<const Candi
            overlap(it.finding, finding);
   });
   if (c == candidates.end()) return {};
-  const bool is_delay = finding.symptom == Symptom::delay;
+  const bool is_delay = family_of(finding.symptom) == Family::slow;
   if (is_delay && c->finding.ended) return {};
 
   std::vector<Sighting> sightings;

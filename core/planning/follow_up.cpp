@@ -24,6 +24,7 @@ constexpr double kMaxBusyShare = 0.1;  // of a slow link's time, that follow-ups
 bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
   if (finding.alternatives.empty()) return false;
   if (finding.suspect.kind != Suspect::Kind::link || !finding.names_one_cable()) return true;
+  if (finding.cause == Cause::reduced_rate) return false;  // it is slow both ways
   // No round trip tells which way a NIC's own cable is slow.
   const LinkId link = finding.suspect.id;
   return finding.symptom == Symptom::loss || (!fabric.node(fabric.from(link).node).is_nic() &&
@@ -35,7 +36,8 @@ std::vector<const Finding*> questions_of(const Verdict& verdict) {
   std::vector<const Finding*> questions;
   const auto shows_in_probes = [](const Finding& finding) {
     return finding.suspect.kind != Suspect::Kind::host &&
-           (finding.symptom == Symptom::delay || finding.symptom == Symptom::loss);
+           (finding.added_delay_us || finding.symptom == Symptom::delay ||
+            finding.symptom == Symptom::loss);
   };
   for (const Finding& finding : verdict.findings) {
     if (shows_in_probes(finding) && leaves_a_choice(finding, *verdict.fabric)) {

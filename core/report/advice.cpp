@@ -101,6 +101,16 @@ std::vector<std::string> next_steps(const Topology& fabric, const Candidate& c) 
     steps.push_back(fmt::format("Drain the link at {}, so that traffic takes the other paths.",
                                 with_port(finding.suspect.from, finding.suspect.from_port)));
   }
+  const auto clears_cable = [](const Fact& it) {
+    const auto* sign = std::get_if<fact::Sign>(&it);
+    return sign != nullptr && *sign == fact::Sign::full_rate;
+  };
+  if (c.is_link() && finding.cause == Cause::congestion &&
+      std::ranges::none_of(c.facts, clears_cable)) {
+    steps.emplace_back(
+        "Its capacity could not be measured, and a slow link fills too. Compare its ports' speed "
+        "with their neighbours', and look for a shaper.");
+  }
   std::ranges::move(steps_for_cause(finding), std::back_inserter(steps));
   return steps;
 }

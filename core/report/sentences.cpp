@@ -115,6 +115,10 @@ class EvidenceWriter {
       case reaches_no_one:
         say("no probe got through to or from it, though the NICs that it tried all reach others");
         break;
+      case full_rate:
+        say("large probes cross it as fast as they cross its siblings, so the cable has its full "
+            "rate");
+        break;
     }
   }
 
@@ -137,6 +141,16 @@ class EvidenceWriter {
     say("it takes {} to {}, and other hosts take {}", format_microseconds(host.us),
         host.is_responder ? "answer a probe" : "wake for its own probes",
         format_microseconds(host.usual_us));
+  }
+
+  void operator()(const fact::Serialisation& slow) const {
+    say("on {}, it takes {} (± {}) longer than its siblings to send {} more bytes",
+        count_of(slow.flows, "flow"), format_microseconds(slow.excess_us),
+        format_microseconds(2 * slow.error_us), format_count(static_cast<uint64_t>(slow.bytes)));
+  }
+
+  void operator()(const fact::OwnQueue& queue) const {
+    say("packets queue for it, and wait about {}", format_microseconds(queue.wait_us));
   }
 
   void operator()(const fact::UpstreamQueues& queues) const {

@@ -35,6 +35,8 @@ Json suspect_json(const Suspect& suspect, const Finding& finding) {
   json["probability"] = rounded(suspect.probability);
   if (finding.added_delay_us) json["added_delay_us"] = rounded(*finding.added_delay_us);
   if (finding.loss_rate) json["loss_rate"] = rounded(*finding.loss_rate);
+  if (finding.rate_gbps) json["rate_gbps"] = rounded(*finding.rate_gbps);
+  if (finding.expected_gbps) json["expected_gbps"] = rounded(*finding.expected_gbps);
   return json;
 }
 
@@ -81,6 +83,7 @@ Json to_json(const Verdict& verdict) {
                   {"packets", verdict.packets}};
   if (verdict.typical_rtt_us) summary["typical_rtt_us"] = rounded(*verdict.typical_rtt_us);
   if (verdict.least_delay_us) summary["least_delay_us"] = rounded(*verdict.least_delay_us);
+  if (verdict.least_rate_loss) summary["least_rate_loss"] = rounded(*verdict.least_rate_loss);
   Json json = {{"status", name_of(verdict.status)}};
   set_known(json, "reason", verdict.reason);
   json["findings"] = std::move(findings);

@@ -61,7 +61,8 @@ struct Verdict {
   uint64_t flows = 0;
   uint64_t packets = 0;
   std::optional<double> typical_rtt_us;
-  std::optional<double> least_delay_us;  // a smaller added delay would have passed as normal
+  std::optional<double> least_delay_us;   // a smaller added delay would have passed as normal
+  std::optional<double> least_rate_loss;  // as would a cable that lost less of its rate
 };
 
 std::string_view name_of(Status status);

@@ -103,6 +103,7 @@ std::string quote(std::string_view text) {
 
 std::string format_microseconds(double us) {
   if (us >= 999'500) return two_digits(us / 1e6) + " s";
+  if (us > 0 && us < 0.09995) return two_digits(us * 1e3) + " ns";
   return us >= 999.5 ? two_digits(us / 1e3) + " ms" : two_digits(us) + " µs";
 }
 

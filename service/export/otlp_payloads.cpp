@@ -121,6 +121,7 @@ void put(const Finding& finding, const Attributes& out) {
   out.text("graylink.finding.cause", name_of(finding.cause));
   out.real("graylink.finding.confidence", finding.confidence);
   out.real("graylink.finding.added_delay_us", finding.added_delay_us);
+  out.real("graylink.finding.rate_gbps", finding.rate_gbps);
   out.real("graylink.finding.loss_rate", finding.loss_rate);
   std::vector<std::string> others(finding.alternatives.size());
   std::ranges::transform(finding.alternatives, others.begin(), &Suspect::label);

@@ -89,7 +89,8 @@ Json document(const HubView& view, std::vector<LinkId> unobserved) {
                               .flows = whole.flows,
                               .packets = whole.packets,
                               .typical_rtt_us = whole.typical_rtt_us,
-                              .least_delay_us = whole.least_delay_us});
+                              .least_delay_us = whole.least_delay_us,
+                              .least_rate_loss = whole.least_rate_loss});
   for (size_t i = 0; i < whole.findings.size(); ++i) {
     add_what_the_hub_knows(json["findings"][i], whole.findings[i], view);
   }

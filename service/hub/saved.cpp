@@ -32,6 +32,8 @@ void put(const Finding& finding, pb::Finding& out) {
   out.set_confidence(finding.confidence);
   if (finding.added_delay_us) out.set_added_delay_us(*finding.added_delay_us);
   if (finding.loss_rate) out.set_loss_rate(*finding.loss_rate);
+  if (finding.rate_gbps) out.set_rate_gbps(*finding.rate_gbps);
+  if (finding.expected_gbps) out.set_expected_gbps(*finding.expected_gbps);
   out.set_large_packets(finding.large_packets);
   out.set_unmeasured(finding.outcome == Finding::Outcome::unmeasured);
   if (finding.began) out.set_began(*finding.began);
@@ -81,6 +83,8 @@ std::optional<Finding> restore(const pb::Finding& in) {
       .confidence = codec::finite(in.confidence()),
       .added_delay_us = if_set(in.has_added_delay_us(), codec::finite(in.added_delay_us())),
       .loss_rate = if_set(in.has_loss_rate(), codec::finite(in.loss_rate())),
+      .rate_gbps = if_set(in.rate_gbps() > 0, codec::finite(in.rate_gbps())),
+      .expected_gbps = if_set(in.expected_gbps() > 0, codec::finite(in.expected_gbps())),
       .large_packets = in.large_packets(),
       .began = if_set(in.has_began(), codec::finite(in.began())),
       .ended = if_set(in.has_ended(), codec::finite(in.ended())),

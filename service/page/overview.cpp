@@ -83,6 +83,7 @@ Json finding_json(const PageSnapshot& snapshot, const Finding& finding) {
           {"confidence", finding.confidence},
           {"added_delay_us", figure(finding.added_delay_us)},
           {"loss_rate", figure(finding.loss_rate)},
+          {"rate_gbps", figure(finding.rate_gbps)},
           {"began", time_json(snapshot, finding.began)},
           {"ended", time_json(snapshot, finding.ended)},
           {"outcome", name_of(finding.outcome)},
@@ -104,6 +105,7 @@ Json summary_json(const PageSnapshot& snapshot) {
           {"packets", verdict.packets},
           {"typical_rtt_us", figure(verdict.typical_rtt_us)},
           {"least_delay_us", figure(verdict.least_delay_us)},
+          {"least_rate_loss", figure(verdict.least_rate_loss)},
           {"agents", agents.size()},
           {"silent_agents",
            std::ranges::count(agents, AgentHealth::State::silent, &AgentHealth::state)}};

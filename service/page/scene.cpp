@@ -141,6 +141,7 @@ Json marks_json(const PageSnapshot& snapshot, const Grouping& grouping) {
                      {"symptom", name_of(finding.symptom)},
                      {"added_delay_us", figure(finding.added_delay_us)},
                      {"loss_rate", figure(finding.loss_rate)},
+                     {"rate_gbps", figure(finding.rate_gbps)},
                      {"link", snapshot.link_query(suspect.id)}});
   };
   for (size_t i = 0; i < findings.size(); ++i) add(findings[i].suspect, i);

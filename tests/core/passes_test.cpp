@@ -29,7 +29,7 @@ class Passes : public testing::Test {
  protected:
   // What a search of the whole would make of a fault, with every flow that meets it.
   Candidate found(Suspect suspect, Pattern pattern, double size) const {
-    const bool is_delay = pattern == Pattern::fixed_delay || pattern == Pattern::queue ||
+    const bool is_delay = pattern == Pattern::steady_delay || pattern == Pattern::queue ||
                           pattern == Pattern::sporadic_queue;
     Candidate c{
         .finding = {.suspect = std::move(suspect),
@@ -106,10 +106,10 @@ TEST_F(Passes, SplitBlackHoles) {
 }
 
 TEST_F(Passes, MergeWindows) {
-  Candidate brief = in_window(1, found(up, Pattern::fixed_delay, 9));
+  Candidate brief = in_window(1, found(up, Pattern::steady_delay, 9));
   brief.log_odds = 200;
   brief.sampling = Sampling::undersampled;
-  ASSERT_THAT(refined({found(up, Pattern::fixed_delay, 5), brief}),
+  ASSERT_THAT(refined({found(up, Pattern::steady_delay, 5), brief}),
               ElementsAre("leaf1 → spine1: added_delay"));
   EXPECT_EQ(kept[0].finding.added_delay_us, 9);
   EXPECT_EQ(kept[0].agreeing, 2);
@@ -117,7 +117,7 @@ TEST_F(Passes, MergeWindows) {
 }
 
 TEST_F(Passes, MergeWindowsPrefersASlowLinkToTheQueueThatItCauses) {
-  Candidate slow = found(up, Pattern::fixed_delay, 9);
+  Candidate slow = found(up, Pattern::steady_delay, 9);
   slow.finding.large_packets = true;
   Candidate queue = in_window(1, found(up, Pattern::queue, 9));
   queue.log_odds = 150;
@@ -152,11 +152,11 @@ TEST_F(Passes, DropStalePaths) {
 
 TEST_F(Passes, DropLongCables) {
   const auto both_ways = [&](double us) {
-    return refined({found(up, Pattern::fixed_delay, us), found(down, Pattern::fixed_delay, us)});
+    return refined({found(up, Pattern::steady_delay, us), found(down, Pattern::steady_delay, us)});
   };
   EXPECT_THAT(both_ways(2), IsEmpty());
   EXPECT_EQ(both_ways(20).size(), 2) << "no cable is that long";
-  Candidate one_way = found(up, Pattern::fixed_delay, 2);
+  Candidate one_way = found(up, Pattern::steady_delay, 2);
   EXPECT_EQ(refined({one_way}).size(), 1);
   one_way.model_probability = kParams.confidence.model_without_paths;
   EXPECT_THAT(refined({one_way}), IsEmpty());
@@ -172,7 +172,7 @@ TEST_F(Passes, JoinCounters) {
 
 TEST_F(Passes, JoinCountersTakesMarksOnASlowLinkForItsEffect) {
   counters = {direct_candidate({fabric.suspect(up)}, Symptom::delay, Cause::congestion, 0.1, {})};
-  Candidate slow = found(up, Pattern::fixed_delay, 9);
+  Candidate slow = found(up, Pattern::steady_delay, 9);
   EXPECT_THAT(refined({slow}), ElementsAre("leaf1 → spine1: congestion"));
   slow.finding.large_packets = true;
   EXPECT_THAT(refined({slow}), ElementsAre("leaf1 → spine1: reduced_rate"));
@@ -198,7 +198,7 @@ TEST_F(Passes, ConfirmQueues) {
 }
 
 TEST_F(Passes, AssignCauses) {
-  for (const auto& [pattern, cause] : {std::pair{Pattern::fixed_delay, "added_delay"},
+  for (const auto& [pattern, cause] : {std::pair{Pattern::steady_delay, "added_delay"},
                                        {Pattern::queue, "congestion"},
                                        {Pattern::loss_in_queue, "congestion"},
                                        {Pattern::large_packet_loss, "small_mtu"},
@@ -225,9 +225,9 @@ TEST_F(Passes, WeighGaps) {
 }
 
 TEST_F(Passes, FoldIntoHostsPrefersACableToTheAgentBehindIt) {
-  Candidate agent = found(Suspect::of_host("gpu1"), Pattern::fixed_delay, 40);
+  Candidate agent = found(Suspect::of_host("gpu1"), Pattern::steady_delay, 40);
   agent.is_agent = true;
-  EXPECT_THAT(refined({found(Link{"gpu1/nic0", "leaf1"}, Pattern::fixed_delay, 40), agent}),
+  EXPECT_THAT(refined({found(Link{"gpu1/nic0", "leaf1"}, Pattern::steady_delay, 40), agent}),
               ElementsAre("gpu1/nic0 → leaf1: added_delay"));
 }
 
@@ -240,11 +240,11 @@ TEST_F(Passes, FoldIntoHosts) {
 TEST_F(Passes, FoldPauseVictims) {
   counters = {direct_candidate({fabric.suspect("gpu1/nic0")}, Symptom::pause, Cause::pause_storm,
                                0.99, {})};
-  EXPECT_THAT(refined({found(down, Pattern::fixed_delay, 40)}),
+  EXPECT_THAT(refined({found(down, Pattern::steady_delay, 40)}),
               ElementsAre("NIC gpu1/nic0: pause_storm"));
-  EXPECT_EQ(refined({found(up, Pattern::fixed_delay, 40)}).size(), 2)
+  EXPECT_EQ(refined({found(up, Pattern::steady_delay, 40)}).size(), 2)
       << "it leads away from the root";
-  EXPECT_EQ(refined({found(fabric.suspect("spine1"), Pattern::fixed_delay, 40)}).size(), 1)
+  EXPECT_EQ(refined({found(fabric.suspect("spine1"), Pattern::steady_delay, 40)}).size(), 1)
       << "its flows may have waited at paused ports";
 }
 
@@ -264,7 +264,7 @@ TEST_F(Passes, JoinDirections) {
 }
 
 TEST_F(Passes, DropOutageDelay) {
-  EXPECT_THAT(refined({found(up, Pattern::outage, 0.7), found(up, Pattern::fixed_delay, 9)}),
+  EXPECT_THAT(refined({found(up, Pattern::outage, 0.7), found(up, Pattern::steady_delay, 9)}),
               ElementsAre("leaf1 → spine1: undetermined"));
 }
 

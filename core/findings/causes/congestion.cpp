@@ -1,4 +1,4 @@
-// A sound link is sent more than it can carry.
+// A link is sent more than it can carry.
 #include <algorithm>
 #include <map>
 
@@ -24,6 +24,7 @@ Fit fits_congestion(const Candidate& c, std::span<const Candidate> all, const Co
   const Finding& finding = c.finding;
   if (finding.symptom == Symptom::delay) {
     if (c.is_queue()) return {Fit::good};
+    if (c.pattern == Pattern::fixed_delay) return {};
     std::optional<Fact> load = sign_of_load(finding, context.ports, kParams.causes.full_load);
     return {load ? Fit::good : Fit::none, std::move(load)};
   }
@@ -101,10 +102,9 @@ void complete_congestion(Candidate& c, const Context& context) {
 
 Advice congestion_advice(const Finding& /*finding*/) {
   return {
-      .link =
-          {"The cable is fine: more is sent to it than it can carry. Spread or move the traffic of "
-           "its heaviest senders, for example with more queue pairs for each connection.",
-           "Check the ECN thresholds at {sender}."},
+      .link = {"More is sent to it than it carries. Spread or move the traffic of "
+               "its heaviest senders, for example with more queue pairs for each connection.",
+               "Check the ECN thresholds at {sender}."},
       .network_switch =
           "No cable is at fault: read the queue depths of {name} to see which ports are full, and "
           "spread their traffic."};

@@ -73,7 +73,7 @@ void join_directions(Candidates& candidates, const Context& /*context*/) {
   // A cable goes down in both directions, and negotiates one rate for both.
   const auto is_of_cable = [](const Candidate& c) {
     return c.is_significant() && (has_outages(c) || c.finding.cause == Cause::small_mtu ||
-                                  c.finding.symptom == Symptom::rate);
+                                  c.finding.cause == Cause::reduced_rate);
   };
   for (size_t i = 0; i < candidates.size(); ++i) {
     const auto twin =

@@ -44,7 +44,7 @@ bool is_overflow_of(const Candidate& gaps, const Candidate& c) {
   const Finding& delay = c.finding;
   return delay.symptom == Symptom::delay && c.is_link() &&
          delay.confidence >= kParams.confidence.finding && (c.is_queue() || !delay.large_packets) &&
-         overlap(gaps.finding, delay);
+         c.pattern != Pattern::fixed_delay && overlap(gaps.finding, delay);
 }
 
 int precedence_of(const Candidate& c) {
@@ -54,6 +54,8 @@ int precedence_of(const Candidate& c) {
 void join(Candidate& c, const Candidate& counted) {
   Finding& finding = c.finding;
   const Finding& port = counted.finding;
+  // A busy link may have a fixed delay too.
+  if (port.cause == Cause::congestion && c.pattern == Pattern::fixed_delay) return;
   if (counted.is_significant() && !c.is_significant()) {  // the counters are the better evidence
     const Candidate doubt = std::exchange(c, counted);
     c.serial = doubt.serial;
@@ -63,19 +65,22 @@ void join(Candidate& c, const Candidate& counted) {
     return;
   }
   c.facts.insert(c.facts.end(), counted.facts.begin(), counted.facts.end());
+  if (port.rate_gbps) {
+    finding.rate_gbps = port.rate_gbps;
+    finding.expected_gbps = port.expected_gbps;
+  }
   if (counted.is_significant() && port.cause == Cause::corruption && port.alternatives.empty() &&
       is_same(port.suspect, finding.suspect)) {  // the port that counted the damage settles it
     finding.alternatives.clear();
     finding.suspect.probability = finding.confidence;
   }
   // Marks on a slow link's packets are its effect, if the delay grows with size.
-  const bool is_effect =
-      port.cause == Cause::congestion && finding.symptom == Symptom::delay && finding.large_packets;
+  if (port.cause == Cause::congestion && finding.symptom == Symptom::delay && finding.large_packets)
+    return;
   // Counters that are suggestive do not overrule those that are conclusive.
   const bool may_decide = counted.is_significant() || finding.cause == Cause::undetermined ||
                           finding.cause == Cause::congestion;
-  if (may_decide && !is_effect && precedence_of(counted) > precedence_of(c))
-    finding.cause = port.cause;
+  if (may_decide && precedence_of(counted) > precedence_of(c)) finding.cause = port.cause;
 }
 
 // For counters that bear on no candidate.

@@ -31,6 +31,10 @@ void assign_causes(Candidates& candidates, const Context& context);
 void weigh_gaps(Candidates& candidates, const Context& context);
 // Drops what a faulty host or NIC does to its cable, and a faulty cable to its host's agent.
 void fold_into_hosts(Candidates& candidates, const Context& context);
+// Makes the queues at a slow cable, and those that feed them, its evidence.
+void fold_into_slow_cables(Candidates& candidates, const Context& context);
+// Says of a congested cable that it has its full rate, if that was measured.
+void clear_full_cables(Candidates& candidates, const Context& context);
 // Drops the queues behind the root of a pause storm.
 void fold_pause_victims(Candidates& candidates, const Context& context);
 // Without pause counters, folds the queues that feed a longer one into it.
@@ -60,8 +64,10 @@ inline constexpr std::array kPasses{
     Pass{"assign-causes", assign_causes},
     Pass{"weigh-gaps", weigh_gaps},
     Pass{"fold-into-hosts", fold_into_hosts},
+    Pass{"fold-into-slow-cables", fold_into_slow_cables},
     Pass{"fold-pause-victims", fold_pause_victims},
     Pass{"fold-back-pressure", fold_back_pressure},
+    Pass{"clear-full-cables", clear_full_cables},
     Pass{"join-directions", join_directions},
     Pass{"drop-outage-delay", drop_outage_delay},
     Pass{"drop-cached-mtu", drop_cached_mtu},

@@ -7,6 +7,13 @@
 namespace graylink::passes {
 namespace {
 
+// Candidates of one kind compete for the same flows. Capacity shows in a measure of its own.
+using SymptomKind = std::pair<Family, bool>;
+
+SymptomKind kind_of(const Candidate& c) {
+  return {c.family(), c.finding.symptom == Symptom::rate};
+}
+
 size_t shared_flows(const Candidate& a, const Candidate& b) {
   return std::ranges::count_if(
       a.flows, [&](uint32_t flow) { return std::ranges::binary_search(b.flows, flow); });
@@ -41,11 +48,11 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
     return std::pair(c.is_significant(), is_slowed ? 2 * c.log_odds : c.log_odds);
   });
   Candidates kept;
-  absl::flat_hash_map<std::pair<Family, uint32_t>, std::optional<SearchId>>
+  absl::flat_hash_map<std::pair<SymptomKind, uint32_t>, std::optional<SearchId>>
       claimed;  // flows, and by whom
   for (Candidate& c : candidates) {
     const auto same = std::ranges::find_if(kept, [&](const Candidate& better) {
-      return better.search != c.search && better.family() == c.family() &&
+      return better.search != c.search && kind_of(better) == kind_of(c) &&
              overlap(better.finding, c.finding);
     });
     if (same != kept.end()) {
@@ -57,7 +64,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
       continue;
     }
     const auto shared = std::ranges::count_if(c.flows, [&](uint32_t flow) {
-      const auto claim = claimed.find({c.family(), flow});
+      const auto claim = claimed.find({kind_of(c), flow});
       return claim != claimed.end() && claim->second != c.search;
     });
     // Round trips cross a cable both ways, so its two directions go down on the same flows.
@@ -69,7 +76,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
         static_cast<double>(shared) >=
             kParams.causes.shared_flows * static_cast<double>(c.flows.size()))
       continue;
-    for (const uint32_t flow : c.flows) claimed.try_emplace({c.family(), flow}, c.search);
+    for (const uint32_t flow : c.flows) claimed.try_emplace({kind_of(c), flow}, c.search);
     kept.push_back(std::move(c));
   }
   candidates = std::move(kept);

@@ -198,6 +198,15 @@ void add_delay_facts(Candidate& c, const AffectedFlows& seen, const Group& contr
   if (c.is_queue()) c.facts.emplace_back(fact::Sign::delay_varies);
 }
 
+// The shortest wait in a queue differs from flow to flow, by far more than NICs' stamps do.
+bool is_fixed(const Window& window, const Candidate& c, const AffectedFlows& seen) {
+  const Spread excess = spread_of(seen.over.excesses);
+  return !noise_of(window, c.flows).includes_host_time && !c.finding.large_packets &&
+         seen.over.affected >= kParams.causes.min_fixed_flows &&
+         excess.scale <
+             kParams.causes.fixed_scatter_us + kParams.causes.fixed_scatter * excess.centre;
+}
+
 }  // namespace
 
 Candidates loss(const Window& window, const inference::Incidence& incidence,
@@ -226,12 +235,15 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     const double usual = analysis.model.calm_spread_us();
     const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
     bool is_queue = added > std::max(kParams.causes.queue_variation * fault.magnitude, 3 * usual);
+    const bool fixed = is_fixed(window, c, seen);
+    if (fixed) is_queue = false;
     if (c.finding.large_packets) {
       is_queue = !medians_differ_by_size(window, analysis.model, c.flows,
                                          fault.shape.size_dependence * fault.magnitude);
       c.finding.large_packets = !is_queue;
     }
-    c.pattern = is_queue ? Pattern::queue : Pattern::fixed_delay;
+    c.pattern = is_queue ? Pattern::queue : Pattern::steady_delay;
+    if (fixed) c.pattern = Pattern::fixed_delay;
     c.finding.added_delay_us = fault.magnitude + (is_queue ? added : 0);
     // Busy hosts make some flows slow all over the fabric, and by chance most of those on one link.
     const bool is_noisy =

@@ -130,6 +130,8 @@ void add_declared(const Topology& fabric, Candidates& found) {
         {Suspect::of_link(fabric, link), Suspect::of_link(fabric, reverse(link))}, Symptom::rate,
         Cause::reduced_rate, posterior_after(kParams.confidence.conclusive),
         {fact::PortRate{"", gbps, fact::PortRate::Reference::both_ends, possible}}));
+    found.back().finding.rate_gbps = gbps;
+    found.back().finding.expected_gbps = possible;
   }
 }
 
@@ -142,7 +144,9 @@ void add_rates(const Ports& ports, Candidates& found) {
   for (const PortView& port : ports.all()) {
     if (auto slow = port_gbps(port) > 0 ? slow_rate_of(ports, by_rate, port) : std::nullopt) {
       found.push_back(ports.candidate(port, Ports::Side::cable, Symptom::rate, Cause::reduced_rate,
-                                      true, std::move(*slow)));
+                                      true, *slow));
+      found.back().finding.rate_gbps = slow->gbps;
+      found.back().finding.expected_gbps = slow->reference_gbps;
     }
     const std::optional<PcieLink>& pcie = port.state().pcie;
     // A card that runs at its own best is of another kind than its siblings, and not at fault.

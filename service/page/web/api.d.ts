@@ -20,6 +20,7 @@ interface Harm {
   symptom: string;
   added_delay_us: number | null;
   loss_rate: number | null;
+  rate_gbps: number | null;
 }
 
 interface Finding extends Harm {
@@ -56,6 +57,7 @@ interface Overview {
     packets: number;
     typical_rtt_us: number | null;
     least_delay_us: number | null;
+    least_rate_loss: number | null;
     agents: number;
     silent_agents: number;
   };

@@ -91,6 +91,7 @@ export const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).rep
  */
 export function harmOf(harm) {
   if (harm.loss_rate !== null) return `${percent(harm.loss_rate)} loss`;
+  if (harm.rate_gbps !== null) return `${Number(harm.rate_gbps.toPrecision(2))} Gb/s`;
   return harm.added_delay_us === null ? harm.symptom : addedDelay(harm.added_delay_us);
 }
 

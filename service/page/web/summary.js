@@ -24,9 +24,15 @@ function verdictSentences({ status, reason, groups, summary, findings }) {
   }
   const least = summary.least_delay_us;
   const delay = least === null ? "" : ` or a delay of ${microseconds(least)} or more`;
+  const unjudged =
+    summary.unobserved > 0 ? `${countOf(summary.unobserved, "link")} cannot be judged. ` : "";
+  const capacity =
+    summary.least_rate_loss === null
+      ? "Capacity was not measured."
+      : `A cable that lost ${Math.ceil(100 * summary.least_rate_loss)}% of its rate would show.`;
   return [
     `None of the ${countOf(summary.links - summary.unobserved, "observed link")} shows loss${delay}.`,
-    summary.unobserved > 0 ? `${countOf(summary.unobserved, "link")} cannot be judged.` : "",
+    unjudged + capacity,
   ];
 }
 
