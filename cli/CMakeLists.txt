@@ -4,6 +4,6 @@ target_link_libraries(graylink_cli PUBLIC graylink_counters graylink_service gra
 target_compile_definitions(graylink_cli PRIVATE GRAYLINK_VERSION="${PROJECT_VERSION}")
 
 add_executable(graylink main.cpp)
-target_link_libraries(graylink PRIVATE graylink_cli)
+target_link_libraries(graylink PRIVATE graylink_cli OpenSSL::Crypto)
 add_dependencies(graylink graylink-sampler nccl-profiler-graylink)
 set_target_properties(graylink PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

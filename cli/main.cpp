@@ -1,12 +1,16 @@
 #include <cstdio>
 #include <exception>
 
+#include <openssl/crypto.h>
+
 #include "base/log.hpp"
 #include "base/os_error.hpp"
 #include "cli/options/parser.hpp"
 
 int main(int argc, char** argv) {
   using namespace graylink;
+  // Threads that wait on a switch or a driver are left running at exit, and may be using OpenSSL.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::make_agent());

@@ -195,7 +195,8 @@ Truth Simulation::truth() const {
     const bool slow = probed && std::ranges::any_of(fault.effects, [](const Effect& effect) {
                         return effect.delay_us[1] >= kFloorUs;
                       });
-    const bool counted = scenario_.counters && cause_of(fault.kind) == Cause::reduced_rate;
+    const bool counted = scenario_.counters && scenario_.switch_speeds &&
+                         cause_of(fault.kind) == Cause::reduced_rate;
     const bool plain = !is_hardware(fault.kind) && fault.kind != FaultKind::restarted_agent;
     truth.push_back({.kind = fault.kind,
                      .places = places_of(fault),

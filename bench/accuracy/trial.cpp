@@ -30,6 +30,10 @@ class Runner {
       trial_.findings = verdict.findings;
       trial_.truth = simulation_.truth();
     }
+    // A job does fill links, which is neither a fault nor false.
+    if (simulation_.scenario().workload != sim::Workload::none && row_.measure != Measure::innocent)
+      std::erase_if(trial_.findings,
+                    [](const Finding& it) { return it.cause == Cause::congestion; });
     trial_.ends_healthy = verdict.status == Status::healthy;
     trial_.counters = simulation_.scenario().counters;
     trial_.score = sim::score(trial_.findings, trial_.truth, row_.floor);

@@ -38,7 +38,7 @@ struct Parameters {
                               .size_correlation = 0.7,
                               .min_fault_ratio = 0.1,
                               .min_fault_from_us = 20,
-                              .min_queue_ratio = 0.2,
+                              .min_queue_ratio = 0.75,
                               .min_round_trips = 0,
                               .ample_round_trips = 0,
                               .max_slow_controls = 1,
@@ -181,14 +181,16 @@ struct Parameters {
     double one_way_over_both = 1.3;  // a cable negotiates one rate for both directions
     double flows_of_prior = 2;       // for a NIC's bias of 0
     double spared_share = 0.1;       // of the flows over a slow link, by stale paths
-    double spread_share = 0.4;       // of a tier's spread, that is error in each of its cables
+    double spread_errors = 1.5;      // what a tier's own spread adds to each cable's error
     double speed_tolerance = 0.2;    // for a measured time to be that of a standard speed
     double log_prior_of_size = -3;
   } capacity;
 
   // Rows: misled/*, stale/*.
   struct PathCheck {
-    double log_odds = 12;  // more than one more fault costs, so that two bad uplinks stay two
+    // More than one more fault costs, so that two bad uplinks stay two.
+    double log_odds = 12;
+    double log_odds_of_loss = 7.5;
     size_t min_late_flows = 6;
     float min_late_packets = 5;
     float min_late_share = 0.1F;
@@ -211,7 +213,7 @@ struct Parameters {
     // Log Bayes factors of what a counter or a setting shows.
     double suggestive = 3;
     double strong = 6.8;
-    double conclusive = 9.2;
+    double conclusive = 9.3;  // which gives just over the 0.99 that a drain needs
     // Multiple testing.
     double best_window_odds = 3;  // what the best of overlapping windows gains by chance
     double odds_per_search = 3;

@@ -53,8 +53,11 @@ const Capacities::Tier& Capacities::tier_of(LinkId link) {
   }
   std::ranges::sort(tier.levels);
   std::ranges::sort(levels);
-  tier.spread_us = (quantile(levels, 0.84) - quantile(levels, 0.16)) / 2;
   tier.error_us = median(std::move(errors));
+  // Faults stretch only the upper tail.
+  const double spread = std::max((quantile(levels, 0.84) - quantile(levels, 0.16)) / 2,
+                                 (quantile(levels, 0.5) - quantile(levels, 0.05)) / 1.645);
+  tier.spread_us = std::sqrt(std::max(0.0, spread * spread - tier.error_us * tier.error_us));
   return tier;
 }
 
@@ -133,8 +136,7 @@ Capacities::Comparison Capacities::compare(Place place) {
   }
 
   // NICs differ in their biases. Among cables of many speeds, each takes on errors of the others.
-  const double unlike =
-      tier.spread_us * (router_.joins_switches(place.link) ? kParams.capacity.spread_share : 1);
+  const double unlike = kParams.capacity.spread_errors * tier.spread_us;
   Comparison result{own.us - reference.us, std::hypot(own.error_us, reference.error_us, unlike),
                     own.flows, stated > 0 ? stated : unstated_gbps(reference.us)};
   result.has_its_like =
@@ -232,7 +234,7 @@ std::optional<double> Capacities::least_loss() {
     const double least_us =
         std::max(min_fault_us(gbps),
                  kParams.capacity.errors_to_show *
-                     std::hypot(tier.error_us, kParams.capacity.spread_share * tier.spread_us));
+                     std::hypot(tier.error_us, kParams.capacity.spread_errors * tier.spread_us));
     return least_us / (least_us + time_at(*gbps));
   }
   return std::nullopt;

@@ -29,8 +29,8 @@ class Capacities {
   // The cables that join the same two tiers: all of them, or a sample.
   struct Tier {
     std::vector<std::pair<double, LinkId>> levels;  // in order
-    double spread_us = 0;
-    double error_us = 0;  // of a typical one
+    double spread_us = 0;                           // beyond what their errors account for
+    double error_us = 0;                            // of a typical one
   };
 
   // A cable against its siblings.

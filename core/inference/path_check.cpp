@@ -201,9 +201,10 @@ class ModelComparison {
   Incidence incidence_;
 };
 
-// How much more probable the troubles are with the paths forgotten, in log posterior.
+// How much more probable the troubles are with the paths forgotten: the log odds, in units of those
+// that decide.
 template <class Predicate>
-double log_odds_without_paths(const ModelComparison& whole, Predicate is_worth_comparing) {
+double case_against_paths(const ModelComparison& whole, Predicate is_worth_comparing) {
   const auto log_odds_in = [&](Measure measure) {
     const ModelFit first = whole.fit(measure);
     if (!is_worth_comparing(first) || (measure == Measure::delay && first.faults > kMaxDelays))
@@ -214,7 +215,8 @@ double log_odds_without_paths(const ModelComparison& whole, Predicate is_worth_c
   };
   auto of_loss = in_parallel(whole.window().table(), [&] { return log_odds_in(Measure::loss); });
   const double of_delay = log_odds_in(Measure::delay);
-  return of_loss.get() + of_delay;
+  return of_loss.get() / kParams.path_check.log_odds_of_loss +
+         of_delay / kParams.path_check.log_odds;
 }
 
 bool shows_spraying(const Evidence& evidence, const ModelComparison& whole) {
@@ -230,8 +232,7 @@ bool shows_spraying(const Evidence& evidence, const ModelComparison& whole) {
 bool traces_hold(const Evidence& evidence, const FlowTable& traced) {
   const ModelComparison whole(evidence, traced);
   const auto has_faults = [](const ModelFit& fit) { return fit.faults > 0; };
-  return log_odds_without_paths(whole, has_faults) < -kParams.path_check.log_odds &&
-         !shows_spraying(evidence, whole);
+  return case_against_paths(whole, has_faults) < -1 && !shows_spraying(evidence, whole);
 }
 
 }  // namespace
@@ -244,8 +245,7 @@ bool traces_mislead(const Evidence& evidence, const FlowTable& traced, CableDela
                     bool doubts_paths) {
   if (evidence.paths().empty() && evidence.logs().drift.tables().empty()) return false;
   const ModelComparison whole(evidence, traced, cables);
-  return (doubts_paths && log_odds_without_paths(whole, std::mem_fn(&ModelFit::is_poor)) >
-                              kParams.path_check.log_odds) ||
+  return (doubts_paths && case_against_paths(whole, std::mem_fn(&ModelFit::is_poor)) > 1) ||
          shows_spraying(evidence, whole);
 }
 

@@ -59,9 +59,10 @@ class Search {
 
   Explanation run() {
     FaultSet other_start = fit_from_better_start();
-    if (faulty_links() > 1) expect_as_many(other_start);
+    const double overpaid = faulty_links() > 1 ? expect_as_many(other_start) : 0;
     const FaultSet best = current();
-    Explanation explanation{.score = best.score + refund(), .is_cut_short = is_cut_short_};
+    Explanation explanation{.score = best.score + refund() - overpaid,
+                            .is_cut_short = is_cut_short_};
     const std::map<SuspectId, double> in_tiers = whole_tiers();
     renew_budget();
     for (const Fault& fault : best.faults) {
@@ -164,7 +165,8 @@ class Search {
   size_t faulty_links() const { return links_among(hypothesis_.faults()); }
 
   // A fabric's rate of faults is not known, so each one found makes the next less of a surprise.
-  void expect_as_many(FaultSet& other_start) {
+  // Each is then scored as if it were the last. Returns what that adds to the score of the set.
+  double expect_as_many(FaultSet& other_start) {
     renew_budget();
     const double factor = 1 + static_cast<double>(faulty_links() - 1) / kParams.prior.faulty_links;
     const auto rescore = [&](FaultSet& set) {
@@ -175,6 +177,11 @@ class Search {
     hypothesis_.raise_link_priors(factor);
     refit([](SuspectId) { return true; });
     grow(hypothesis_.shortlist());
+    double overpaid = 0;
+    for (size_t earlier = faulty_links(); earlier-- > 0;)
+      overpaid +=
+          std::log(factor / (1 + static_cast<double>(earlier) / kParams.prior.faulty_links));
+    return overpaid;
   }
 
   // Among many faulty links, a switch gains early from those that it has, and then stands in their

@@ -237,6 +237,18 @@ TEST_F(Passes, FoldIntoHosts) {
   EXPECT_THAT(refined({host, cable}), ElementsAre("host gpu1: slow_host"));
 }
 
+TEST_F(Passes, FoldIntoSlowCables) {
+  Candidate slow = found(up, Pattern::steady_delay, 0.1);
+  slow.finding.symptom = Symptom::rate;
+  slow.finding.cause = Cause::reduced_rate;
+  ASSERT_THAT(refined({slow, found(down, Pattern::queue, 50),
+                       found(Link{"leaf2", "spine1"}, Pattern::queue, 20)}),
+              ElementsAre("leaf1 → spine1: reduced_rate"));
+  EXPECT_THAT(kept[0].finding.evidence, Contains(HasSubstr("spread: leaf2 → spine1")));
+  EXPECT_EQ(refined({slow, found(Link{"leaf2", "spine1"}, Pattern::queue, 20)}).size(), 2)
+      << "a cable with no queue holds nothing back";
+}
+
 TEST_F(Passes, FoldPauseVictims) {
   counters = {direct_candidate({fabric.suspect("gpu1/nic0")}, Symptom::pause, Cause::pause_storm,
                                0.99, {})};

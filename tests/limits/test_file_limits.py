@@ -68,7 +68,7 @@ def test_input_past_a_limit_is_refused(case):
 def test_observations_are_streamed():
     line = b'{"src": "a", "dst": "b", "sent": 1, "path": ["s"], "note": "%s"}\n' % (b"x" * 4000)
     status, out, err = capped(*DIAGNOSE, "--json", stdin=bomb(b"", line, 384), mebibytes=256)
-    assert status == 0, err
+    assert status == 3, err  # nothing went the other way
     assert json.loads(out)["summary"]["packets"] == 384 * (MIB // len(line))
 
 

@@ -68,6 +68,8 @@ def check_saved_state(hub):
     for finding in FINDINGS:
         served = found[finding["id"]]
         del served["evidence"][len(finding["evidence"]):]  # a restart adds a remark
+        if finding["symptom"] == "absent":  # it is found anew at once
+            finding = finding | {"confidence": 0.9999, "probability": 0.9999}
         assert holds(served, finding), (served, finding)
     closed = hub.get("/api/v1/page/overview")["closed"]
     assert sorted(it["symptom"] for it in closed) == ["delay"] * 4 + ["loss"]

@@ -1,0 +1,222 @@
+// Cables that have lost a part of their rate, while a job runs over them.
+#include <gmock/gmock.h>
+
+#include "core/diagnose.hpp"
+#include "core/headline.hpp"
+#include "core/monitor.hpp"
+#include "sim/score.hpp"
+#include "sim/simulation.hpp"
+
+namespace graylink::sim {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+Scenario small_and_busy(Workload workload, uint64_t seed = 1) {
+  return {.fabric = {.shape = "leaf-spine:4x4"}, .seed = seed, .seconds = 3, .workload = workload};
+}
+
+Scenario with(Scenario scenario, FaultKind kind, double size) {
+  scenario.faults = {{.kind = kind, .size = size, .spares_nics = true}};
+  return scenario;
+}
+
+using Hops = std::vector<std::pair<std::string, std::string>>;
+
+// The verdict on a run in which large probes also take `extra_us` for each of these hops.
+Verdict verdict_on(Simulation& simulation, const Hops& slow = {}, double extra_us = 0) {
+  const Fabric& fabric = simulation.fabric();
+  Evidence evidence;
+  simulation.run([&](Record record, size_t index) {
+    auto* probe = std::get_if<Observation>(&record);
+    if (probe != nullptr && probe->size == kSizes[1]) {
+      const Flow& flow = simulation.flows()[index];
+      for (const Route& route : {flow.out.taken, flow.back->taken}) {
+        for (const LinkId link : route) {
+          const auto times = std::ranges::count(
+              slow, std::pair(fabric.name(fabric.from(link)), fabric.name(fabric.to(link))));
+          for (double& us : probe->rtt_us) us += static_cast<double>(times) * extra_us;
+        }
+      }
+    }
+    evidence.add(record);
+  });
+  return diagnose(evidence, fabric.topology);
+}
+
+std::vector<Finding> of_cause(Verdict verdict, Cause cause) {
+  std::erase_if(verdict.findings, [&](const Finding& it) { return it.cause != cause; });
+  return verdict.findings;
+}
+
+TEST(Capacity, HalfAndAQuarterOfTheRateAreMeasuredUnderEveryWorkload) {
+  for (uint64_t seed = 0; seed < kWorkloadNames.size(); ++seed) {
+    const double gbps = seed % 2 == 0 ? 200 : 100;
+    Scenario scenario = small_and_busy(static_cast<Workload>(seed), seed);
+    scenario.seconds = 10;
+    scenario.fabric.cut_through = scenario.counters = seed % 3 == 0;
+    scenario.switch_speeds = false;
+    Simulation simulation(with(scenario, FaultKind::reduced_rate, gbps));
+    const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
+    ASSERT_EQ(slow.size(), 1) << seed;
+    EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact) << seed;
+    EXPECT_NEAR(slow[0].rate_gbps.value_or(0), gbps, 0.2 * gbps) << seed;
+    EXPECT_THAT(headline_of(slow[0]), HasSubstr("of 400 Gb/s"));
+  }
+}
+
+TEST(Capacity, AHealthyVerdictSaysWhatWouldHaveShown) {
+  const auto least_loss = [](double noise_us, Paths paths) {
+    Scenario scenario = small_and_busy(Workload::ring);
+    scenario.stamp_noise_us = noise_us;
+    scenario.paths = paths;
+    scenario.counters = true;
+    Simulation simulation(scenario);
+    const Verdict verdict = verdict_on(simulation);
+    EXPECT_EQ(verdict.status, Status::healthy);
+    return verdict.least_rate_loss;
+  };
+  EXPECT_THAT(least_loss(0.02, Paths::exact), testing::Optional(testing::Lt(0.35)));
+  EXPECT_THAT(least_loss(0.3, Paths::exact), testing::Optional(testing::Gt(0.5)));
+  EXPECT_EQ(least_loss(0.02, Paths::none), std::nullopt);
+}
+
+TEST(Capacity, ASwitchThatIsSlowThroughoutIsSoByDesign) {
+  Hops hops;
+  for (const char* leaf : {"leaf1", "leaf2", "leaf3", "leaf4"}) {
+    hops.emplace_back(leaf, "spine2");
+    hops.emplace_back("spine2", leaf);
+  }
+  Simulation all(small_and_busy(Workload::none));
+  EXPECT_THAT(verdict_on(all, hops, 0.24).findings, IsEmpty());
+  hops.resize(2);
+  Simulation one(small_and_busy(Workload::none));
+  EXPECT_EQ(verdict_on(one, hops, 0.24).findings.size(), 1);
+}
+
+TEST(Capacity, NoMixOfSpeedsNicsAndNoiseBlamesACable) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Rng rng(seed, Stream::choices);
+    Scenario scenario = small_and_busy(static_cast<Workload>(seed % kWorkloadNames.size()), seed);
+    scenario.fabric.mixed_speeds = rng.chance(0.7);
+    scenario.fabric.cut_through = rng.chance(0.5);
+    scenario.mixed_nics = rng.chance(0.5);
+    scenario.stamp_noise_us = rng.log_uniform(0.02, 0.3);
+    Simulation simulation(scenario);
+    EXPECT_THAT(of_cause(verdict_on(simulation), Cause::reduced_rate), IsEmpty()) << seed;
+  }
+}
+
+TEST(Capacity, ALinkThatIsSlowOneWayIsNamedWithItsDirection) {
+  Simulation simulation(small_and_busy(Workload::none));
+  const Verdict verdict = verdict_on(simulation, {{"spine3", "leaf2"}}, 0.24);
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_THAT(
+      headline_of(verdict.findings[0]),
+      testing::MatchesRegex("Link spine3 .* → leaf2 .* carries about (9.|1[01]0) of 400.*"));
+}
+
+TEST(Capacity, BetweenTwoLeavesEitherCableOfTheSpineMayBeTheSlowOne) {
+  Scenario scenario = small_and_busy(Workload::none);
+  scenario.fabric.shape = "leaf-spine:2x4";
+  Simulation simulation(scenario);
+  const Verdict verdict = verdict_on(simulation, {{"spine3", "leaf2"}, {"leaf2", "spine3"}}, 0.24);
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_EQ(verdict.findings[0].alternatives.size(), 3);
+}
+
+TEST(Capacity, ANicThatGivesItsSpeedIsBelieved) {
+  const Hops cable{{"gpu1/nic0", "leaf1"}, {"leaf1", "gpu1/nic0"}};
+  Scenario scenario = small_and_busy(Workload::none);
+  Simulation silent(scenario);
+  EXPECT_EQ(verdict_on(silent, cable, 0.24).findings.size(), 1);
+  scenario.counters = true;
+  Simulation counted(scenario);
+  EXPECT_THAT(verdict_on(counted, cable, 0.24).findings, IsEmpty());
+}
+
+TEST(Capacity, TracesThatMisleadBlameNoOtherCable) {
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    Scenario scenario = with(small_and_busy(Workload::none, seed), FaultKind::reduced_rate, 100);
+    scenario.paths = Paths::mistraced;
+    Simulation simulation(scenario);
+    EXPECT_FALSE(score(verdict_on(simulation).findings, simulation.truth()).blames_healthy())
+        << seed;
+  }
+}
+
+TEST(Capacity, AFixedDelayIsNoQueueHoweverBusyItsLink) {
+  for (uint64_t seed = 2; seed <= 8; seed += 2) {  // whose switches count their marks
+    Scenario scenario = with(small_and_busy(Workload::overlap, seed), FaultKind::delay, 5);
+    scenario.counters = true;
+    scenario.seconds = 10;
+    Simulation simulation(scenario);
+    EXPECT_TRUE(score(verdict_on(simulation).findings, simulation.truth()).faults[0].right_cause)
+        << seed;
+  }
+}
+
+TEST(Capacity, OnlyAMeasuredCableIsClearedOfItsQueue) {
+  const auto queue = [](bool software_clock) {
+    Scenario scenario = with(small_and_busy(Workload::none), FaultKind::ecmp_collision, 400);
+    scenario.seconds = 20;
+    scenario.software_clock = software_clock;
+    Simulation simulation(scenario);
+    return of_cause(verdict_on(simulation), Cause::congestion).at(0);
+  };
+  const Finding measured = queue(false);
+  EXPECT_THAT(measured.evidence, Contains(HasSubstr("has its full rate")));
+  EXPECT_THAT(measured.next_steps, Not(Contains(HasSubstr("could not be measured"))));
+  const Finding unmeasured = queue(true);
+  EXPECT_THAT(unmeasured.evidence, Not(Contains(HasSubstr("has its full rate"))));
+  EXPECT_THAT(unmeasured.next_steps, Contains(HasSubstr("could not be measured")));
+}
+
+TEST(Capacity, AMonitorOpensOneFindingAndClosesItAfterTheRepair) {
+  Scenario scenario = with(small_and_busy(Workload::ring), FaultKind::reduced_rate, 200);
+  scenario.seconds = 22;
+  scenario.faults[0].begin_s = 3;
+  scenario.faults[0].end_s = 12;
+  Simulation simulation(scenario);
+  Monitor monitor(simulation.fabric().topology);
+  simulation.tell_paths([&](const Record& record, size_t /*flow*/) { monitor.add(record, 0); });
+  std::vector<std::pair<int, Finding::Outcome>> events;
+  for (int now = 1; now <= scenario.seconds; ++now) {
+    simulation.step({now - 1.0, now + 0.0},
+                    [&](const Record& record, size_t /*flow*/) { monitor.add(record, now); });
+    const Monitor::Update update = monitor.update(now);
+    for (const auto* changed : {&update.opened, &update.closed}) {
+      for (const Finding& finding : *changed) {
+        EXPECT_EQ(match(finding, simulation.truth()[0]), Match::exact);
+        events.emplace_back(now, finding.outcome);
+      }
+    }
+  }
+  EXPECT_THAT(events,
+              testing::ElementsAre(testing::Pair(testing::Le(11), Finding::Outcome::open),
+                                   testing::Pair(testing::Gt(12), Finding::Outcome::recovered)));
+}
+
+TEST(Job, ASlowCableStretchesEveryStepAndHoldsAQueue) {
+  const Scenario scenario = small_and_busy(Workload::all_to_all);
+  const Fabric fabric = build_fabric(scenario.fabric, 1);
+  const Forwarding forwarding(fabric);
+  const LinkId link = forwarding.route(fabric.nics.front(), fabric.nics.back(), 0)[1];
+  const std::vector<Fault> faults{
+      {.kind = FaultKind::reduced_rate, .id = link, .size = 100, .episodes = {{5, 9}}}};
+  Job job(fabric, forwarding, faults, scenario);
+  const double usual_s = job.step_s();
+  const Job::Load usual = job.load(link);
+  job.advance({5, 6});
+  EXPECT_GT(job.step_s(), 1.5 * usual_s);
+  EXPECT_NEAR(job.load(link).gbps * job.step_s(), usual.gbps * usual_s, 1e-9);
+  EXPECT_GT(job.load(link).standing, usual.standing + 0.3);
+  job.advance({9, 10});
+  EXPECT_EQ(job.step_s(), usual_s);
+}
+
+}  // namespace
+}  // namespace graylink::sim
