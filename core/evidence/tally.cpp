@@ -56,7 +56,12 @@ Tally Tally::of(const Observation& o) {
 
   std::vector<double> times = o.rtt_us;
   std::ranges::sort(times);
-  const double low = quantile(times, tally.noise().low_quantile);
+  // A NIC's stamps are exact, and a point between its fastest and the next would lie in a queue.
+  const double share = tally.noise().low_quantile;
+  const double low =
+      tally.software_clock
+          ? quantile(times, share)
+          : times[static_cast<size_t>(share * static_cast<double>(times.size() - 1))];
   const std::span late(
       std::ranges::upper_bound(
           times, low + std::max(kParams.delay.min_late_us, kParams.delay.min_late_ratio * low)),

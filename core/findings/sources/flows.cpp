@@ -198,13 +198,16 @@ void add_delay_facts(Candidate& c, const AffectedFlows& seen, const Group& contr
   if (c.is_queue()) c.facts.emplace_back(fact::Sign::delay_varies);
 }
 
-// The shortest wait in a queue differs from flow to flow, by far more than NICs' stamps do.
-bool is_fixed(const Window& window, const Candidate& c, const AffectedFlows& seen) {
+// Whether the flows agree on a delay, where that can be told. The shortest wait in a queue differs
+// from flow to flow, by far more than NICs' stamps do.
+std::optional<bool> flows_agree(const Window& window, const Candidate& c,
+                                const AffectedFlows& seen) {
+  if (noise_of(window, c.flows).includes_host_time ||
+      seen.over.affected < kParams.causes.min_fixed_flows)
+    return std::nullopt;
   const Spread excess = spread_of(seen.over.excesses);
-  return !noise_of(window, c.flows).includes_host_time && !c.finding.large_packets &&
-         seen.over.affected >= kParams.causes.min_fixed_flows &&
-         excess.scale <
-             kParams.causes.fixed_scatter_us + kParams.causes.fixed_scatter * excess.centre;
+  return excess.scale <
+         kParams.causes.fixed_scatter_us + kParams.causes.fixed_scatter * excess.centre;
 }
 
 }  // namespace
@@ -235,10 +238,12 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     const double usual = analysis.model.calm_spread_us();
     const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
     bool is_queue = added > std::max(kParams.causes.queue_variation * fault.magnitude, 3 * usual);
-    const bool fixed = is_fixed(window, c, seen);
+    const std::optional<bool> agree = flows_agree(window, c, seen);
+    const bool fixed = agree == true && !c.finding.large_packets;
     if (fixed) is_queue = false;
     if (c.finding.large_packets) {
-      is_queue = !medians_differ_by_size(window, analysis.model, c.flows,
+      is_queue = (is_queue && agree == false) ||
+                 !medians_differ_by_size(window, analysis.model, c.flows,
                                          fault.shape.size_dependence * fault.magnitude);
       c.finding.large_packets = !is_queue;
     }
