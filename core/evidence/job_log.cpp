@@ -82,7 +82,9 @@ std::vector<JobLog::QpFlow> JobLog::add(const JobRecord& record, std::optional<T
 
   if (const auto* rank = std::get_if<RankReport>(&record.report)) {
     const double seconds = record.interval_s.value_or(0);
-    if (rank->turns == 0 || seconds < 1e-3) return {};
+    if (seconds < 1e-3) return {};
+    process->progress.add(seconds, static_cast<double>(rank->bytes));
+    if (rank->turns == 0) return {};
     if (process->intervals.size() == kMaxIntervals) process->intervals.pop_front();
     process->intervals.push_back(
         {static_cast<float>(rank->turn_us), static_cast<float>(rank->held_s / seconds),
@@ -127,7 +129,9 @@ std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& pro
   flow.seen.tclass = report.tclass;
   if (!report.sport) flow.seen.path = report.path;
 
+  std::vector<double> all_times;
   for (auto& [cohort, times] : network_times(report)) {
+    all_times.insert(all_times.end(), times.begin(), times.end());
     if (qp->times.size() == kMaxCohortsPerQp && !qp->times.contains(cohort)) continue;
     learn(qp->times[cohort], times);
     QpFlow& timed = flows.emplace_back(flow);
@@ -136,6 +140,7 @@ std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& pro
     timed.seen.rtt_us = std::move(times);
     timed.seen.clock = Observation::Clock::software;
   }
+  if (!all_times.empty()) qp->spell.add(median(std::move(all_times)), process.progress);
 
   // A peer that has gone answers nothing either. A recording does not say which came first.
   const Qp* peer = is_live ? peer_of(*qp) : nullptr;

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/evidence/series.hpp"
+#include "core/evidence/slow_spell.hpp"
 #include "core/records/job_record.hpp"
 #include "core/records/observation.hpp"
 
@@ -37,6 +38,7 @@ class JobLog {
     QpReport latest;  // without its samples, and with the sums of all its counts
     uint64_t rnr_samples = 0;
     std::map<Cohort, Times> times;
+    SlowSpell spell;
     Tick heard = 0;
   };
 
@@ -51,6 +53,7 @@ class JobLog {
     JobProcess identity;
     std::map<std::pair<std::string, uint32_t>, Qp> qps;  // by their two ends and number
     std::deque<Interval> intervals;
+    Progress progress;
     std::map<std::pair<std::string, uint32_t>, NcclReport> nccl;  // sums, by collective and peer
     Tick heard = 0;
   };

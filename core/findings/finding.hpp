@@ -76,6 +76,10 @@ struct JobImpact {
   std::string user;
   std::string program;
   std::optional<double> slowdown;  // how many times as long those transfers take as their like
+  // A rank's throughput before those transfers slowed and since, and the time that this has cost.
+  std::optional<double> gbps_before;
+  std::optional<double> gbps_during;
+  std::optional<double> lost_s;
 
   bool operator==(const JobImpact&) const = default;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/evidence/logs.hpp"
+#include "core/records/drift_record.hpp"
 #include "core/util/statistics.hpp"
 #include "core/util/text.hpp"
 
@@ -40,6 +41,35 @@ std::optional<double> slowdown_of(const Job& job, std::span<const Crossing> cros
   return ratios.empty() ? std::nullopt : std::optional(median(std::move(ratios)));
 }
 
+// The ranks of a job wait for each other, so what one that crosses the fault loses, all do.
+std::optional<SlowSpell::Cost> cost_of(const Job& job, std::span<const Crossing> crossings) {
+  const Crossing surest = std::ranges::max(crossings);
+  std::vector<SlowSpell::Cost> costs;
+  size_t timed = 0;
+  for (size_t i = 0; i < job.qps.size(); ++i) {
+    const PlacedQp& it = job.qps[i];
+    if (crossings[i] != surest || it.qp->times.empty()) continue;
+    ++timed;
+    if (const auto cost = it.qp->spell.cost(it.process->progress)) costs.push_back(*cost);
+  }
+  if (costs.empty() || (surest == Crossing::yes && 2 * costs.size() < timed)) return std::nullopt;
+  std::ranges::sort(costs, {}, &SlowSpell::Cost::lost_s);
+  return costs[costs.size() / 2];
+}
+
+double gbps_of(double bytes_per_s) {
+  return bytes_per_s * 8 / 1e9;
+}
+
+std::string cost_sentence(const std::optional<SlowSpell::Cost>& cost) {
+  if (!cost) return "the job was not seen before they slowed, so what it has lost is unknown";
+  return fmt::format(
+      "a rank sent {} before they slowed and {} in the {:.0f} s after, so the job has lost about "
+      "{:.0f} s",
+      drift::format_gbps(gbps_of(cost->before_bytes_per_s)),
+      drift::format_gbps(gbps_of(cost->during_bytes_per_s)), cost->seconds, cost->lost_s());
+}
+
 std::string crossing_sentence(const Job& job, std::span<const Crossing> crossings,
                               std::optional<double> slowdown) {
   const auto sure = std::ranges::count(crossings, Crossing::yes);
@@ -49,8 +79,9 @@ std::string crossing_sentence(const Job& job, std::span<const Crossing> crossing
                                 sure > 0 ? "cross it" : "may cross it");
   if (!slowdown) return qps;
   if (*slowdown < kMinSlowdown) return qps + ", and are no slower than the others";
-  return fmt::format("{}, and their transfers take {:.1f} times as long from post to completion",
-                     qps, *slowdown);
+  return fmt::format(
+      "{}, and each of their transfers takes {:.1f} times as long from post to completion", qps,
+      *slowdown);
 }
 
 void list_jobs_in(Finding& finding, std::span<const Job> jobs, const FlowTable& table) {
@@ -61,14 +92,22 @@ void list_jobs_in(Finding& finding, std::span<const Job> jobs, const FlowTable& 
     for (const PlacedQp& qp : job.qps) crossings.push_back(crossing_of(qp, finding, table));
     if (std::ranges::count(crossings, Crossing::no) == std::ssize(crossings)) continue;
     const std::optional<double> slowdown = slowdown_of(job, crossings);
-    if (++described <= kMaxJobsDescribed)
+    const std::optional<SlowSpell::Cost> cost = cost_of(job, crossings);
+    if (++described <= kMaxJobsDescribed) {
       finding.evidence.push_back(crossing_sentence(job, crossings, slowdown));
+      if (cost || slowdown >= kMinSlowdown) finding.evidence.push_back(cost_sentence(cost));
+    }
     const JobLog::Process* last = nullptr;
     for (size_t i = 0; i < job.qps.size() && finding.jobs.size() < kMaxJobsListed; ++i) {
       if (crossings[i] == Crossing::no || job.qps[i].process == last) continue;
       last = job.qps[i].process;
       JobImpact impact = impact_of(last->identity);
       impact.slowdown = slowdown;
+      if (cost) {
+        impact.gbps_before = gbps_of(cost->before_bytes_per_s);
+        impact.gbps_during = gbps_of(cost->during_bytes_per_s);
+        impact.lost_s = cost->lost_s();
+      }
       if (std::ranges::count(finding.jobs, impact) == 0) finding.jobs.push_back(std::move(impact));
     }
   }

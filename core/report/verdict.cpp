@@ -46,7 +46,12 @@ Json job_json(const JobImpact& job) {
   set_known(json, "pod", job.pod);
   set_known(json, "user", job.user);
   set_known(json, "program", job.program);
-  if (job.slowdown) json["slowdown"] = rounded(*job.slowdown);
+  for (const auto& [key, figure] : {std::pair{"slowdown", job.slowdown},
+                                    {"gbps_before", job.gbps_before},
+                                    {"gbps_during", job.gbps_during},
+                                    {"lost_s", job.lost_s}}) {
+    if (figure) json[key] = rounded(*figure);
+  }
   return json;
 }
 

@@ -47,6 +47,9 @@ void put(const Finding& finding, pb::Finding& out) {
     item.set_user(job.user);
     item.set_program(job.program);
     if (job.slowdown) item.set_slowdown(*job.slowdown);
+    if (job.gbps_before) item.set_gbps_before(*job.gbps_before);
+    if (job.gbps_during) item.set_gbps_during(*job.gbps_during);
+    if (job.lost_s) item.set_lost_s(*job.lost_s);
   }
 }
 
@@ -72,8 +75,14 @@ std::optional<Finding> restore(const pb::Finding& in) {
     return std::nullopt;
   }
   const auto job_of = [](const pb::JobImpact& job) -> JobImpact {
-    return {job.slurm_job(), job.pod(), job.user(), job.program(),
-            if_set(job.has_slowdown(), codec::finite(job.slowdown()))};
+    return {job.slurm_job(),
+            job.pod(),
+            job.user(),
+            job.program(),
+            if_set(job.has_slowdown(), codec::finite(job.slowdown())),
+            if_set(job.has_gbps_before(), codec::finite(job.gbps_before())),
+            if_set(job.has_gbps_during(), codec::finite(job.gbps_during())),
+            if_set(job.has_lost_s(), codec::finite(job.lost_s()))};
   };
   Finding finding{
       .id = in.id(),

@@ -35,7 +35,7 @@ def topology(tmp_path):
 
 
 def job(name="4211", hosts=HOSTS, delay_us=0, sample=lambda host: {}, turn_us=lambda host: 5,
-        seconds=range(8)):
+        seconds=range(8), posted_bytes=10**9):
     """An all-to-all with two QPs a pair. `sample` changes what a host's completions are like."""
     rng = random.Random(1)
 
@@ -47,8 +47,6 @@ def job(name="4211", hosts=HOSTS, delay_us=0, sample=lambda host: {}, turn_us=la
         for host in hosts:
             who = {"t": t, "interval_s": 1, "host": f"gpu{host}", "pid": int(name),
                    "slurm_job": name, "user": "ada", "program": "train"}
-            yield {"kind": "rank", **who, "posted_bytes": 10**9, "turns": 100,
-                   "turn_us": turn_us(host), "held_s": turn_us(host) * 1e-4}
             for (a, b, qp), way in paths.items():
                 if a != host:
                     continue
@@ -60,6 +58,8 @@ def job(name="4211", hosts=HOSTS, delay_us=0, sample=lambda host: {}, turn_us=la
                        "qpn": int(name) * 100 + 2 * b + qp, "sport": 50000 + int(name) + qp,
                        "remote_qpn": int(name) * 100 + 2 * a + qp, **like,
                        "completion_us": [round(us + rng.expovariate(1), 2) for _ in range(8)]}
+            yield {"kind": "rank", **who, "posted_bytes": posted_bytes, "turns": 100,
+                   "turn_us": turn_us(host), "held_s": turn_us(host) * 1e-4}
 
 
 def lines(*jobs):
@@ -80,6 +80,18 @@ def test_a_slowed_link_is_named_with_the_jobs_that_cross_it(verdict_on):
     assert finding["added_delay_us"] == pytest.approx(50, rel=0.1)
     assert finding["jobs"] == [{"slurm_job": "4211", "user": "ada", "program": "train",
                                 "slowdown": pytest.approx(62.5 / 12.5, rel=0.1)}]
+    assert "what it has lost is unknown" in finding["evidence"][-1]
+
+
+@pytest.mark.parametrize("after", [0, 10])
+def test_the_cost_is_of_the_jobs_own_throughput(verdict_on, after):
+    """Its transfers over the link take 40 times as long, and its steps 4 times."""
+    [finding] = verdict_on(lines(
+        job(seconds=range(10)), job(delay_us=500, seconds=range(10, 30), posted_bytes=10**9 // 4),
+        job(seconds=range(30, 30 + after))))["findings"]
+    [cost] = finding["jobs"]
+    assert [cost[it] for it in ("gbps_before", "gbps_during", "lost_s")] == pytest.approx(
+        [8, 2, 15], rel=0.16)
 
 
 @pytest.mark.parametrize("difference", [{"size": 1 << 22}, {"depth": 30}, {"unattended_us": 500}])
