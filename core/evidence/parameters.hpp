@@ -64,8 +64,8 @@ struct Parameters {
 
   // Rows: exact/*, half/*, stale/*.
   struct Prior {
-    double faulty_links = 2;       // expected in a fabric, beside those already found
-    size_t widespread_links = 16;  // among more, a switch may only be standing in for some
+    double faulty_links = 2;       // expected in a fabric
+    size_t widespread_links = 16;  // where more are found, that many are expected
     double max_link = 0.01;
     double node_over_link = 0.2;
     double nic_over_link = 0.03;  // a NIC differs from its cable only by its probes to itself
@@ -248,6 +248,7 @@ struct Parameters {
     double few_losses = 12;            // may all be of large packets by chance
     double mtu_loss = 0.95;
     double full_load = 0.8;
+    double saturated_load = 0.97;
     double sporadic_load = 0.45;
     double heavy_sender_ratio = 5;
   } causes;

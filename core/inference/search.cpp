@@ -59,7 +59,8 @@ class Search {
 
   Explanation run() {
     FaultSet other_start = fit_from_better_start();
-    const double overpaid = faulty_links() > 1 ? expect_as_many(other_start) : 0;
+    const double overpaid =
+        faulty_links() > kParams.prior.widespread_links ? expect_as_many(other_start) : 0;
     const FaultSet best = current();
     Explanation explanation{.score = best.score + refund() - overpaid,
                             .is_cut_short = is_cut_short_};
@@ -164,7 +165,7 @@ class Search {
   }
   size_t faulty_links() const { return links_among(hypothesis_.faults()); }
 
-  // A fabric's rate of faults is not known, so each one found makes the next less of a surprise.
+  // Where many links are faulty, one more is no surprise.
   // Each is then scored as if it were the last. Returns what that adds to the score of the set.
   double expect_as_many(FaultSet& other_start) {
     renew_budget();

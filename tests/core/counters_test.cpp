@@ -234,7 +234,9 @@ TEST_F(Counters, APauseStormIsItsRootAndNotItsVictims) {
 
 TEST_F(Counters, AQueueAtTheEdgeOfAStormIsItsVictimToo) {
   fabric.faults[{"leaf1", "spine1"}].delay_us = 20;
-  const std::vector<Observation> probes = fabric.probe();
+  std::vector<Observation> probes = fabric.probe();
+  // By NICs' clocks, so steady a delay is no queue.
+  for (Observation& probe : probes) probe.clock = Observation::Clock::software;
   gpu(3).counts[pause_sent_us] = 9'000'000;
   auto& edge = switch_port("leaf1", "spine1").counts;
   edge[pause_received_us] = 200'000;

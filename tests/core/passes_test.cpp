@@ -240,6 +240,7 @@ TEST_F(Passes, FoldIntoHosts) {
 TEST_F(Passes, FoldIntoSlowCables) {
   Candidate slow = found(up, Pattern::steady_delay, 0.1);
   slow.finding.symptom = Symptom::rate;
+  slow.finding.large_packets = true;
   slow.finding.cause = Cause::reduced_rate;
   ASSERT_THAT(refined({slow, found(down, Pattern::queue, 50),
                        found(Link{"leaf2", "spine1"}, Pattern::queue, 20)}),

@@ -24,8 +24,10 @@ Fit fits_congestion(const Candidate& c, std::span<const Candidate> all, const Co
   const Finding& finding = c.finding;
   if (finding.symptom == Symptom::delay) {
     if (c.is_queue()) return {Fit::good};
-    if (c.pattern == Pattern::fixed_delay) return {};
-    std::optional<Fact> load = sign_of_load(finding, context.ports, kParams.causes.full_load);
+    // A queue is that steady only if it never empties.
+    const double min_load = c.pattern == Pattern::fixed_delay ? kParams.causes.saturated_load
+                                                              : kParams.causes.full_load;
+    std::optional<Fact> load = sign_of_load(finding, context.ports, min_load);
     return {load ? Fit::good : Fit::none, std::move(load)};
   }
   const auto is_its_queue = [&](const Candidate& other) {

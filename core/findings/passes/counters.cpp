@@ -44,7 +44,7 @@ bool is_overflow_of(const Candidate& gaps, const Candidate& c) {
   const Finding& delay = c.finding;
   return delay.symptom == Symptom::delay && c.is_link() &&
          delay.confidence >= kParams.confidence.finding && (c.is_queue() || !delay.large_packets) &&
-         c.pattern != Pattern::fixed_delay && overlap(gaps.finding, delay);
+         overlap(gaps.finding, delay);
 }
 
 int precedence_of(const Candidate& c) {
@@ -54,8 +54,10 @@ int precedence_of(const Candidate& c) {
 void join(Candidate& c, const Candidate& counted) {
   Finding& finding = c.finding;
   const Finding& port = counted.finding;
-  // A busy link may have a fixed delay too.
-  if (port.cause == Cause::congestion && c.pattern == Pattern::fixed_delay) return;
+  // Every busy link marks packets, and may have a fixed delay too.
+  if (c.pattern == Pattern::fixed_delay && !counted.facts.empty() &&
+      std::holds_alternative<fact::EcnMarks>(counted.facts.front()))
+    return;
   if (counted.is_significant() && !c.is_significant()) {  // the counters are the better evidence
     const Candidate doubt = std::exchange(c, counted);
     c.serial = doubt.serial;
