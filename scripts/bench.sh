@@ -19,6 +19,7 @@ in_vms() {
 bench_accuracy() { build/bench/accuracy --jobs "$(nproc)" --skip scale; } # benchmarks.md
 bench_quick() { build/bench/accuracy --jobs "$(nproc)" --skip scale --seeds 4 --against bench/accuracy/quick.tsv; } # benchmarks.md
 bench_scale() { build/bench/accuracy --row scale; }                       # benchmarks.md
+bench_diagnose_scale() { "${python[@]}" bench.diagnose_scale; }           # benchmarks.md
 bench_mass_failure() { "${python[@]}" bench.mass_failure; }               # benchmarks.md
 bench_troubles() { in_vms "6.1 6.12" bench.confirm --repeats 3 --first-seed 7; } # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
@@ -94,8 +95,8 @@ std::optional<double> Capacities::unstated_gbps(double level_us) const {
   }
   std::vector<double> speeds;
   for (const PortView& port : ports_.all()) {
-    if (const auto gbps = port.state().rate_gbps; port.is_nic() && gbps > 0)
-      speeds.push_back(*gbps);
+    const double gbps = port.state().rate_gbps.value_or(0);
+    if (port.is_nic() && gbps > 0) speeds.push_back(gbps);
     if (speeds.size() == kMaxCablesSampled) break;
   }
   return speeds.empty() ? std::nullopt : std::optional(median(std::move(speeds)));
@@ -112,7 +113,7 @@ Capacities::Comparison Capacities::compare(Place place) {
   }
   if (own.flows == 0 || everywhere.size() < kParams.capacity.min_siblings) return {};
 
-  Estimate reference{.us = -INFINITY};
+  Estimate reference{.us = std::numeric_limits<double>::lowest()};
   double stated = 0;
   bool has_lone_end = false;
   for (const LinkId way : {place.link, reverse(place.link)}) {

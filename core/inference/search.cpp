@@ -211,6 +211,7 @@ class Search {
     const std::map<SuspectId, double> in_tiers = whole_tiers();
     for (const Siblings& set : sibling_switches(fabric_, *incidence_.table().router)) {
       std::vector<SuspectId> members;
+      members.reserve(set.switches.size());
       for (const NodeId node : set.switches) members.push_back(incidence_.of_node(node));
       const auto is_faulty = [&](SuspectId it) { return hypothesis_.contains(it); };
       if (in_tiers.contains(members.front()) || is_spent() ||

@@ -118,7 +118,7 @@ class Investigator {
   // The delay of a slow or full link may be the time that it takes to send a probe. Slows the flows
   // over it, so that they build no queue there.
   void spare(const Finding& slow, std::vector<FollowUp>& flows) {
-    if (!slow.added_delay_us || !(slow.large_packets || slow.cause == Cause::congestion)) return;
+    if (!slow.added_delay_us || (!slow.large_packets && slow.cause != Cause::congestion)) return;
     const auto crosses = [&](const FollowUp& it) {
       return appraise(it.flow, slow.suspect, {}).crosses;
     };

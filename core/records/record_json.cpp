@@ -21,7 +21,7 @@ bool read_kind(std::string_view kind, const JsonValue& json, Boxed<T>& box) {
 
 template <class T>
 const T& content_of(const T& record) {
-  return record;
+  return record;  // NOLINT(bugprone-return-const-ref-from-parameter): it is held in a variant
 }
 
 template <class T>

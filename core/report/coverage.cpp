@@ -237,10 +237,11 @@ Verdict Coverage::verdict(std::vector<Finding> findings, std::vector<Finding> do
       verdict.unobserved.push_back(link);
   }
   if (verdict.reason.empty()) verdict.reason = gap_;
-  if (!findings.empty()) verdict.reason.clear();
-  verdict.status = !findings.empty()        ? Status::degraded
-                   : verdict.reason.empty() ? Status::healthy
-                                            : Status::unknown;
+  verdict.status = verdict.reason.empty() ? Status::healthy : Status::unknown;
+  if (!findings.empty()) {
+    verdict.status = Status::degraded;
+    verdict.reason.clear();
+  }
   verdict.findings = std::move(findings);
   verdict.doubts = std::move(doubts);
   return verdict;

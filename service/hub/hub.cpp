@@ -269,9 +269,8 @@ void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
     const HubView& view = *snapshot.view;
     if (!job && !host && last_verdict_.first != snapshot.view)
       last_verdict_ = {snapshot.view, verdict_json(view, host)};
-    const std::string own = job    ? job_json(view, snapshot.jobs, *job)
-                            : host ? verdict_json(view, host)
-                                   : "";
+    std::string own;
+    if (job || host) own = job ? job_json(view, snapshot.jobs, *job) : verdict_json(view, host);
     return json_response(with_age(own.empty() ? last_verdict_.second : own,
                                   clock_.uptime() - snapshot.uptime,
                                   batches - std::min(batches, snapshot.batches)));

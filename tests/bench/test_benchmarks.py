@@ -22,6 +22,7 @@ AS_ROOT = [pytest.mark.skipif(os.geteuid() != 0, reason="loading an XDP program 
 BENCHMARKS = {
     "accuracy": ("{build}/bench/accuracy --row exact/leaf-spine:4x2 --seeds 1",
                  r"`exact/leaf-spine:4x2` \| 1 \| \d", []),
+    "diagnose_scale": ("bench.diagnose_scale --nics 2048 --seconds 1", r"\| 2,048 \| ", []),
     "mass_failure": ("bench.mass_failure --only cable --seconds 1", r"`cable` .* 100.0% ", []),
     "troubles": ("bench.confirm --only reduced-rate --repeats 1 --duration 2s --recordings {tmp}",
                  r"reduced-rate \| \d of 1", ON_6_1),

@@ -21,7 +21,7 @@ double log_choose(int n, int k) {
 }
 
 TEST(Densities, TheBetaBinomialAgreesWithTheLibrarysGammaFunctionForAnySeed) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto log_uniform = [&](double low, double high) {
     return std::exp(std::uniform_real_distribution(std::log(low), std::log(high))(random));
   };

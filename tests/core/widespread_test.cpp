@@ -42,7 +42,7 @@ TEST(Widespread, LossOnEveryUplinkIsOneGroupOfAllTheSpines) {
 TEST(Widespread, EightyLossyLinksAreAllNamedInOneLine) {
   Fabric fabric(24, 8, 4);
   std::vector<Link> links = fabric.switch_links();
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::ranges::shuffle(links, random);
   std::vector<std::string> lossy;
   for (const Link& link : std::span(links).first(80)) {

@@ -15,6 +15,29 @@ bool shares_a_cable(const Finding& a, const Finding& b) {
   return overlap(a, b) || a.suspect.is_reverse_of(b.suspect);
 }
 
+// Pause frames pass a cable's queue back to the links that feed it.
+fact::UpstreamQueues absorb_feeders(LinkId cable, double wait_us, const Candidates& candidates,
+                                    const Router& router, std::vector<bool>& is_effect) {
+  std::set<NodeId> full{router.tail(cable), router.head(cable)};
+  fact::UpstreamQueues upstream;
+  for (size_t known = 0; std::exchange(known, full.size()) < full.size();) {
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      const Finding& other = candidates[i].finding;
+      const Suspect& at = other.suspect;
+      const bool is_queue = other.cause == Cause::congestion || other.cause == Cause::pause_storm;
+      const bool is_in_fabric = at.is_fabric_link() || at.kind == Suspect::Kind::network_switch;
+      if (is_effect[i] || !is_queue || !is_in_fabric || other.added_delay_us > 2 * wait_us)
+        continue;
+      const NodeId end = at.is_fabric_link() ? router.head(at.id) : at.id;
+      if (router.is_nic(end) || !full.contains(end)) continue;
+      is_effect[i] = true;
+      if (candidates[i].is_significant()) upstream.places.push_back(at.label());
+      if (at.is_fabric_link()) full.insert(router.tail(at.id));
+    }
+  }
+  return upstream;
+}
+
 // Marks what one slow cable causes, and makes that its evidence.
 void absorb_effects(Candidate& slow, const Candidates& candidates, const Router& router,
                     std::vector<bool>& is_effect) {
@@ -36,25 +59,8 @@ void absorb_effects(Candidate& slow, const Candidates& candidates, const Router&
   }
   if (longest_wait_us == 0) return;
   slow.facts.emplace_back(fact::OwnQueue{longest_wait_us});
-
-  // Pause frames pass the queue back to the links that feed it.
-  std::set<NodeId> full{router.tail(finding.suspect.id), router.head(finding.suspect.id)};
-  fact::UpstreamQueues upstream;
-  for (size_t known = 0; std::exchange(known, full.size()) < full.size();) {
-    for (size_t i = 0; i < candidates.size(); ++i) {
-      const Finding& other = candidates[i].finding;
-      const Suspect& at = other.suspect;
-      const bool is_queue = other.cause == Cause::congestion || other.cause == Cause::pause_storm;
-      if (is_effect[i] || !is_queue || other.added_delay_us > 2 * longest_wait_us ||
-          !(at.is_fabric_link() || at.kind == Suspect::Kind::network_switch))
-        continue;
-      const NodeId end = at.is_fabric_link() ? router.head(at.id) : at.id;
-      if (router.is_nic(end) || !full.contains(end)) continue;
-      is_effect[i] = true;
-      if (candidates[i].is_significant()) upstream.places.push_back(at.label());
-      if (at.is_fabric_link()) full.insert(router.tail(at.id));
-    }
-  }
+  fact::UpstreamQueues upstream =
+      absorb_feeders(finding.suspect.id, longest_wait_us, candidates, router, is_effect);
   if (!upstream.places.empty()) slow.facts.emplace_back(std::move(upstream));
 }
 

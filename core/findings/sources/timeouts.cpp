@@ -44,6 +44,7 @@ class TimeoutLocator {
   // The likeliest place for the pairs that are left, which then takes its own away.
   std::optional<Candidate> next() {
     std::vector<std::pair<Site, double>> odds;
+    odds.reserve(chances_.size());
     for (const auto& [site, chances] : chances_) odds.emplace_back(site, odds_of(site));
     std::ranges::stable_sort(odds, std::greater(), &std::pair<Site, double>::second);
     if (left_.empty() || odds.empty()) return std::nullopt;
