@@ -81,9 +81,14 @@ class Monitor::Impl {
       view.flows_learned = table.flows.size();
     }
     Window latest(evidence_, timeline, table, end);
-    localizer.examine(kShortWindow,
-                      latest.widen(std::max(end - kShortWindow, timeline.span.begin)));
-    examine_longer(view, latest, tick);
+    latest.widen(std::max(end - kShortWindow, timeline.span.begin));
+    if (!std::exchange(view.owes_longer, false)) {
+      const size_t others = localizer.work() - view.short_work;
+      localizer.examine(kShortWindow, latest);
+      view.short_work = localizer.work() - others;
+      view.owes_longer = view.short_work >= kWorkToTakeTurns && view.updates > 0;
+    }
+    if (!view.owes_longer) examine_longer(view, latest, tick);
     const std::vector<Candidate> candidates = localizer.conclude(latest, absent);
 
     const auto has_measured = [&](const Finding& finding, bool by_flows, double since) {
@@ -162,6 +167,8 @@ class Monitor::Impl {
     Placement placement;
     Localizer localizer;
     size_t updates = 0;
+    size_t short_work = 0;
+    bool owes_longer = false;  // the short window took a whole update, so the next is the others'
     size_t flows_learned = 0;
     Tick made;
     Tick last_refit;

@@ -14,23 +14,43 @@ namespace {
 constexpr double kClearGain = 25;
 constexpr double kMinOverlap = 0.2;
 
-// Traced flows decide, where both suspects have a few.
-double share_within(std::span<const Touch> own, std::span<const Touch> other) {
-  const auto is_traced = [](std::span<const Touch> touches) {
-    return std::ranges::count_if(touches, &Touch::is_sure) >= 3;
-  };
-  const bool only_traced = is_traced(own) && is_traced(other);
-  double shared = 0;
-  double all = 0;
-  for (const Touch& touch : own) {
-    if (only_traced && !touch.is_sure()) continue;
-    all += touch.share;
-    const auto same = std::ranges::lower_bound(other, touch.trial, {}, &Touch::trial);
-    if (same != other.end() && same->trial == touch.trial && (same->is_sure() || !only_traced))
-      shared += touch.share;
+// The trials of one suspect, for comparing many others with it.
+class TrialSet {
+ public:
+  TrialSet(std::span<const Touch> touches, size_t trials)
+      : is_traced_(is_traced(touches)), holds_(trials), holds_surely_(trials) {
+    for (const Touch& touch : touches) {
+      if (holds_[touch.trial]) continue;
+      holds_[touch.trial] = true;
+      holds_surely_[touch.trial] = touch.is_sure();
+    }
   }
-  return shared / all;
-}
+
+  // Of another suspect's trials. Traced flows decide, where both suspects have a few.
+  double share_held(std::span<const Touch> touches) const {
+    const bool only_traced = is_traced_ && is_traced(touches);
+    const std::vector<bool>& held = only_traced ? holds_surely_ : holds_;
+    double shared = 0;
+    double all = 0;
+    for (const Touch& touch : touches) {
+      if (only_traced && !touch.is_sure()) continue;
+      all += touch.share;
+      if (held[touch.trial]) shared += touch.share;
+    }
+    return shared / all;
+  }
+
+ private:
+  static bool is_traced(std::span<const Touch> touches) {
+    size_t sure = 0;
+    return std::ranges::any_of(touches,
+                               [&](const Touch& it) { return it.is_sure() && ++sure == 3; });
+  }
+
+  bool is_traced_;
+  std::vector<bool> holds_;
+  std::vector<bool> holds_surely_;
+};
 
 }  // namespace
 
@@ -132,13 +152,16 @@ void Hypothesis::rescore() {
 std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
   const std::span<const Touch> touches = state_of(suspect).touches;
   std::vector<SuspectId> near;
+  std::vector<bool> is_near(incidence_.suspect_count());
   for (const Touch& touch : touches) {
     const auto shortlist = shortlisted_by_trial_.find(touch.trial);
     if (shortlist == shortlisted_by_trial_.end()) continue;
-    for (const SuspectState* other : shortlist->second) near.push_back(other->suspect);
+    for (const SuspectState* other : shortlist->second) {
+      if (!is_near[other->suspect]) near.push_back(other->suspect);
+      is_near[other->suspect] = true;
+    }
   }
   std::ranges::sort(near);
-  near.erase(std::ranges::unique(near).begin(), near.end());
   const auto fault = std::ranges::find(faults_, suspect, &Fault::suspect);
   if (fault != faults_.end() && fault->gain >= kClearGain) {
     // A path that is dead does not tell which way, though the two ways share no other trial.
@@ -147,8 +170,9 @@ std::vector<SuspectId> Hypothesis::rivals_of(SuspectId suspect) {
       return incidence_.kind_of(other) == SuspectKind::link &&
              (reverse(other) == suspect || std::ranges::binary_search(twins, reverse(other)));
     };
+    const TrialSet own(touches, model_.trials().size());
     std::erase_if(near, [&](SuspectId other) {
-      return !is_way_back(other) && share_within(state_of(other).touches, touches) < kMinOverlap;
+      return !is_way_back(other) && own.share_held(state_of(other).touches) < kMinOverlap;
     });
   }
   return near;

@@ -25,6 +25,10 @@ constexpr size_t kManyFaults = 64;
 constexpr size_t kManySuspects = 32;
 constexpr size_t kAnyNumber = SIZE_MAX;
 
+// A rival whose hope falls this far short of a fault's gain is not worth a fit.
+constexpr double kHopeMargin = 2;
+constexpr double kClearlyLess = 100;
+
 constexpr size_t kFirstSteps = 8;
 constexpr size_t kMaxInPlaceOfOne = 8;
 
@@ -463,7 +467,9 @@ class Search {
     hypothesis_.remove(fault.suspect);
     const double bare = hypothesis_.score();
     for (const SuspectId suspect : near) {
-      if (suspect == fault.suspect || hypothesis_.contains(suspect)) continue;
+      if (suspect == fault.suspect || hypothesis_.contains(suspect) ||
+          bare + kHopeMargin * hypothesis_.hope_of(suspect) + kClearlyLess < best.score)
+        continue;
       if (const auto rival = hypothesis_.fit(suspect)) rivals[suspect] += odds(bare + rival->gain);
     }
     hypothesis_.add(fault);
