@@ -17,8 +17,11 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from testbed.busy import BUSY_TROUBLES
 from testbed.fabric import PROGRAM, ROOT, Fabric, running_fabric
 from testbed.troubles import TROUBLES
+
+CASES = TROUBLES | BUSY_TROUBLES
 
 
 def main() -> int:
@@ -36,7 +39,7 @@ def main() -> int:
     folder = args.replay or args.recordings / kernel
     runs: Counter[str] = Counter()
     right: Counter[str] = Counter()
-    causes: dict[str, Counter[str]] = {name: Counter() for name in TROUBLES}
+    causes: dict[str, Counter[str]] = {name: Counter() for name in CASES}
     with ExitStack() as stack:
         if args.replay:
             fabric = Fabric(folder / "topology.json")
@@ -45,7 +48,7 @@ def main() -> int:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "topology.json").write_text(fabric.topology_file.read_text())
         for seed in range(args.first_seed, args.first_seed + args.repeats):
-            for name, make in TROUBLES.items():
+            for name, make in CASES.items():
                 recording = folder / f"{name}-{seed}.jsonl"
                 if not re.search(args.only, name) or (args.replay and not recording.exists()):
                     continue

@@ -1,5 +1,7 @@
 #include "core/diagnose.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "core/evidence/parameters.hpp"
@@ -24,8 +26,20 @@ constexpr Tick kLongestPart = 5 * kTicksPerSecond;
 // In likelihoods. Where faults are so many that the parts use it up, episodes take their place.
 constexpr size_t kBudget = 4'000'000;
 constexpr size_t kBudgetPerFlow = 100;
+// A flow that is not traced may meet many suspects, so even a few faults take far more.
+constexpr size_t kBudgetPerUntracedFlow = 10'000;
+constexpr size_t kMaxUntracedBudget = 40'000'000;
 constexpr int kMaxPeriods = 32;
 constexpr size_t kMaxFlowPeriods = 2'000'000;
+
+size_t budget_for(const FlowTable& table) {
+  const auto is_wide = [&](GroupId group) { return !table.router->groups().is_link(group); };
+  const size_t untraced = std::ranges::count_if(table.flows, [&](const Flow& flow) {
+    return std::ranges::any_of(flow.forward, is_wide) || std::ranges::any_of(flow.back, is_wide);
+  });
+  return kBudget + kBudgetPerFlow * table.flows.size() +
+         std::min(kBudgetPerUntracedFlow * untraced, kMaxUntracedBudget);
+}
 
 void say_when(Finding& finding, const Timeline& timeline) {
   const double start = timeline.seconds_at(timeline.span.begin);
@@ -107,7 +121,7 @@ class Diagnosis {
     localizer_.examine_load(number++, whole_);
     int parts = 1;
     while (parts < kMaxParts && length() >= 2 * parts * kShortestPart) parts *= 2;
-    const size_t budget = kBudget + kBudgetPerFlow * placement_.table().flows.size();
+    const size_t budget = budget_for(placement_.table());
     const auto can_afford = [&] { return localizer_.work() < budget; };
     for (int index = 0; has_history() && index < 2 && can_afford(); ++index)
       localizer_.examine(number++, part(index, 2));

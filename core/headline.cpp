@@ -7,6 +7,7 @@
 
 #include "core/findings/causes/causes.hpp"
 #include "core/report/advice.hpp"
+#include "core/util/statistics.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -27,9 +28,15 @@ std::string subject_of(const Finding& finding) {
                                       : fmt::format("Cable {} ↔ {}", from, to);
 }
 
-double to_two_digits(double value) {
-  const double unit = std::pow(10, std::floor(std::log10(value)) - 1);
-  return std::round(value / unit) * unit;
+std::string rate_predicate(const Finding& finding) {
+  if (!finding.rate_gbps) return "runs below its proper rate";
+  const bool in_gigabits = finding.expected_gbps.value_or(*finding.rate_gbps) >= 1;
+  const auto figure = [&](double gbps) { return to_two_digits(in_gigabits ? gbps : gbps * 1000); };
+  const std::string_view unit = in_gigabits ? "Gb/s" : "Mb/s";
+  if (!finding.expected_gbps)
+    return fmt::format("carries only about {:g} {}", figure(*finding.rate_gbps), unit);
+  return fmt::format("carries about {:g} of {:g} {}", figure(*finding.rate_gbps),
+                     figure(*finding.expected_gbps), unit);
 }
 
 std::string predicate_of(const Finding& finding) {
@@ -51,9 +58,7 @@ std::string predicate_of(const Finding& finding) {
     case Symptom::down:
       return "is down";
     case Symptom::rate:
-      if (!finding.rate_gbps || !finding.expected_gbps) return "runs below its proper rate";
-      return fmt::format("carries about {:g} of {:g} Gb/s", to_two_digits(*finding.rate_gbps),
-                         *finding.expected_gbps);
+      return rate_predicate(finding);
     case Symptom::light:
       return "has optical power outside its module's limits";
     case Symptom::pause:

@@ -65,13 +65,23 @@ void Localizer::learn_cables(const Window& whole) {
   }
 }
 
+std::vector<Candidate> Localizer::measure_cables(size_t number, const Window& window) {
+  Capacities capacities(window, *incidence_, *ports_, cables_);
+  std::vector<Candidate> slow = sources::slow_cables(capacities, *incidence_, *ports_);
+  if (number == SearchId::kWhole) {
+    least_rate_loss_ = capacities.least_loss();
+    sending_us_ = capacities.gaps().typical_us();
+    if (sending_us_ < capacities.gaps().floor_us()) sending_us_.reset();
+    capacities.teach(cables_);
+  }
+  return slow;
+}
+
 std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Window& window) {
   auto loss = in_parallel(table_, [&] {
     LossAnalysis analysis(LossModel(window, LossModel::Events::lost), *incidence_, loss_hints_);
     std::vector<Candidate> found = sources::loss(window, *incidence_, analysis);
-    Capacities capacities(window, *incidence_, *ports_);
-    if (number == SearchId::kWhole) least_rate_loss_ = capacities.least_loss();
-    return std::tuple(std::move(analysis), std::move(found), capacities.slow_cables());
+    return std::tuple(std::move(analysis), std::move(found), measure_cables(number, window));
   });
   DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), *incidence_,
                       delay_hints_);
@@ -210,6 +220,7 @@ Verdict Localizer::verdict(std::vector<Finding> findings, std::vector<Finding> d
   Verdict verdict =
       coverage_.verdict(std::move(findings), std::move(doubts), unmeasured, troubles_);
   verdict.least_rate_loss = least_rate_loss_;
+  verdict.sending_us = sending_us_;
   verdict.notes.insert(verdict.notes.begin(), notes_.begin(), notes_.end());
   group_findings(*table_.router, verdict);
   // A good circuit says nothing of a fabric that has gone unobserved.

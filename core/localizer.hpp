@@ -67,6 +67,7 @@ class Localizer {
   };
 
   bool has_measured(LinkId link, bool by_flows, Tick since) const;
+  std::vector<Candidate> measure_cables(size_t number, const Window& window);
   std::pair<inference::LossAnalysis, inference::DelayAnalysis> search(size_t number,
                                                                       const Window& window);
 
@@ -84,6 +85,7 @@ class Localizer {
 
   Coverage coverage_;
   std::optional<double> least_rate_loss_;
+  std::optional<double> sending_us_;
   bool doubts_paths_ = false;
   bool has_clear_circuit_ = false;
   std::vector<std::string> notes_;

@@ -134,7 +134,8 @@ class Monitor::Impl {
       if (!cable.is_settled()) continue;
       const std::string key =
           cable_key(*view_->placement.table().fabric, static_cast<LinkId>(2 * id));
-      known[key] = {key, cable.offset_us[kSmall], cable.offset_us[kLarge], cable.ceiling_us};
+      known[key] = {key, cable.offset_us[kSmall], cable.offset_us[kLarge], cable.ceiling_us,
+                    cable.sending_us};
     }
     std::vector<CableHistory> all;
     all.reserve(known.size());
@@ -204,7 +205,8 @@ class Monitor::Impl {
       const auto known = remembered_.extract(cable_key(fabric, link));
       if (!known) continue;
       const CableHistory& cable = known.mapped();
-      view.localizer.cables().restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us);
+      view.localizer.cables().restore(link / 2, {cable.small_us, cable.large_us}, cable.ceiling_us,
+                                      cable.sending_us);
     }
   }
 

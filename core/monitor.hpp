@@ -15,10 +15,11 @@ namespace graylink {
 
 // What a cable's delay normally is, learned over time. It is worth keeping across restarts.
 struct CableHistory {
-  std::string cable;     // its two ends, as a key
-  float small_us = 0;    // each way, against a typical cable
-  float large_us = 0;    // the same for large packets
-  float ceiling_us = 0;  // more than this is a change, not the cable's length
+  std::string cable;                // its two ends, as a key
+  float small_us = 0;               // each way, against a typical cable
+  float large_us = 0;               // the same for large packets
+  float ceiling_us = 0;             // more than this is a change, not the cable's length
+  std::optional<float> sending_us;  // what a large probe takes beyond a small one
 };
 
 // Runs the core continuously over a sliding window. A finding opens once, keeps its `id`, and

@@ -35,6 +35,7 @@ constexpr std::array<Traits, kFaultKinds> kTraits{{
     {"nic-delay", Where::nic, Cause::added_delay, kUs, 2, 200},
     {"nic-loss", Where::nic, Cause::silent_drop, Unit::share, 0.02, 0.3},
     {"slow-pcie", Where::nic, Cause::reduced_rate},
+    {"shaper", Where::link, Cause::reduced_rate, Unit::gbps, 50, 200},
     {"incast", Where::link, Cause::congestion, kUs, 10, 300},
     {"ecmp-collision", Where::link, Cause::congestion, kUs, 5, 100},
     {"pause-storm", Where::nic, Cause::pause_storm, kUs, 100, 3000},

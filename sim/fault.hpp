@@ -23,6 +23,7 @@ enum class FaultKind : uint8_t {
   nic_delay,
   nic_loss,
   slow_pcie,
+  shaper,
   // The rest hurt a job too, but no hardware needs replacing.
   incast,
   ecmp_collision,
@@ -78,6 +79,7 @@ struct Effect {
   double tuples = 1;  // the share of 5-tuples that it touches
   double queued = 0;  // the chance of a wait
   double queue_us = 0;
+  double spacing_us = 0;  // the closest that it lets a train through
 };
 
 struct Fault {

@@ -69,9 +69,9 @@ void Job::advance(Span time) {
   gbps.reserve(fabric_.lines.size());
   for (const Line& line : fabric_.lines) gbps.push_back(line.gbps);
   for (const Fault& fault : faults_) {
-    if (fault.kind != FaultKind::reduced_rate || fault.activity(time) < 0.5) continue;
-    for (const LinkId link : {fault.id, reverse(fault.id)})
-      gbps[link] = std::min(gbps[link], fault.size);
+    if (unit_of(fault.kind) != Unit::gbps || fault.activity(time) < 0.5) continue;
+    gbps[fault.id] = std::min(gbps[fault.id], fault.size);
+    if (fault.kind == FaultKind::reduced_rate) gbps[reverse(fault.id)] = gbps[fault.id];
   }
   if (std::exchange(gbps_, gbps) != gbps) share_links();
 }

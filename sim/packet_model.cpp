@@ -8,8 +8,9 @@ namespace {
 
 constexpr double kMaxBiasUs = 0.03;
 constexpr double kOtherModelBiasUs = 0.15;
-constexpr double kQueueEmpty = 0.15;   // of the time that it stands, as rate control overshoots
-constexpr double kStalledShare = 0.7;  // of the packets that reach a stalled host
+constexpr double kQueueEmpty = 0.15;  // of the time that it stands, as rate control overshoots
+constexpr double kSoftwareSpacingUs = 0.3;  // that a host takes to poll for a packet
+constexpr double kStalledShare = 0.7;       // of the packets that reach a stalled host
 
 // A later reply shows in which direction a probe was lost. Above this loss, too few replies arrive.
 constexpr double kSilent = 0.99;
@@ -32,6 +33,7 @@ PacketModel::PacketModel(const Fabric& fabric, const Forwarding& forwarding,
       software_clock_(scenario.software_clock),
       seed_(scenario.seed),
       rng_(scenario.seed, Stream::wire),
+      train_rng_(scenario.seed, Stream::trains),
       nic_timings_(fabric.topology.nodes().size()),
       expected_losses_(faults.size()) {
   for (const Host& host : fabric.hosts) {
@@ -62,6 +64,7 @@ void PacketModel::add(const Flow& flow) {
   path.base_us.fill(nic_timings_[path.src].stamp_us + nic_timings_[path.dst].stamp_us);
   path.base_us[1] += nic_timings_[path.src].bias_us + nic_timings_[path.dst].bias_us;
   add_leg(flow.out, false, path);
+  path.links_out = path.links.size();
   if (flow.back) add_leg(*flow.back, true, path);
   paths_.push_back(std::move(path));
 }
@@ -91,6 +94,7 @@ void PacketModel::add_leg(const Leg& leg, bool on_return, FlowPath& path) const 
       path.base_us.at(i) += share * (line.fixed_us + sending_us - hidden_us);
       slowest_us.at(i) = std::max(slowest_us.at(i), sending_us);
     }
+    path.spacing_us.at(on_return ? 1 : 0) = slowest_us[1];
     path.loss.at(on_return ? 1 : 0) += share * line.loss;
     path.busy += share * line.busy;
     path.wait_us += share * line.busy * line.wait_us;
@@ -128,7 +132,50 @@ void PacketModel::send(size_t flow, size_t size, uint64_t sent, Span time, Obser
   const FlowPath& path = paths_[flow];
   out.sent = sent;
   lose(path, size, time, out);
-  if (path.round_trip) stamp(path, size, time, out);
+  if (!path.round_trip) return;
+  stamp(path, size, time, out);
+  out.train_us.clear();
+  out.return_train_us.clear();
+  if (size == 1 && !sprayed_ && path.src != path.dst) send_trains(path, time, out);
+}
+
+// Half of the probes are large, and a train that is sprayed comes out of order.
+void PacketModel::send_trains(const FlowPath& path, Span time, Observation& out) {
+  const double whole =
+      std::pow(1 - static_cast<double>(out.lost) / static_cast<double>(out.sent), 16);
+  const double due = 2 * static_cast<double>(out.sent) / kProbesPerTrain * whole;
+  for (auto left = std::min(static_cast<uint64_t>(due + train_rng_.uniform()), kMaxSamples);
+       left > 0; --left) {
+    out.train_us.push_back(spacing_us(path, false, time));
+    out.return_train_us.push_back(spacing_us(path, true, time));
+  }
+}
+
+// Other packets fall in between those of a train, and a queue that drains closes them up again.
+double PacketModel::spacing_us(const FlowPath& path, bool on_return, Span time) {
+  Rng& rng = train_rng_;
+  const double least_us = path.spacing_us.at(on_return ? 1 : 0);
+  const double at = rng.uniform(time.begin, time.end);
+  double us = least_us;
+  double stretch = job_ == nullptr && rng.chance(path.busy / (2 + path.busy)) ? rng.uniform() : 0;
+  for (const Hit& hit : path.hits) {
+    if (hit.on_return != on_return || faults_[hit.source.fault].activity({at, at + 1e-6}) == 0)
+      continue;
+    us = std::max(us, hit.source.effect->spacing_us);
+    if (rng.chance(hit.source.effect->queued)) stretch += rng.uniform(0.5, 1);
+  }
+  const double moment = rng.uniform();
+  const std::span links(path.links);
+  for (const LinkId link :
+       on_return ? links.subspan(path.links_out) : links.first(path.links_out)) {
+    if (moment >= job_->load(link).busy) continue;
+    const bool drains = moment < job_->load(link).standing && rng.chance(kQueueEmpty);
+    stretch += drains ? -rng.uniform() : rng.uniform(0.5, 1);
+  }
+  // The receiver takes the median over eight stretches of eight packets.
+  const double noise_us = software_clock_ ? kSoftwareSpacingUs * rng.exponential(1)
+                                          : stamp_noise_us_ / 13 * rng.normal();
+  return to_nanosecond(std::max(std::max(us + stretch * least_us, least_us) + noise_us, 0.002));
 }
 
 void PacketModel::lose(const FlowPath& path, size_t size, Span time, Observation& out) {

@@ -13,6 +13,8 @@ class PacketModel {
   // The most round-trip samples in one observation.
   static constexpr uint64_t kMaxSamples = 48;
 
+  static constexpr uint64_t kProbesPerTrain = 100;
+
   PacketModel(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
               const Scenario& scenario, const Job* job);
 
@@ -50,6 +52,8 @@ class PacketModel {
     std::array<double, 2> loss{};  // out and back
     std::vector<Hit> hits;
     std::vector<LinkId> links;  // out and back, if there is a job
+    size_t links_out = 0;
+    std::array<double, 2> spacing_us{};  // of a train that nothing disturbs, out and back
   };
   struct NicTiming {
     double stamp_us = 0;    // the NIC's own part of a round trip
@@ -63,6 +67,8 @@ class PacketModel {
   double spray_jitter_us(const Leg& leg) const;
   void lose(const FlowPath& path, size_t size, Span time, Observation& out);
   void stamp(const FlowPath& path, size_t size, Span time, Observation& out);
+  void send_trains(const FlowPath& path, Span time, Observation& out);
+  double spacing_us(const FlowPath& path, bool on_return, Span time);
   double stall_us(const NicTiming& timing, Span time);
   double wait_behind_job(const FlowPath& path);
   double tail();
@@ -78,6 +84,7 @@ class PacketModel {
   bool software_clock_;
   uint64_t seed_;
   Rng rng_;
+  Rng train_rng_;
   absl::flat_hash_map<LinkId, std::vector<Source>> on_link_;
   absl::flat_hash_map<NodeId, std::vector<Source>> on_loopback_;
   std::vector<NicTiming> nic_timings_;  // by NodeId

@@ -148,6 +148,9 @@ class Placer {
         // The job's packets take longer too, so more probes wait behind them, and for longer.
         effect.queued = std::min(0.6, line.busy * std::sqrt(line.gbps / size));
         effect.queue_us = 2 * effect.delay_us[1];
+        effect.spacing_us = serialisation_us(kSizes[1], size);
+        break;
+      case FaultKind::shaper:  // its bucket holds a whole train, so only the job's queue shows
         break;
       case FaultKind::flap:
         effect.loss = {1, 1};
@@ -170,7 +173,11 @@ class Placer {
   }
 
   std::vector<Effect> on_device(const Fault& fault) {
-    if (fault.kind == FaultKind::slow_pcie) return {};
+    if (fault.kind == FaultKind::slow_pcie) {
+      const LinkId uplink = fabric_.uplink(fault.id);
+      return {{.links = {uplink, reverse(uplink)},
+               .spacing_us = serialisation_us(kSizes[1], fabric_.lines[uplink].gbps / 2)}};
+    }
     Effect inward{.links = links_into(fault.id)};
     (unit_of(fault.kind) == Unit::microseconds ? inward.delay_us : inward.loss).fill(fault.size);
     if (fault.where != Where::nic) return {inward};

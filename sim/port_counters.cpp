@@ -83,7 +83,8 @@ PortCounters::State PortCounters::state(LinkId link, Span time) const {
       state.paused += active * effect->queued;
       state.marked += active * effect->queued * 0.2;
     }
-    if (cause == Cause::reduced_rate && active > 0) state.gbps = std::min(state.gbps, fault->size);
+    if (fault->kind == FaultKind::reduced_rate && active > 0)
+      state.gbps = std::min(state.gbps, fault->size);
     if (cause != Cause::flap) continue;
     state.down = active;
     for (const Span& outage : fault->episodes) {

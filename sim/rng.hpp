@@ -24,7 +24,7 @@ constexpr double fraction_of(uint64_t bits) {
 
 // Each part of the simulator has its own random stream, so adding a fault does not change the
 // fabric.
-enum class Stream : uint8_t { choices, fabric, faults, traffic, wire, counters, job };
+enum class Stream : uint8_t { choices, fabric, faults, traffic, wire, counters, job, trains };
 
 // Seeded random numbers (xoroshiro128++). The standard library's distributions differ by vendor.
 class Rng {

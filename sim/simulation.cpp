@@ -196,7 +196,8 @@ Truth Simulation::truth() const {
                         return effect.delay_us[1] >= kFloorUs;
                       });
     const bool counted = scenario_.counters && scenario_.switch_speeds &&
-                         cause_of(fault.kind) == Cause::reduced_rate;
+                         cause_of(fault.kind) == Cause::reduced_rate &&
+                         fault.kind != FaultKind::shaper;
     const bool plain = !is_hardware(fault.kind) && fault.kind != FaultKind::restarted_agent;
     truth.push_back({.kind = fault.kind,
                      .places = places_of(fault),

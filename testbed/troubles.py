@@ -30,6 +30,7 @@ class Trouble:
     places: Collection[Link]  # as scoring.link_of gives them; a finding elsewhere is wrong
     causes: Collection[str] = ()  # a finding there must give one of these, if any are listed
     must_be_found: bool = True
+    has_job: bool = False  # which may fill any link, so congestion elsewhere is true as well
     before: Callable[[], AbstractContextManager[None]] = nullcontext
     during: Callable[[Ranks], AbstractContextManager[None]] = lambda _: nullcontext()
 
@@ -48,8 +49,9 @@ class Trouble:
         for finding in verdict["findings"]:
             suspects = [link_of(suspect) for suspect in [finding, *finding["alternatives"]]]
             here = all(suspect in self.places for suspect in suspects)
-            found = found or here
-            if not here or (self.causes and finding["cause"] not in self.causes):
+            is_right = here and (not self.causes or finding["cause"] in self.causes)
+            found = found or is_right
+            if not is_right and not (self.has_job and finding["cause"] == "congestion"):
                 names = " or ".join(" → ".join(suspect) for suspect in suspects)
                 wrong.append(f"blamed {names} for {finding['symptom']} by {finding['cause']}")
         if self.must_be_found and not found:

@@ -14,8 +14,10 @@ namespace graylink::verbs {
 namespace {
 
 constexpr uint16_t kPortSlots = 32;
-constexpr uint32_t kSendSlots = 2048;  // shared out among the sending QPs
-constexpr uint32_t kSendDepth = 512;   // in all; below kSendSlots, so no slot in flight is reused
+// Both are shared out among the sending QPs. Each has room for a train and the probes around it.
+constexpr uint32_t kSendDepth = 1024;
+constexpr uint32_t kSendSlots = 2048;  // so that no slot in flight is reused
+constexpr uint64_t kTrainTag = UINT64_MAX;
 constexpr uint32_t kLargestMtu = 4096;
 constexpr uint8_t kHopLimit = 64;
 
@@ -97,7 +99,8 @@ DatagramPort::DatagramPort(PortInfo info)
 
   const bool pool = info_.steering == Steering::source_qp || info_.steering == Steering::opaque;
   const uint32_t qps = pool ? kPortSlots : 1;
-  for (uint32_t i = 0; i < qps; ++i) senders_.push_back({create_qp(kSendDepth / qps, 1)});
+  for (uint32_t i = 0; i < qps; ++i)
+    senders_.push_back({create_qp(std::min(kSendDepth / qps, kReceiveDepth), 1)});
 
   endpoint_ = {
       .device = info_.name,
@@ -187,29 +190,48 @@ DatagramPort::Destination DatagramPort::resolve(const Peer& peer, uint16_t port_
   return {std::move(handle), peer, port_slot};
 }
 
-bool DatagramPort::send(const Destination& to, const ProbeMessage& message, uint32_t size,
-                        uint64_t tag) {
+void DatagramPort::prepare(Request& request, const Destination& to, const ProbeMessage& message,
+                           uint32_t size, uint64_t tag) {
   const size_t index = to.port_slot % senders_.size();
-  Sender& sender = senders_[index];
-  if (std::exchange(sender.failed, false)) make_ready(sender.qp.get());
-
   const size_t slots = kSendSlots / senders_.size();
-  MessageBytes& slot = buffers_->outgoing.at(index * slots + sender.next_slot % slots);
+  MessageBytes& slot = buffers_->outgoing.at(index * slots + senders_[index].next_slot++ % slots);
   slot = message.encode();
   const uint32_t padding = std::clamp(size, kMessageBytes, endpoint_.mtu) - kMessageBytes;
-  std::array segments{segment(slot, kMessageBytes, *region_),
+  request.segments = {segment(slot, kMessageBytes, *region_),
                       segment(buffers_->padding, padding, *region_)};
-  ibv_send_wr request{};
-  request.wr_id = tag;
-  request.sg_list = segments.data();
-  request.num_sge = padding > 0 ? 2 : 1;
-  request.opcode = IBV_WR_SEND;
-  if (message.type == ProbeMessage::Type::probe) request.send_flags = IBV_SEND_SOLICITED;
-  request.wr.ud = {.ah = to.handle.get(), .remote_qpn = to.peer.qpn, .remote_qkey = kQueueKey};
+  ibv_send_wr& send = request.send;
+  send.wr_id = tag;
+  send.sg_list = request.segments.data();
+  send.num_sge = padding > 0 ? 2 : 1;
+  send.opcode = IBV_WR_SEND;
+  const bool ends_train =
+      message.type == ProbeMessage::Type::train && message.position == kTrainPackets - 1;
+  if (message.type == ProbeMessage::Type::probe || ends_train) send.send_flags = IBV_SEND_SOLICITED;
+  send.wr.ud = {.ah = to.handle.get(), .remote_qpn = to.peer.qpn, .remote_qkey = kQueueKey};
+}
+
+bool DatagramPort::post(const Destination& to, std::span<Request> requests) {
+  Sender& sender = senders_[to.port_slot % senders_.size()];
+  if (std::exchange(sender.failed, false)) make_ready(sender.qp.get());
+  for (size_t i = 1; i < requests.size(); ++i) requests[i - 1].send.next = &requests[i].send;
   ibv_send_wr* refused = nullptr;
-  if (ibv_post_send(sender.qp.get(), &request, &refused) != 0) return false;
-  ++sender.next_slot;
-  return true;
+  if (ibv_post_send(sender.qp.get(), &requests.front().send, &refused) == 0) return true;
+  for (; refused != nullptr; refused = refused->next) --sender.next_slot;
+  return false;
+}
+
+bool DatagramPort::send(const Destination& to, const ProbeMessage& message, uint32_t size,
+                        uint64_t tag) {
+  Request request;
+  prepare(request, to, message, size, tag);
+  return post(to, {&request, 1});
+}
+
+void DatagramPort::send_train(const Destination& to, ProbeMessage message, uint32_t size) {
+  std::array<Request, kTrainPackets> requests;
+  for (message.position = 0; message.position < kTrainPackets; ++message.position)
+    prepare(requests.at(message.position), to, message, size, kTrainTag);
+  post(to, requests);
 }
 
 std::optional<DatagramPort::Event> DatagramPort::poll() {
@@ -220,7 +242,7 @@ std::optional<DatagramPort::Event> DatagramPort::poll() {
     } else if (wc.status != IBV_WC_SUCCESS) {
       // A failed send, such as one with no route, stops its QP until that is set up again.
       for (Sender& sender : senders_) sender.failed |= sender.qp->qp_num == wc.qp_num;
-    } else if (clock()) {
+    } else if (clock() && wc.wr_id != kTrainTag) {
       return Departure{wc.wr_id, entry->ticks};
     }
   }

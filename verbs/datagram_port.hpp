@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -64,8 +65,13 @@ class DatagramPort {
   // Sends the message padded to `size`. Returns false if the send queue is full.
   bool send(const Destination& to, const ProbeMessage& message, uint32_t size, uint64_t tag);
 
+  // Sends a train of that message, each with its position, as one post so that they leave back to
+  // back. Their departures are not reported.
+  void send_train(const Destination& to, ProbeMessage message, uint32_t size);
+
   // Sleep on fd(); after waking, call rearm() and then poll() until it gives nothing. A port with
-  // a clock wakes only for probes, and keeps other events until it is next polled.
+  // a clock wakes only for probes and the ends of trains, and keeps other events until it is next
+  // polled.
   int fd() const { return completions_.fd(); }
   void rearm() { completions_.rearm(); }
   std::optional<Event> poll();
@@ -78,6 +84,15 @@ class DatagramPort {
   };
   struct Buffers;
 
+  // A send, with the segments that it points to.
+  struct Request {
+    ibv_send_wr send{};
+    std::array<ibv_sge, 2> segments{};
+  };
+
+  void prepare(Request& request, const Destination& to, const ProbeMessage& message, uint32_t size,
+               uint64_t tag);
+  bool post(const Destination& to, std::span<Request> requests);
   Owned<ibv_qp> create_qp(uint32_t send_depth, uint32_t receive_depth);
   Owned<ibv_qp> create_receiver();
   void make_ready(ibv_qp* qp) const;

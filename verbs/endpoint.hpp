@@ -52,8 +52,9 @@ struct ProbeTask {
   uint16_t return_slot = 0;
   std::optional<uint16_t> return_sport;
   uint32_t large_size = 0;
-  float extra_rate = 0;   // probes a second on top of its share, for Prober::kMaxBoostTime at most
-  float trace_gap_s = 0;  // the least time between two traces of one flow from this port
+  float extra_rate = 0;  // probes a second on top of its share, for Prober::kMaxBoostTime at most
+  bool extra_trains = false;  // half of those packets go as trains
+  float trace_gap_s = 0;      // the least time between two traces of one flow from this port
 };
 
 }  // namespace graylink::verbs

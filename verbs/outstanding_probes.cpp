@@ -56,6 +56,11 @@ void OutstandingProbes::answered(const ProbeMessage& reply, Time time, uint64_t 
   }
 }
 
+void OutstandingProbes::train_returned(nanoseconds out, nanoseconds back) {
+  counted_.back().train_us.push_back(microseconds(out));
+  counted_.back().return_train_us.push_back(microseconds(back));
+}
+
 // Sequence numbers wrap, so they are compared by their distances.
 bool OutstandingProbes::is_unanswered_since(uint32_t sequence) const {
   return sequence - unanswered_from_ < next_sequence_ - unanswered_from_;
@@ -67,6 +72,10 @@ void OutstandingProbes::end_run_at(uint32_t sequence) {
     if (length >= kShortestRun && probe.sequence - unanswered_from_ < length) probe.in_run = true;
   }
   unanswered_from_ = sequence + 1;
+}
+
+bool OutstandingProbes::is_answered() const {
+  return unanswered_from_ != 0 && next_sequence_ - unanswered_from_ < kShortestRun;
 }
 
 bool OutstandingProbes::is_timed(const Probe& probe) const {

@@ -35,9 +35,15 @@ class OutstandingProbes {
   void departed(uint32_t sequence, uint64_t ticks);
   void answered(const ProbeMessage& reply, Time time, uint64_t ticks);
 
+  // Takes the spacing of a train, and of the one that answered it.
+  void train_returned(std::chrono::nanoseconds out, std::chrono::nanoseconds back);
+
   // Counts the probes whose outcome is known. With `last`, those still unresolved after kTimeout
   // are discarded.
   void settle(Time now, bool last);
+
+  // Whether one of its last few probes has had a reply.
+  bool is_answered() const;
   bool idle() const { return pending_.empty(); }
 
   // Moves out what has been counted, one observation for each size.

@@ -13,7 +13,7 @@ void for_each_field(Message& m, Visit visit) {
     (visit(field), ...);
   };
   each(m.type, m.hops, m.tclass, m.sl, m.key, m.flow, m.sequence, m.reply_key, m.reply_qpn,
-       m.reply_slot, m.sack.newest, m.sack.seen, m.responder_ns);
+       m.reply_slot, m.sack.newest, m.sack.seen, m.responder_ns, m.position);
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ std::optional<ProbeMessage> ProbeMessage::decode(const MessageBytes& bytes) {
   get(magic);
   for_each_field(message, get);
   const bool known =
-      magic == kMagic && message.type >= Type::probe && message.type <= Type::follow_up;
+      magic == kMagic && message.type >= Type::probe && message.type <= Type::return_train;
   return known ? std::optional(message) : std::nullopt;
 }
 

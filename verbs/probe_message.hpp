@@ -10,6 +10,10 @@ namespace graylink::verbs {
 constexpr uint32_t kMessageBytes = 64;
 using MessageBytes = std::array<uint8_t, kMessageBytes>;
 
+// A train of full-size packets is 64 KiB at most, which is below the queue at which switches begin
+// to mark packets or to send pause frames.
+constexpr uint8_t kTrainPackets = 16;
+
 // A selective acknowledgement of a flow's last 64 probes. It distinguishes a lost probe from a lost
 // reply.
 struct SelectiveAck {
@@ -29,6 +33,8 @@ struct ProbeMessage {
     reply = 2,          // carries the responder's time, by its software clock
     stamped_reply = 3,  // a follow-up will carry it, by the NIC's clock
     follow_up = 4,
+    train = 5,         // one packet of it
+    return_train = 6,  // answers a whole train, and carries its spacing as `responder_ns`
   };
   static constexpr uint8_t kUnknownHops = 255;
   static constexpr uint32_t kUntimed = UINT32_MAX;  // as `responder_ns`
@@ -49,6 +55,8 @@ struct ProbeMessage {
   // Replies only.
   SelectiveAck sack;
   uint32_t responder_ns = 0;
+
+  uint8_t position = 0;  // in a train
 
   MessageBytes encode() const;
   static std::optional<ProbeMessage> decode(const MessageBytes& bytes);

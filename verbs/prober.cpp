@@ -25,6 +25,8 @@ constexpr size_t kLargestBurst = 32;     // of probes, to catch up after waking 
 constexpr auto kLongestCatchUp = 500ms;  // a longer backlog of probes is skipped
 constexpr auto kResolveAgain = 3s;
 constexpr auto kLongestSend = 500ms;
+constexpr int kFirstTrain = 6;  // probes into a flow at the earliest, when its ends have warmed up
+constexpr auto kMinTrainGap = 50ms;  // from one port, whatever its rate
 
 // True if the next hop did not answer ARP or ND, which counts as loss. A local error does not.
 bool is_next_hop_silent(const OsError& error) {
@@ -60,8 +62,7 @@ class Prober::Impl {
     }
     const std::scoped_lock lock(mutex_);
     const Time now = Clock::now();
-    const double packets_per_probe = port_.clock() ? 3 : 2;
-    period_ = std::chrono::duration<double>(packets_per_probe / packets_per_second);
+    period_ = std::chrono::duration<double>(packets_per_probe() / packets_per_second);
     Flows flows;
     boosted_.clear();
     for (ProbeTask& task : tasks) {
@@ -70,8 +71,11 @@ class Prober::Impl {
         task.port_slot %= static_cast<uint16_t>(port_.endpoint().port_slots.size());
         flow = std::make_shared<Flow>(
             Flow{task, OutstandingProbes(blank_observation(task), task.large_size, port_.clock())});
+        flow->probes_to_train =
+            kFirstTrain + static_cast<int>(random_.next() % (kProbesPerTrain / 3));
       }
       flow->task.extra_rate = task.extra_rate;
+      flow->task.extra_trains = task.extra_trains;
       flow->next_extra = now;
       if (task.extra_rate > 0) boosted_.push_back(flow);
       flows.push_back(std::move(flow));
@@ -134,8 +138,12 @@ class Prober::Impl {
     uint8_t return_hops = ProbeMessage::kUnknownHops;
     WatchThrottle watch_throttle;
     Time next_extra;
+    int probes_to_train = 0;
+    TrainTimer trains;
   };
   using Flows = std::vector<std::shared_ptr<Flow>>;
+
+  double packets_per_probe() const { return port_.clock() ? 3 : 2; }
 
   std::shared_ptr<Flow> find(uint32_t id) const {
     const auto flow =
@@ -228,14 +236,36 @@ class Prober::Impl {
     return std::min({next_probe_, now + kSweep, send_extra_probes(now)});
   }
 
-  // Returns how many probes it sent. Waking a thread is most of a probe's cost at both ends. With
-  // NIC timestamps a large probe can follow the small one at once, without affecting the
+  // Returns how many probes' packets it sent. Waking a thread is most of a probe's cost at both
+  // ends. With NIC timestamps a large probe can follow the small one at once, without affecting the
   // measurement.
-  int probe_flow(Flow& flow, Clock::duration lateness) {
+  double probe_flow(Flow& flow, Clock::duration lateness) {
     const bool is_pair = flow.both_nics_stamp && flow.outstanding.next_size() == kMessageBytes;
     send_probe(flow, lateness);
     if (is_pair) send_probe(flow, lateness);
-    return is_pair ? 2 : 1;
+    const int probes = is_pair ? 2 : 1;
+    flow.probes_to_train = std::max(flow.probes_to_train - probes, 0);
+    if (flow.probes_to_train > 0 || !send_train(flow)) return probes;
+    flow.probes_to_train = kProbesPerTrain;
+    return probes + 2 * kTrainPackets / packets_per_probe();
+  }
+
+  // Returns false if it is too soon for one, or if none would come back.
+  bool send_train(Flow& flow) {
+    const Time now = Clock::now();
+    const ProbeTask& task = flow.task;
+    if (now < next_train_ || !flow.destination || !flow.outstanding.is_answered() ||
+        task.src == task.dst)
+      return false;
+    next_train_ = now + kMinTrainGap;
+    port_.send_train(*flow.destination,
+                     {.type = ProbeMessage::Type::train,
+                      .key = task.peer.key,
+                      .flow = task.id,
+                      .sequence = flow.outstanding.next_sequence(),
+                      .reply_key = port_.endpoint().address.key},
+                     task.large_size);
+    return true;
   }
 
   // Random gaps keep the probes from synchronising with periodic traffic.
@@ -249,8 +279,13 @@ class Prober::Impl {
     Time next = Time::max();
     for (const auto& flow : boosted_) {
       if (now >= flow->next_extra) {
-        send_probe(*flow, now - flow->next_extra);
-        flow->next_extra = now + jittered(std::chrono::duration<double>(1 / flow->task.extra_rate));
+        // Where trains are wanted, they take half of the packets.
+        const bool is_train = flow->task.extra_trains &&
+                              random_.next() % (kTrainPackets + 1) == 0 && send_train(*flow);
+        if (!is_train) send_probe(*flow, now - flow->next_extra);
+        const double packets = flow->task.extra_trains ? 2 : 1;
+        flow->next_extra =
+            now + jittered(std::chrono::duration<double>(packets / flow->task.extra_rate));
       }
       next = std::min(next, flow->next_extra);
     }
@@ -300,6 +335,12 @@ class Prober::Impl {
     const bool is_timed = port_.clock() || arrival.time < due_ + kMaxWakeDelay;
     if (message.type == ProbeMessage::Type::probe) {
       if (!responder_.answer(arrival, is_timed)) stalled_ = true;
+    } else if (message.type == ProbeMessage::Type::train) {
+      responder_.answer_train(arrival);
+    } else if (message.type == ProbeMessage::Type::return_train) {
+      const auto flow = find(message.flow);
+      if (const auto back = flow ? flow->trains.add(arrival, port_.clock()) : std::nullopt)
+        flow->outstanding.train_returned(std::chrono::nanoseconds(message.responder_ns), *back);
     } else if (const auto flow = find(message.flow)) {
       if (!is_timed) message.responder_ns = ProbeMessage::kUntimed;
       flow->outstanding.answered(message, arrival.time, arrival.ticks);
@@ -333,6 +374,7 @@ class Prober::Impl {
   size_t turn_ = 0;
   Time next_probe_ = Clock::now();
   Time next_sweep_ = Clock::now();
+  Time next_train_;
   Time last_awake_ = Clock::now();
   Time last_taken_ = Clock::now();
   bool finishing_ = false;

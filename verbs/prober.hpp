@@ -16,6 +16,9 @@ class Prober {
   // An extra rate expires after this time, in case the hub has gone away.
   static constexpr std::chrono::seconds kMaxBoostTime{10};
 
+  // A flow sends a train after this many probes.
+  static constexpr int kProbesPerTrain = 100;
+
   struct Results {
     std::vector<Observation> probes;  // by the tasks' names
     std::vector<uint32_t> tasks;      // the id of each
@@ -32,7 +35,8 @@ class Prober {
   const Endpoint& endpoint() const;
 
   // Replaces the flows; those that it has already, by their ids, go on undisturbed. The port sends
-  // about `packets_per_second` in all, replies included, if it answers as many flows as it starts.
+  // about `packets_per_second` in all, with replies and trains, if it answers as many flows as it
+  // starts.
   void assign(std::vector<ProbeTask> tasks, double packets_per_second);
 
   // Stops starting probes; those of others are still answered.

@@ -63,6 +63,22 @@ bool Responder::answer(const DatagramPort::Arrival& probe, bool is_timed) {
   return true;
 }
 
+void Responder::answer_train(const DatagramPort::Arrival& packet) {
+  const ProbeMessage& asked = packet.message;
+  const auto known = flows_.find({asked.reply_key, asked.flow});
+  if (known == flows_.end()) return;
+  Flow& flow = known->second;
+  const auto spacing = flow.trains.add(packet, port_.clock());
+  if (!spacing) return;
+  port_.send_train(flow.destination,
+                   {.type = ProbeMessage::Type::return_train,
+                    .key = asked.reply_key,
+                    .flow = asked.flow,
+                    .sequence = asked.sequence,
+                    .responder_ns = saturated(*spacing)},
+                   packet.size);
+}
+
 void Responder::departed(const DatagramPort::Departure& departure) {
   const auto sent = std::ranges::find(unstamped_, departure.tag, &Unstamped::tag);
   const std::optional<NicClock>& clock = port_.clock();

@@ -5,6 +5,7 @@
 
 #include "verbs/datagram_port.hpp"
 #include "verbs/traceroute_thread.hpp"
+#include "verbs/train_timer.hpp"
 
 namespace graylink::verbs {
 
@@ -22,6 +23,9 @@ class Responder {
   // Returns false if this host failed to send the reply. Unless `is_timed`, the reply tells the
   // prober to discard its round-trip time.
   bool answer(const DatagramPort::Arrival& probe, bool is_timed);
+
+  // Answers the last packet of a whole train with a train, if its flow has been probed.
+  void answer_train(const DatagramPort::Arrival& packet);
   void departed(const DatagramPort::Departure& departure);
   void forget_idle_flows(Time now);
 
@@ -34,6 +38,7 @@ class Responder {
     Time last_probe;
     WatchThrottle watch_throttle;
     uint8_t warm_up_probes = 0;
+    TrainTimer trains;
   };
 
   // A reply that is waiting for its NIC transmit timestamp.

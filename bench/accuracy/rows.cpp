@@ -238,6 +238,16 @@ void add_loaded(std::vector<Row>& rows) {
          noise_ns <= 40);
   slow(Measure::capacity, "capacity/quarter-at-40ns", 100, 40, true);
   slow(Measure::capacity, "capacity/quarter-at-300ns", 100, 300, false);
+  for (const auto& [name, gbps] : {std::pair{"half", 200.0}, {"quarter", 100.0}}) {
+    slow(Measure::capacity, fmt::format("capacity/shaper-to-a-{}", name), gbps, 40, false);
+    rows.back().set_up = [base = rows.back().set_up](Scenario& s, Rng& rng) {
+      base(s, rng);
+      s.faults[0].kind = FaultKind::shaper;
+      s.counters = true;
+      if (s.workload == sim::Workload::one_ring || s.workload == sim::Workload::incast)
+        s.workload = sim::Workload::ring;  // those leave most links idle
+    };
+  }
   slow(Measure::capacity_time, "time/half-rate", 200, 40, true);
 
   rows.push_back({Measure::loaded, "loaded/any-fault", [](Scenario& s, Rng& rng) {
@@ -261,7 +271,8 @@ void add_loaded(std::vector<Row>& rows) {
 void add_causes(std::vector<Row>& rows) {
   std::vector<FaultKind> kinds;
   for (size_t i = 0; i < sim::kFaultKinds; ++i) {
-    if (cause_of(static_cast<FaultKind>(i))) kinds.push_back(static_cast<FaultKind>(i));
+    const auto kind = static_cast<FaultKind>(i);
+    if (cause_of(kind) && kind != FaultKind::shaper) kinds.push_back(kind);  // which needs a job
   }
   for (const Shape& shape : kSmaller) {
     const auto set_up = [=](Scenario& s, Rng& rng) {

@@ -206,7 +206,7 @@ void Totals::add(const Trial& trial) {
     const sim::TrueFault& fault = trial.truth[i];
     const sim::Score::OfFault& judged = trial.score.faults[i];
     const bool found = judged.match != Match::none;
-    if (judged.required && found && fault.kind == sim::FaultKind::reduced_rate) {
+    if (judged.required && found && unit_of(fault.kind) == sim::Unit::gbps) {
       rate_is_close.add(std::ranges::any_of(trial.findings, [&](const Finding& it) {
         return match(it, fault) != Match::none && it.cause == Cause::reduced_rate &&
                std::abs(it.rate_gbps.value_or(0) / fault.size - 1) <= 0.2;

@@ -22,6 +22,8 @@ constexpr size_t size_class(uint32_t bytes) {
   return bytes == 0 || bytes >= 512 ? kLarge : kSmall;
 }
 
+constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
+
 // What the cables add to each flow's round trip, in µs, for as many flows as that is known.
 using CableDelays = std::span<const BySize<float>>;
 

@@ -23,6 +23,7 @@ struct NoiseProfile {
   double min_queue_ratio;     // the smallest queue, over the round trip
   double min_round_trips;     // of each flow, before a live delay finding opens
   double ample_round_trips;   // and the most that it waits for, where other flows have many
+  double min_sending_ratio;   // the smallest excess in sending a probe, over the fastest round trip
   double max_slow_controls;   // the share of control flows that may be half as slow meanwhile
   double max_odd_flows;       // the share that a healthy fabric may have slow for no known reason
   double baseline_ratio;      // a healthy fabric measures this much apart from day to day...
@@ -41,6 +42,7 @@ struct Parameters {
                               .min_queue_ratio = 0.75,
                               .min_round_trips = 0,
                               .ample_round_trips = 0,
+                              .min_sending_ratio = 0,
                               .max_slow_controls = 1,
                               .max_odd_flows = 0.01,
                               .baseline_ratio = 1.2,
@@ -57,6 +59,7 @@ struct Parameters {
                               .min_queue_ratio = 4,
                               .min_round_trips = 5,
                               .ample_round_trips = 20,
+                              .min_sending_ratio = 0.15,
                               .max_slow_controls = 0.1,
                               .max_odd_flows = 0.25,
                               .baseline_ratio = 2,
@@ -184,7 +187,38 @@ struct Parameters {
     double spread_errors = 1.5;      // what a tier's own spread adds to each cable's error
     double speed_tolerance = 0.2;    // for a measured time to be that of a standard speed
     double log_prior_of_size = -3;
+    float weight_of_news = 0.1F;  // in a cable's usual time
+    float slow_becomes_usual_s = 86'400;
   } capacity;
+
+  // Rows: capacity/*, and the busy Soft-RoCE fabric.
+  struct Trains {
+    size_t min_trains = 3;
+    double max_software_gain = 3;  // over the median train
+    // No train should pass a link faster than its floor, less the larger of these.
+    double margin_ratio = 0.1;
+    double margin_errors = 2;
+    double min_ratio = 1.2;      // of that limit, to the floor of a typical link
+    double max_trains = 4;       // of one flow, which are not independent
+    double spared_share = 0.08;  // by stale paths, or as a queue that drains closes them up
+    double log_odds_to_screen = 1.5;
+    double log_odds_to_show = 5;
+    // Derived: other traffic can take a link's whole rate, and so doubles the spacing at most.
+    double margin_over_load = 1.15;
+    double busier_ratio = 2;  // of the waits over a link, to those elsewhere
+    // That a link is slow, against its being always full.
+    double log_odds_idle = 3;
+    double log_odds_busy = -4;
+    double log_odds_beyond_load = 8;
+  } trains;
+
+  // Rows: capacity/shaper-*, innocent/busy.
+  struct Shapers {
+    double calm_quantile = 0.15;  // of the flows over a link, that meet few other queues
+    double min_standing = 0.25;   // of the time, beyond its siblings
+    double max_rate_ratio = 0.75;
+    double min_counted_share = 0.8;  // of the probes' time, that the counters cover
+  } shapers;
 
   // Rows: misled/*, stale/*.
   struct PathCheck {
@@ -302,6 +336,7 @@ struct Parameters {
     size_t nics_for_background = 12;
     double missed_anyway = 0.01;
     double other_explanation = 1e-3;  // several faults, or reordering
+    double everywhere = 0.03;         // the same, where most NICs show them
   } transport;
 
   // Timeouts in logs. Chosen by judgement.

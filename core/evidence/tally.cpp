@@ -36,6 +36,10 @@ Four weights_of(const Tally& t) {
   return {t.timed, t.late, t.responder_us > 0 ? t.timed : 0, t.prober_us > 0 ? t.timed : 0};
 }
 
+void keep_closest(float& closest_us, float us) {
+  if (us > 0 && (closest_us == 0 || us < closest_us)) closest_us = us;
+}
+
 }  // namespace
 
 Tally Tally::of(const Observation& o) {
@@ -52,6 +56,10 @@ Tally Tally::of(const Observation& o) {
   if (o.lost >= kMinLostInOutage && tally.lost >= kParams.loss.outage_rate * tally.sent) {
     tally.lost_in_outages = tally.lost;
   }
+  for (const double us : o.train_us) keep_closest(tally.train_us[0], static_cast<float>(us));
+  for (const double us : o.return_train_us) keep_closest(tally.train_us[1], static_cast<float>(us));
+  tally.trains = static_cast<uint16_t>(
+      std::min<size_t>(std::max(o.train_us.size(), o.return_train_us.size()), UINT16_MAX));
   if (o.rtt_us.empty()) return tally;
 
   std::vector<double> times = o.rtt_us;
@@ -114,6 +122,8 @@ void Tally::add(const Tally& other) {
   lost_in_outages += other.lost_in_outages;
   knows_direction = knows_direction && other.knows_direction;
   software_clock = software_clock || other.software_clock;
+  for (const size_t way : {0, 1}) keep_closest(train_us[way], other.train_us[way]);
+  trains = static_cast<uint16_t>(std::min(trains + other.trains, UINT16_MAX));
   if (other.timed == 0) return;
 
   low_us = timed == 0 ? other.low_us : std::min(low_us, other.low_us);

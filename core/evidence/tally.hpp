@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "core/records/record.hpp"
 
@@ -23,6 +24,9 @@ struct Tally {
   float late_us = 0;       // and by how much, typically
   float responder_us = 0;  // the median of the responder's own time; 0 if unknown
   float prober_us = 0;     // and of the prober's
+  // The closest spacing of a train, out and back; 0 if there was none.
+  std::array<float, 2> train_us{};
+  uint16_t trains = 0;  // each way
 
   bool knows_direction = true;  // whether every observation had lost_forward and lost_return
   bool software_clock = false;

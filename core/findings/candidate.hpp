@@ -55,6 +55,7 @@ struct Candidate {
   std::vector<uint32_t> flows;  // that show its symptom, in order
   size_t tuples = 0;            // the different 5-tuples among them
   double lost = 0;              // packets, by those flows
+  double round_trips = 0;       // of a typical one of them at each size, for a delay
   double tuple_loss = 0;        // of a black hole, on the 5-tuples that it drops
   size_t flaps = 0;             // outages that came and went
   Pattern pattern = Pattern::unknown;

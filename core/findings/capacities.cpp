@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "core/evidence/parameters.hpp"
 #include "core/util/statistics.hpp"
@@ -11,17 +12,19 @@ namespace graylink {
 namespace {
 
 constexpr size_t kMaxCablesSampled = 256;
+constexpr size_t kMaxSlowed = 1024;  // against their own past
 constexpr std::array kPortGbps{10.0, 25.0, 40.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1600.0};
 
 }  // namespace
 
 Capacities::Capacities(const Window& window, const inference::Incidence& incidence,
-                       const Ports& ports)
-    : incidence_(incidence),
-      ports_(ports),
+                       const Ports& ports, const inference::Cables& cables)
+    : ports_(ports),
+      cables_(cables),
       fabric_(*window.table().fabric),
       router_(*window.table().router),
-      fit_(window, incidence) {}
+      fit_(window, incidence),
+      trains_(window, incidence, fit_.bits()) {}
 
 const Capacities::Estimate& Capacities::estimate_of(LinkId link) {
   const auto [known, is_new] = estimates_.try_emplace(link / 2);
@@ -56,9 +59,13 @@ const Capacities::Tier& Capacities::tier_of(LinkId link) {
   std::ranges::sort(levels);
   tier.error_us = median(std::move(errors));
   // Faults stretch only the upper tail.
-  const double spread = std::max((quantile(levels, 0.84) - quantile(levels, 0.16)) / 2,
-                                 (quantile(levels, 0.5) - quantile(levels, 0.05)) / 1.645);
-  tier.spread_us = std::sqrt(std::max(0.0, spread * spread - tier.error_us * tier.error_us));
+  const double lower = (quantile(levels, 0.5) - quantile(levels, 0.05)) / 1.645;
+  const auto beyond_errors = [&](double spread) {
+    return std::sqrt(std::max(0.0, spread * spread - tier.error_us * tier.error_us));
+  };
+  tier.lower_spread_us = beyond_errors(lower);
+  tier.spread_us =
+      beyond_errors(std::max((quantile(levels, 0.84) - quantile(levels, 0.16)) / 2, lower));
   return tier;
 }
 
@@ -71,8 +78,10 @@ std::vector<LinkId> Capacities::siblings_at_tail(LinkId link) const {
   return siblings;
 }
 
-// The lowest speed that the topology or a port gives, or 0.
+// The lowest speed that the topology or a port gives, or 0. Software stamps measure only links that
+// are far slower than any port, as shaped virtual ones are.
 double Capacities::stated_gbps(LinkId link) const {
+  if (fit_.noise().includes_host_time) return 0;
   double least = 0;
   for (const LinkId way : {link, reverse(link)}) {
     const PortView* port = ports_.at_head(way);
@@ -84,28 +93,44 @@ double Capacities::stated_gbps(LinkId link) const {
   return least;
 }
 
-// The speed of cables at this level. Switches that store and forward show it, and behind those that
-// cut through it is taken to be the NICs'.
-std::optional<double> Capacities::unstated_gbps(double level_us) const {
-  const double us = fit_.typical_us().value_or(0) + level_us;
-  if (us > time_at(kPortGbps.back())) {
-    const auto misfit = [&](double gbps) { return std::abs(std::log(time_at(gbps) / us)); };
-    const double nearest = std::ranges::min(kPortGbps, {}, misfit);
-    if (misfit(nearest) < kParams.capacity.speed_tolerance) return nearest;
+// The standard speed that takes about this long, if there is one.
+std::optional<double> Capacities::port_speed(double us) const {
+  if (us <= time_at(kPortGbps.back())) return std::nullopt;
+  const auto misfit = [&](double gbps) { return std::abs(std::log(time_at(gbps) / us)); };
+  const double nearest = std::ranges::min(kPortGbps, {}, misfit);
+  return misfit(nearest) < kParams.capacity.speed_tolerance ? std::optional(nearest) : std::nullopt;
+}
+
+std::optional<double> Capacities::port_gbps(LinkId link) const {
+  if (const double gbps = stated_gbps(link); gbps > 0) return gbps;
+  const double us = trains_.floor_of({link}).us;
+  if (us == 0) return std::nullopt;
+  return port_speed(us).value_or(fit_.bits() / us / 1000);
+}
+
+// The speed of cables that add this much to a gap. Switches that store and forward show it. Behind
+// those that cut through it is taken to be the NICs', as they state it or as their trains show.
+std::optional<double> Capacities::speed_of(double us) const {
+  if (fit_.noise().includes_host_time) {
+    // The CPU spaces the trains of a link that is not shaped, and adds next to nothing to a gap.
+    const double train_us = trains_.typical_us();
+    if (std::max(us, train_us) < fit_.floor_us() || 2 * us < std::min(train_us, fit_.floor_us()))
+      return std::nullopt;
+    return fit_.bits() / (train_us > 0 ? train_us : us) / 1000;
   }
+  if (const auto gbps = port_speed(us)) return gbps;
   std::vector<double> speeds;
   for (const PortView& port : ports_.all()) {
     const double gbps = port.state().rate_gbps.value_or(0);
     if (port.is_nic() && gbps > 0) speeds.push_back(gbps);
     if (speeds.size() == kMaxCablesSampled) break;
   }
-  return speeds.empty() ? std::nullopt : std::optional(median(std::move(speeds)));
+  return speeds.empty() ? port_speed(trains_.typical_us()) : median(std::move(speeds));
 }
 
 // A cable runs at the speed of its slower end. So it is slow only if the switches at both ends have
 // faster ones, which spares a tier or a switch that is slower by design.
-Capacities::Comparison Capacities::compare(Place place) {
-  const Estimate own = place.both_ways ? estimate_of(place.link) : fit_.estimate(place);
+Capacities::Comparison Capacities::compare_with_siblings(Place place, const Estimate& own) {
   const Tier& tier = tier_of(place.link);
   std::vector<double> everywhere;
   for (const auto& [us, cable] : tier.levels) {
@@ -139,7 +164,8 @@ Capacities::Comparison Capacities::compare(Place place) {
   // NICs differ in their biases. Among cables of many speeds, each takes on errors of the others.
   const double unlike = kParams.capacity.spread_errors * tier.spread_us;
   Comparison result{own.us - reference.us, std::hypot(own.error_us, reference.error_us, unlike),
-                    own.flows, stated > 0 ? stated : unstated_gbps(reference.us)};
+                    own.flows,
+                    stated > 0 ? stated : speed_of(fit_.typical_us().value_or(0) + reference.us)};
   result.has_its_like =
       has_lone_end && quantile(everywhere, 1 - kParams.counters.max_slow_siblings) >
                           reference.us + result.excess_us / 2;
@@ -152,70 +178,105 @@ Capacities::Comparison Capacities::compare(Place place) {
   return result;
 }
 
-double Capacities::min_fault_us(std::optional<double> gbps) const {
-  return std::max(kParams.capacity.min_fault_us,
-                  gbps ? kParams.capacity.min_fault_ratio * time_at(*gbps) : 0);
+// A busy CPU changes what software stamps measure from hour to hour.
+std::optional<double> Capacities::sending_us(LinkId link) const {
+  if (fit_.noise().includes_host_time || !router_.joins_switches(link)) return std::nullopt;
+  return fit_.sending_us(link);
 }
 
-std::optional<Candidate> Capacities::candidate_at(Place place) {
-  // A NIC that gives its port's speed is believed, since its bias may be anything.
-  const PortView* nic = ports_.at_head(place.link);
-  if (nic == nullptr || !nic->is_nic()) nic = ports_.at_tail(place.link);
-  if (nic != nullptr && nic->is_nic() && nic->state().rate_gbps) return std::nullopt;
-  const Comparison seen = compare(place);
-  if (seen.excess_us < min_fault_us(seen.expected_gbps) || seen.has_its_like ||
-      !fit_.flows_agree(place, seen.excess_us))
-    return std::nullopt;
+Capacities::Comparison Capacities::compare(Place place) {
+  const Estimate own = place.both_ways ? estimate_of(place.link) : fit_.estimate(place);
+  const Comparison siblings = compare_with_siblings(place, own);
+  const std::optional<double> now_us = sending_us(place.link);
+  const std::optional<float> past_us = cables_.all()[place.link / 2].sending_us;
+  if (!now_us || !past_us || !place.both_ways || own.flows == 0) return siblings;
+  const double gbps = stated_gbps(place.link);
+  const Comparison past{
+      .excess_us = *now_us - *past_us,
+      .error_us = std::hypot(own.error_us, own.error_us,
+                             kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
+      .flows = own.flows,
+      .expected_gbps = speed_of(*past_us),
+      .is_with_past = true};
+  // A speed that has changed is judged among the counters.
+  if (gbps > 0 && gbps < kParams.counters.slow_rate_ratio * past.expected_gbps.value_or(0))
+    return siblings;
+  const double siblings_z = siblings.has_its_like ? 0 : siblings.excess_us / siblings.error_us;
+  return past.excess_us / past.error_us > std::max(siblings_z, kParams.capacity.errors_to_differ)
+             ? past
+             : siblings;
+}
 
-  // Student's t, since the error is itself estimated from these flows.
-  const double freedom = 2 * static_cast<double>(seen.flows);
-  const double z = seen.excess_us / seen.error_us;
-  const double log_odds = incidence_.log_prior(place.link) + kParams.capacity.log_prior_of_size +
-                          (freedom + 1) / 2 * std::log1p(z * z / freedom);
-  const double posterior = 1 / (1 + std::exp(-log_odds));
-  if (posterior < kParams.confidence.doubt) return std::nullopt;
+std::vector<Capacities::Place> Capacities::outliers() const {
+  std::vector<Place> places = fit_.outliers();
+  std::vector<bool> is_listed(cables_.all().size());
+  for (const Place place : places) is_listed[place.link / 2] = true;
+  for (LinkId link = 0; link < fabric_.link_count() && places.size() < kMaxSlowed; link += 2) {
+    const std::optional<float> past_us = cables_.all()[link / 2].sending_us;
+    if (past_us && !is_listed[link / 2] && sending_us(link) > *past_us + fit_.floor_us())
+      places.push_back({link});
+  }
+  return places;
+}
 
-  std::vector<std::pair<double, Suspect>> suspects;  // with their odds
-  const auto add = [&](Place it, double odds) {
-    suspects.emplace_back(it.both_ways ? odds / 2 : odds, Suspect::of_link(fabric_, it.link));
-    if (it.both_ways) suspects.emplace_back(odds / 2, Suspect::of_link(fabric_, reverse(it.link)));
+// Among cables of many speeds, or by few probes, a cable's own time differs from fit to fit.
+bool Capacities::is_fit_to_remember() {
+  for (LinkId link = 0; link < fabric_.link_count(); link += 2) {
+    if (router_.joins_switches(link)) tier_of(link);
+  }
+  return std::ranges::all_of(tiers_, [&](const auto& it) {
+    const auto& [height, tier] = it;
+    return height <= 1 || std::max(tier.spread_us, tier.error_us) < fit_.floor_us();
+  });
+}
+
+void Capacities::teach(inference::Cables& cables) {
+  const bool learns = is_fit_to_remember();
+  for (LinkId link = 0; link < fabric_.link_count(); link += 2) {
+    const std::optional<double> us = sending_us(link);
+    if (!us) continue;
+    const double past_us = cables.all()[link / 2].sending_us.value_or(*us);
+    const double margin_us = std::max(fit_.floor_us(), kParams.capacity.min_fault_ratio * past_us);
+    const bool is_slower = *us > past_us + margin_us;
+    if (learns || is_slower) cables.note_sending(link / 2, static_cast<float>(*us), is_slower);
+  }
+}
+
+bool Capacities::siblings_send_within(Place place, double us) {
+  if (const double gbps = stated_gbps(place.link); gbps > 0 && time_at(gbps) >= us) return false;
+  // The share of these cables whose trains are no closer, of those that have enough of them.
+  const auto slow_share = [&](const auto& links) {
+    double measured = 0;
+    double slow = 0;
+    for (const LinkId link : links) {
+      const inference::TrainFit::Floor floor = trains_.floor_of({link}, place.link);
+      if (floor.trains == 0) continue;
+      ++measured;
+      slow += floor.us >= us ? 1 : 0;
+    }
+    return measured == 0 ? std::nullopt : std::optional(slow / measured);
   };
-  add(place, 1);
-  for (const auto& [cable, log_ratio] : fit_.rivals(place, seen.excess_us))
-    add({cable}, std::exp(std::min(log_ratio, 3.0)));
-  std::ranges::stable_sort(suspects, std::greater(), &std::pair<double, Suspect>::first);
-  double total = 0;
-  for (const auto& [odds, suspect] : suspects) total += odds;
-
-  Candidate c{
-      .finding = {.symptom = Symptom::rate,
-                  .cause = Cause::reduced_rate,
-                  .confidence = kParams.confidence.model * posterior,
-                  .added_delay_us = seen.excess_us,
-                  .expected_gbps = seen.expected_gbps,
-                  .large_packets = true},
-      .facts = {fact::Serialisation{seen.flows, fit_.bits() / 8, seen.excess_us, seen.error_us}},
-      .model_probability = kParams.confidence.model,
-      .log_odds = log_odds,
-      .flows = fit_.flows_over(place),
-      .tuples = seen.flows};
-  for (auto& [odds, suspect] : suspects) {
-    suspect.probability = c.finding.confidence * odds / total;
-    c.finding.alternatives.push_back(std::move(suspect));
-  }
-  c.finding.suspect = c.finding.alternatives.front();
-  c.finding.alternatives.erase(c.finding.alternatives.begin());
-  if (const auto gbps = seen.expected_gbps)
-    c.finding.rate_gbps = *gbps / (1 + seen.excess_us / time_at(*gbps));
-  return c;
+  return std::ranges::all_of(std::array{place.link, reverse(place.link)}, [&](LinkId way) {
+    const std::vector<LinkId> siblings = siblings_at_tail(way);
+    if (const auto share = slow_share(siblings)) return *share <= 0.5;
+    return slow_share(tier_of(way).levels | std::views::values).value_or(1) <=
+           kParams.counters.max_slow_siblings;
+  });
 }
 
-std::vector<Candidate> Capacities::slow_cables() {
-  std::vector<Candidate> found;
-  for (const Place place : fit_.outliers()) {
-    if (auto c = candidate_at(place)) found.push_back(std::move(*c));
-  }
-  return found;
+double Capacities::train_log_odds(Place place, double limit_us) {
+  // Software stamps cannot tell a NIC's cable from its host's CPU.
+  if (fit_.noise().includes_host_time && !router_.joins_switches(place.link)) return 0;
+  double odds = trains_.log_odds(place, limit_us);
+  if (odds <= 0) return odds;
+  if (!siblings_send_within(place, limit_us)) return 0;
+  for (const LinkId way : {place.link, reverse(place.link)})
+    odds = std::min(odds, trains_.log_odds(place, limit_us, siblings_at_tail(way)));
+  return std::max(odds, 0.0);
+}
+
+double Capacities::min_fault_us(std::optional<double> gbps) const {
+  return std::max(fit_.floor_us(), gbps ? kParams.capacity.min_fault_ratio * time_at(*gbps) : 0);
 }
 
 bool Capacities::has_full_rate(LinkId link) {

@@ -79,6 +79,20 @@ struct Serialisation {
   double bytes = 0;
   double excess_us = 0;
   double error_us = 0;
+  bool is_with_past = false;  // against its own past instead
+};
+
+// The rate at which the closest trains arrive.
+struct Trains {
+  size_t count = 0;
+  double gbps = 0;
+  double usual_gbps = 0;
+};
+
+// A link sends at its full rate for as long as a queue stands.
+struct StandingQueue {
+  double share = 0;  // of the time
+  double carried_gbps = 0;
 };
 
 struct OwnQueue {
@@ -215,11 +229,12 @@ struct Straggler {
 // One piece of evidence. report/sentences.cpp puts each into words.
 using Fact =
     std::variant<fact::Loss, fact::Delay, fact::Sign, fact::Timeouts, fact::Outages,
-                 fact::LatePackets, fact::HostTime, fact::Serialisation, fact::OwnQueue,
-                 fact::UpstreamQueues, fact::HeavySenders, fact::PortLoad, fact::Damage,
-                 fact::StompedFrames, fact::FecRatio, fact::OpticalPower, fact::LinkDowns,
-                 fact::DriverErrors, fact::Pauses, fact::EcnMarks, fact::Discards, fact::PortRate,
-                 fact::PcieRate, fact::SequenceErrors, fact::Reported, fact::OddSetting,
-                 fact::Throughput, fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
+                 fact::LatePackets, fact::HostTime, fact::Serialisation, fact::Trains,
+                 fact::StandingQueue, fact::OwnQueue, fact::UpstreamQueues, fact::HeavySenders,
+                 fact::PortLoad, fact::Damage, fact::StompedFrames, fact::FecRatio,
+                 fact::OpticalPower, fact::LinkDowns, fact::DriverErrors, fact::Pauses,
+                 fact::EcnMarks, fact::Discards, fact::PortRate, fact::PcieRate,
+                 fact::SequenceErrors, fact::Reported, fact::OddSetting, fact::Throughput,
+                 fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
 
 }  // namespace graylink

@@ -88,6 +88,19 @@ Ports::Ports(const Evidence& evidence, const FlowTable& table) : table_(table) {
   }
 }
 
+std::optional<double> Ports::busiest_gbps(LinkId link) const {
+  std::optional<double> most;
+  for (const auto& [port, bytes] :
+       {std::pair{at_tail(link), Count::tx_bytes}, {at_head(link), Count::rx_bytes}}) {
+    if (port == nullptr) continue;
+    for (const Slice<Counts>& slice : port->raw->series.slices()) {
+      if (slice.sum.has(bytes) && slice.sum.seconds > 0)
+        most = std::max(most.value_or(0), slice.sum[bytes] * 8e-9 / slice.sum.seconds);
+    }
+  }
+  return most;
+}
+
 std::string Ports::name_of(const PortView& port) const {
   const std::string& node = table_.fabric->node(port.node).name;
   return port.is_nic() ? node : fmt::format("{} port {}", node, port.state().port);

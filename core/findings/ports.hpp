@@ -48,6 +48,9 @@ class Ports {
   const PortView* at_tail(LinkId link) const { return at_head(reverse(link)); }
   const PortView* of_nic(NodeId nic) const { return of_nic_.empty() ? nullptr : of_nic_[nic]; }
 
+  // What a link carried in the busiest interval that a port of it counted.
+  std::optional<double> busiest_gbps(LinkId link) const;
+
   // "gpu1/nic0", "leaf1 port swp3"
   std::string name_of(const PortView& port) const;
 

@@ -115,6 +115,7 @@ bool Cables::learn(const Incidence& incidence, const DelayAnalysis& analysis, in
 
 void Cables::age(double seconds) {
   for (Cable& cable : cables_) {
+    if (cable.slow_s > 0) cable.slow_s += static_cast<float>(seconds);
     if (cable.fits < kFitsToSettle) continue;
     const float length = std::max({cable.offset_us[kSmall], cable.offset_us[kLarge], 0.0F});
     if (cable.fits == kFitsToSettle) {
@@ -125,6 +126,17 @@ void Cables::age(double seconds) {
         longest_us_,
         cable.ceiling_us + static_cast<float>(seconds * kParams.cables.creep_us_per_hour / 3600));
   }
+}
+
+void Cables::note_sending(size_t cable, float us, bool is_slower) {
+  Cable& it = cables_[cable];
+  if (is_slower && it.slow_s < kParams.capacity.slow_becomes_usual_s) {
+    it.slow_s = std::max(it.slow_s, 1.0F);
+    return;
+  }
+  it.sending_us =
+      is_slower ? us : std::lerp(it.sending_us.value_or(us), us, kParams.capacity.weight_of_news);
+  it.slow_s = 0;
 }
 
 CableDelays Cables::by_flow() {
@@ -141,8 +153,12 @@ CableDelays Cables::by_flow() {
   return by_flow_;
 }
 
-void Cables::restore(size_t cable, BySize<float> offset_us, float ceiling_us) {
-  cables_[cable] = {offset_us, ceiling_us, kFitsToSettle + 1};
+void Cables::restore(size_t cable, BySize<float> offset_us, float ceiling_us,
+                     std::optional<float> sending_us) {
+  cables_[cable] = {.offset_us = offset_us,
+                    .ceiling_us = ceiling_us,
+                    .sending_us = sending_us,
+                    .fits = kFitsToSettle + 1};
   by_flow_.clear();
 }
 

@@ -14,10 +14,12 @@ class Cables {
   static constexpr uint8_t kFitsToSettle = 4;
 
   struct Cable {
-    BySize<float> offset_us{};  // each way, against a typical cable of its tier
-    float ceiling_us = 0;       // more than this is not its length
-    uint8_t fits = 0;           // how often it was fitted, up to when its ceiling came down
-    bool is_fitted = false;     // in the fit that is under way
+    BySize<float> offset_us{};        // each way, against a typical cable of its tier
+    float ceiling_us = 0;             // more than this is not its length
+    std::optional<float> sending_us;  // what a large probe usually takes beyond a small one
+    float slow_s = 0;                 // for how long it has taken plainly more
+    uint8_t fits = 0;                 // how often it was fitted, up to when its ceiling came down
+    bool is_fitted = false;           // in the fit that is under way
 
     bool is_settled() const { return fits > kFitsToSettle; }
   };
@@ -36,11 +38,16 @@ class Cables {
   // these seconds, so that a cable that was laid anew is normal within days.
   void age(double seconds);
 
+  // Takes in the time that a cable now takes over a large probe. A slower one becomes usual only
+  // after a day.
+  void note_sending(size_t cable, float us, bool is_slower);
+
   CableDelays by_flow();
 
   // Cable n is links 2n and 2n + 1.
   std::span<const Cable> all() const { return cables_; }
-  void restore(size_t cable, BySize<float> offset_us, float ceiling_us);
+  void restore(size_t cable, BySize<float> offset_us, float ceiling_us,
+               std::optional<float> sending_us);
 
  private:
   void sweep(CableFit& fit, size_t size, std::vector<bool>& has_small);

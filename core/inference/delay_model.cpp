@@ -13,7 +13,6 @@ namespace graylink::inference {
 namespace {
 
 constexpr size_t kMaxSampled = 2048;
-constexpr double kHeaderBytes = 66;  // Ethernet to ICRC, around a UD payload over IPv4
 
 constexpr double kCostOfQuiet = 1.5;  // at least, to a fault on its path
 constexpr float kFewSamples = 12;

@@ -5,7 +5,6 @@
 #include <map>
 #include <numbers>
 
-#include "core/evidence/parameters.hpp"
 #include "core/inference/densities.hpp"
 #include "core/util/statistics.hpp"
 
@@ -24,8 +23,7 @@ bool has_gap(const Flow& flow, const BySize<Tally>& tallies, const EcmpGroups& g
   const auto is_traced = [&](const Route& route) {
     return std::ranges::all_of(route, [&](GroupId group) { return groups.is_link(group); });
   };
-  return few >= std::max(kParams.capacity.min_round_trips, many / 2) &&
-         std::ranges::none_of(tallies, &Tally::software_clock) && is_traced(flow.forward) &&
+  return few >= std::max(kParams.capacity.min_round_trips, many / 2) && is_traced(flow.forward) &&
          is_traced(flow.back);
 }
 
@@ -45,35 +43,43 @@ SerialisationFit::SerialisationFit(const Window& window, const Incidence& incide
   }
 }
 
-// Of the two sizes that most flows have.
 void SerialisationFit::measure(const Window& window) {
   gaps_.resize(table_.flows.size());
   levels_.resize(table_.fabric->link_count());
+  const auto kind_of = [&](uint32_t id) {
+    return std::pair(table_.flows[id].bytes, window[id][kLarge].software_clock);
+  };
   std::vector<uint32_t> usable;
-  std::map<BySize<uint32_t>, size_t> sizes;
+  std::map<decltype(kind_of(0)), size_t> kinds;
   for (uint32_t id = 0; id < table_.flows.size(); ++id) {
     if (!has_gap(table_.flows[id], window[id], table_.router->groups())) continue;
     usable.push_back(id);
-    ++sizes[table_.flows[id].bytes];
+    ++kinds[kind_of(id)];
   }
   if (usable.empty()) return;
-  const BySize<uint32_t> bytes =
-      std::ranges::max_element(sizes, {}, [](const auto& it) { return it.second; })->first;
-  std::map<std::pair<size_t, int32_t>, std::vector<uint32_t>> by_kind;
+  const auto kind =
+      std::ranges::max_element(kinds, {}, [](const auto& it) { return it.second; })->first;
+  software_clock_ = kind.second;
+  std::map<std::pair<size_t, int32_t>, std::vector<uint32_t>> by_length;
   for (const uint32_t id : usable) {
     const Flow& flow = table_.flows[id];
-    if (flow.bytes == bytes)
-      by_kind[{flow.forward.size() + flow.back.size(), flow.tclass}].push_back(id);
+    if (kind_of(id) == kind)
+      by_length[{flow.forward.size() + flow.back.size(), flow.tclass}].push_back(id);
   }
-  for (auto& [kind, flows] : by_kind) {
+  std::vector<double> round_trips;
+  for (auto& [length, flows] : by_length) {
     if (flows.size() < kParams.capacity.min_peers) continue;
     for (const uint32_t id : flows) {
       gaps_[id] = {window[id][kLarge].low_us - window[id][kSmall].low_us,
                    static_cast<uint32_t>(peers_.size())};
+      if (round_trips.size() < kMaxGapsSampled) round_trips.push_back(window[id][kSmall].low_us);
     }
-    peers_.push_back({kind.first, std::move(flows)});
-    bits_ = 8.0 * (bytes[kLarge] - bytes[kSmall]);
+    peers_.push_back({length.first, length.second, std::move(flows)});
+    bits_ = 8.0 * (kind.first[kLarge] - kind.first[kSmall]);
   }
+  std::ranges::sort(round_trips);
+  floor_us_ = std::max(kParams.capacity.min_fault_us,
+                       noise().min_sending_ratio * quantile(round_trips, noise().low_quantile));
 }
 
 void SerialisationFit::recentre() {
@@ -215,11 +221,26 @@ std::optional<double> SerialisationFit::typical_us() const {
          static_cast<double>(peers_.back().links - peers_.front().links);
 }
 
+// A round trip that climbs one tier more crosses four links more.
+std::optional<double> SerialisationFit::sending_us(LinkId link) const {
+  const Router& router = *table_.router;
+  const size_t below =
+      4 * std::min<size_t>(router.tier(router.head(link)), router.tier(router.tail(link)));
+  const auto shorter = std::ranges::find(peers_, below, &Peers::links);
+  if (shorter == peers_.end() || incidence_.passages(link).size() < kParams.capacity.min_flows)
+    return std::nullopt;
+  const auto longer = std::ranges::find_if(peers_, [&](const Peers& it) {
+    return it.links == below + 4 && it.tclass == shorter->tclass;
+  });
+  if (longer == peers_.end()) return std::nullopt;
+  return (longer->centre - shorter->centre) / 4 + level_of({link});
+}
+
 std::vector<SerialisationFit::Place> SerialisationFit::outliers() const {
   std::vector<Place> places;
   for (LinkId link = 0; link < levels_.size(); link += 2) {
     const auto [low, high] = std::minmax(levels_[link], levels_[reverse(link)]);
-    if (high < kParams.capacity.min_fault_us / 2) continue;
+    if (high < floor_us_ / 2) continue;
     places.push_back({high == levels_[link] ? link : reverse(link), low != 0});
   }
   return places;
@@ -277,7 +298,7 @@ std::vector<std::pair<LinkId, double>> SerialisationFit::rivals(Place place,
       log_odds += std::log(student(gaps_[flow].residual + change, variance) /
                            student(gaps_[flow].residual, variance));
     }
-    if (log_odds > -std::log(kParams.confidence.decisive_odds)) found.emplace_back(cable, log_odds);
+    found.emplace_back(cable, log_odds);
   }
   return found;
 }

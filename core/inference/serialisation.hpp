@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/evidence/parameters.hpp"
 #include "core/evidence/window.hpp"
 #include "core/inference/incidence.hpp"
 
@@ -12,8 +13,8 @@ namespace graylink::inference {
 // link. A flow's gap is its fastest large round trip less its fastest small one. Neither length nor
 // load moves it, and it is the sum of those times along the flow's path and of its NICs' biases.
 //
-// One gap is too noisy to show a halved rate, so each link pools its flows. Only traced probes that
-// NICs stamped take part.
+// One gap is too noisy to show a halved rate, so each link pools its flows. Only traced probes take
+// part, of the sizes and the kind of clock that most have.
 class SerialisationFit {
  public:
   // One link, or both links of its cable.
@@ -32,8 +33,16 @@ class SerialisationFit {
 
   double bits() const { return bits_; }  // by which the two sizes differ; 0 if no flow has a gap
 
+  const NoiseProfile& noise() const { return noise_of(software_clock_); }
+
+  // The smallest excess that a fault may have, whatever the link's rate.
+  double floor_us() const { return floor_us_; }
+
   // What one more link between switches adds to a gap. Cut-through switches make it about 0.
   std::optional<double> typical_us() const;
+
+  // What this link between switches adds, where paths that end below its tier tell.
+  std::optional<double> sending_us(LinkId link) const;
 
   // The places that differ from a typical link.
   std::vector<Place> outliers() const;
@@ -45,13 +54,15 @@ class SerialisationFit {
   // of them are as fast as any.
   bool flows_agree(Place place, double excess_us) const;
 
-  // The other cables that may explain that excess, with their log odds against this place.
+  // The other cables that most of its flows cross too, with the log odds that one of them has that
+  // excess instead.
   std::vector<std::pair<LinkId, double>> rivals(Place place, double excess_us) const;
 
  private:
   // Flows of one length and class.
   struct Peers {
     size_t links = 0;
+    int32_t tclass = 0;
     std::vector<uint32_t> flows;
     double centre = 0;
     double scale = 0;
@@ -76,6 +87,8 @@ class SerialisationFit {
   const Incidence& incidence_;
   const FlowTable& table_;
   double bits_ = 0;
+  double floor_us_ = 0;
+  bool software_clock_ = false;
   std::vector<Gap> gaps_;  // by flow
   std::vector<Peers> peers_;
   std::vector<float> levels_;  // by link; exactly 0 between switches, until its flows say otherwise

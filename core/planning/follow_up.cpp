@@ -104,27 +104,30 @@ class Investigator {
     }
     const double weight =
         std::max(question.confidence, 0.01) / static_cast<double>(suspects.size());
-    for (const Suspect* suspect : suspects) test(*suspect, suspects, weight);
+    for (const Suspect* suspect : suspects)
+      test(*suspect, suspects, weight, question.symptom == Symptom::rate);
   }
 
   // With weights for rates.
   std::vector<FollowUp> chosen() const {
     std::vector<FollowUp> flows;
-    flows.reserve(weights_.size());
-    for (const auto& [flow, weight] : weights_) flows.push_back({flow, weight});
+    flows.reserve(chosen_.size());
+    for (const auto& [flow, follow_up] : chosen_) flows.push_back(follow_up);
     return flows;
   }
 
-  // The delay of a slow or full link may be the time that it takes to send a probe. Slows the flows
-  // over it, so that they build no queue there.
-  void spare(const Finding& slow, std::vector<FollowUp>& flows) {
-    if (!slow.added_delay_us || (!slow.large_packets && slow.cause != Cause::congestion)) return;
+  // Slows the flows over a suspect, so that they build no queue there. It may take several times as
+  // long over a probe as a typical link, and the delay of a slow or full one may all be that time.
+  void spare(const Finding& slow, double typical_us, std::vector<FollowUp>& flows) {
+    const bool may_be_sending = slow.large_packets || slow.cause == Cause::congestion;
+    const double probe_us =
+        std::max(2 * typical_us, may_be_sending ? slow.added_delay_us.value_or(0) : 0);
+    if (probe_us == 0) return;
     const auto crosses = [&](const FollowUp& it) {
       return appraise(it.flow, slow.suspect, {}).crosses;
     };
     double busy = 0;
-    for (const FollowUp& it : flows)
-      busy += crosses(it) * it.probes_per_second * *slow.added_delay_us * 1e-6;
+    for (const FollowUp& it : flows) busy += crosses(it) * it.probes_per_second * probe_us * 1e-6;
     if (busy <= kMaxBusyShare) return;
     for (FollowUp& it : flows) it.probes_per_second *= crosses(it) > 0 ? kMaxBusyShare / busy : 1;
   }
@@ -139,7 +142,8 @@ class Investigator {
     double worth() const { return alone + crosses / 8; }
   };
 
-  void test(const Suspect& suspect, std::span<const Suspect* const> suspects, double weight) {
+  void test(const Suspect& suspect, std::span<const Suspect* const> suspects, double weight,
+            bool wants_trains) {
     std::vector<Candidate> candidates;
     double crossing = 0;
     double separating = 0;
@@ -169,7 +173,9 @@ class Investigator {
       const Candidate& candidate = candidates[i];
       // A guess is kept however little it promises, so that it gets traced.
       if ((i < kFlowsPerSuspect && candidate.crosses >= kMinWorth) || candidate.crosses < 1) {
-        weights_[candidate.flow] += weight * candidate.worth();
+        FollowUp& chosen = chosen_[candidate.flow];
+        chosen = {candidate.flow, chosen.probes_per_second + weight * candidate.worth(),
+                  chosen.wants_trains || wants_trains};
       }
     }
   }
@@ -247,7 +253,7 @@ class Investigator {
   const Router& router_;
   std::vector<std::vector<uint32_t>> flows_at_;         // by endpoint: indexes into the plan
   std::map<PlannedFlow, std::vector<GroupId>> routes_;  // there and back
-  std::map<PlannedFlow, double> weights_;
+  std::map<PlannedFlow, FollowUp> chosen_;
 };
 
 }  // namespace
@@ -263,15 +269,16 @@ std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
   std::vector<FollowUp> flows = investigator.chosen();
   share_packets(flows, std::vector(endpoints.size(), packets_per_second));
   for (const Finding& finding : verdict.findings | std::views::take(kMaxQuestions))
-    investigator.spare(finding, flows);
-  for (const Finding* question : questions) investigator.spare(*question, flows);
+    investigator.spare(finding, verdict.sending_us.value_or(0), flows);
+  for (const Finding* question : questions)
+    investigator.spare(*question, verdict.sending_us.value_or(0), flows);
   return flows;
 }
 
 std::vector<FollowUp> plan_sweep(size_t endpoints, std::span<const PlannedFlow> plan,
                                  std::span<const FollowUp> follow_ups, double packets_per_second) {
   std::vector<double> left(endpoints, packets_per_second);
-  for (const auto& [flow, rate] : follow_ups) {
+  for (const auto& [flow, rate, wants_trains] : follow_ups) {
     left[flow.src] -= rate;
     left[flow.dst] -= rate;
   }

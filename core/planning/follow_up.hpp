@@ -9,6 +9,7 @@ namespace graylink {
 struct FollowUp {
   PlannedFlow flow;
   double probes_per_second = 0;  // both sizes together; a probe is one packet from each end
+  bool wants_trains = false;     // it is about a link's rate
 };
 
 // Chooses the probes that would settle the verdict's doubts and separate its findings from their

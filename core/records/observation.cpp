@@ -53,6 +53,8 @@ Observation read_observation(const JsonValue& json, Observation::Kind kind) {
                 .rtt_us = times_at(json, "rtt_us"),
                 .responder_us = times_at(json, "responder_us"),
                 .prober_us = times_at(json, "prober_us"),
+                .train_us = times_at(json, "train_us"),
+                .return_train_us = times_at(json, "return_train_us"),
                 .clock = clock_at(json),
                 .path = path_at(json, "path"),
                 .return_path = path_at(json, "return_path")};
@@ -103,6 +105,8 @@ Json to_json(const Observation& o) {
   set_known(json, "rtt_us", o.rtt_us);
   set_known(json, "responder_us", o.responder_us);
   set_known(json, "prober_us", o.prober_us);
+  set_known(json, "train_us", o.train_us);
+  set_known(json, "return_train_us", o.return_train_us);
   set_path(json, "path", o.path);
   set_path(json, "return_path", o.return_path);
   return json;

@@ -42,6 +42,9 @@ struct Observation {
   std::vector<double> rtt_us;
   std::vector<double> responder_us;
   std::vector<double> prober_us;
+  // How far apart the packets of a train arrived, at dst and back at src.
+  std::vector<double> train_us;
+  std::vector<double> return_train_us;
   Clock clock = Clock::unstated;
 
   std::optional<Path> path;

@@ -6,6 +6,7 @@
 
 #include "core/evidence/job_log.hpp"
 #include "core/report/advice.hpp"
+#include "core/util/statistics.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -144,9 +145,21 @@ class EvidenceWriter {
   }
 
   void operator()(const fact::Serialisation& slow) const {
-    say("on {}, it takes {} (± {}) longer than its siblings to send {} more bytes",
+    say("on {}, it takes {} (± {}) longer than {} to send {} more bytes",
         count_of(slow.flows, "flow"), format_microseconds(slow.excess_us),
-        format_microseconds(2 * slow.error_us), format_count(static_cast<uint64_t>(slow.bytes)));
+        format_microseconds(2 * slow.error_us), slow.is_with_past ? "it used to" : "its siblings",
+        format_count(static_cast<uint64_t>(slow.bytes)));
+  }
+
+  void operator()(const fact::Trains& trains) const {
+    say("the fastest of {} of probes over it arrive at {}, and elsewhere at {}",
+        count_of(trains.count, "train"), drift::format_gbps(to_two_digits(trains.gbps)),
+        drift::format_gbps(to_two_digits(trains.usual_gbps)));
+  }
+
+  void operator()(const fact::StandingQueue& queue) const {
+    say("a queue stands there for {} of the time, yet it carries only {}, as behind a shaper",
+        format_percent(queue.share), drift::format_gbps(to_two_digits(queue.carried_gbps)));
   }
 
   void operator()(const fact::OwnQueue& queue) const {

@@ -63,6 +63,7 @@ struct Verdict {
   std::optional<double> typical_rtt_us;
   std::optional<double> least_delay_us;   // a smaller added delay would have passed as normal
   std::optional<double> least_rate_loss;  // as would a cable that lost less of its rate
+  std::optional<double> sending_us;       // what a typical link takes over a large probe
 };
 
 std::string_view name_of(Status status);

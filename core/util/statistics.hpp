@@ -38,6 +38,12 @@ inline Spread spread_of(std::vector<double> values) {
   return {centre, 1.4826 * small_sample * median(std::move(values))};
 }
 
+inline double to_two_digits(double value) {
+  if (value <= 0) return 0;
+  const double unit = std::pow(10, std::floor(std::log10(value)) - 1);
+  return std::round(value / unit) * unit;
+}
+
 // log(exp(a) + exp(b)), without overflow.
 inline double log_add(double a, double b) {
   const auto [low, high] = std::minmax(a, b);

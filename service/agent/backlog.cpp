@@ -26,6 +26,8 @@ void add_probes(Observation& sum, const Observation& more) {
   add_sample(sum.rtt_us, more.rtt_us);
   add_sample(sum.responder_us, more.responder_us);
   add_sample(sum.prober_us, more.prober_us);
+  add_sample(sum.train_us, more.train_us);
+  add_sample(sum.return_train_us, more.return_train_us);
 }
 
 Observation without_counts(const Observation& o) {

@@ -257,7 +257,7 @@ void ProbePlan::set_follow_ups(std::span<const FollowUp> follow_ups) {
       if (std::exchange(flow.extra_rate, 0.0F) > 0) changed_.insert(agent);
     }
   }
-  for (const auto& [ends, rate] : follow_ups) {
+  for (const auto& [ends, rate, wants_trains] : follow_ups) {
     if (!is_usable(ends)) continue;
     AgentPlan& own = agents_[nics_[ends.src].agent];
     const auto known = std::ranges::find(own.flows, ends, &Flow::ends);
@@ -268,6 +268,7 @@ void ProbePlan::set_follow_ups(std::span<const FollowUp> follow_ups) {
       flow = &add_flow(ends);
       flow->is_follow_up = true;
     }
+    flow->extra_trains = wants_trains;
     flow->extra_rate = static_cast<float>(std::clamp(flow->extra_rate + rate, 0.1, 1e4));
     changed_.insert(nics_[ends.src].agent);
   }
@@ -291,6 +292,7 @@ std::vector<Assignment> ProbePlan::assignments(AgentId agent) const {
                                     .return_sport = if_known(dst.sport(flow.ends.return_slot)),
                                     .large_size = std::min(src.endpoint.mtu, dst.endpoint.mtu),
                                     .extra_rate = flow.extra_rate,
+                                    .extra_trains = flow.extra_trains,
                                     .trace_gap_s = trace_gap_s_}});
   }
   return assignments;

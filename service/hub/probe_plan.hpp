@@ -21,6 +21,7 @@ class ProbePlan {
     uint32_t task = 0;
     PlannedFlow ends;  // by NicId
     float extra_rate = 0;
+    bool extra_trains = false;
     bool is_follow_up = false;  // it is there only for a follow-up
 
     // For whoever feeds a Monitor: its ids for each size, which hold while epoch() is the same.

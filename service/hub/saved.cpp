@@ -148,7 +148,8 @@ void restore(const pb::Silences& in, Saved& saved) {
 void restore(const pb::Cables& in, Saved& saved) {
   saved.cables = list_of(in.cables(), [](const pb::Cables::Cable& it) {
     return CableHistory{it.key(), codec::finite(it.small_us()), codec::finite(it.large_us()),
-                        codec::finite(it.ceiling_us())};
+                        codec::finite(it.ceiling_us()),
+                        codec::if_set(it.has_sending_us(), codec::finite(it.sending_us()))};
   });
 }
 
@@ -223,6 +224,7 @@ void save(const std::vector<CableHistory>& cables, Changes& changes) {
     item.set_small_us(cable.small_us);
     item.set_large_us(cable.large_us);
     item.set_ceiling_us(cable.ceiling_us);
+    if (cable.sending_us) item.set_sending_us(*cable.sending_us);
   }
   changes.state["cables"] = codec::serialize(kStoredVersion, *out);
 }

@@ -76,6 +76,8 @@ TaskTally tally_of(const pb::TaskTally& in) {
                 .late_us = bounded(in.late_us()),
                 .responder_us = bounded(in.responder_us()),
                 .prober_us = bounded(in.prober_us()),
+                .train_us = {bounded(in.train_us()), bounded(in.return_train_us())},
+                .trains = narrow<uint16_t>(in.trains()),
                 .knows_direction = !in.direction_unknown(),
                 .software_clock = in.software_clock()};
   require(t.lost <= t.sent && t.lost_forward + t.lost_return <= t.lost && t.late <= t.timed,
@@ -111,6 +113,8 @@ Observation observation_of(const pb::Observation& in) {
           .rtt_us = list_of(in.rtt_us(), finite<double>),
           .responder_us = list_of(in.responder_us(), finite<double>),
           .prober_us = list_of(in.prober_us(), finite<double>),
+          .train_us = list_of(in.train_us(), finite<double>),
+          .return_train_us = list_of(in.return_train_us(), finite<double>),
           .clock = narrow<Observation::Clock>(in.clock(), pb::Observation::Clock_MAX),
           .path = if_set(in.has_path(), path_of(in.path())),
           .return_path = if_set(in.has_return_path(), path_of(in.return_path()))};
@@ -183,6 +187,7 @@ Assignment assignment_of(const pb::Assignment& in) {
            .return_sport = if_set(in.has_return_sport(), narrow<uint16_t>(in.return_sport())),
            .large_size = in.large_size(),
            .extra_rate = in.extra_rate(),
+           .extra_trains = in.extra_trains(),
            .trace_gap_s = in.trace_gap_s()}};
 }
 

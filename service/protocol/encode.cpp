@@ -54,6 +54,9 @@ void put(const TaskTally& it, pb::TaskTally& out) {
   out.set_late_us(tally.late_us);
   out.set_responder_us(tally.responder_us);
   out.set_prober_us(tally.prober_us);
+  out.set_train_us(tally.train_us[0]);
+  out.set_return_train_us(tally.train_us[1]);
+  out.set_trains(tally.trains);
   out.set_direction_unknown(!tally.knows_direction);
   out.set_software_clock(tally.software_clock);
 }
@@ -85,6 +88,8 @@ void put(const Observation& o, pb::Observation& out) {
   out.mutable_rtt_us()->Add(o.rtt_us.begin(), o.rtt_us.end());
   out.mutable_responder_us()->Add(o.responder_us.begin(), o.responder_us.end());
   out.mutable_prober_us()->Add(o.prober_us.begin(), o.prober_us.end());
+  out.mutable_train_us()->Add(o.train_us.begin(), o.train_us.end());
+  out.mutable_return_train_us()->Add(o.return_train_us.begin(), o.return_train_us.end());
   out.set_clock(static_cast<pb::Observation::Clock>(o.clock));
   if (o.path) put(*o.path, *out.mutable_path());
   if (o.return_path) put(*o.return_path, *out.mutable_return_path());
@@ -161,6 +166,7 @@ void put(const Assignment& it, pb::Assignment& out) {
   if (task.return_sport) out.set_return_sport(*task.return_sport);
   out.set_large_size(task.large_size);
   out.set_extra_rate(task.extra_rate);
+  out.set_extra_trains(task.extra_trains);
   out.set_trace_gap_s(task.trace_gap_s);
 }
 

@@ -213,19 +213,25 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
   complete(qp.recv_cq, wc, time + *delay, (request.send_flags & IBV_SEND_SOLICITED) != 0);
 }
 
-int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** /*refused*/) {
+int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
   const std::scoped_lock lock(world.mutex);
   auto& qp = *static_cast<QueuePair*>(base);
-  if (qp.state != IBV_QPS_RTS) return EINVAL;
+  if (qp.state != IBV_QPS_RTS) {
+    *refused = request;
+    return EINVAL;
+  }
   Nic& nic = nic_of(qp.context);
   qp.failed = qp.failed || std::exchange(nic.fail_next_send, false);
-  const nanoseconds time = now();
-  ibv_wc wc{.wr_id = request->wr_id,
-            .status = qp.failed ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS,
-            .opcode = IBV_WC_SEND};
-  wc.qp_num = qp.qp_num;
-  complete(qp.send_cq, wc, time);
-  if (!qp.failed) deliver(qp, *request, time);
+  nanoseconds time = now();
+  for (; request != nullptr; request = request->next) {
+    ibv_wc wc{.wr_id = request->wr_id,
+              .status = qp.failed ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS,
+              .opcode = IBV_WC_SEND};
+    wc.qp_num = qp.qp_num;
+    complete(qp.send_cq, wc, time);
+    if (!qp.failed) deliver(qp, *request, time);
+    time += nic.spec.train_spacing;
+  }
   return 0;
 }
 

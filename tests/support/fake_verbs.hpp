@@ -28,6 +28,7 @@ struct Device {
   uint64_t clock_khz = 1'000'000;  // 0 for a device without timestamps
   uint64_t clock_mask = (uint64_t{1} << 41) - 1;
   uint64_t clock_start = 0;
+  std::chrono::nanoseconds train_spacing{83};  // between the sends of one post
   bool refuses_stamped_queues = false;
   bool stamps_only_real_time = false;  // it makes a stamped queue, but no QP on it
   bool requires_grh = false;           // as an InfiniBand virtual function may

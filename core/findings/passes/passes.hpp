@@ -31,6 +31,8 @@ void assign_causes(Candidates& candidates, const Context& context);
 void weigh_gaps(Candidates& candidates, const Context& context);
 // Drops what a faulty host or NIC does to its cable, and a faulty cable to its host's agent.
 void fold_into_hosts(Candidates& candidates, const Context& context);
+// Adds a slow cable where a queue stands for longer than its traffic would need at the full rate.
+void weigh_standing_queues(Candidates& candidates, const Context& context);
 // Makes the queues at a slow cable, and those that feed them, its evidence.
 void fold_into_slow_cables(Candidates& candidates, const Context& context);
 // Says of a congested cable that it has its full rate, if that was measured.
@@ -64,6 +66,7 @@ inline constexpr std::array kPasses{
     Pass{"assign-causes", assign_causes},
     Pass{"weigh-gaps", weigh_gaps},
     Pass{"fold-into-hosts", fold_into_hosts},
+    Pass{"weigh-standing-queues", weigh_standing_queues},
     Pass{"fold-into-slow-cables", fold_into_slow_cables},
     Pass{"fold-pause-victims", fold_pause_victims},
     Pass{"fold-back-pressure", fold_back_pressure},

@@ -90,7 +90,7 @@ void clear_full_cables(Candidates& candidates, const Context& context) {
       continue;
     if (!capacities) {
       capacities.emplace(Window(context.latest).widen(context.latest.timeline().span.begin),
-                         context.incidence, context.ports);
+                         context.incidence, context.ports, context.cables);
     }
     if (capacities->has_full_rate(c.finding.suspect.id))
       c.facts.emplace_back(fact::Sign::full_rate);

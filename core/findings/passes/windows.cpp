@@ -58,6 +58,13 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
     if (same != kept.end()) {
       if (!c.is_significant() || !is_same(same->finding.suspect, c.finding.suspect)) continue;
       ++same->agreeing;
+      // A queue may stand still for a moment, so the longer window tells it from a steady delay.
+      if (c.pattern == Pattern::queue && same->pattern == Pattern::steady_delay &&
+          !same->finding.large_packets && c.round_trips > same->round_trips) {
+        same->pattern = c.pattern;
+        same->facts = c.facts;
+        same->finding.added_delay_us = c.finding.added_delay_us;
+      }
       if (c.sampling == Sampling::ample && same->sampling == Sampling::undersampled &&
           c.finding.large_packets == same->finding.large_packets)
         same->sampling = Sampling::ample;

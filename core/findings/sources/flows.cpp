@@ -210,6 +210,21 @@ std::optional<bool> flows_agree(const Window& window, const Candidate& c,
          kParams.causes.fixed_scatter_us + kParams.causes.fixed_scatter * excess.centre;
 }
 
+// `added_us` is how much more its round trips spread than those elsewhere.
+bool varies_as_a_queue(const Window& window, const inference::DelayModel& model, const Candidate& c,
+                       const AffectedFlows& seen, double delay_us, double added_us) {
+  const double usual_us = model.calm_spread_us();
+  // Where queues as long come and go everywhere, a few round trips may all have met one.
+  if (2 * usual_us > delay_us && c.round_trips < noise_of(window, c.flows).ample_round_trips / 2 &&
+      usual_us > model.typical_us())
+    return true;
+  if (added_us <= kParams.causes.queue_variation * delay_us) return false;
+  // On a busy fabric, it shows in how its flows' fastest round trips differ.
+  return added_us > 3 * usual_us || (seen.over.affected >= kParams.causes.min_fixed_flows &&
+                                     spread_of(seen.over.excesses).scale >
+                                         model.floor() + kParams.delay.fault_jitter * delay_us);
+}
+
 }  // namespace
 
 Candidates loss(const Window& window, const inference::Incidence& incidence,
@@ -235,9 +250,10 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
                  const inference::DelayAnalysis& analysis) {
   const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
                            const Group& controls) {
-    const double usual = analysis.model.calm_spread_us();
-    const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) - usual;
-    bool is_queue = added > std::max(kParams.causes.queue_variation * fault.magnitude, 3 * usual);
+    const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) -
+                         analysis.model.calm_spread_us();
+    c.round_trips = typical(window, c.flows, &Tally::timed, &Tally::timed);
+    bool is_queue = varies_as_a_queue(window, analysis.model, c, seen, fault.magnitude, added);
     const std::optional<bool> agree = flows_agree(window, c, seen);
     const bool fixed = agree == true && !c.finding.large_packets;
     if (fixed) is_queue = false;
@@ -249,7 +265,7 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     }
     c.pattern = is_queue ? Pattern::queue : Pattern::steady_delay;
     if (fixed) c.pattern = Pattern::fixed_delay;
-    c.finding.added_delay_us = fault.magnitude + (is_queue ? added : 0);
+    c.finding.added_delay_us = fault.magnitude + (is_queue ? std::max(added, 0.0) : 0);
     // Busy hosts make some flows slow all over the fabric, and by chance most of those on one link.
     const bool is_noisy =
         static_cast<double>(controls.affected) >

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/evidence/window.hpp"
-#include "core/findings/ports.hpp"
+#include "core/findings/capacities.hpp"
 #include "core/inference/analysis.hpp"
 
 // Where candidates come from.
@@ -20,6 +20,10 @@ Candidates queues(const Window& window, const inference::Incidence& incidence,
                   const inference::DelayAnalysis& waiting);
 Candidates sprayed_delay(const Window& window, const inference::Incidence& incidence,
                          const inference::LossAnalysis& late);
+
+// The cables that take longer over a large probe than they should.
+Candidates slow_cables(Capacities& capacities, const inference::Incidence& incidence,
+                       const Ports& ports);
 
 // The places that the timeouts in logs share more often than chance would have it.
 Candidates timeouts(const Window& whole, Troubles& troubles);

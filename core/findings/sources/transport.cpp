@@ -166,7 +166,11 @@ class Locator {
   std::optional<Candidate> candidate_from(const Chances& odds) const {
     const Topology& fabric = *ports_.table().fabric;
     std::vector<Suspect> suspects;
-    double total = kParams.transport.other_explanation;
+    const auto nics = std::ranges::count_if(ports_.all(), &PortView::is_nic);
+    const bool is_everywhere = nics > 2 && 2 * std::ssize(senders_.lossy) > nics &&
+                               2 * std::ssize(receivers_.lossy) > nics;
+    double total =
+        is_everywhere ? kParams.transport.everywhere : kParams.transport.other_explanation;
     double best = 0;
     for (const auto& [place, weight] : odds) {
       total += weight;

@@ -1,0 +1,150 @@
+// A link sends at its full rate for as long as a queue stands at it, unless it is paused. So its
+// capacity is at most what it carried, over that time. This shows a shaper whose bucket lets probes
+// and trains through.
+#include <algorithm>
+#include <ranges>
+
+#include "core/findings/capacities.hpp"
+#include "core/findings/passes/passes.hpp"
+#include "core/util/statistics.hpp"
+
+namespace graylink::passes {
+namespace {
+
+// The share of late round trips of each traced probe flow over these links.
+std::vector<double> late_shares(std::span<const LinkId> links, LinkId without, const Window& window,
+                                const inference::Incidence& incidence) {
+  std::vector<double> shares;
+  for (const LinkId link : links) {
+    for (const inference::Incidence::Passage passage : incidence.passages(link)) {
+      const Flow& flow = window.table().flows[passage.flow];
+      Tally sum = window[passage.flow][kSmall];
+      sum.add(window[passage.flow][kLarge]);
+      if (flow.is_probe() && !sum.software_clock &&
+          sum.timed >= kParams.delay.min_samples_for_queue &&
+          std::ranges::count(flow.forward, without) + std::ranges::count(flow.back, without) == 0)
+        shares.push_back(sum.late / sum.timed);
+    }
+  }
+  return shares;
+}
+
+// For how long the window holds the probes of a flow.
+double seconds_probed(const Window& window, uint32_t flow) {
+  Tick first = window.span().end;
+  window.for_each_slice(flow, kSmall, [&](TimeSpan span, const Tally& /*tally*/) {
+    first = std::min(first, span.begin);
+  });
+  return static_cast<double>(window.span().end - std::max(first, window.span().begin)) /
+         kTicksPerSecond;
+}
+
+// The most that a link can have carried, on average, in the last seconds. What its port has not yet
+// reported may have been at the full rate.
+std::optional<double> carried_gbps(const PortView& port, Count bytes, double seconds,
+                                   double full_gbps, const Evidence& evidence) {
+  const double unreported =
+      evidence.is_live()
+          ? static_cast<double>(evidence.now() - port.raw->last_arrival) / kTicksPerSecond
+          : 0;
+  Counts sum;
+  for (const Slice<Counts>& slice : std::views::reverse(port.raw->series.slices())) {
+    if (sum.seconds + unreported >= seconds) break;
+    sum.add(slice.sum);
+  }
+  if (!sum.has(bytes) || sum.seconds < kParams.shapers.min_counted_share * (seconds - unreported) ||
+      sum.seconds == 0)
+    return std::nullopt;
+  const double gigabits = sum[bytes] * 8e-9 * std::max(1.0, (seconds - unreported) / sum.seconds);
+  return (gigabits + unreported * full_gbps) / seconds;
+}
+
+bool may_be_held_up(LinkId link, const Candidates& candidates, const Context& context) {
+  const Router& router = context.router();
+  const PortView* sender = context.ports.at_tail(link);
+  const PortView* receiver = context.ports.at_head(link);
+  if (sender != nullptr && sender->counts_pauses())
+    return sender->is_paused(kParams.counters.slightly_paused);
+  if (router.is_nic(router.head(link))) {
+    return receiver == nullptr || !receiver->recent.has(Count::pauses_sent) ||
+           receiver->is_pausing();
+  }
+  return std::ranges::any_of(candidates, [&](const Candidate& other) {
+    const Suspect& at = other.finding.suspect;
+    return other.family() == Family::slow && at.id != reverse(link) &&
+           (at.is_fabric_link() ? router.tail(at.id) : at.id) == router.head(link);
+  });
+}
+
+std::optional<Candidate> shaper_at(LinkId link, const Candidate& queue, const Window& whole,
+                                   double expected_gbps, const Context& context) {
+  const Router& router = context.router();
+  std::vector<LinkId> siblings;
+  for (const LinkId other : context.table().fabric->links_from(router.tail(link))) {
+    if (other != link && router.tier(router.head(other)) == router.tier(router.head(link)))
+      siblings.push_back(other);
+  }
+  std::vector<double> own = late_shares({&link, 1}, kNone, whole, context.incidence);
+  std::vector<double> others = late_shares(siblings, link, whole, context.incidence);
+  if (std::min(own.size(), others.size()) < kParams.capacity.min_flows) return std::nullopt;
+  // Its flows are also late at other links, as often as its siblings' are at the most.
+  std::ranges::sort(own);
+  std::ranges::sort(others);
+  const double standing = quantile(own, kParams.shapers.calm_quantile) -
+                          quantile(others, kParams.shapers.calm_quantile);
+  if (standing < kParams.shapers.min_standing) return std::nullopt;
+
+  const PortView* sender = context.ports.at_tail(link);
+  const double seconds = seconds_probed(whole, queue.flows.front());
+  const auto carried = carried_gbps(sender != nullptr ? *sender : *context.ports.at_head(link),
+                                    sender != nullptr ? Count::tx_bytes : Count::rx_bytes, seconds,
+                                    expected_gbps, whole.evidence());
+  if (!carried || *carried / standing > kParams.shapers.max_rate_ratio * expected_gbps)
+    return std::nullopt;
+
+  Candidate c = queue;
+  const double likely_standing = std::max(standing, quantile(own, 0.5));
+  c.finding.symptom = Symptom::rate;
+  c.finding.cause = Cause::reduced_rate;
+  c.finding.rate_gbps = *carried / likely_standing;
+  c.finding.expected_gbps = expected_gbps;
+  c.finding.added_delay_us.reset();
+  c.facts = {fact::StandingQueue{likely_standing, *carried}};
+  c.pattern = Pattern::unknown;
+  c.serial = 0;
+  return c;
+}
+
+}  // namespace
+
+void weigh_standing_queues(Candidates& candidates, const Context& context) {
+  std::optional<Window> whole;
+  std::optional<Capacities> capacities;
+  Candidates shapers;
+  for (const Candidate& c : candidates) {
+    const Finding& finding = c.finding;
+    const auto has_its_rate = [&](const Candidate& other) {
+      return other.finding.cause == Cause::reduced_rate && other.is_significant() &&
+             (overlap(other.finding, finding) ||
+              other.finding.suspect.is_reverse_of(finding.suspect));
+    };
+    if (finding.cause != Cause::congestion || finding.symptom != Symptom::delay ||
+        !c.is_significant() || c.flows.empty() || !finding.suspect.is_fabric_link() ||
+        !finding.alternatives.empty() || std::ranges::any_of(candidates, has_its_rate))
+      continue;
+    const LinkId link = finding.suspect.id;
+    if ((context.ports.at_tail(link) == nullptr && context.ports.at_head(link) == nullptr) ||
+        may_be_held_up(link, candidates, context))
+      continue;
+    if (!whole) {
+      whole.emplace(context.latest).widen(context.latest.timeline().span.begin);
+      capacities.emplace(*whole, context.incidence, context.ports, context.cables);
+    }
+    const std::optional<double> gbps = capacities->port_gbps(link);
+    if (auto shaper = gbps ? shaper_at(link, c, *whole, *gbps, context) : std::nullopt)
+      shapers.push_back(std::move(*shaper));
+  }
+  std::ranges::move(shapers, std::back_inserter(candidates));
+}
+
+}  // namespace graylink::passes

@@ -1,0 +1,181 @@
+#include "core/inference/trains.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/util/statistics.hpp"
+
+namespace graylink::inference {
+namespace {
+
+constexpr size_t kMaxTrainsSampled = 4096;
+
+// Where the closer half of them are densest. Most others are disturbed, and a few are closed up.
+double floor_among(std::span<const double> sorted) {
+  const size_t width = (sorted.size() + 3) / 5;
+  size_t best = 0;
+  for (size_t i = 1; i + width <= sorted.size() / 2; ++i) {
+    if (sorted[i + width] - sorted[i] < sorted[best + width] - sorted[best]) best = i;
+  }
+  return quantile(sorted.subspan(best, width + 1), 0.5);
+}
+
+double count_below(std::span<const double> sorted, double us) {
+  return static_cast<double>(std::ranges::lower_bound(sorted, us) - sorted.begin());
+}
+
+}  // namespace
+
+TrainFit::TrainFit(const Window& window, const Incidence& incidence, double bits)
+    : window_(window), incidence_(incidence) {
+  if (bits == 0) return;
+  const std::vector<Flow>& flows = window.table().flows;
+  legs_.resize(flows.size());
+  std::vector<uint32_t> timed;
+  for (uint32_t id = 0; id < flows.size(); ++id) {
+    const auto [out_us, back_us] = window[id][kLarge].train_us;
+    if (out_us + back_us == 0 || flows[id].src == flows[id].dst) continue;
+    const auto scale = static_cast<float>(bits / 8 / (flows[id].bytes[kLarge] + kHeaderBytes));
+    legs_[id] = {out_us * scale, back_us * scale};
+    timed.push_back(id);
+  }
+  std::vector<double> waits;
+  for (size_t i = 0; i < timed.size(); i += 1 + timed.size() / kMaxTrainsSampled) {
+    std::ranges::copy_if(legs_[timed[i]], std::back_inserter(sample_),
+                         [](float us) { return us > 0; });
+    waits.push_back(window[timed[i]][kSmall].spread_us);
+    mean_trains_ += (trains_of(timed[i]) - mean_trains_) / static_cast<double>(waits.size());
+  }
+  std::ranges::sort(sample_);
+  // Software stamps are late by any amount, so a train may look far too fast.
+  const double least_us = quantile(sample_, 0.5) / kParams.trains.max_software_gain;
+  if (!timed.empty() && window[timed.front()][kLarge].software_clock) {
+    std::erase_if(sample_, [&](double us) { return us < least_us; });
+    for (const uint32_t id : timed)
+      std::ranges::replace_if(legs_[id], [&](float us) { return us < least_us; }, 0);
+  }
+  if (sample_.size() < 2 * kParams.capacity.min_peers) return;
+  typical_us_ = floor_among(sample_);
+  error_us_ = std::max(0.0, typical_us_ - quantile(sample_, 0.05)) / 1.645;
+  typical_wait_us_ = median(std::move(waits));
+}
+
+double TrainFit::trains_of(uint32_t flow) const {
+  return std::clamp<double>(window_[flow][kLarge].trains, 1, kParams.trains.max_trains);
+}
+
+// Calls visit(flow, whether it is on its way back).
+template <class Visit>
+void TrainFit::for_each_leg(Place place, Visit visit) const {
+  for (const LinkId link : {place.link, reverse(place.link)}) {
+    if (typical_us_ == 0 || (link != place.link && !place.both_ways)) return;
+    for (const Incidence::Passage passage : incidence_.passages(link))
+      visit(uint32_t{passage.flow}, size_t{passage.back});
+  }
+}
+
+std::vector<double> TrainFit::spacings_over(Place place, LinkId without) const {
+  std::vector<double> spacings;
+  for_each_leg(place, [&](uint32_t flow, size_t way) {
+    const Flow& it = window_.table().flows[flow];
+    const auto is_left_out = [&](GroupId link) { return link / 2 == without / 2; };
+    if (legs_[flow][way] > 0 && std::ranges::none_of(way == 0 ? it.forward : it.back, is_left_out))
+      spacings.push_back(legs_[flow][way]);
+  });
+  std::ranges::sort(spacings);
+  return spacings;
+}
+
+TrainFit::Floor TrainFit::floor_of(Place place, LinkId without) const {
+  const std::vector<double> spacings = spacings_over(place, without);
+  if (spacings.size() < kParams.trains.min_trains) return {};
+  Floor floor{floor_among(spacings)};
+  for_each_leg(place, [&](uint32_t flow, size_t way) {
+    if (legs_[flow][way] > 0) floor.trains += window_[flow][kLarge].trains;
+  });
+  return floor;
+}
+
+double TrainFit::likeliest_limit(Place place) const {
+  const std::vector<double> spacings = spacings_over(place);
+  std::pair best{0.0, 0.0};
+  for (size_t i = 0; spacings.size() >= kParams.trains.min_trains && i <= spacings.size() / 3;
+       i += 1 + spacings.size() / 32)
+    best = std::max(best, {log_odds(place, spacings[i]), spacings[i]});
+  return best.first > 0 ? best.second : 0;
+}
+
+double TrainFit::limit_below(double us) const {
+  return us - std::max(kParams.trains.margin_ratio * us, kParams.trains.margin_errors * error_us_);
+}
+
+double TrainFit::log_odds(Place place, double limit_us, std::span<const LinkId> others) const {
+  if (limit_us < kParams.trains.min_ratio * typical_us_) return 0;
+  double legs = 0;
+  double fast = 0;
+  double slow_trains = 0;
+  for_each_leg(place, [&](uint32_t flow, size_t way) {
+    if (legs_[flow][way] == 0) return;
+    ++legs;
+    if (legs_[flow][way] < limit_us) {
+      ++fast;
+    } else {
+      slow_trains += trains_of(flow);
+    }
+  });
+  if (legs == 0) return 0;
+  double other_legs = std::max(0.0, static_cast<double>(sample_.size()) - legs);
+  double other_fast = std::clamp(count_below(sample_, limit_us) - fast, 0.0, other_legs);
+  if (!others.empty()) other_legs = other_fast = 0;
+  for (const LinkId link : others) {
+    const std::vector<double> spacings = spacings_over({link}, place.link);
+    other_legs += static_cast<double>(spacings.size());
+    other_fast += count_below(spacings, limit_us);
+  }
+  const double usually_fast = (other_fast + 1) / (other_legs + 2);
+  // A flow may be slow at another link, however many trains it has.
+  const double chances = std::min(slow_trains / mean_trains_, (legs - fast) * 1.5);
+  const double spared = kParams.trains.spared_share;
+  return fast * std::log(spared) + (legs - fast) * std::log1p(-spared * usually_fast) -
+         chances * std::log1p(-usually_fast);
+}
+
+std::vector<TrainFit::Place> TrainFit::outliers() const {
+  const auto limit_us = static_cast<float>(kParams.trains.min_ratio * typical_us_);
+  const auto is_mostly_slow = [&](LinkId link) {
+    int balance = 0;
+    for_each_leg({link, false}, [&](uint32_t flow, size_t way) {
+      if (legs_[flow][way] > 0) balance += legs_[flow][way] < limit_us ? -4 : 1;
+    });
+    return balance > 0;
+  };
+  std::vector<std::pair<double, Place>> ranked;
+  for (LinkId link = 0; typical_us_ > 0 && link < window_.table().fabric->link_count(); link += 2) {
+    if (!is_mostly_slow(link) && !is_mostly_slow(reverse(link))) continue;
+    std::pair best{kParams.trains.log_odds_to_screen, Place{kNone}};
+    for (const Place place : {Place{link}, {link, false}, {reverse(link), false}}) {
+      const double odds = log_odds(place, likeliest_limit(place));
+      if (odds > best.first) best = {odds, place};
+    }
+    if (best.second.link != kNone) ranked.push_back(best);
+  }
+  std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Place>::first);
+  std::vector<Place> places;
+  places.reserve(ranked.size());
+  for (const auto& [odds, place] : ranked) places.push_back(place);
+  return places;
+}
+
+bool TrainFit::is_busier(Place place) const {
+  std::vector<double> waits;
+  for_each_leg(place, [&](uint32_t flow, size_t /*way*/) {
+    if (window_[flow][kSmall].timed > 1) waits.push_back(window_[flow][kSmall].spread_us);
+  });
+  return median(std::move(waits)) > kParams.trains.busier_ratio * typical_wait_us_ + typical_us_;
+}
+
+void TrainFit::explain(Place place) {
+  for_each_leg(place, [&](uint32_t flow, size_t way) { legs_[flow][way] = 0; });
+}
+
+}  // namespace graylink::inference
