@@ -13,22 +13,19 @@ from testbed.services import until
 from testbed.troubles import Trouble, qdiscs
 
 # Emulated CPUs can fill links this slow, and still have time for the probes.
-LINK_KBIT = int(os.environ.get("KBIT", 8000))
+LINK_KBIT = 8000
 ALL_REDUCE = ["allreduce", "--kib=8", "--channels=2", "--qps=2"]
 
 
-def shaper(share: float) -> str:
-    return f"netem limit 100000 rate {LINK_KBIT * share:.0f}kbit"
-
-
 @contextmanager
-def shaped(fabric: Fabric, slow: Collection[Link] = ()) -> Iterator[Callable[[float], None]]:
-    """Gives a function that leaves the `slow` links this share of the others' rate."""
-    others = [link for link in fabric.switch_links + fabric.host_links if link not in slow]
-    with qdiscs(others) as shape_others, qdiscs(slow) as shape_slow:
-        shape_others(shaper(1))
-        shape_slow(shaper(1))
-        yield lambda share: shape_slow(shaper(share))
+def shaped(fabric: Fabric) -> Iterator[Callable[[Collection[Link], float], None]]:
+    """Gives a function that leaves some links a share of the others' rate."""
+    with qdiscs(fabric.switch_links + fabric.host_links) as set_qdisc:
+        def shape(links: Collection[Link], share: float) -> None:
+            set_qdisc(f"netem limit 100000 rate {LINK_KBIT * share:.0f}kbit", links)
+
+        shape(fabric.switch_links + fabric.host_links, 1)
+        yield shape
 
 
 @contextmanager
@@ -56,8 +53,8 @@ def slow_link(fabric: Fabric, draw: random.Random, share: float) -> Trouble:
 
     @contextmanager
     def slowed() -> Iterator[None]:
-        with shaped(fabric, slow) as slow_down:
-            slow_down(share)
+        with shaped(fabric) as shape:
+            shape(slow, share)
             with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={seed}"):
                 yield
 

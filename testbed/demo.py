@@ -1,15 +1,20 @@
-"""Slows one link of the fabric at random and lets graylink find it. scripts/demo.sh runs this."""
+"""Halves the rate of one cable under an all-reduce, and lets graylink find it.
+
+scripts/demo.sh runs this.
+"""
 
 import json
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from testbed.fabric import PROGRAM, ROOT, Fault, finish, running_fabric
-from testbed.scoring import mistakes
+from testbed.fabric import PROGRAM, ROOT, running_fabric
+from testbed.slowed_job import run_slowed_job
 
-RECORDING = ROOT / "build" / "demo.jsonl"
-PAGE = ROOT / "build" / "demo.html"
+KEPT = ROOT / "build" / "demo"
 
 
 def say(text: str) -> None:
@@ -17,24 +22,23 @@ def say(text: str) -> None:
 
 
 def main() -> int:
-    with running_fabric() as fabric:
-        fault = Fault(random.choice(fabric.switch_links), "delay", "2ms")
-        with fabric.impaired([fault]):
-            say(f"one of the {len(fabric.switch_links)} directed links between switches is now "
-                "slow, and graylink is not told which")
-            say(f"running `graylink check` on each of {len(fabric.hosts)} hosts")
-            outcome = finish(fabric.start_check("--topology", str(fabric.topology_file),
-                                                "--record", str(RECORDING), "--html", str(PAGE),
-                                                show_progress=True))
-    print(f"\n{outcome.stdout}", flush=True)
-    if outcome.statuses[0] == 2:
+    KEPT.mkdir(exist_ok=True)
+    # The VM's share of build/ garbles a file that is read while it is written.
+    with running_fabric() as fabric, TemporaryDirectory() as scratch:
+        job = run_slowed_job(fabric, Path(scratch), 0.5, random.Random(), say)
+        inputs = [str(Path(shutil.copy(it, KEPT)).relative_to(ROOT)) for it in job.inputs]
+    page = (KEPT / "verdict.html").relative_to(ROOT)
+    print(flush=True)
+    if subprocess.run([PROGRAM, "diagnose", "--html", page, *inputs], cwd=ROOT).returncode == 2:
         return 1
 
-    replay = subprocess.run([PROGRAM, "diagnose", "--json", RECORDING], stdout=subprocess.PIPE)
-    wrong = mistakes(json.loads(replay.stdout), [fault])
-    print(f"The fault was: {fault}. graylink {', '.join(wrong) or 'named it'}.")
-    print(f"To see the verdict again: build/graylink diagnose {RECORDING.relative_to(ROOT)}")
-    print(f"To see it drawn: open {PAGE.relative_to(ROOT)} in a browser")
+    replay = subprocess.run([PROGRAM, "diagnose", "--json", *inputs], cwd=ROOT,
+                            stdout=subprocess.PIPE)
+    wrong = job.trouble.mistakes(json.loads(replay.stdout))
+    print(f"\nThe fault was: {job.trouble.description}. graylink {', '.join(wrong) or 'named it'}.")
+    print(f"By its own log, the job lost {job.lost_share:.0%} of its speed.")
+    print(f"To see the verdict again: build/graylink diagnose {' '.join(inputs)}")
+    print(f"To see it drawn: open {page} in a browser")
     return 1 if wrong else 0
 
 

@@ -43,13 +43,14 @@ run_workload() {
     [[ -x $program ]] || die "cannot find $program" "Run scripts/build.sh."
     shift
 
-    local duration=10 channels=4 qps=2 size=2048 seed=1 straggler='' nap=20
+    local duration=10 channels=4 qps=2 size=2048 seed=1 straggler='' nap=20 log=''
     [[ $workload == allreduce ]] || size=8192
     while (($#)); do
         case $workload:$1 in
             *:--*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
             *:--duration) duration=${2-} && duration=${duration%s} && check_count "$1" "$duration" 1 9999 ;;
             allreduce:--channels) check_count "$1" "${2-}" 1 16 && channels=$2 ;;
+            allreduce:--log) log=${2-} ;;
             *:--qps) check_count "$1" "${2-}" 1 8 && qps=$2 ;;
             *:--kib) check_count "$1" "${2-}" 1 1024 && size=$(($2 * 1024)) ;;
             *:--seed) check_count "$1" "${2-}" 1 9999 && seed=$2 ;;
@@ -67,7 +68,8 @@ run_workload() {
         nic=${NICS[rank]}
         "$program" "workload=$workload" "rank=$rank" "ranks=${#NICS[@]}" "device=${DEVICE[$nic]}" \
             "meet=$SCRATCH" "duration=$duration" "channels=$channels" "qps=$qps" "size=$size" \
-            "seed=$seed" "nap=$([[ $nic == "$straggler" ]] && echo "$nap" || echo 0)" &
+            "seed=$seed" "log=$log" \
+            "nap=$([[ $nic == "$straggler" ]] && echo "$nap" || echo 0)" &
     done
     for nic in "${NICS[@]}"; do
         wait -n || die "a rank of the $workload workload failed"

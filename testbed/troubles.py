@@ -89,24 +89,23 @@ def impairment(link: Link, words: str) -> Iterator[None]:
 
 
 @contextmanager
-def qdiscs(links: Collection[Link]) -> Iterator[Callable[[str], None]]:
-    """Gives a function that sets a qdisc on all of these links at once, starting no process."""
+def qdiscs(links: Collection[Link]) -> Iterator[Callable[[str, Collection[Link]], None]]:
+    """Gives a function that sets a qdisc on any of these links at once, starting no process."""
     def port(link: Link) -> tuple[str, str]:
         start, end = (name.partition("/")[0] for name in link)
         return ("", f"veth-{start}") if "/" in link[0] else (f"gl-{start}", f"to-{end}")
 
-    ports = [port(link) for link in links]
     shells = {space: subprocess.Popen(["tc", *(["-netns", space] if space else []), "-batch", "-"],
                                       stdin=subprocess.PIPE, text=True)
-              for space in {space for space, _ in ports}}
+              for space in {port(link)[0] for link in links}}
 
-    def tell(verb: str, words: str) -> None:
-        for space, device in ports:
+    def tell(verb: str, words: str, which: Collection[Link] = links) -> None:
+        for space, device in map(port, which):
             print(f"qdisc {verb} dev {device} root {words}", file=shells[space].stdin, flush=True)
 
     tell("replace", "netem")
     try:
-        yield lambda words: tell("replace", words)
+        yield lambda words, which: tell("replace", words, which)
     finally:
         tell("delete", "")
         for shell in shells.values():
@@ -138,8 +137,9 @@ def flapping_link(fabric: Fabric, draw: random.Random) -> Trouble:
 
     @contextmanager
     def flapping() -> Iterator[None]:
-        with qdiscs(cable) as impair, taking_turns([(lambda: impair("netem loss 100%"), 1.5),
-                                                    (lambda: impair("netem loss 0%"), 2.5)]):
+        with (qdiscs(cable) as impair,
+              taking_turns([(lambda: impair("netem loss 100%", cable), 1.5),
+                            (lambda: impair("netem loss 0%", cable), 2.5)])):
             yield
 
     return Trouble(f"outages of {' – '.join(link)}", cable, ["flap"], before=flapping)
@@ -198,7 +198,8 @@ def congested_link(fabric: Fabric, draw: random.Random, steady: bool = False) ->
     @contextmanager
     def incast() -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(qdiscs(fabric.host_links))("tbf rate 10mbit burst 16k limit 4m")
+            shape = stack.enter_context(qdiscs(fabric.host_links))
+            shape("tbf rate 10mbit burst 16k limit 4m", fabric.host_links)
             # They poll without rest, and must not take the CPUs from every host's agent.
             writers = [subprocess.Popen(["chrt", "--idle", "0", TESTBED, "traffic", "bw",
                                          "--from", sender, "--to", receiver, "--size=32768",

@@ -33,7 +33,11 @@ constexpr std::array kMiddling{kLeafSpine, kRails, kFatTree};
 constexpr std::array kSmaller{kTiny, kLeafSpine, kRails, kFatTree};
 constexpr std::array kCheap{kTiny, Shape{"leaf-spine:16x8"}, kFatTree};
 
-// Any number of hardware faults of any kinds, after `vary` has had its say.
+sim::Workload any_job(Rng& rng) {
+  return static_cast<sim::Workload>(1 + rng.below(sim::kWorkloadNames.size() - 1));
+}
+
+// Any number of hardware faults of any kinds under a job, after `vary` has had its say.
 SetUp faulty(Shape shape, Paths paths, const SetUp& vary = {}) {
   return [=](Scenario& s, Rng& rng) {
     s.fabric.shape = shape.name;
@@ -42,6 +46,7 @@ SetUp faulty(Shape shape, Paths paths, const SetUp& vary = {}) {
     if (vary) vary(s, rng);
     s.faults = sim::draw_faults(sim::probed_faults(), rng.below(shape.most_faults + 1),
                                 s.timed ? s.seconds : 0, rng);
+    s.workload = any_job(rng);
   };
 }
 
@@ -211,7 +216,7 @@ void load(Scenario& s, Rng& rng) {
   s.fabric.shape = rng.pick(std::array{"leaf-spine:8x4", "leaf-spine:16x8", kFatTree.name});
   s.fabric.cut_through = rng.chance(0.5);
   s.mixed_nics = rng.chance(0.25);
-  s.workload = static_cast<sim::Workload>(1 + rng.below(sim::kWorkloadNames.size() - 1));
+  s.workload = any_job(rng);
   s.counters = s.fabric.cut_through || rng.chance(0.5);  // something must tell the speed
   s.switch_speeds = false;
 }

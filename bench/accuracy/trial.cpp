@@ -32,8 +32,13 @@ class Runner {
     }
     // A job does fill links, which is neither a fault nor false.
     if (simulation_.scenario().workload != sim::Workload::none && row_.measure != Measure::innocent)
-      std::erase_if(trial_.findings,
-                    [](const Finding& it) { return it.cause == Cause::congestion; });
+      std::erase_if(trial_.findings, [&](const Finding& it) {
+        const auto holds = [&](const auto& fault) { return match(it, fault) != Match::none; };
+        const bool is_of_rate =
+            row_.measure == Measure::capacity || row_.measure == Measure::capacity_time;
+        return it.cause == Cause::congestion &&
+               (is_of_rate || std::ranges::none_of(trial_.truth, holds));
+      });
     trial_.ends_healthy = verdict.status == Status::healthy;
     trial_.counters = simulation_.scenario().counters;
     trial_.score = sim::score(trial_.findings, trial_.truth, row_.floor);

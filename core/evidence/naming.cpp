@@ -26,7 +26,10 @@ bool Naming::catch_up(const Evidence& evidence, const Topology& fabric, Topology
 
 bool Naming::introduce(const NicRecord& record, const Topology& fabric, Topology* growing) {
   const auto& [name, nic] = record;
-  const auto known = introduced_.find(name_key(name));
+  auto known = introduced_.find(name_key(name));
+  // A sampled job knows its NIC only by its address, and may call the host by another name.
+  if (known == introduced_.end() && nic.guid.empty() && !fabric.find(name))
+    known = introduced_.find(name_key(nic.ip));
   auto id = known != introduced_.end() ? known->second : fabric.find(name);
   if (!id) {
     id = fabric.match(nic);

@@ -359,8 +359,10 @@ struct Parameters {
     double straggler_ratio = 1.25;
     double straggler_scales = 4;
     double min_held_share = 0.15;  // of the time, beyond its peers'
-    double slowed_ratio = 1.3;     // of a QP's transfers to its own past, for a slow spell to begin
-    double recovered_ratio = 1.1;
+    // Of a QP's transfers to its own past. Their logarithms add up to a slow spell.
+    double slowed_ratio = 1.15;
+    double max_interval_ratio = 2;
+    double sum_for_spell = 1.5;
     double min_spell_s = 2.5;
     double slow_transfer_ratio = 0.7;
     double expected_rate_ratio = 0.95;

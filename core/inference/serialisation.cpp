@@ -41,6 +41,20 @@ SerialisationFit::SerialisationFit(const Window& window, const Incidence& incide
     fit_nic_biases();
     recentre();
   }
+  pool_nic_biases();
+}
+
+void SerialisationFit::pool_nic_biases() {
+  const Router& router = *table_.router;
+  leaf_biases_.resize(table_.fabric->nodes().size());
+  for (NodeId leaf = 0; leaf < leaf_biases_.size(); ++leaf) {
+    if (router.tier(leaf) != 1) continue;
+    std::vector<double> biases;
+    for (const LinkId link : table_.fabric->links_from(leaf)) {
+      if (!router.joins_switches(link)) biases.push_back(levels_[link]);
+    }
+    leaf_biases_[leaf] = static_cast<float>(median(std::move(biases)));
+  }
 }
 
 void SerialisationFit::measure(const Window& window) {
@@ -221,7 +235,8 @@ std::optional<double> SerialisationFit::typical_us() const {
          static_cast<double>(peers_.back().links - peers_.front().links);
 }
 
-// A round trip that climbs one tier more crosses four links more.
+// A round trip that climbs one tier more crosses four links more. Few flows tell a leaf's uplinks
+// from the bias of its NICs, so only their sum stays the same from fit to fit.
 std::optional<double> SerialisationFit::sending_us(LinkId link) const {
   const Router& router = *table_.router;
   const size_t below =
@@ -233,7 +248,8 @@ std::optional<double> SerialisationFit::sending_us(LinkId link) const {
     return it.links == below + 4 && it.tclass == shorter->tclass;
   });
   if (longer == peers_.end()) return std::nullopt;
-  return (longer->centre - shorter->centre) / 4 + level_of({link});
+  return (longer->centre - shorter->centre) / 4 + level_of({link}) +
+         leaf_biases_[router.head(link)] + leaf_biases_[router.tail(link)];
 }
 
 std::vector<SerialisationFit::Place> SerialisationFit::outliers() const {

@@ -78,6 +78,7 @@ class SerialisationFit {
   std::vector<LinkId> screen() const;
   bool refit(LinkId cable);
   void fit_nic_biases();
+  void pool_nic_biases();
   void move(Place place, double us);
   double level_of(Place place) const;
   double scale_of(uint32_t flow) const { return peers_[gaps_[flow].peers].scale; }
@@ -91,6 +92,7 @@ class SerialisationFit {
   bool software_clock_ = false;
   std::vector<Gap> gaps_;  // by flow
   std::vector<Peers> peers_;
+  std::vector<float> leaf_biases_;  // by node: the median of its NICs' levels
   std::vector<float> levels_;  // by link; exactly 0 between switches, until its flows say otherwise
 };
 

@@ -50,9 +50,12 @@ std::optional<SlowSpell::Cost> cost_of(const Job& job, std::span<const Crossing>
     const PlacedQp& it = job.qps[i];
     if (crossings[i] != surest || it.qp->times.empty()) continue;
     ++timed;
-    if (const auto cost = it.qp->spell.cost(it.process->progress)) costs.push_back(*cost);
+    if (const auto cost = it.qp->spell.cost()) costs.push_back(*cost);
   }
-  if (costs.empty() || (surest == Crossing::yes && 2 * costs.size() < timed)) return std::nullopt;
+  // Half of them may only have their acknowledgements cross it, and a slight spell is found late.
+  if (costs.empty() || (surest == Crossing::yes && 4 * costs.size() < timed)) return std::nullopt;
+  const double longest = std::ranges::max(costs, {}, &SlowSpell::Cost::seconds).seconds;
+  std::erase_if(costs, [&](const SlowSpell::Cost& it) { return 2 * it.seconds < longest; });
   std::ranges::sort(costs, {}, &SlowSpell::Cost::lost_s);
   return costs[costs.size() / 2];
 }
@@ -62,7 +65,7 @@ double gbps_of(double bytes_per_s) {
 }
 
 std::string cost_sentence(const std::optional<SlowSpell::Cost>& cost) {
-  if (!cost) return "the job was not seen before they slowed, so what it has lost is unknown";
+  if (!cost) return "the job was not seen to slow down, so what it has lost is unknown";
   return fmt::format(
       "a rank sent {} before they slowed and {} in the {:.0f} s after, so the job has lost about "
       "{:.0f} s",

@@ -2,6 +2,7 @@
 // settings, which come as NAME=VALUE.
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <map>
 #include <numeric>
 #include <random>
@@ -29,6 +30,7 @@ struct Plan {
         words(std::stoul(given.at("size")) / sizeof(uint32_t)),
         duration(std::stoi(given.at("duration"))),
         nap(std::stoi(given.at("nap"))),
+        log(given.at("log")),
         node{given.at("device"), given.at("meet"), rank, 0,
              static_cast<uint32_t>(std::stoul(given.at("seed")))} {}
 
@@ -45,6 +47,7 @@ struct Plan {
   size_t words;  // in one message
   std::chrono::seconds duration;
   milliseconds nap;  // that this rank takes between a receive and its next post
+  std::string log;   // a file for the time at which each round ends, in monotonic milliseconds
   Node::Settings node;
 };
 
@@ -83,10 +86,12 @@ class AllReduce {
 
   void run() {
     const Clock::time_point began = Clock::now();
+    std::ofstream log(plan_.rank == 0 ? plan_.log : "");
     int rounds = 0;
     for (bool is_last = false; !is_last; ++rounds) {
       alarm(kStallSeconds);
       is_last = reduce(rounds, plan_.rank == 0 && Clock::now() - began >= plan_.duration);
+      log << Clock::now().time_since_epoch() / milliseconds(1) << '\n' << std::flush;
     }
     report(plan_, node_, rounds, began);
     node_.meet("done", plan_.ranks);

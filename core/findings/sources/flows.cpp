@@ -253,7 +253,12 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) -
                          analysis.model.calm_spread_us();
     c.round_trips = typical(window, c.flows, &Tally::timed, &Tally::timed);
-    bool is_queue = varies_as_a_queue(window, analysis.model, c, seen, fault.magnitude, added);
+    // Busy hosts make some flows slow all over the fabric, and by chance most of those on one link.
+    const bool is_noisy =
+        static_cast<double>(controls.affected) >
+        noise_of(window, c.flows).max_slow_controls * static_cast<double>(controls.flows);
+    bool is_queue = (is_noisy && 2 * analysis.model.calm_spread_us() > fault.magnitude) ||
+                    varies_as_a_queue(window, analysis.model, c, seen, fault.magnitude, added);
     const std::optional<bool> agree = flows_agree(window, c, seen);
     const bool fixed = agree == true && !c.finding.large_packets;
     if (fixed) is_queue = false;
@@ -266,10 +271,6 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     c.pattern = is_queue ? Pattern::queue : Pattern::steady_delay;
     if (fixed) c.pattern = Pattern::fixed_delay;
     c.finding.added_delay_us = fault.magnitude + (is_queue ? std::max(added, 0.0) : 0);
-    // Busy hosts make some flows slow all over the fabric, and by chance most of those on one link.
-    const bool is_noisy =
-        static_cast<double>(controls.affected) >
-        noise_of(window, c.flows).max_slow_controls * static_cast<double>(controls.flows);
     if (is_noisy || are_undersampled(window, c.flows, c.finding.large_packets))
       c.sampling = Sampling::undersampled;
     add_delay_facts(c, seen, controls, analysis.model);

@@ -1,0 +1,69 @@
+"""A sampled all-reduce on the shaped fabric, of which one cable loses a part of its rate."""
+
+import random
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from testbed.busy import shaped, traffic
+from testbed.fabric import PROGRAM, Fabric, Link, finish
+from testbed.services import until
+from testbed.troubles import Trouble
+
+ALL_REDUCE = ["allreduce", "--kib=16", "--channels=2", "--qps=1"]
+HEALTHY_S = 10
+SLOW_S = 20
+
+
+@dataclass
+class SlowedJob:
+    trouble: Trouble
+    inputs: list[Path]  # for `graylink diagnose`
+    rounds_per_s_before: float  # by the job's own log
+    rounds_per_s_during: float
+
+    @property
+    def lost_share(self) -> float:
+        return 1 - self.rounds_per_s_during / self.rounds_per_s_before
+
+
+def busiest_cable(fabric: Fabric) -> Link:
+    """The cable between switches over which the job sends most, which its rings decide."""
+    def sent(link: Link) -> int:
+        return int(subprocess.check_output(
+            ["ip", "netns", "exec", f"gl-{link[0]}", "cat",
+             f"/sys/class/net/to-{link[1]}/statistics/tx_bytes"]))
+
+    return max(fabric.switch_links, key=sent)
+
+
+def pace(ends: list[float]) -> float:
+    return (len(ends) - 1) / (ends[-1] - ends[0])
+
+
+def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Random,
+                   say: Callable[[str], None] = lambda _: None) -> SlowedJob:
+    """Runs `graylink check` throughout, so that its probes cost the job the same before and after."""
+    recording, samples, log = (folder / name for name in ("check.jsonl", "job.jsonl", "rounds"))
+    recording.unlink(missing_ok=True)
+    sampled = ["env", "SLURM_JOB_ID=4211", PROGRAM, "sample", "--output", str(samples), "--"]
+    with shaped(fabric) as shape:
+        ranks = fabric.start_check("--topology", str(fabric.topology_file), "--record",
+                                   str(recording), "--duration", f"{HEALTHY_S + SLOW_S + 4}s")
+        until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
+        with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={draw.randrange(1, 9999)}",
+                     f"--log={log}", wrapper=sampled):
+            say(f"an all-reduce runs on {len(fabric.hosts)} hosts, and `graylink check` beside it")
+            time.sleep(HEALTHY_S - 3)
+            cable = busiest_cable(fabric)
+            shape([cable, (cable[1], cable[0])], share)
+            slowed = time.monotonic()
+            say(f"one cable now has {share:.0%} of its rate, and graylink is not told which")
+            finish(ranks)
+            ends = [int(line) / 1000 for line in log.read_text().split()]
+    trouble = Trouble(f"{share:.0%} of the rate on {' ↔ '.join(cable)}",
+                      [cable, (cable[1], cable[0])], ["reduced_rate"], has_job=True)
+    return SlowedJob(trouble, [recording, samples], pace([it for it in ends if it < slowed]),
+                     pace([it for it in ends if it > slowed]))
