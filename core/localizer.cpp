@@ -24,6 +24,7 @@ using FaultyFlows = inference::CableFit::FaultyFlows;
 
 constexpr int kFirstSweeps = 6;
 constexpr int kLearningRounds = 2;
+constexpr double kLateEffort = 0.25;
 constexpr Tick kSlowestPoll = 60 * kTicksPerSecond;  // of a switch's counters
 
 }  // namespace
@@ -77,25 +78,29 @@ std::vector<Candidate> Localizer::measure_cables(size_t number, const Window& wi
   return slow;
 }
 
-std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Window& window) {
+std::pair<LossAnalysis, DelayAnalysis> Localizer::search(size_t number, const Window& window,
+                                                         bool with_rates) {
+  auto slow_cables = in_parallel(table_, [&] {
+    return with_rates ? measure_cables(number, window) : std::vector<Candidate>();
+  });
   auto loss = in_parallel(table_, [&] {
     LossAnalysis analysis(LossModel(window, LossModel::Events::lost), *incidence_, loss_hints_);
     std::vector<Candidate> found = sources::loss(window, *incidence_, analysis);
-    return std::tuple(std::move(analysis), std::move(found), measure_cables(number, window));
+    return std::pair(std::move(analysis), std::move(found));
   });
   DelayAnalysis delay(DelayModel(window, DelayModel::Measure::low, cables_.by_flow()), *incidence_,
                       delay_hints_);
   found_[{number, SearchId::Model::delay}] = {sources::delay(window, *incidence_, delay),
                                               delay.found.is_cut_short, delay.found.work};
-  auto [analysis, found, slow_cables] = loss.get();
-  found_[{number, SearchId::Model::capacity}] = {std::move(slow_cables)};
+  auto [analysis, found] = loss.get();
+  found_[{number, SearchId::Model::capacity}] = {slow_cables.get()};
   found_[{number, SearchId::Model::loss}] = {std::move(found), analysis.found.is_cut_short,
                                              analysis.found.work};
   return {std::move(analysis), std::move(delay)};
 }
 
-void Localizer::examine(size_t number, const Window& window) {
-  search(number, window);
+void Localizer::examine(size_t number, const Window& window, bool with_rates) {
+  search(number, window, with_rates);
 }
 
 void Localizer::examine_load(size_t number, const Window& window) {
@@ -107,15 +112,20 @@ void Localizer::examine_load(size_t number, const Window& window) {
   });
   found_[{number, SearchId::Model::hosts}] = {sources::slow_hosts(window)};
   if (table_.router->groups().size() > table_.fabric->link_count()) {
-    const LossAnalysis late(LossModel(window, LossModel::Events::late), *incidence_, delay_hints_);
-    found_[{number, SearchId::Model::late}] = {sources::sprayed_delay(window, *incidence_, late),
-                                               late.found.is_cut_short, late.found.work};
+    const LossAnalysis late(LossModel(window, LossModel::Events::late), *incidence_, delay_hints_,
+                            kLateEffort);
+    std::vector<Candidate> found = sources::sprayed_delay(window, *incidence_, late);
+    // A job's queues make packets late all over the fabric, and are no reason to search on.
+    const bool are_queues =
+        2 * std::ranges::count_if(found, &Candidate::is_queue) > std::ssize(found);
+    found_[{number, SearchId::Model::late}] = {
+        std::move(found), late.found.is_cut_short && !are_queues, late.found.work};
   }
   found_[{number, SearchId::Model::queues}] = queues.get();
 }
 
 void Localizer::examine_whole(const Window& whole, bool refits_cables) {
-  const auto found = search(SearchId::kWhole, whole);
+  const auto found = search(SearchId::kWhole, whole, true);
   auto refit = in_parallel(table_, [&] {
     return refits_cables && cables_.learn(*incidence_, found.second, 1, FaultyFlows::are_left_out);
   });

@@ -25,7 +25,7 @@ class Localizer {
 
   // Looks for loss, delay and slow cables. A fault that came late or has gone shows only in a short
   // window.
-  void examine(size_t number, const Window& window);
+  void examine(size_t number, const Window& window, bool with_rates = true);
 
   // Looks for what takes longer to show: queues, slow hosts, and delay under packet spraying.
   void examine_load(size_t number, const Window& window);
@@ -69,7 +69,8 @@ class Localizer {
   bool has_measured(LinkId link, bool by_flows, Tick since) const;
   std::vector<Candidate> measure_cables(size_t number, const Window& window);
   std::pair<inference::LossAnalysis, inference::DelayAnalysis> search(size_t number,
-                                                                      const Window& window);
+                                                                      const Window& window,
+                                                                      bool with_rates);
 
   const Evidence& evidence_;
   const FlowTable& table_;

@@ -84,7 +84,7 @@ class Monitor::Impl {
     latest.widen(std::max(end - kShortWindow, timeline.span.begin));
     if (!std::exchange(view.owes_longer, false)) {
       const size_t others = localizer.work() - view.short_work;
-      localizer.examine(kShortWindow, latest);
+      localizer.examine(kShortWindow, latest, table.flows.size() < kFlowsToTakeTurns);
       view.short_work = localizer.work() - others;
       view.owes_longer = view.short_work >= kWorkToTakeTurns && view.updates > 0;
     }

@@ -18,7 +18,7 @@ constexpr auto kLongestRun = std::chrono::hours(1);
 constexpr const char* kFooter =
     R"(A fault is KIND[:SIZE][@START[-END]]. Its place is drawn at random, and its size if none is given.
   On a link:      delay:5us  loss:0.5%  corruption:1%  large-loss:5%  rate:10gbit  flap
-                  burst:30%  black-hole:25%
+                  burst:30%  black-hole:25%  shaper:100gbit
   On a device:    switch-delay:5us  switch-loss:1%  nic-delay:5us  nic-loss:5%  slow-pcie
   Not hardware:   incast:50us  ecmp-collision:20us  pause-storm:1ms  stalled-cpu:5ms
                   dead-agent  restarted-agent

@@ -198,10 +198,10 @@ struct Parameters {
     // No train should pass a link faster than its floor, less the larger of these.
     double margin_ratio = 0.1;
     double margin_errors = 2;
-    double min_ratio = 1.2;      // of that limit, to the floor of a typical link
-    double max_trains = 4;       // of one flow, which are not independent
-    double spared_share = 0.08;  // by stale paths, or as a queue that drains closes them up
-    double log_odds_to_screen = 1.5;
+    double min_ratio = 1.2;         // of that limit, to the floor of a typical link
+    double max_trains = 4;          // of one flow, which are not independent
+    double spared_share = 0.08;     // by stale paths, or as a queue that drains closes them up
+    double log_odds_to_screen = 4;  // that gaps may add
     double log_odds_to_show = 5;
     // Derived: other traffic can take a link's whole rate, and so doubles the spacing at most.
     double margin_over_load = 1.15;
@@ -272,6 +272,7 @@ struct Parameters {
     double queue_variation = 0.2;  // of a delay, from its low quantile to its median
     double fixed_scatter = 0.05;   // of a fixed delay, among its flows' fastest round trips
     double fixed_scatter_us = 0.15;
+    double fixed_lateness_scatter = 0.11;  // among their late packets
     size_t min_fixed_flows = 5;
     double plain_queue_floors = 4;  // a queue this long needs no counters to confirm it
     double min_wait_us = 2;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/evidence/parallel.hpp"
 #include "core/evidence/parameters.hpp"
 
 namespace graylink {
@@ -28,15 +29,30 @@ Window::Window(const Evidence& evidence, const Timeline& timeline, const FlowTab
 
 Window& Window::widen(Tick begin) {
   if (begin >= span_.begin) return *this;
+  const auto flows = static_cast<uint32_t>(tallies_.size());
+  const uint32_t split = is_worth_a_thread(table_) ? flows / 2 : flows;
+  auto rest = in_parallel(table_, [&] { take_in(begin, split, flows); });
+  take_in(begin, 0, split);
+  rest.get();
+  span_.begin = begin;
+  excuse_silent_agents();
+  return *this;
+}
+
+void Window::take_in(Tick begin, uint32_t first_flow, uint32_t end_flow) {
+  const auto is_wanted = [&](size_t id) {
+    return id < table_.places.size() && table_.places[id] >= first_flow &&
+           table_.places[id] < end_flow;
+  };
   const size_t wanted = std::min<size_t>(10, (timeline_.span.end - begin) / kTicksPerSecond + 2);
-  for (size_t id = 0; id < table_.places.size(); ++id) {
+  for (size_t id = 0; first_flow < end_flow && id < table_.places.size(); ++id) {
     // Each series has an allocation of its own, so waiting for memory is most of the work.
-    if (id + kLookAhead < table_.places.size()) {
+    if (is_wanted(id + kLookAhead)) {
       const auto ahead = evidence_.flows()[id + kLookAhead].series.slices();
       for (const auto& slice : ahead.last(std::min(ahead.size(), wanted)))
         __builtin_prefetch(&slice.first);
     }
-    if (table_.places[id] == kNone) continue;
+    if (!is_wanted(id)) continue;
     const Evidence::Flow& raw = evidence_.flows()[id];
     const Timeline::Shift& shift = timeline_.shifts[raw.key.src];
     Tally& tally = tallies_[table_.places[id]][size_class(raw.key.size)];
@@ -46,9 +62,6 @@ Window& Window::widen(Tick begin) {
       if (middle >= begin && middle < span_.begin) tally.add(slice.sum);
     }
   }
-  span_.begin = begin;
-  excuse_silent_agents();
-  return *this;
 }
 
 Window& Window::widen_pro_rata(Tick begin) {

@@ -48,6 +48,7 @@ class Window {
  private:
   static constexpr BySize<Tally> kNothing{};
 
+  void take_in(Tick begin, uint32_t first_flow, uint32_t end_flow);
   void excuse_silent_agents();
 
   const Evidence& evidence_;

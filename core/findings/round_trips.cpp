@@ -53,6 +53,20 @@ double typical(const Window& window, std::span<const uint32_t> flows, float Tall
   return median(std::move(times));
 }
 
+Spread lateness_of(const Window& window, std::span<const uint32_t> flows) {
+  std::vector<double> times;
+  for (const uint32_t flow : flows) {
+    for (const Tally& tally : window[flow]) {
+      if (tally.late > 0) times.push_back(tally.late_us);
+    }
+  }
+  return spread_of(std::move(times));
+}
+
+bool is_later_than_usual(const Window& window, double us) {
+  return us > kParams.causes.wait_over_usual * lateness_of(window, sample_of_flows(window)).centre;
+}
+
 const NoiseProfile& noise_of(const Window& window, std::span<const uint32_t> flows) {
   return noise_of(std::ranges::any_of(flows, [&](uint32_t flow) {
     return std::ranges::any_of(window[flow], &Tally::software_clock);

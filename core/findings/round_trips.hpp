@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/inference/delay_model.hpp"
+#include "core/util/statistics.hpp"
 
 namespace graylink {
 
@@ -30,5 +31,11 @@ bool are_undersampled(const Window& window, std::span<const uint32_t> flows, boo
 // their medians differ too.
 bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,
                             std::span<const uint32_t> flows, double expected_us);
+
+// By how much the late packets of these flows are late.
+Spread lateness_of(const Window& window, std::span<const uint32_t> flows);
+
+// Whether that is far more than the late packets of the whole fabric are.
+bool is_later_than_usual(const Window& window, double us);
 
 }  // namespace graylink

@@ -9,8 +9,8 @@ namespace graylink::inference {
 // One symptom's model, fitted to one window, and the faults that it found.
 template <class SymptomModel>
 struct Analysis {
-  Analysis(SymptomModel fresh, const Incidence& incidence, const Hints& hints)
-      : model(std::move(fresh)), found(search(incidence, hints, model)) {}
+  Analysis(SymptomModel fresh, const Incidence& incidence, const Hints& hints, double effort = 1)
+      : model(std::move(fresh)), found(search(incidence, hints, model, effort)) {}
 
   SymptomModel model;
   Explanation found;

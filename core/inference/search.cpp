@@ -53,8 +53,9 @@ struct FaultSet {
 
 class Search {
  public:
-  Search(const Incidence& incidence, const Hints& hints, Model& model)
-      : incidence_(incidence),
+  Search(const Incidence& incidence, const Hints& hints, Model& model, double effort)
+      : effort_(effort),
+        incidence_(incidence),
         fabric_(*incidence.table().fabric),
         model_(model),
         hypothesis_(model, incidence, hints) {}
@@ -96,7 +97,8 @@ class Search {
 
  private:
   void renew_budget() {
-    budget_ = hypothesis_.work() + kBudget + kBudgetPerTrial * model_.trials().size();
+    budget_ = hypothesis_.work() + static_cast<size_t>(effort_ * kBudget) +
+              kBudgetPerTrial * model_.trials().size();
   }
   bool is_spent() const { return hypothesis_.work() >= budget_; }
   bool has_many() const { return hypothesis_.faults().size() > kManyFaults; }
@@ -518,6 +520,7 @@ class Search {
     return estimate;
   }
 
+  double effort_;
   const Incidence& incidence_;
   const Topology& fabric_;
   Model& model_;
@@ -529,8 +532,8 @@ class Search {
 
 }  // namespace
 
-Explanation search(const Incidence& incidence, const Hints& hints, Model& model) {
-  Search search(incidence, hints, model);
+Explanation search(const Incidence& incidence, const Hints& hints, Model& model, double effort) {
+  Search search(incidence, hints, model, effort);
   Explanation explanation = search.run();
   explanation.work = search.work();
   return explanation;

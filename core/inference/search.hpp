@@ -30,6 +30,6 @@ struct Explanation {
 
 // Finds the most probable set of faults that a budget of work allows, and leaves the model
 // calibrated to it.
-Explanation search(const Incidence& incidence, const Hints& hints, Model& model);
+Explanation search(const Incidence& incidence, const Hints& hints, Model& model, double effort = 1);
 
 }  // namespace graylink::inference

@@ -257,6 +257,12 @@ std::vector<SerialisationFit::Place> SerialisationFit::outliers() const {
   for (LinkId link = 0; link < levels_.size(); link += 2) {
     const auto [low, high] = std::minmax(levels_[link], levels_[reverse(link)]);
     if (high < floor_us_ / 2) continue;
+    // Every NIC has some level, and in a large fabric thousands are high by chance.
+    const auto flows = static_cast<double>(incidence_.passages(link).size());
+    if (2 * high * std::sqrt(flows) <
+            kParams.capacity.errors_to_differ * kMedianError * peers_.back().scale &&
+        !table_.router->joins_switches(link))
+      continue;
     places.push_back({high == levels_[link] ? link : reverse(link), low != 0});
   }
   return places;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/util/statistics.hpp"
 
@@ -142,17 +143,22 @@ double TrainFit::log_odds(Place place, double limit_us, std::span<const LinkId> 
 
 std::vector<TrainFit::Place> TrainFit::outliers() const {
   const auto limit_us = static_cast<float>(kParams.trains.min_ratio * typical_us_);
-  const auto is_mostly_slow = [&](LinkId link) {
-    int balance = 0;
-    for_each_leg({link, false}, [&](uint32_t flow, size_t way) {
-      if (legs_[flow][way] > 0) balance += legs_[flow][way] < limit_us ? -4 : 1;
-    });
-    return balance > 0;
-  };
+  // One pass in the order of the flows, since a large fabric's links are far apart in memory.
+  std::vector<int> balances(typical_us_ > 0 ? window_.table().fabric->link_count() : 0);
+  for (uint32_t id = 0; !balances.empty() && id < legs_.size(); ++id) {
+    const Flow& flow = window_.table().flows[id];
+    for (const size_t way : {0, 1}) {
+      if (legs_[id][way] == 0) continue;
+      for (const GroupId link : way == 0 ? flow.forward : flow.back) {
+        if (link < balances.size()) balances[link] += legs_[id][way] < limit_us ? -3 : 1;
+      }
+    }
+  }
   std::vector<std::pair<double, Place>> ranked;
-  for (LinkId link = 0; typical_us_ > 0 && link < window_.table().fabric->link_count(); link += 2) {
-    if (!is_mostly_slow(link) && !is_mostly_slow(reverse(link))) continue;
-    std::pair best{kParams.trains.log_odds_to_screen, Place{kNone}};
+  for (LinkId link = 0; link < balances.size(); link += 2) {
+    const int balance = std::max(balances[link], 0) + std::max(balances[reverse(link)], 0);
+    if (std::cmp_less(balance, kParams.trains.min_trains)) continue;
+    std::pair best{-incidence_.log_prior(link) - kParams.trains.log_odds_to_screen, Place{kNone}};
     for (const Place place : {Place{link}, {link, false}, {reverse(link), false}}) {
       const double odds = log_odds(place, likeliest_limit(place));
       if (odds > best.first) best = {odds, place};

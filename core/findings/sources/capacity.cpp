@@ -29,17 +29,19 @@ class CapacityModel {
     const inference::TrainFit::Floor floor = trains_.floor_of(place);
     const double excess_us = by_trains ? floor.us - usual_us : seen.excess_us;
     if (excess_us < capacities_.min_fault_us(seen.expected_gbps) ||
-        (!by_trains && (seen.flows == 0 || seen.has_its_like)) ||
-        (seen.flows > 0 && !gaps_.flows_agree(place, excess_us)))
+        (!by_trains && (seen.flows == 0 || seen.has_its_like)))
       return std::nullopt;
 
     const double of_gaps = gap_log_odds(seen, excess_us);
     const double limit_us = by_trains ? std::min(trains_.likeliest_limit(place), floor.us)
                                       : trains_.limit_below(usual_us + excess_us);
+    const double prior = incidence_.log_prior(place.link) + kParams.capacity.log_prior_of_size;
+    if (prior + of_gaps + trains_.log_odds(place, limit_us) < std::log(kParams.confidence.doubt) ||
+        (seen.flows > 0 && !gaps_.flows_agree(place, excess_us)))
+      return std::nullopt;
     const double of_trains = capacities_.train_log_odds(place, limit_us);
     if (by_trains && of_trains <= 0) return std::nullopt;
     // Trains are as far apart over a link that is always full, whose gaps are ordinary.
-    const double prior = incidence_.log_prior(place.link) + kParams.capacity.log_prior_of_size;
     const double slow = prior + of_gaps + of_trains;
     const double full = of_trains > 0
                             ? prior + of_trains - against_load(place, usual_us, floor.us, limit_us)

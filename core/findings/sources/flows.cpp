@@ -307,11 +307,17 @@ Candidates sprayed_delay(const Window& window, const inference::Incidence& incid
     if (seen.maybe.sent < seen.over.sent ||
         inference::LossModel::rate_of(fault.magnitude) < kParams.loss.min_late_share)
       return false;
-    c.pattern = Pattern::fixed_delay;
-    c.finding.added_delay_us = typical(window, c.flows, &Tally::late_us, &Tally::late);
+    // A fixed delay makes every flow's packets late by the same, and a job's queues do not.
+    const Spread lateness = lateness_of(window, c.flows);
+    const bool is_fixed =
+        lateness.scale <
+        kParams.causes.fixed_scatter_us + kParams.causes.fixed_lateness_scatter * lateness.centre;
+    c.pattern = is_fixed ? Pattern::fixed_delay : Pattern::sporadic_queue;
+    if (!is_fixed && is_later_than_usual(window, lateness.centre)) c.pattern = Pattern::queue;
+    c.finding.added_delay_us = lateness.centre;
     c.facts = {fact::LatePackets{seen.maybe.flows, seen.maybe.lost / seen.maybe.sent,
                                  controls.lost / std::max(controls.sent, 1.0)},
-               fact::Sign::sprayed_delay};
+               is_fixed ? fact::Sign::sprayed_delay : fact::Sign::delay_varies};
     return true;
   };
   return candidates_of(window, incidence, late, Symptom::delay, measure);
