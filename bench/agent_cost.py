@@ -6,6 +6,7 @@ ConnectX with timestamps, and the counters come from a made-up sysfs. It is scra
 """
 
 import argparse
+import re
 import sys
 import time
 from pathlib import Path
@@ -53,7 +54,7 @@ def main() -> None:
           Service("hub", "--db", f"{folder}/hub.db", "--rate", args.rate) as hub):
         make_sysfs(Path(folder))
         with Service("agent", "--hub", hub.wait().url, "--path.sysfs", folder,
-                     environment=fake_nics(NICS)) as agent:
+                     environment=fake_nics(NICS) | {"FAKE_REPORT": "1"}) as agent:
             until(lambda: agent.wait().metric("probes_total") > 5000)
             began, cpu, probes = time.monotonic(), agent.cpu_seconds(), agent.metric("probes_total")
             resident = []
@@ -63,10 +64,15 @@ def main() -> None:
                 resident.append(int(agent.proc_status("VmRSS")) * 1024 / 1e6)
             elapsed = time.monotonic() - began
             print(f"probes a second from each NIC   {sent / elapsed / NICS:.0f}")
-            print(f"CPU, with the stand-in's        {(agent.cpu_seconds() - cpu) / elapsed:.2%}")
+            cpu = agent.cpu_seconds() - cpu
+            print(f"CPU, with the stand-ins' work   {cpu / elapsed:.2%}")
             print("resident MB, at each fifth      "
                   + " ".join(f"{resident[i * (len(resident) - 1) // 5]:.1f}" for i in range(6)))
             print(f"of which its own, not libraries {int(agent.proc_status('RssAnon')) / 977:.1f}")
+            agent.stop()
+            [sending] = re.findall(r"fake NICs took ([\d.]+) s", agent.log)
+        sending_meanwhile = float(sending) * sent / (probes + sent)
+        print(f"CPU outside ibv_post_send       {(cpu - sending_meanwhile) / elapsed:.2%}")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,9 @@ bench_quick() { build/bench/accuracy --jobs "$(nproc)" --skip scale --seeds 4 --
 bench_scale() { build/bench/accuracy --row scale; }                       # benchmarks.md
 bench_diagnose_scale() { "${python[@]}" bench.diagnose_scale; }           # benchmarks.md
 bench_mass_failure() { "${python[@]}" bench.mass_failure; }               # benchmarks.md
-bench_troubles() { in_vms "6.1 6.12" bench.confirm --repeats 3 --first-seed 7; } # benchmarks.md
+bench_troubles() { in_vms "6.1 6.12" bench.confirm --only '^(?!busy)' --repeats 3 --first-seed 7; } # benchmarks.md
+bench_busy() { in_vms "6.1 6.12" bench.confirm --only 'busy-(half|quarter|over)' --repeats 10 --first-seed 101; } # benchmarks.md
+bench_job_cost() { in_vms "6.1 6.12" bench.job_cost --first-seed 101; }   # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md
 bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md
 bench_hub() { "${python[@]}" bench.hub_scale --seconds 30; }              # hub.md

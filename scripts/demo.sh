@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: demo.sh [--kernel 6.1|6.12]
-# Builds graylink, brings up a Soft-RoCE fabric in a VM, slows one link and has graylink name it.
+# Builds graylink, runs an all-reduce on a Soft-RoCE fabric in a VM, halves the rate of one cable,
+# and has graylink name it.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 

@@ -14,8 +14,8 @@ def names(finding: dict[str, Any], fault: Fault, direction_can_be_told: bool) ->
     """Whether a finding is this fault's link, with at most its other direction beside it."""
     suspects = {link_of(suspect) for suspect in [finding, *finding["alternatives"]]}
     allowed = {fault.link} if direction_can_be_told else {fault.link, fault.link[::-1]}
-    symptom = "loss" if fault.symptom == "loss" else "delay"
-    return finding["symptom"] == symptom and fault.link in suspects and suspects <= allowed
+    symptoms = {fault.symptom, "delay"} if fault.symptom == "rate" else {fault.symptom}
+    return finding["symptom"] in symptoms and fault.link in suspects and suspects <= allowed
 
 
 def direction_can_be_told(fault: Fault, faults: Sequence[Fault], spines: int = 2) -> bool:

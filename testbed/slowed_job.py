@@ -1,5 +1,6 @@
 """A sampled all-reduce on the shaped fabric, of which one cable loses a part of its rate."""
 
+import math
 import random
 import subprocess
 import time
@@ -13,8 +14,7 @@ from testbed.services import until
 from testbed.troubles import Trouble
 
 ALL_REDUCE = ["allreduce", "--kib=16", "--channels=2", "--qps=1"]
-HEALTHY_S = 10
-SLOW_S = 20
+HEALTHY_S = 8
 
 
 @dataclass
@@ -40,23 +40,24 @@ def busiest_cable(fabric: Fabric) -> Link:
 
 
 def pace(ends: list[float]) -> float:
-    return (len(ends) - 1) / (ends[-1] - ends[0])
+    return (len(ends) - 1) / (ends[-1] - ends[0]) if len(ends) > 1 else math.nan
 
 
 def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Random,
+                   slow_s: int = 20,
                    say: Callable[[str], None] = lambda _: None) -> SlowedJob:
-    """Runs `graylink check` throughout, so that its probes cost the job the same before and after."""
+    """Runs `graylink check` throughout, so that its probes cost the job the same all along."""
     recording, samples, log = (folder / name for name in ("check.jsonl", "job.jsonl", "rounds"))
     recording.unlink(missing_ok=True)
     sampled = ["env", "SLURM_JOB_ID=4211", PROGRAM, "sample", "--output", str(samples), "--"]
     with shaped(fabric) as shape:
         ranks = fabric.start_check("--topology", str(fabric.topology_file), "--record",
-                                   str(recording), "--duration", f"{HEALTHY_S + SLOW_S + 4}s")
+                                   str(recording), "--duration", f"{HEALTHY_S + slow_s + 5}s")
         until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
         with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={draw.randrange(1, 9999)}",
                      f"--log={log}", wrapper=sampled):
             say(f"an all-reduce runs on {len(fabric.hosts)} hosts, and `graylink check` beside it")
-            time.sleep(HEALTHY_S - 3)
+            time.sleep(HEALTHY_S)
             cable = busiest_cable(fabric)
             shape([cable, (cable[1], cable[0])], share)
             slowed = time.monotonic()

@@ -21,7 +21,8 @@ constexpr auto kMaxStall = OutstandingProbes::kLongestWait * 3 / 4;
 // Without NIC timestamps, a packet that is read this long after the thread should have woken has an
 // unknown host delay in its round trip. It counts as delivered, and is not timed.
 constexpr auto kMaxWakeDelay = 10ms;
-constexpr size_t kLargestBurst = 32;     // of probes, to catch up after waking late
+constexpr size_t kLargestBurst = 32;  // of probes, to catch up after waking late
+constexpr int kProbesOfSlack = 4;
 constexpr auto kLongestCatchUp = 500ms;  // a longer backlog of probes is skipped
 constexpr auto kResolveAgain = 3s;
 constexpr auto kLongestSend = 500ms;
@@ -228,12 +229,18 @@ class Prober::Impl {
     }
     if (finishing_ || flows_.empty()) return next_probe_ = next_sweep_;
     if (now - next_probe_ > kLongestCatchUp) next_probe_ = now;
+    // Waking is most of the cost. A NIC that stamps its packets lets probes wait for the next time
+    // that the thread wakes to answer one.
+    const auto slack =
+        std::chrono::duration_cast<Clock::duration>(period_ * (port_.clock() ? kProbesOfSlack : 0));
+    if (now >= due_) wake_delay_ = now - due_;
     for (size_t burst = 0; now >= next_probe_; ++burst) {
       if (burst == kLargestBurst) next_probe_ = now;
       next_probe_ +=
-          jittered(period_ * probe_flow(*flows_[turn_++ % flows_.size()], now - next_probe_));
+          jittered(period_ * probe_flow(*flows_[turn_++ % flows_.size()],
+                                        port_.clock() ? wake_delay_ : now - next_probe_));
     }
-    return std::min({next_probe_, now + kSweep, send_extra_probes(now)});
+    return std::min({next_probe_ + slack, now + kSweep, send_extra_probes(now)});
   }
 
   // Returns how many probes' packets it sent. Waking a thread is most of a probe's cost at both
@@ -362,7 +369,8 @@ class Prober::Impl {
   TracerouteThread traceroute_;
   Responder responder_;
   Random random_;
-  Time due_ = Clock::now();  // when the probing thread means to wake
+  Time due_ = Clock::now();       // when the probing thread means to wake
+  Clock::duration wake_delay_{};  // and how late it last did
 
   mutable std::mutex mutex_;  // guards the rest
   std::condition_variable_any flows_changed_;

@@ -254,7 +254,7 @@ std::optional<double> SerialisationFit::sending_us(LinkId link) const {
 
 std::vector<SerialisationFit::Place> SerialisationFit::outliers() const {
   std::vector<Place> places;
-  for (LinkId link = 0; link < levels_.size(); link += 2) {
+  for (LinkId link = 0; !peers_.empty() && link < levels_.size(); link += 2) {
     const auto [low, high] = std::minmax(levels_[link], levels_[reverse(link)]);
     if (high < floor_us_ / 2) continue;
     // Every NIC has some level, and in a large fabric thousands are high by chance.

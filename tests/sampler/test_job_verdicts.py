@@ -94,6 +94,22 @@ def test_the_cost_is_of_the_jobs_own_throughput(verdict_on, after):
         [8, 2, 15], rel=0.16)
 
 
+def test_a_moment_of_calm_ends_no_slow_spell(verdict_on):
+    def slow(seconds):
+        return job(delay_us=500, seconds=seconds, posted_bytes=10**9 // 4)
+
+    [finding] = verdict_on(lines(job(seconds=range(10)), slow(range(10, 20)), job(seconds=[20]),
+                                 slow(range(21, 31))))["findings"]
+    assert finding["jobs"][0]["lost_s"] == pytest.approx(15, rel=0.1)
+
+
+def test_a_nic_that_the_job_and_a_check_name_differently_is_one_nic(verdict_on):
+    nics = [{"kind": "nic", "name": name, "host": name.partition("/")[0], "ip": ip(1)}
+            for name in ("gpu1/nic0", "localhost/mlx5_0")]
+    verdict = verdict_on(lines(nics, job()))
+    assert "localhost" not in json.dumps(verdict) and verdict["status"] == "healthy"
+
+
 @pytest.mark.parametrize("difference", [{"size": 1 << 22}, {"depth": 30}, {"unattended_us": 500}])
 def test_a_host_with_larger_messages_deeper_queues_or_late_polls_is_not_blamed(
         verdict_on, difference):

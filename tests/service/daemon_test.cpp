@@ -35,6 +35,8 @@ TEST(Protocol, KeepsATallyAndRefusesOrSurvivesAnyDamage) {
                     .timed = 7,
                     .low_us = -0.5F,
                     .prober_us = 3,
+                    .train_us = {0.25F, 0.5F},
+                    .trains = 2,
                     .knows_direction = false,
                     .software_clock = true};
   const std::string bytes =
@@ -49,6 +51,7 @@ TEST(Protocol, KeepsATallyAndRefusesOrSurvivesAnyDamage) {
   const Tally& got = read.tallies.at(0).tally;
   EXPECT_EQ(std::tuple(got.sent, got.lost_return, got.low_us, got.prober_us, got.knows_direction),
             std::tuple(9, 1, -0.5, 3, false));
+  EXPECT_EQ(std::pair(got.train_us, got.trains), std::pair(tally.train_us, tally.trains));
   EXPECT_THROW(decode_report(bytes.substr(0, bytes.size() - 1)), Error);
   EXPECT_TRUE(rc::check([&](const std::vector<std::pair<size_t, char>>& edits) {
     std::string damaged = bytes;

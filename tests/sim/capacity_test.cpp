@@ -26,25 +26,49 @@ Scenario with(Scenario scenario, FaultKind kind, double size) {
 
 using Hops = std::vector<std::pair<std::string, std::string>>;
 
-// The verdict on a run in which large probes also take `extra_us` for each of these hops.
-Verdict verdict_on(Simulation& simulation, const Hops& slow = {}, double extra_us = 0) {
-  const Fabric& fabric = simulation.fabric();
-  Evidence evidence;
-  simulation.run([&](Record record, size_t index) {
+// What crossing one of some hops does to large probes and to trains, from a time on.
+struct Slowing {
+  Hops hops;
+  double extra_us = 0;
+  double train_us = 0.083 + extra_us;  // at the least
+  int from_second = 0;
+
+  void apply(const Simulation& simulation, Record& record, size_t index) const {
     auto* probe = std::get_if<Observation>(&record);
-    if (probe != nullptr && probe->size == kSizes[1]) {
-      const Flow& flow = simulation.flows()[index];
-      for (const Route& route : {flow.out.taken, flow.back->taken}) {
-        for (const LinkId link : route) {
-          const auto times = std::ranges::count(
-              slow, std::pair(fabric.name(fabric.from(link)), fabric.name(fabric.to(link))));
-          for (double& us : probe->rtt_us) us += static_cast<double>(times) * extra_us;
-        }
+    if (probe == nullptr || probe->size != kSizes[1]) return;
+    const Fabric& fabric = simulation.fabric();
+    const Flow& flow = simulation.flows()[index];
+    for (const auto& [leg, trains] :
+         {std::pair{&flow.out, &probe->train_us}, {&*flow.back, &probe->return_train_us}}) {
+      for (const LinkId link : leg->taken) {
+        const std::pair hop(fabric.name(fabric.from(link)), fabric.name(fabric.to(link)));
+        if (std::ranges::count(hops, hop) == 0) continue;
+        for (double& us : probe->rtt_us) us += extra_us;
+        for (double& us : *trains) us = std::max(us, train_us);
       }
     }
-    evidence.add(record);
-  });
-  return diagnose(evidence, fabric.topology);
+  }
+};
+
+Verdict verdict_on(Simulation& simulation, const Slowing& slowing = {}) {
+  Evidence evidence;
+  simulation.tell_paths([&](const Record& record, size_t /*flow*/) { evidence.add(record); });
+  for (int second = 0; second < simulation.scenario().seconds; ++second) {
+    simulation.step({second + 0.0, second + 1.0}, [&](Record record, size_t index) {
+      if (second >= slowing.from_second) slowing.apply(simulation, record, index);
+      evidence.add(record);
+    });
+  }
+  return diagnose(evidence, simulation.fabric().topology);
+}
+
+Hops cables_of_spine2() {
+  Hops hops;
+  for (const char* leaf : {"leaf1", "leaf2", "leaf3", "leaf4"}) {
+    hops.emplace_back(leaf, "spine2");
+    hops.emplace_back("spine2", leaf);
+  }
+  return hops;
 }
 
 std::vector<Finding> of_cause(Verdict verdict, Cause cause) {
@@ -85,16 +109,80 @@ TEST(Capacity, AHealthyVerdictSaysWhatWouldHaveShown) {
 }
 
 TEST(Capacity, ASwitchThatIsSlowThroughoutIsSoByDesign) {
-  Hops hops;
-  for (const char* leaf : {"leaf1", "leaf2", "leaf3", "leaf4"}) {
-    hops.emplace_back(leaf, "spine2");
-    hops.emplace_back("spine2", leaf);
-  }
+  Hops hops = cables_of_spine2();
   Simulation all(small_and_busy(Workload::none));
-  EXPECT_THAT(verdict_on(all, hops, 0.24).findings, IsEmpty());
+  EXPECT_THAT(verdict_on(all, {hops, 0.24}).findings, IsEmpty());
   hops.resize(2);
   Simulation one(small_and_busy(Workload::none));
-  EXPECT_EQ(verdict_on(one, hops, 0.24).findings.size(), 1);
+  EXPECT_EQ(verdict_on(one, {hops, 0.24}).findings.size(), 1);
+}
+
+TEST(Capacity, ASwitchThatBecomesSlowIsSlowerThanItsPast) {
+  Scenario scenario = small_and_busy(Workload::none);
+  scenario.seconds = 8;
+  Simulation simulation(scenario);
+  const Verdict verdict =
+      verdict_on(simulation, {.hops = cables_of_spine2(), .extra_us = 0.24, .from_second = 3});
+  ASSERT_EQ(verdict.findings.size(), 4);
+  for (const Finding& finding : verdict.findings) {
+    EXPECT_THAT(headline_of(finding), testing::ContainsRegex("spine2 .* of 400 Gb/s"));
+    EXPECT_THAT(finding.evidence, Contains(HasSubstr("longer than it used to")));
+  }
+}
+
+TEST(Trains, ShowAHalvedRateThatNoisyStampsHide) {
+  Scenario scenario = with(small_and_busy(Workload::ring), FaultKind::reduced_rate, 200);
+  scenario.seconds = 20;
+  scenario.stamp_noise_us = 0.25;
+  scenario.counters = true;
+  scenario.switch_speeds = false;
+  Simulation simulation(scenario);
+  const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
+  ASSERT_EQ(slow.size(), 1);
+  EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
+  EXPECT_THAT(slow[0].evidence, Contains(HasSubstr("trains of probes")));
+}
+
+TEST(Trains, ShowANarrowPcieLinkBehindAPortOfFullSpeed) {
+  Scenario scenario = small_and_busy(Workload::none);
+  scenario.seconds = 20;
+  scenario.counters = true;
+  Simulation simulation(scenario);
+  const Hops cable{{"gpu1/nic0", "leaf1"}, {"leaf1", "gpu1/nic0"}};
+  const Verdict verdict = verdict_on(simulation, {.hops = cable, .train_us = 0.33});
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_THAT(headline_of(verdict.findings[0]),
+              testing::ContainsRegex("gpu1/nic0 .* (9.|100) of 400"));
+}
+
+TEST(Trains, ThatOtherTrafficAlwaysStretchesBlameNoLink) {
+  Scenario scenario = small_and_busy(Workload::none);
+  scenario.seconds = 20;
+  Simulation simulation(scenario);
+  EXPECT_THAT(verdict_on(simulation, {.hops = {{"leaf1", "spine2"}}, .train_us = 0.163}).findings,
+              IsEmpty());
+}
+
+// The test of the pass weigh-standing-queues.
+TEST(Capacity, AShaperShowsInAQueueThatStandsWhileLittleIsCarried) {
+  Scenario scenario = with(small_and_busy(Workload::all_to_all), FaultKind::shaper, 60);
+  scenario.seconds = 10;
+  scenario.counters = true;
+  Simulation simulation(scenario);
+  const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
+  ASSERT_EQ(slow.size(), 1);
+  EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
+  EXPECT_NEAR(slow[0].rate_gbps.value_or(0), 60, 20);
+}
+
+TEST(Job, ItsQueuesOnUntracedPathsAreNoAddedDelay) {
+  for (const Paths paths : {Paths::none, Paths::sprayed}) {
+    Scenario scenario = small_and_busy(Workload::overlap);
+    scenario.seconds = 10;
+    scenario.paths = paths;
+    Simulation simulation(scenario);
+    EXPECT_THAT(of_cause(verdict_on(simulation), Cause::added_delay), IsEmpty());
+  }
 }
 
 TEST(Capacity, NoMixOfSpeedsNicsAndNoiseBlamesACable) {
@@ -112,7 +200,7 @@ TEST(Capacity, NoMixOfSpeedsNicsAndNoiseBlamesACable) {
 
 TEST(Capacity, ALinkThatIsSlowOneWayIsNamedWithItsDirection) {
   Simulation simulation(small_and_busy(Workload::none));
-  const Verdict verdict = verdict_on(simulation, {{"spine3", "leaf2"}}, 0.24);
+  const Verdict verdict = verdict_on(simulation, {{{"spine3", "leaf2"}}, 0.24});
   ASSERT_EQ(verdict.findings.size(), 1);
   EXPECT_THAT(
       headline_of(verdict.findings[0]),
@@ -123,7 +211,8 @@ TEST(Capacity, BetweenTwoLeavesEitherCableOfTheSpineMayBeTheSlowOne) {
   Scenario scenario = small_and_busy(Workload::none);
   scenario.fabric.shape = "leaf-spine:2x4";
   Simulation simulation(scenario);
-  const Verdict verdict = verdict_on(simulation, {{"spine3", "leaf2"}, {"leaf2", "spine3"}}, 0.24);
+  const Verdict verdict =
+      verdict_on(simulation, {{{"spine3", "leaf2"}, {"leaf2", "spine3"}}, 0.24});
   ASSERT_EQ(verdict.findings.size(), 1);
   EXPECT_EQ(verdict.findings[0].alternatives.size(), 3);
 }
@@ -132,10 +221,10 @@ TEST(Capacity, ANicThatGivesItsSpeedIsBelieved) {
   const Hops cable{{"gpu1/nic0", "leaf1"}, {"leaf1", "gpu1/nic0"}};
   Scenario scenario = small_and_busy(Workload::none);
   Simulation silent(scenario);
-  EXPECT_EQ(verdict_on(silent, cable, 0.24).findings.size(), 1);
+  EXPECT_EQ(verdict_on(silent, {cable, 0.24}).findings.size(), 1);
   scenario.counters = true;
   Simulation counted(scenario);
-  EXPECT_THAT(verdict_on(counted, cable, 0.24).findings, IsEmpty());
+  EXPECT_THAT(verdict_on(counted, {cable, 0.24, 0}).findings, IsEmpty());
 }
 
 TEST(Capacity, TracesThatMisleadBlameNoOtherCable) {

@@ -136,6 +136,10 @@ TEST_F(FollowUps, TakeATenthOfASlowLinksTime) {
   verdict.doubts[0].large_packets = true;
   simulation.follow_up(verdict, 100);
   EXPECT_NEAR(rate(over_it), 25, 5);
+  verdict.doubts[0].large_packets = false;
+  verdict.sending_us = 1000;
+  simulation.follow_up(verdict, 100);
+  EXPECT_NEAR(rate(over_it), 50, 10);
 }
 
 TEST_F(FollowUps, CrossEachAlternativeWithoutTheOther) {

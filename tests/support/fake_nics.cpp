@@ -1,5 +1,6 @@
 // Preloaded into graylink, it gives the process FAKE_NICS ConnectX NICs that reach each other, with
 // addresses in 198.18.FAKE_SUBNET.0/24. No packet leaves the process.
+#include <cstdio>
 #include <string>
 
 #include "base/environment.hpp"
@@ -21,6 +22,15 @@ std::vector<Device> devices() {
 
 // This file is linked after fake_verbs.cpp, so that one's state is there by now.
 const Hardware hardware(devices(), [](const Packet&) { return std::chrono::nanoseconds(2000); });
+
+// For bench/agent_cost.py.
+const struct Report {
+  ~Report() {
+    if (environment("FAKE_REPORT").empty()) return;
+    std::fprintf(stderr, "fake NICs took %f s\n",
+                 std::chrono::duration<double>(Hardware::sending_time()).count());
+  }
+} report;
 
 }  // namespace
 }  // namespace graylink::fake

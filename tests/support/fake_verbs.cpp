@@ -73,6 +73,7 @@ struct World {
   uint32_t next_qpn = 100;
   std::atomic<int> live = 0;
   std::atomic<uint64_t> wakes = 0;
+  std::atomic<int64_t> sending_ns = 0;
 } world;
 
 template <class T>
@@ -213,7 +214,7 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
   complete(qp.recv_cq, wc, time + *delay, (request.send_flags & IBV_SEND_SOLICITED) != 0);
 }
 
-int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
+int transmit(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
   const std::scoped_lock lock(world.mutex);
   auto& qp = *static_cast<QueuePair*>(base);
   if (qp.state != IBV_QPS_RTS) {
@@ -233,6 +234,18 @@ int post_send(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
     time += nic.spec.train_spacing;
   }
   return 0;
+}
+
+int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
+  const auto cpu_ns = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  };
+  const int64_t before = cpu_ns();
+  const int status = transmit(qp, request, refused);
+  world.sending_ns += cpu_ns() - before;
+  return status;
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** /*refused*/) {
@@ -376,6 +389,10 @@ Connection Hardware::last_connection() {
 
 unsigned Hardware::last_access() {
   return world.last_access;
+}
+
+nanoseconds Hardware::sending_time() {
+  return nanoseconds(world.sending_ns);
 }
 
 uint64_t Hardware::wakes() {

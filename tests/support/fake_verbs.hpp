@@ -75,7 +75,8 @@ class Hardware {
   static Connection last_connection();
   static unsigned last_access();  // of the memory that was registered last
   static int live_objects();
-  static uint64_t wakes();  // the completion events so far
+  static uint64_t wakes();                         // the completion events so far
+  static std::chrono::nanoseconds sending_time();  // of the CPU, in ibv_post_send
 };
 
 }  // namespace graylink::fake

@@ -11,6 +11,7 @@
 #include "tests/support/fake_verbs.hpp"
 #include "verbs/datagram_port.hpp"
 #include "verbs/load_connection.hpp"
+#include "verbs/train_timer.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -61,6 +62,8 @@ Observation probe(uint64_t count, const PortChoice& choice = {}, ProbeTask task 
       *sum.lost_return += *o.lost_return;
       if (!o.rtt_us.empty()) sum.clock = o.clock;
       sum.rtt_us.insert(sum.rtt_us.end(), o.rtt_us.begin(), o.rtt_us.end());
+      sum.train_us.insert(sum.train_us.end(), o.train_us.begin(), o.train_us.end());
+      std::ranges::copy(o.return_train_us, std::back_inserter(sum.return_train_us));
       sum.prober_us.insert(sum.prober_us.end(), o.prober_us.begin(), o.prober_us.end());
     }
     if (sum.sent >= count || Clock::now() > give_up) a.finish();
@@ -133,8 +136,51 @@ TEST(Prober, NicsThatStampAreWokenOnlyByProbes) {
                                 });
   const uint64_t before = fake::Hardware::wakes();
   const Observation sum = probe(200);
-  EXPECT_EQ(sum.rtt_us.size(), probes);
-  EXPECT_LE(fake::Hardware::wakes() - before, probes);
+  const uint64_t trains = (probes - sum.rtt_us.size()) / kTrainPackets;
+  EXPECT_EQ(sum.rtt_us.size() + trains * kTrainPackets, probes);
+  EXPECT_LE(fake::Hardware::wakes() - before, sum.rtt_us.size() + trains);
+}
+
+TEST(Prober, TimesATrainEachWayAfterEveryHundredProbes) {
+  fake::Device narrow = connectx("b", "192.0.2.2");
+  narrow.train_spacing = 200ns;
+  narrow.clock_khz = 156'250;
+  const fake::Hardware hardware({connectx("a", "192.0.2.1"), narrow}, perfect);
+  const Observation sum = probe(500);
+  EXPECT_THAT(sum.train_us, Each(DoubleNear(0.083, 0.002)));
+  EXPECT_THAT(sum.return_train_us, Each(DoubleNear(0.2, 0.002)));
+  EXPECT_GE(sum.train_us.size(), 2);
+  EXPECT_LE(sum.train_us.size(), 1 + sum.sent / Prober::kProbesPerTrain);
+}
+
+TEST(Prober, ATrainThatLosesAPacketIsNeitherAnsweredNorLoss) {
+  int large_in_a_row = 0;
+  int longest_answer = 0;
+  int answer = 0;
+  const fake::Hardware hardware(
+      {connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")},
+      [&](const fake::Packet& p) -> std::optional<std::chrono::nanoseconds> {
+        int& run = p.from == "a" ? large_in_a_row : answer;
+        run = p.size > kMessageBytes ? run + 1 : 0;
+        longest_answer = std::max(longest_answer, answer);
+        return p.from == "a" && run == 5 ? std::nullopt : std::optional(500ns);
+      });
+  const Observation sum = probe(200);
+  EXPECT_EQ(sum.lost, 0);
+  EXPECT_THAT(sum.train_us, testing::IsEmpty());
+  EXPECT_LT(longest_answer, kTrainPackets);
+}
+
+TEST(TrainTimer, BearsAFewLateStampsAndRefusesATrainThatWasReadAtOnce) {
+  const auto spacing_of = [](auto lateness) {
+    TrainTimer timer;
+    std::optional<std::chrono::nanoseconds> spacing;
+    for (uint8_t i = 0; i < kTrainPackets; ++i)
+      spacing = timer.add({.message = {.position = i}, .time = Time(i * 1ms + lateness(i))}, {});
+    return spacing;
+  };
+  EXPECT_EQ(spacing_of([](int i) { return i == 0 || i == 13 ? 900us : 0us; }), 1ms);
+  EXPECT_EQ(spacing_of([](int i) { return std::max(14 - i, 0) * 999us; }), std::nullopt);
 }
 
 TEST(Prober, FallsBackToSoftwareStampsAtEitherEnd) {

@@ -8,9 +8,10 @@ pytestmark = pytest.mark.vm
 
 @pytest.mark.kernel("6.1")
 def test_the_demo_names_the_link_that_it_slowed():
-    page = harness.ROOT / "build" / "demo.html"
+    page = harness.ROOT / "build" / "demo" / "verdict.html"
     page.unlink(missing_ok=True)
-    assert "graylink named it" in run(harness.ROOT / "scripts/demo.sh").stdout
+    printed = run(harness.ROOT / "scripts/demo.sh").stdout
+    assert "graylink named it" in printed and "of job 4211" in printed
     assert '"status":"degraded"' in page.read_text()
 
 

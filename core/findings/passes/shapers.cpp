@@ -11,7 +11,7 @@
 namespace graylink::passes {
 namespace {
 
-// The share of late round trips of each traced probe flow over these links.
+// The share of late round trips of each traced probe flow over these links, in order.
 std::vector<double> late_shares(std::span<const LinkId> links, LinkId without, const Window& window,
                                 const inference::Incidence& incidence) {
   std::vector<double> shares;
@@ -26,6 +26,7 @@ std::vector<double> late_shares(std::span<const LinkId> links, LinkId without, c
         shares.push_back(sum.late / sum.timed);
     }
   }
+  std::ranges::sort(shares);
   return shares;
 }
 
@@ -63,6 +64,8 @@ bool may_be_held_up(LinkId link, const Candidates& candidates, const Context& co
   const Router& router = context.router();
   const PortView* sender = context.ports.at_tail(link);
   const PortView* receiver = context.ports.at_head(link);
+  const auto is_storm = [](const Candidate& it) { return it.finding.cause == Cause::pause_storm; };
+  if (std::ranges::any_of(candidates, is_storm)) return true;
   if (sender != nullptr && sender->counts_pauses())
     return sender->is_paused(kParams.counters.slightly_paused);
   if (router.is_nic(router.head(link))) {
@@ -76,22 +79,31 @@ bool may_be_held_up(LinkId link, const Candidates& candidates, const Context& co
   });
 }
 
+// The share of the time for which a queue stands at a link, at the least. Its flows are also late
+// at other links, as those of its siblings at either end are.
+double least_standing(LinkId link, std::span<const double> own, const Window& whole,
+                      const Context& context) {
+  const Router& router = context.router();
+  double elsewhere = 0;
+  for (const LinkId flip : {0U, 1U}) {
+    const LinkId way = link ^ flip;
+    std::vector<LinkId> siblings;
+    for (const LinkId other : context.table().fabric->links_from(router.tail(way))) {
+      if (other != way && router.tier(router.head(other)) == router.tier(router.head(way)))
+        siblings.push_back(other ^ flip);
+    }
+    const std::vector<double> others = late_shares(siblings, link, whole, context.incidence);
+    if (!router.is_nic(router.tail(way)) && others.size() < kParams.capacity.min_flows) return 0;
+    elsewhere = std::max(elsewhere, quantile(others, kParams.shapers.calm_quantile));
+  }
+  return quantile(own, kParams.shapers.calm_quantile) - elsewhere;
+}
+
 std::optional<Candidate> shaper_at(LinkId link, const Candidate& queue, const Window& whole,
                                    double expected_gbps, const Context& context) {
-  const Router& router = context.router();
-  std::vector<LinkId> siblings;
-  for (const LinkId other : context.table().fabric->links_from(router.tail(link))) {
-    if (other != link && router.tier(router.head(other)) == router.tier(router.head(link)))
-      siblings.push_back(other);
-  }
-  std::vector<double> own = late_shares({&link, 1}, kNone, whole, context.incidence);
-  std::vector<double> others = late_shares(siblings, link, whole, context.incidence);
-  if (std::min(own.size(), others.size()) < kParams.capacity.min_flows) return std::nullopt;
-  // Its flows are also late at other links, as often as its siblings' are at the most.
-  std::ranges::sort(own);
-  std::ranges::sort(others);
-  const double standing = quantile(own, kParams.shapers.calm_quantile) -
-                          quantile(others, kParams.shapers.calm_quantile);
+  const std::vector<double> own = late_shares({&link, 1}, kNone, whole, context.incidence);
+  if (own.size() < kParams.capacity.min_flows) return std::nullopt;
+  const double standing = least_standing(link, own, whole, context);
   if (standing < kParams.shapers.min_standing) return std::nullopt;
 
   const PortView* sender = context.ports.at_tail(link);
