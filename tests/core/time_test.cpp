@@ -146,7 +146,10 @@ TEST_F(OverTime, ATenSecondDelayInALongRecordingIsFoundWithItsTimes) {
 
 TEST_F(OverTime, AllLinksSlowingDownTogetherIsNotHealthy) {
   record(10);
-  fabric.link_us *= 5;
+  for (LinkId link = 0; link < fabric.topology.link_count(); ++link) {
+    const Suspect ends = Suspect::of_link(fabric.topology, link);
+    fabric.faults[{ends.from, ends.to}].delay_us = 4 * fabric.link_us;
+  }
   record(10);
   const Verdict verdict = fabric.diagnose(recording);
   EXPECT_EQ(verdict.status, Status::unknown);

@@ -34,6 +34,8 @@ AgentReport full_report() {
                             {10},
                             {11},
                             {12},
+                            {13},
+                            {14},
                             Observation::Clock::hardware,
                             Path{{"s", "p"}},
                             Path{}}},

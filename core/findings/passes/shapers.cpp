@@ -11,6 +11,22 @@
 namespace graylink::passes {
 namespace {
 
+// Where even the fastest round trip of a moment is late, all of them are.
+std::optional<double> late_share(const Window& window, uint32_t flow) {
+  double late = 0;
+  double timed = 0;
+  for (const size_t size : {kSmall, kLarge}) {
+    const Tally& whole = window[flow][size];
+    if (whole.software_clock) return std::nullopt;
+    window.for_each_slice(flow, size, [&](TimeSpan span, const Tally& part) {
+      if (span.end <= window.span().begin) return;
+      late += part.is_slower_than(whole) ? part.timed : part.late;
+      timed += part.timed;
+    });
+  }
+  return timed < kParams.delay.min_samples_for_queue ? std::nullopt : std::optional(late / timed);
+}
+
 // The share of late round trips of each traced probe flow over these links, in order.
 std::vector<double> late_shares(std::span<const LinkId> links, LinkId without, const Window& window,
                                 const inference::Incidence& incidence) {
@@ -18,12 +34,10 @@ std::vector<double> late_shares(std::span<const LinkId> links, LinkId without, c
   for (const LinkId link : links) {
     for (const inference::Incidence::Passage passage : incidence.passages(link)) {
       const Flow& flow = window.table().flows[passage.flow];
-      Tally sum = window[passage.flow][kSmall];
-      sum.add(window[passage.flow][kLarge]);
-      if (flow.is_probe() && !sum.software_clock &&
-          sum.timed >= kParams.delay.min_samples_for_queue &&
-          std::ranges::count(flow.forward, without) + std::ranges::count(flow.back, without) == 0)
-        shares.push_back(sum.late / sum.timed);
+      if (flow.is_probe() &&
+          std::ranges::count(flow.forward, without) + std::ranges::count(flow.back, without) == 0) {
+        if (const auto share = late_share(window, passage.flow)) shares.push_back(*share);
+      }
     }
   }
   std::ranges::sort(shares);
