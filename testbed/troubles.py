@@ -50,8 +50,10 @@ class Trouble:
             suspects = [link_of(suspect) for suspect in [finding, *finding["alternatives"]]]
             here = all(suspect in self.places for suspect in suspects)
             is_right = here and (not self.causes or finding["cause"] in self.causes)
-            found = found or is_right
-            if not is_right and not (self.has_job and finding["cause"] == "congestion"):
+            if not is_right and self.has_job and finding["cause"] == "congestion":
+                continue
+            found = found or here
+            if not is_right:
                 names = " or ".join(" → ".join(suspect) for suspect in suspects)
                 wrong.append(f"blamed {names} for {finding['symptom']} by {finding['cause']}")
         if self.must_be_found and not found:
