@@ -112,6 +112,12 @@ bool are_undersampled(const Window& window, std::span<const uint32_t> flows, boo
   return timed < std::clamp(usual / 2, noise.min_round_trips, noise.ample_round_trips);
 }
 
+bool were_cut_short(const Window& window, std::span<const uint32_t> flows) {
+  const double timed = round_trips_of(window, flows, 0.5);
+  const double usual = round_trips_of(window, sample_of_flows(window), 0.8);
+  return timed > 0 && timed < std::min(usual / 2, noise_of(window, flows).ample_round_trips);
+}
+
 bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,
                             std::span<const uint32_t> flows, double expected_us) {
   std::vector<double> gaps;

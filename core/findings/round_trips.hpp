@@ -27,6 +27,9 @@ bool only_wait(const Window& window, std::span<const uint32_t> flows);
 // fabric's delay. By any stamps, so few cannot tell a slow link from a queue.
 bool are_undersampled(const Window& window, std::span<const uint32_t> flows, bool grows_with_size);
 
+// Whether software stamps timed them far less than other flows, as when their agent stopped early.
+bool were_cut_short(const Window& window, std::span<const uint32_t> flows);
+
 // Among few samples, one size may slip past a queue where the other does not. On a slow link
 // their medians differ too.
 bool medians_differ_by_size(const Window& window, const inference::DelayModel& model,

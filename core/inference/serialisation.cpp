@@ -23,8 +23,9 @@ bool has_gap(const Flow& flow, const BySize<Tally>& tallies, const EcmpGroups& g
   const auto is_traced = [&](const Route& route) {
     return std::ranges::all_of(route, [&](GroupId group) { return groups.is_link(group); });
   };
-  return few >= std::max(kParams.capacity.min_round_trips, many / 2) && is_traced(flow.forward) &&
-         is_traced(flow.back);
+  return few >= std::max({kParams.capacity.min_round_trips, many / 2,
+                          static_cast<float>(tallies[kLarge].noise().min_round_trips)}) &&
+         is_traced(flow.forward) && is_traced(flow.back);
 }
 
 }  // namespace

@@ -141,9 +141,10 @@ double TrainFit::log_odds(Place place, double limit_us, std::span<const LinkId> 
          chances * std::log1p(-usually_fast);
 }
 
-std::vector<TrainFit::Place> TrainFit::outliers() const {
+// For each link, its slow trains less three times its fast ones. It is one pass in the order of the
+// flows, since a large fabric's links are far apart in memory.
+std::vector<int> TrainFit::count_slow_trains() const {
   const auto limit_us = static_cast<float>(kParams.trains.min_ratio * typical_us_);
-  // One pass in the order of the flows, since a large fabric's links are far apart in memory.
   std::vector<int> balances(typical_us_ > 0 ? window_.table().fabric->link_count() : 0);
   for (uint32_t id = 0; !balances.empty() && id < legs_.size(); ++id) {
     const Flow& flow = window_.table().flows[id];
@@ -154,6 +155,11 @@ std::vector<TrainFit::Place> TrainFit::outliers() const {
       }
     }
   }
+  return balances;
+}
+
+std::vector<TrainFit::Place> TrainFit::outliers() const {
+  const std::vector<int> balances = count_slow_trains();
   std::vector<std::pair<double, Place>> ranked;
   for (LinkId link = 0; link < balances.size(); link += 2) {
     const int balance = std::max(balances[link], 0) + std::max(balances[reverse(link)], 0);

@@ -48,6 +48,7 @@ class TrainFit {
   template <class Visit>
   void for_each_leg(Place place, Visit visit) const;
   std::vector<double> spacings_over(Place place, LinkId without = kNone) const;
+  std::vector<int> count_slow_trains() const;
   double trains_of(uint32_t flow) const;
 
   const Window& window_;

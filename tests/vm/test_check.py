@@ -112,8 +112,8 @@ def test_absent_killed_and_stalled_ranks_blame_no_link(fabric, tmp_path):
     time.sleep(4)  # the stall itself
     ranks[3].send_signal(signal.SIGCONT)
     verdict = finish(ranks).verdict
-    assert [(f["kind"], f["name"]) for f in verdict["findings"]] == [("host", "gpu3"),
-                                                                     ("host", "rank 5")]
+    assert [(f["kind"], f.get("name", f)) for f in verdict["findings"]] == [("host", "gpu3"),
+                                                                            ("host", "rank 5")]
     assert "gpu6" in verdict["findings"][1]["evidence"][0]
     assert "gpu6/nic0" in [link["from"] for link in verdict["unobserved"]]
 

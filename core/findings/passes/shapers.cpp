@@ -162,7 +162,7 @@ void weigh_standing_queues(Candidates& candidates, const Context& context) {
     if ((context.ports.at_tail(link) == nullptr && context.ports.at_head(link) == nullptr) ||
         may_be_held_up(link, candidates, context))
       continue;
-    if (!whole) {
+    if (!whole || !capacities) {
       whole.emplace(context.latest).widen(context.latest.timeline().span.begin);
       capacities.emplace(*whole, context.incidence, context.ports, context.cables);
     }

@@ -134,7 +134,7 @@ class CapacityModel {
     };
     add(place, 1);
     const double own_trains = trains_.log_odds(place, limit_us);
-    for (const auto& [cable, of_gaps] : gaps_.rivals(place, *finding.added_delay_us)) {
+    for (const auto& [cable, of_gaps] : gaps_.rivals(place, finding.added_delay_us.value_or(0))) {
       const double best_trains =
           std::max({trains_.log_odds({cable}, limit_us), trains_.log_odds({cable, false}, limit_us),
                     trains_.log_odds({reverse(cable), false}, limit_us)});

@@ -273,6 +273,8 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     c.finding.added_delay_us = fault.magnitude + (is_queue ? std::max(added, 0.0) : 0);
     if (is_noisy || are_undersampled(window, c.flows, c.finding.large_packets))
       c.sampling = Sampling::undersampled;
+    if (were_cut_short(window, c.flows))
+      c.finding.confidence = std::min(c.finding.confidence, kParams.confidence.finding / 2);
     add_delay_facts(c, seen, controls, analysis.model);
     return true;
   };
