@@ -185,6 +185,7 @@ struct Parameters {
     double flows_of_prior = 2;       // for a NIC's bias of 0
     double spared_share = 0.1;       // of the flows over a slow link, by stale paths
     double spread_errors = 1.5;      // what a tier's own spread adds to each cable's error
+    double unmeasured_floors = 3;    // the smallest fault by software stamps, on links not shaped
     double speed_tolerance = 0.2;    // for a measured time to be that of a standard speed
     double log_prior_of_size = -3;
     float weight_of_news = 0.1F;  // in a cable's usual time
@@ -202,6 +203,7 @@ struct Parameters {
     double max_trains = 4;          // of one flow, which are not independent
     double spared_share = 0.08;     // by stale paths, or as a queue that drains closes them up
     double log_odds_to_screen = 4;  // that gaps may add
+    double sibling_margin = 1.5;    // since the least of three estimates errs low
     double log_odds_to_show = 5;
     // Derived: other traffic can take a link's whole rate, and so doubles the spacing at most.
     double margin_over_load = 1.15;

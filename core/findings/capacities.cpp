@@ -114,8 +114,8 @@ std::optional<double> Capacities::speed_of(double us) const {
   if (fit_.noise().includes_host_time) {
     // The CPU spaces the trains of a link that is not shaped, and adds next to nothing to a gap.
     const double train_us = trains_.typical_us();
-    if (std::max(us, train_us) < fit_.floor_us() || 2 * us < std::min(train_us, fit_.floor_us()))
-      return std::nullopt;
+    const double least_us = fit_.floor_us();
+    if (us < 2 * least_us && (train_us < 2 * least_us || 2 * us < least_us)) return std::nullopt;
     return fit_.bits() / (train_us > 0 ? train_us : us) / 1000;
   }
   if (const auto gbps = port_speed(us)) return gbps;
@@ -271,11 +271,14 @@ double Capacities::train_log_odds(Place place, double limit_us) {
   if (odds <= 0) return odds;
   if (!siblings_send_within(place, limit_us / kParams.trains.min_ratio)) return 0;
   for (const LinkId way : {place.link, reverse(place.link)})
-    odds = std::min(odds, trains_.log_odds(place, limit_us, siblings_at_tail(way)));
+    odds = std::min(odds, kParams.trains.sibling_margin *
+                              trains_.log_odds(place, limit_us, siblings_at_tail(way)));
   return std::max(odds, 0.0);
 }
 
 double Capacities::min_fault_us(std::optional<double> gbps) const {
+  if (!gbps && fit_.noise().includes_host_time)
+    return kParams.capacity.unmeasured_floors * fit_.floor_us();
   return std::max(fit_.floor_us(), gbps ? kParams.capacity.min_fault_ratio * time_at(*gbps) : 0);
 }
 

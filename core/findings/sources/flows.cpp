@@ -218,11 +218,13 @@ bool varies_as_a_queue(const Window& window, const inference::DelayModel& model,
   if (2 * usual_us > delay_us && c.round_trips < noise_of(window, c.flows).ample_round_trips / 2 &&
       usual_us > model.typical_us())
     return true;
-  if (added_us <= kParams.causes.queue_variation * delay_us) return false;
-  // On a busy fabric, it shows in how its flows' fastest round trips differ.
-  return added_us > 3 * usual_us || (seen.over.affected >= kParams.causes.min_fixed_flows &&
-                                     spread_of(seen.over.excesses).scale >
-                                         model.floor() + kParams.delay.fault_jitter * delay_us);
+  if (added_us > std::max(kParams.causes.queue_variation * delay_us, 3 * usual_us)) return true;
+  // A queue that never empties, or one among many, shows in how its flows' fastest round trips
+  // differ. Those of a fixed delay differ no more than any others do.
+  return noise_of(window, c.flows).includes_host_time && 2 * usual_us > model.typical_us() &&
+         added_us > 0 && seen.over.affected >= kParams.causes.min_fixed_flows &&
+         spread_of(seen.over.excesses).scale >
+             model.floor() / 2 + kParams.causes.fixed_scatter * delay_us;
 }
 
 }  // namespace
