@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 demo=(/usr/bin/python3 -B -m testbed.demo)
 [[ -t 1 ]] && demo=(env CLICOLOR_FORCE=1 "${demo[@]}")
-[[ -n ${GRAYLINK_IN_VM:-} ]] && exec "${demo[@]}"
+[[ -n ${GRAYLINK_IN_VM:-} ]] && exec "${demo[@]}" "$@"
 
 scripts/build.sh
 echo "demo: starting a virtual machine with Soft-RoCE" >&2

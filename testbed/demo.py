@@ -3,6 +3,7 @@
 scripts/demo.sh runs this.
 """
 
+import argparse
 import json
 import random
 import shutil
@@ -22,10 +23,13 @@ def say(text: str) -> None:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=0.5, help="of its rate that the cable keeps")
+    share = parser.parse_args().share
     KEPT.mkdir(exist_ok=True)
     # The VM's share of build/ garbles a file that is read while it is written.
     with running_fabric() as fabric, TemporaryDirectory() as scratch:
-        job = run_slowed_job(fabric, Path(scratch), 0.5, random.Random(), say=say)
+        job = run_slowed_job(fabric, Path(scratch), share, random.Random(), 25, say)
         inputs = [str(Path(shutil.copy(it, KEPT)).relative_to(ROOT)) for it in job.inputs]
     page = (KEPT / "verdict.html").relative_to(ROOT)
     print(flush=True)

@@ -269,7 +269,7 @@ double Capacities::train_log_odds(Place place, double limit_us) {
   if (fit_.noise().includes_host_time && !router_.joins_switches(place.link)) return 0;
   double odds = trains_.log_odds(place, limit_us);
   if (odds <= 0) return odds;
-  if (!siblings_send_within(place, limit_us / kParams.trains.min_ratio)) return 0;
+  if (!siblings_send_within(place, limit_us * (1 - kParams.trains.margin_ratio / 2))) return 0;
   for (const LinkId way : {place.link, reverse(place.link)})
     odds = std::min(odds, kParams.trains.sibling_margin *
                               trains_.log_odds(place, limit_us, siblings_at_tail(way)));

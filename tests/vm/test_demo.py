@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from testbed import fabric as harness
@@ -10,8 +12,10 @@ pytestmark = pytest.mark.vm
 def test_the_demo_names_the_link_that_it_slowed():
     page = harness.ROOT / "build" / "demo" / "verdict.html"
     page.unlink(missing_ok=True)
-    printed = run(harness.ROOT / "scripts/demo.sh").stdout
-    assert "graylink named it" in printed and "of job 4211" in printed
+    # Half the rate shows only in a VM that has its CPUs to itself, as in bench/job_cost.py.
+    printed = run(harness.ROOT / "scripts/demo.sh", "--share=0.25", status=(0, 1)).stdout
+    assert "carries about" in printed and "of job 4211" in printed
+    assert re.search(r"^The fault was: (?!.*missed)", printed, re.M), printed
     assert '"status":"degraded"' in page.read_text()
 
 

@@ -189,6 +189,10 @@ class Locator {
                              : Suspect::of_node(fabric, place.second));
       c.finding.confidence += suspects.back().probability = model * weight / total;
     }
+    // Gaps at most NICs that any of several switches would explain are as likely to be reordering.
+    if (is_everywhere &&
+        std::ranges::count(suspects, Suspect::Kind::network_switch, &Suspect::kind) > 2)
+      return std::nullopt;
     std::ranges::stable_sort(suspects, std::greater(), &Suspect::probability);
     c.finding.suspect = suspects.front();
     c.finding.alternatives.assign(suspects.begin() + 1, suspects.end());
@@ -242,7 +246,8 @@ void add_transport(const Ports& ports, Candidates& found, Notes& notes, Troubles
 
   const size_t before = found.size();
   const auto keep = [&](std::optional<Candidate> c) {
-    if (c && c->finding.confidence > 0.5) found.push_back(std::move(*c));
+    if (c && c->finding.confidence > 0.5 && c->finding.loss_rate >= kParams.loss.min_fault)
+      found.push_back(std::move(*c));
   };
   // If the sums disagree, the other ends of some connections are not among the evidence.
   if (std::min(senders.events, receivers.events) >=
