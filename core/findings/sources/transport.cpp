@@ -189,9 +189,14 @@ class Locator {
                              : Suspect::of_node(fabric, place.second));
       c.finding.confidence += suspects.back().probability = model * weight / total;
     }
-    // Gaps at most NICs that any of several switches would explain are as likely to be reordering.
-    if (is_everywhere &&
-        std::ranges::count(suspects, Suspect::Kind::network_switch, &Suspect::kind) > 2)
+    // Gaps so widespread that only whole switches explain them, and any of several leaves does, are
+    // as likely to be reordering.
+    const auto is_switch = [](const Suspect& it) {
+      return it.kind == Suspect::Kind::network_switch;
+    };
+    const auto is_leaf = [&](const Suspect& it) { return router_.tier(it.id) == 1; };
+    if (suspects.size() > 2 && std::ranges::all_of(suspects, is_switch) &&
+        std::ranges::count_if(suspects, is_leaf) > 1)
       return std::nullopt;
     std::ranges::stable_sort(suspects, std::greater(), &Suspect::probability);
     c.finding.suspect = suspects.front();
