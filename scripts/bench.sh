@@ -28,7 +28,7 @@ bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benc
 bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md
 bench_hub() { "${python[@]}" bench.hub_scale --seconds 30; }              # hub.md
 bench_page() { in_vms 6.12 bench.fault_to_page; }                         # hub.md
-bench_agent() { "${python[@]}" bench.agent_cost --seconds 300; }          # agent.md
+bench_agent() { "${python[@]}" bench.agent_cost --seconds 45; }           # agent.md
 bench_captures() { "${python[@]}" bench.capture_speed; }                  # captures.md
 bench_xdp() { build/bench/xdp_cost; }                                     # captures.md; root
 bench_sampler() { build/stand-ins/sampler_cost; }                         # jobs.md
