@@ -80,6 +80,7 @@ void fold_into_slow_cables(Candidates& candidates, const Context& context) {
 }
 
 void clear_full_cables(Candidates& candidates, const Context& context) {
+  std::optional<Window> whole;
   std::optional<Capacities> capacities;
   for (Candidate& c : candidates) {
     const auto is_doubted = [&](const Candidate& other) {
@@ -89,7 +90,7 @@ void clear_full_cables(Candidates& candidates, const Context& context) {
         !c.finding.suspect.is_fabric_link() || std::ranges::any_of(candidates, is_doubted))
       continue;
     if (!capacities) {
-      capacities.emplace(Window(context.latest).widen(context.latest.timeline().span.begin),
+      capacities.emplace(whole.emplace(context.latest).widen(context.latest.timeline().span.begin),
                          context.incidence, context.ports, context.cables);
     }
     if (capacities->has_full_rate(c.finding.suspect.id))
