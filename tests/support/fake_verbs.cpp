@@ -173,7 +173,8 @@ int required_fields(ibv_qp_type type, ibv_qp_state state) {
   return IBV_QP_STATE | (type == IBV_QPT_UD ? kDatagram : kReliable).at(state);
 }
 
-void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time) {
+void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time,
+             bool is_in_train) {
   const Device& sender = nic_of(from.context).spec;
   const Handle& handle = *static_cast<Handle*>(request.wr.ud.ah);
   const ibv_ah_attr& address = handle.attributes;
@@ -193,7 +194,7 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
   }
   const auto size = static_cast<uint32_t>(bytes.size());
   const auto delay = world.wire({sender.name, receiver.name, size - 40, address,
-                                 ibv_flow_label_to_udp_sport(address.grh.flow_label)});
+                                 ibv_flow_label_to_udp_sport(address.grh.flow_label), is_in_train});
   if (!delay || qp.receives.empty() || size - 40 > 128U << receiver.mtu) return;
 
   const auto [wr_id, segments] = std::move(qp.receives.front());
@@ -224,13 +225,14 @@ int transmit(ibv_qp* base, ibv_send_wr* request, ibv_send_wr** refused) {
   Nic& nic = nic_of(qp.context);
   qp.failed = qp.failed || std::exchange(nic.fail_next_send, false);
   nanoseconds time = now();
+  const bool is_train = request->next != nullptr;
   for (; request != nullptr; request = request->next) {
     ibv_wc wc{.wr_id = request->wr_id,
               .status = qp.failed ? IBV_WC_WR_FLUSH_ERR : IBV_WC_SUCCESS,
               .opcode = IBV_WC_SEND};
     wc.qp_num = qp.qp_num;
     complete(qp.send_cq, wc, time);
-    if (!qp.failed) deliver(qp, *request, time);
+    if (!qp.failed) deliver(qp, *request, time, is_train);
     time += nic.spec.train_spacing;
   }
   return 0;

@@ -44,6 +44,7 @@ struct Packet {
   uint32_t size = 0;
   ibv_ah_attr address{};
   uint16_t sport = 0;
+  bool is_in_train = false;  // it was posted together with others
 };
 
 // The time that a packet takes, or nothing if it is lost. Called under the fake's lock.

@@ -154,21 +154,18 @@ TEST(Prober, TimesATrainEachWayAfterEveryHundredProbes) {
 }
 
 TEST(Prober, ATrainThatLosesAPacketIsNeitherAnsweredNorLoss) {
-  int large_in_a_row = 0;
-  int longest_answer = 0;
-  int answer = 0;
+  int sent = 0;
+  int answered = 0;
   const fake::Hardware hardware(
-      {connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")},
-      [&](const fake::Packet& p) -> std::optional<std::chrono::nanoseconds> {
-        int& run = p.from == "a" ? large_in_a_row : answer;
-        run = p.size > kMessageBytes ? run + 1 : 0;
-        longest_answer = std::max(longest_answer, answer);
-        return p.from == "a" && run == 5 ? std::nullopt : std::optional(500ns);
+      {connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")}, [&](const fake::Packet& p) {
+        if (p.is_in_train) ++(p.from == "a" ? sent : answered);
+        return p.is_in_train && sent % kTrainPackets == 5 ? std::nullopt : perfect(p);
       });
   const Observation sum = probe(200);
   EXPECT_EQ(sum.lost, 0);
   EXPECT_THAT(sum.train_us, testing::IsEmpty());
-  EXPECT_LT(longest_answer, kTrainPackets);
+  EXPECT_GE(sent, kTrainPackets);
+  EXPECT_EQ(answered, 0);
 }
 
 TEST(TrainTimer, BearsAFewLateStampsAndRefusesATrainThatWasReadAtOnce) {
@@ -285,7 +282,8 @@ TEST(Prober, TellsWhichWayAProbeWasLost) {
   int back = 0;
   const fake::Hardware hardware(
       {connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")}, [&](const fake::Packet& p) {
-        const bool lose = p.size > 64 && (p.from == "a" ? ++out <= 3 : ++back <= 5);
+        const bool lose =
+            p.size > 64 && !p.is_in_train && (p.from == "a" ? ++out <= 3 : ++back <= 5);
         return lose ? std::nullopt : perfect(p);
       });
   const Observation sum = probe(50);
