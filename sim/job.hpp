@@ -20,6 +20,12 @@ class Job {
     double paused = 0;
   };
 
+  // One QP, and what it sends in each step.
+  struct Transfer {
+    Route route;
+    double gigabits = 0;
+  };
+
   Job(const Fabric& fabric, const Forwarding& forwarding, std::span<const Fault> faults,
       const Scenario& scenario);
 
@@ -28,13 +34,9 @@ class Job {
 
   const Load& load(LinkId link) const { return loads_[link]; }
   double step_s() const { return step_s_; }
+  std::span<const Transfer> transfers() const { return transfers_; }
 
  private:
-  struct Transfer {
-    Route route;
-    double gigabits = 0;
-  };
-
   void connect(const Forwarding& forwarding, const Scenario& scenario);
   void share_links();
 

@@ -25,6 +25,7 @@ class Simulation {
 
   const Scenario& scenario() const { return scenario_; }
   const Fabric& fabric() const { return fabric_; }
+  const Job* job() const { return job_.get(); }
   const std::vector<Flow>& flows() const { return traffic_.flows(); }
 
   // The whole scenario, as a recording would hold it.

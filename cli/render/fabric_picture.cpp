@@ -37,8 +37,10 @@ class Picture {
       const bool slow = family_of(finding.symptom) == Family::slow;
       const State maybe = slow ? State::maybe_slow : State::maybe_lossy;
       const State surely = slow ? State::slow : State::lossy;
-      mark(finding.suspect, finding.alternatives.empty() ? surely : maybe);
-      for (const Suspect& other : finding.alternatives) mark(other, maybe);
+      const bool is_of_cable = finding.cause == Cause::reduced_rate && finding.names_one_cable();
+      const State state = finding.alternatives.empty() || is_of_cable ? surely : maybe;
+      mark(finding.suspect, state);
+      for (const Suspect& other : finding.alternatives) mark(other, state);
     }
     find_tiers();
   }

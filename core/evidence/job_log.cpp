@@ -62,6 +62,11 @@ JobLog::Cohort JobLog::Cohort::of(const Completion& completion) {
           .work_class = static_cast<uint8_t>(1 + 2 * octave + (completion.is_read ? 1 : 0))};
 }
 
+double JobLog::Qp::least_sent_per_s() const {
+  if (reads || latest.ended || seconds == 0) return 0;
+  return std::min(latest_bytes_per_s, static_cast<double>(latest.bytes) / seconds);
+}
+
 template <class Map>
 Map::mapped_type* JobLog::entry(Map& map, const Map::key_type& key) {
   if (const auto known = map.find(key); known != map.end()) return &known->second;
@@ -111,6 +116,11 @@ std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& pro
   sum_up(qp->latest, report);
   qp->rnr_samples += report.rnr_us.size();
   qp->heard = process.heard;
+  qp->reads = qp->reads || std::ranges::any_of(report.completions, &Completion::is_read);
+  if (const double seconds = record.interval_s.value_or(0); seconds > 0) {
+    qp->seconds += seconds;
+    qp->latest_bytes_per_s = static_cast<double>(report.bytes) / seconds;
+  }
   by_number_[{report.src, report.qpn}] = qp;
   if (report.lid) names_of_lids_[lid_name(*report.lid)] = report.src;
   std::string& dst = qp->latest.dst;

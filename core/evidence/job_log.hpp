@@ -39,7 +39,13 @@ class JobLog {
     uint64_t rnr_samples = 0;
     std::map<Cohort, Times> times;
     SlowSpell spell;
+    double seconds = 0;
+    double latest_bytes_per_s = 0;
+    bool reads = false;
     Tick heard = 0;
+
+    // The bytes of a read come the other way, and are not told apart.
+    double least_sent_per_s() const;
   };
 
   struct Interval {

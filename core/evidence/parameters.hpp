@@ -219,6 +219,7 @@ struct Parameters {
     double calm_quantile = 0.15;  // of the flows over a link, that meet few other queues
     double min_standing = 0.25;   // of the time, beyond its siblings
     double max_rate_ratio = 0.75;
+    double min_load = 0.02;          // of the full rate, that a link without counters is left with
     double min_counted_share = 0.8;  // of the probes' time, that the counters cover
   } shapers;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <ranges>
 
 #include "core/evidence/parameters.hpp"
@@ -69,13 +70,29 @@ const Capacities::Tier& Capacities::tier_of(LinkId link) {
   return tier;
 }
 
-// The other cables from a link's switch to the same tier.
 std::vector<LinkId> Capacities::siblings_at_tail(LinkId link) const {
   std::vector<LinkId> siblings;
   for (const LinkId other : fabric_.links_from(router_.tail(link))) {
     if (other != link && height_of(other) == height_of(link)) siblings.push_back(other);
   }
   return siblings;
+}
+
+double Capacities::sibling_spacing_us(LinkId link) const {
+  double slower_us = 0;
+  for (const LinkId way : {link, reverse(link)}) {
+    std::vector<double> floors;
+    for (const LinkId sibling : siblings_at_tail(way)) {
+      if (const double us = trains_.floor_of({sibling}, link).us; us > 0) floors.push_back(us);
+    }
+    slower_us = std::max(slower_us, median(std::move(floors)));
+  }
+  return slower_us;
+}
+
+std::optional<double> Capacities::typical_gbps(LinkId link) const {
+  const double gbps = stated_gbps(link);
+  return gbps > 0 ? gbps : speed_of(fit_.typical_us().value_or(0));
 }
 
 // The lowest speed that the topology or a port gives, or 0. Software stamps measure only links that
@@ -193,7 +210,8 @@ Capacities::Comparison Capacities::compare(Place place) {
   const double gbps = stated_gbps(place.link);
   const Comparison past{
       .excess_us = *now_us - *past_us,
-      .error_us = std::hypot(own.error_us, own.error_us,
+      // The biases of its leaf's NICs are told from it anew in each fit.
+      .error_us = std::hypot(std::numbers::sqrt2 * own.error_us, fit_.floor_us() / 3,
                              kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
       .flows = own.flows,
       .expected_gbps = speed_of(*past_us),

@@ -40,6 +40,15 @@ class Capacities {
   // Of its trains, that it has this limit while its siblings and its stated speed have none.
   double train_log_odds(Place place, double limit_us);
 
+  // The other cables from a link's switch to the same tier.
+  std::vector<LinkId> siblings_at_tail(LinkId link) const;
+
+  // The spacing of undisturbed trains over its siblings, at the end where they are slower.
+  double sibling_spacing_us(LinkId link) const;
+
+  // The speed that a link between switches should have, if they are all alike.
+  std::optional<double> typical_gbps(LinkId link) const;
+
   // The speed of its ports, as it is stated or as its trains show it.
   std::optional<double> port_gbps(LinkId link) const;
 
@@ -69,7 +78,6 @@ class Capacities {
   const Estimate& estimate_of(LinkId link);
   int height_of(LinkId link) const;
   const Tier& tier_of(LinkId link);
-  std::vector<LinkId> siblings_at_tail(LinkId link) const;
   double stated_gbps(LinkId link) const;
   std::optional<double> port_speed(double us) const;
   bool is_fit_to_remember();

@@ -82,6 +82,14 @@ struct Serialisation {
   bool is_with_past = false;  // against its own past instead
 };
 
+// Some of the flows over a bundle take longer over a large probe.
+struct SlowMember {
+  size_t slow_flows = 0;
+  size_t flows = 0;
+  double bytes = 0;
+  double excess_us = 0;
+};
+
 // The rate at which the closest trains arrive.
 struct Trains {
   size_t count = 0;
@@ -230,10 +238,10 @@ struct Straggler {
 using Fact =
     std::variant<fact::Loss, fact::Delay, fact::Sign, fact::Timeouts, fact::Outages,
                  fact::LatePackets, fact::HostTime, fact::Serialisation, fact::Trains,
-                 fact::StandingQueue, fact::OwnQueue, fact::UpstreamQueues, fact::HeavySenders,
-                 fact::PortLoad, fact::Damage, fact::StompedFrames, fact::FecRatio,
-                 fact::OpticalPower, fact::LinkDowns, fact::DriverErrors, fact::Pauses,
-                 fact::EcnMarks, fact::Discards, fact::PortRate, fact::PcieRate,
+                 fact::SlowMember, fact::StandingQueue, fact::OwnQueue, fact::UpstreamQueues,
+                 fact::HeavySenders, fact::PortLoad, fact::Damage, fact::StompedFrames,
+                 fact::FecRatio, fact::OpticalPower, fact::LinkDowns, fact::DriverErrors,
+                 fact::Pauses, fact::EcnMarks, fact::Discards, fact::PortRate, fact::PcieRate,
                  fact::SequenceErrors, fact::Reported, fact::OddSetting, fact::Throughput,
                  fact::SlowerThanBaseline, fact::Straggler, CircuitLog::Reading>;
 

@@ -81,7 +81,9 @@ class Placer {
   }
 
   void route(PlacedQp& qp, NodeId nic) {
-    for (const NodeId peer : peers_of(qp.qp->latest)) {
+    const std::vector<NodeId> peers = peers_of(qp.qp->latest);
+    if (peers.size() == 1) qp.peer = peers.front();
+    for (const NodeId peer : peers) {
       qp.knows_peer = true;
       if (peer == nic) continue;
       add_route(qp, nic, qp.qp, peer);

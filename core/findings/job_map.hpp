@@ -15,6 +15,7 @@ struct PlacedQp {
   const JobLog::Qp* qp = nullptr;
   std::optional<NodeId> nic;
   bool knows_peer = false;
+  std::optional<NodeId> peer;  // if it is one for certain
   absl::InlinedVector<GroupId, 12>
       groups;  // both ways; only its NIC's cable if the peer is unknown
 };

@@ -49,6 +49,7 @@ class Incidence {
 
   const FlowTable& table() const { return table_; }
   size_t suspect_count() const { return first_host_ + table_.hosts.size(); }
+  size_t group_count() const { return first_entry_; }  // the first gates
   size_t gate_count() const { return starts_.size() - 1; }
 
   SuspectKind kind_of(SuspectId suspect) const;

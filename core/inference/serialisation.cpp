@@ -16,12 +16,12 @@ constexpr size_t kMaxGapsSampled = 2048;
 constexpr double kMedianError = 1.253;  // over that of a mean
 constexpr double kClippedScales = 2;
 
-bool has_gap(const Flow& flow, const BySize<Tally>& tallies, const EcmpGroups& groups) {
+bool has_gap(const Flow& flow, const BySize<Tally>& tallies, const Router& router) {
   if (!flow.is_probe() || flow.src == flow.dst || flow.bytes[kLarge] == 0) return false;
   // The fastest of fewer round trips is slower, as where large packets are lost.
   const auto [few, many] = std::minmax(tallies[kSmall].timed, tallies[kLarge].timed);
   const auto is_traced = [&](const Route& route) {
-    return std::ranges::all_of(route, [&](GroupId group) { return groups.is_link(group); });
+    return std::ranges::all_of(route, [&](GroupId group) { return router.is_one_hop(group); });
   };
   return few >= std::max({kParams.capacity.min_round_trips, many / 2,
                           static_cast<float>(tallies[kLarge].noise().min_round_trips)}) &&
@@ -67,7 +67,7 @@ void SerialisationFit::measure(const Window& window) {
   std::vector<uint32_t> usable;
   std::map<decltype(kind_of(0)), size_t> kinds;
   for (uint32_t id = 0; id < table_.flows.size(); ++id) {
-    if (!has_gap(table_.flows[id], window[id], table_.router->groups())) continue;
+    if (!has_gap(table_.flows[id], window[id], *table_.router)) continue;
     usable.push_back(id);
     ++kinds[kind_of(id)];
   }
@@ -121,8 +121,9 @@ std::vector<LinkId> SerialisationFit::screen() const {
       const auto score = static_cast<float>(
           std::clamp(gaps_[id].residual / peers.scale, -kClippedScales, kClippedScales));
       for (const Route* route : {&table_.flows[id].forward, &table_.flows[id].back}) {
-        for (const LinkId link : *route)
-          sums[link] = {sums[link].scores + score, sums[link].count + 1};
+        for (const GroupId link : *route) {
+          if (link < sums.size()) sums[link] = {sums[link].scores + score, sums[link].count + 1};
+        }
       }
     }
   }
@@ -269,6 +270,11 @@ std::vector<SerialisationFit::Place> SerialisationFit::outliers() const {
   return places;
 }
 
+std::optional<SerialisationFit::Residual> SerialisationFit::residual_of(uint32_t flow) const {
+  if (gaps_[flow].peers == kNone) return std::nullopt;
+  return Residual{gaps_[flow].residual, scale_of(flow)};
+}
+
 std::vector<uint32_t> SerialisationFit::flows_over(Place place) const {
   std::vector<uint32_t> flows;
   for_each_flow(place, [&](uint32_t flow, double /*crossings*/) { flows.push_back(flow); });
@@ -301,7 +307,9 @@ std::vector<std::pair<LinkId, double>> SerialisationFit::rivals(Place place,
     added[flow] = crossings * excess_us;
     std::map<LinkId, double> crossed;
     for (const Route* route : {&table_.flows[flow].forward, &table_.flows[flow].back}) {
-      for (const LinkId link : *route) ++crossed[std::min(link, reverse(link))];
+      for (const GroupId link : *route) {
+        if (link < levels_.size()) ++crossed[std::min(link, reverse(link))];
+      }
     }
     for (const auto& [cable, times] : crossed) {
       Shared& shared = others[cable];

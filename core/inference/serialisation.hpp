@@ -29,6 +29,12 @@ class SerialisationFit {
     size_t flows = 0;
   };
 
+  // What the fit leaves of a flow's gap, and the noise of its peers.
+  struct Residual {
+    double us = 0;
+    double scale_us = 0;
+  };
+
   SerialisationFit(const Window& window, const Incidence& incidence);
 
   double bits() const { return bits_; }  // by which the two sizes differ; 0 if no flow has a gap
@@ -49,6 +55,7 @@ class SerialisationFit {
 
   Estimate estimate(Place place) const;
   std::vector<uint32_t> flows_over(Place place) const;
+  std::optional<Residual> residual_of(uint32_t flow) const;
 
   // Whether the flows over a place agree that it takes this much longer. Where traces mislead, some
   // of them are as fast as any.

@@ -123,8 +123,8 @@ bool names_a_bundle(const Finding& finding) {
   const Suspect& first = finding.suspect;
   return !finding.names_one_cable() &&
          std::ranges::all_of(finding.alternatives, [&](const Suspect& other) {
-           return other.kind == Suspect::Kind::link && other.from == first.from &&
-                  other.to == first.to;
+           return other.kind == Suspect::Kind::link &&
+                  std::minmax(other.from, other.to) == std::minmax(first.from, first.to);
          });
 }
 

@@ -151,6 +151,12 @@ class EvidenceWriter {
         format_count(static_cast<uint64_t>(slow.bytes)));
   }
 
+  void operator()(const fact::SlowMember& member) const {
+    say("{} of {} over the bundle take {} longer than the others to send {} more bytes",
+        member.slow_flows, count_of(member.flows, "flow"), format_microseconds(member.excess_us),
+        format_count(static_cast<uint64_t>(member.bytes)));
+  }
+
   void operator()(const fact::Trains& trains) const {
     say("the fastest of {} of probes over it arrive at {}, and elsewhere at {}",
         count_of(trains.count, "train"), drift::format_gbps(to_two_digits(trains.gbps)),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -48,6 +49,14 @@ class Router {
   bool joins_switches(LinkId link) const { return !is_nic(head(link)) && !is_nic(tail(link)); }
 
   const EcmpGroups& groups() const { return groups_; }
+
+  // Whether a group is one link, or the members of one bundle.
+  bool is_one_hop(GroupId group) const {
+    const std::span<const LinkId> links = groups_.links(group);
+    return std::ranges::all_of(links.subspan(1), [&](LinkId link) {
+      return head(link) == head(links.front()) && tail(link) == tail(links.front());
+    });
+  }
 
  private:
   using Distances = std::vector<uint8_t>;  // by switch index

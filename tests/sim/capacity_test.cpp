@@ -175,6 +175,89 @@ TEST(Capacity, AShaperShowsInAQueueThatStandsWhileLittleIsCarried) {
   EXPECT_NEAR(slow[0].rate_gbps.value_or(0), 60, 20);
 }
 
+JobRecord qp_record(const Simulation& simulation, uint32_t index) {
+  const Fabric& fabric = simulation.fabric();
+  const Job::Transfer& transfer = simulation.job()->transfers()[index];
+  Path path;
+  for (const LinkId link : std::span(transfer.route).first(transfer.route.size() - 1))
+    path.push_back({fabric.name(fabric.to(link))});
+  const std::string src = fabric.name(fabric.from(transfer.route.front()));
+  return {.interval_s = simulation.scenario().seconds,
+          .process = {.host = src, .slurm_job = "7"},
+          .report = QpReport{.qpn = index + 1,
+                             .src = src,
+                             .dst = fabric.name(fabric.to(transfer.route.back())),
+                             .path = path,
+                             .bytes = static_cast<uint64_t>(transfer.gigabits * 1e9 / 8 *
+                                                            simulation.scenario().seconds /
+                                                            simulation.job()->step_s())}};
+}
+
+TEST(Capacity, WithoutSwitchCountersTheJobsQpsTellWhatAShaperCarries) {
+  for (const bool is_sampled : {false, true}) {
+    Scenario scenario = with(small_and_busy(Workload::all_to_all), FaultKind::shaper, 60);
+    scenario.seconds = 10;
+    scenario.counters = true;
+    Simulation simulation(scenario);
+    Evidence evidence;
+    simulation.run([&](const Record& record, size_t /*flow*/) {
+      const auto* port = std::get_if<PortRecord>(&record);
+      if (port == nullptr || port->kind == Node::Kind::nic) evidence.add(record);
+    });
+    for (uint32_t i = 0; is_sampled && i < simulation.job()->transfers().size(); ++i)
+      evidence.add(std::make_shared<const JobRecord>(qp_record(simulation, i)));
+    const std::vector<Finding> slow =
+        of_cause(diagnose(evidence, simulation.fabric().topology), Cause::reduced_rate);
+    ASSERT_EQ(slow.size(), is_sampled ? 1 : 0);
+    if (!is_sampled) continue;
+    EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
+    // The NICs also count the headers of the packets that go another way.
+    EXPECT_THAT(slow[0].rate_gbps, testing::Optional(testing::DoubleNear(75, 20)));
+  }
+}
+
+Verdict verdict_without_ports(Simulation& simulation) {
+  Evidence evidence;
+  simulation.run([&](Record record, size_t /*flow*/) {
+    if (auto* probe = std::get_if<Observation>(&record); probe != nullptr && probe->path) {
+      for (Hop& hop : *probe->path) hop.port.clear();
+    }
+    evidence.add(record);
+  });
+  return diagnose(evidence, simulation.fabric().topology);
+}
+
+TEST(Capacity, ASlowMemberShowsInABundleWhosePortsAreNotTraced) {
+  int found = 0;
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    Scenario scenario = small_and_busy(Workload::ring, seed);
+    scenario.seconds = 20;
+    scenario.fabric.parallel = 2 + seed % 2;
+    Simulation simulation(with(scenario, FaultKind::reduced_rate, 200));
+    const std::vector<Finding> slow =
+        of_cause(verdict_without_ports(simulation), Cause::reduced_rate);
+    if (slow.empty()) continue;  // few flows take that member
+    ++found;
+    EXPECT_EQ(slow.size(), 1) << seed;
+    EXPECT_NE(match(slow[0], simulation.truth()[0]), Match::none) << seed;
+    EXPECT_NEAR(slow[0].rate_gbps.value_or(0), 200, 50) << seed;
+    EXPECT_THAT(headline_of(slow[0]), HasSubstr("A cable of the bundle"));
+  }
+  EXPECT_GE(found, 5);
+}
+
+TEST(Capacity, HealthyBundlesAreNotBlamed) {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Scenario scenario = small_and_busy(static_cast<Workload>(seed % kWorkloadNames.size()), seed);
+    scenario.fabric.parallel = 2;
+    scenario.fabric.mixed_speeds = seed % 3 != 0;
+    scenario.mixed_nics = seed % 2 == 0;
+    Simulation simulation(scenario);
+    EXPECT_THAT(of_cause(verdict_without_ports(simulation), Cause::reduced_rate), IsEmpty())
+        << seed;
+  }
+}
+
 TEST(Job, ItsQueuesOnUntracedPathsAreNoAddedDelay) {
   for (const Paths paths : {Paths::none, Paths::sprayed}) {
     Scenario scenario = small_and_busy(Workload::overlap);

@@ -118,11 +118,8 @@ std::optional<Fact> sign_of_load(const Finding& finding, const Ports& ports, dou
   for (const LinkId link : finding.suspect_links()) {
     const PortView* sender = ports.at_tail(link);
     if (sender == nullptr) continue;
-    double load = 0;  // in its busiest interval
-    for (const Slice<Counts>& slice : sender->raw->series.slices()) {
-      const double capacity = sender->state().rate_gbps.value_or(0) * 1e9 / 8 * slice.sum.seconds;
-      if (capacity > 0) load = std::max(load, slice.sum[Count::tx_bytes] / capacity);
-    }
+    const double full_gbps = sender->state().rate_gbps.value_or(0);
+    const double load = full_gbps > 0 ? ports.busiest_gbps(link).value_or(0) / full_gbps : 0;
     if (load >= min_load) return fact::PortLoad{ports.name_of(*sender), std::min(load, 1.0)};
     if (sender->is_paused())
       return fact::Pauses{fact::Pauses::Role::held_up, ports.name_of(*sender)};

@@ -146,7 +146,6 @@ void join_counters(Candidates& candidates, const Context& context) {
 }
 
 void weigh_gaps(Candidates& candidates, const Context& context) {
-  std::optional<Window> whole;
   for (Candidate& c : candidates) {
     const auto is_gaps = [](const Fact& it) {
       return std::holds_alternative<fact::SequenceErrors>(it);
@@ -154,10 +153,10 @@ void weigh_gaps(Candidates& candidates, const Context& context) {
     if (c.search || c.facts.empty() || !is_gaps(c.facts.front()) ||
         c.finding.cause == Cause::congestion)
       continue;
-    if (!whole) whole.emplace(context.latest).widen(context.latest.timeline().span.begin);
-    double log_odds = log_odds_against(c.finding.suspect, c.finding, *whole, context.incidence);
+    const Window& whole = context.whole();
+    double log_odds = log_odds_against(c.finding.suspect, c.finding, whole, context.incidence);
     for (const Suspect& other : c.finding.alternatives)
-      log_odds = std::min(log_odds, log_odds_against(other, c.finding, *whole, context.incidence));
+      log_odds = std::min(log_odds, log_odds_against(other, c.finding, whole, context.incidence));
     c.divide_odds(std::exp(std::min(log_odds, 20.0)));
   }
 }

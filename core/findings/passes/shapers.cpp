@@ -2,9 +2,8 @@
 // capacity is at most what it carried, over that time. This shows a shaper whose bucket lets probes
 // and trains through.
 #include <algorithm>
-#include <ranges>
 
-#include "core/findings/capacities.hpp"
+#include "core/findings/link_loads.hpp"
 #include "core/findings/passes/passes.hpp"
 #include "core/util/statistics.hpp"
 
@@ -54,26 +53,6 @@ double seconds_probed(const Window& window, uint32_t flow) {
          kTicksPerSecond;
 }
 
-// The most that a link can have carried, on average, in the last seconds. What its port has not yet
-// reported may have been at the full rate.
-std::optional<double> carried_gbps(const PortView& port, Count bytes, double seconds,
-                                   double full_gbps, const Evidence& evidence) {
-  const double unreported =
-      evidence.is_live()
-          ? static_cast<double>(evidence.now() - port.raw->last_arrival) / kTicksPerSecond
-          : 0;
-  Counts sum;
-  for (const Slice<Counts>& slice : std::views::reverse(port.raw->series.slices())) {
-    if (sum.seconds + unreported >= seconds) break;
-    sum.add(slice.sum);
-  }
-  if (!sum.has(bytes) || sum.seconds < kParams.shapers.min_counted_share * (seconds - unreported) ||
-      sum.seconds == 0)
-    return std::nullopt;
-  const double gigabits = sum[bytes] * 8e-9 * std::max(1.0, (seconds - unreported) / sum.seconds);
-  return (gigabits + unreported * full_gbps) / seconds;
-}
-
 bool may_be_held_up(LinkId link, const Candidates& candidates, const Context& context) {
   const Router& router = context.router();
   const PortView* sender = context.ports.at_tail(link);
@@ -95,37 +74,34 @@ bool may_be_held_up(LinkId link, const Candidates& candidates, const Context& co
 
 // The share of the time for which a queue stands at a link, at the least. Its flows are also late
 // at other links, as those of its siblings at either end are.
-double least_standing(LinkId link, std::span<const double> own, const Window& whole,
-                      const Context& context) {
+double least_standing(LinkId link, std::span<const double> own, const Context& context) {
   const Router& router = context.router();
   double elsewhere = 0;
   for (const LinkId flip : {0U, 1U}) {
     const LinkId way = link ^ flip;
-    std::vector<LinkId> siblings;
-    for (const LinkId other : context.table().fabric->links_from(router.tail(way))) {
-      if (other != way && router.tier(router.head(other)) == router.tier(router.head(way)))
-        siblings.push_back(other ^ flip);
-    }
-    const std::vector<double> others = late_shares(siblings, link, whole, context.incidence);
+    std::vector<LinkId> siblings = context.capacities().siblings_at_tail(way);
+    for (LinkId& sibling : siblings) sibling ^= flip;
+    const std::vector<double> others =
+        late_shares(siblings, link, context.whole(), context.incidence);
     if (!router.is_nic(router.tail(way)) && others.size() < kParams.capacity.min_flows) return 0;
     elsewhere = std::max(elsewhere, quantile(others, kParams.shapers.calm_quantile));
   }
   return quantile(own, kParams.shapers.calm_quantile) - elsewhere;
 }
 
-std::optional<Candidate> shaper_at(LinkId link, const Candidate& queue, const Window& whole,
-                                   double expected_gbps, const Context& context) {
+std::optional<Candidate> shaper_at(LinkId link, const Candidate& queue, LinkLoads& loads,
+                                   const Context& context) {
+  const Window& whole = context.whole();
   const std::vector<double> own = late_shares({&link, 1}, kNone, whole, context.incidence);
   if (own.size() < kParams.capacity.min_flows) return std::nullopt;
-  const double standing = least_standing(link, own, whole, context);
+  const double standing = least_standing(link, own, context);
   if (standing < kParams.shapers.min_standing) return std::nullopt;
 
-  const PortView* sender = context.ports.at_tail(link);
-  const double seconds = seconds_probed(whole, queue.flows.front());
-  const auto carried = carried_gbps(sender != nullptr ? *sender : *context.ports.at_head(link),
-                                    sender != nullptr ? Count::tx_bytes : Count::rx_bytes, seconds,
-                                    expected_gbps, whole.evidence());
-  if (!carried || *carried / standing > kParams.shapers.max_rate_ratio * expected_gbps)
+  const std::optional<double> expected_gbps = context.capacities().port_gbps(link);
+  if (!expected_gbps) return std::nullopt;
+  const auto carried =
+      loads.most_gbps(link, seconds_probed(whole, queue.flows.front()), *expected_gbps);
+  if (!carried || *carried / standing > kParams.shapers.max_rate_ratio * *expected_gbps)
     return std::nullopt;
 
   Candidate c = queue;
@@ -144,8 +120,7 @@ std::optional<Candidate> shaper_at(LinkId link, const Candidate& queue, const Wi
 }  // namespace
 
 void weigh_standing_queues(Candidates& candidates, const Context& context) {
-  std::optional<Window> whole;
-  std::optional<Capacities> capacities;
+  LinkLoads loads(context.latest.evidence(), context.ports);
   Candidates shapers;
   for (const Candidate& c : candidates) {
     const Finding& finding = c.finding;
@@ -159,16 +134,8 @@ void weigh_standing_queues(Candidates& candidates, const Context& context) {
         !finding.alternatives.empty() || std::ranges::any_of(candidates, has_its_rate))
       continue;
     const LinkId link = finding.suspect.id;
-    if ((context.ports.at_tail(link) == nullptr && context.ports.at_head(link) == nullptr) ||
-        may_be_held_up(link, candidates, context))
-      continue;
-    if (!whole || !capacities) {
-      whole.emplace(context.latest).widen(context.latest.timeline().span.begin);
-      capacities.emplace(*whole, context.incidence, context.ports, context.cables);
-    }
-    const std::optional<double> gbps = capacities->port_gbps(link);
-    if (auto shaper = gbps ? shaper_at(link, c, *whole, *gbps, context) : std::nullopt)
-      shapers.push_back(std::move(*shaper));
+    if (context.ports.all().empty() || may_be_held_up(link, candidates, context)) continue;
+    if (auto shaper = shaper_at(link, c, loads, context)) shapers.push_back(std::move(*shaper));
   }
   std::ranges::move(shapers, std::back_inserter(candidates));
 }

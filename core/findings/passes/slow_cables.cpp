@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/findings/capacities.hpp"
 #include "core/findings/passes/passes.hpp"
 
 namespace graylink::passes {
@@ -80,8 +79,6 @@ void fold_into_slow_cables(Candidates& candidates, const Context& context) {
 }
 
 void clear_full_cables(Candidates& candidates, const Context& context) {
-  std::optional<Window> whole;
-  std::optional<Capacities> capacities;
   for (Candidate& c : candidates) {
     const auto is_doubted = [&](const Candidate& other) {
       return is_slow_cable(other) && shares_a_cable(other.finding, c.finding);
@@ -89,11 +86,7 @@ void clear_full_cables(Candidates& candidates, const Context& context) {
     if (c.finding.cause != Cause::congestion || !c.is_significant() ||
         !c.finding.suspect.is_fabric_link() || std::ranges::any_of(candidates, is_doubted))
       continue;
-    if (!capacities) {
-      capacities.emplace(whole.emplace(context.latest).widen(context.latest.timeline().span.begin),
-                         context.incidence, context.ports, context.cables);
-    }
-    if (capacities->has_full_rate(c.finding.suspect.id))
+    if (context.capacities().has_full_rate(c.finding.suspect.id))
       c.facts.emplace_back(fact::Sign::full_rate);
   }
 }

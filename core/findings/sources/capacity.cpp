@@ -33,8 +33,13 @@ class CapacityModel {
       return std::nullopt;
 
     const double of_gaps = gap_log_odds(seen, excess_us);
+    // Behind switches that cut through, only trains show that its siblings are slower than the
+    // NICs.
+    const double spacing_us = seen.is_with_past || gaps_.noise().includes_host_time
+                                  ? usual_us
+                                  : std::max(usual_us, capacities_.sibling_spacing_us(place.link));
     const double limit_us = by_trains ? std::min(trains_.likeliest_limit(place), floor.us)
-                                      : trains_.limit_below(usual_us + excess_us);
+                                      : trains_.limit_below(spacing_us + excess_us);
     const double prior = incidence_.log_prior(place.link) + kParams.capacity.log_prior_of_size;
     if (prior + of_gaps + trains_.log_odds(place, limit_us) < std::log(kParams.confidence.doubt) ||
         (seen.flows > 0 && !gaps_.flows_agree(place, excess_us)))
@@ -43,9 +48,9 @@ class CapacityModel {
     if (by_trains && of_trains <= 0) return std::nullopt;
     // Trains are as far apart over a link that is always full, whose gaps are ordinary.
     const double slow = prior + of_gaps + of_trains;
-    const double full = of_trains > 0
-                            ? prior + of_trains - against_load(place, usual_us, floor.us, limit_us)
-                            : -std::numeric_limits<double>::infinity();
+    const double full =
+        of_trains > 0 ? prior + of_trains - against_load(place, spacing_us, floor.us, limit_us)
+                      : -std::numeric_limits<double>::infinity();
     const double posterior = 1 / (1 + std::exp(-slow) + std::exp(full - slow));
     if (posterior < kParams.confidence.doubt) return std::nullopt;
 
@@ -61,7 +66,7 @@ class CapacityModel {
     c.tuples = c.flows.size();
     if (seen.expected_gbps || excess_us > 10 * usual_us)
       c.finding.rate_gbps = gaps_.bits() / (usual_us + excess_us) / 1000;
-    if (of_gaps > 0) {
+    if (of_gaps > 0 && seen.excess_us > 2 * seen.error_us) {
       c.facts.emplace_back(fact::Serialisation{seen.flows, gaps_.bits() / 8, seen.excess_us,
                                                seen.error_us, seen.is_with_past});
     }
@@ -95,13 +100,20 @@ class CapacityModel {
     return misfit(seen.excess_us) - misfit(seen.excess_us - excess_us);
   }
 
+  // Between pauses a link sends at its full rate, whatever its average.
+  std::optional<double> peak_gbps(LinkId link, double full_gbps) const {
+    const PortView* sender = ports_.at_tail(link);
+    if (sender != nullptr && sender->is_paused(kParams.counters.slightly_paused)) return full_gbps;
+    return ports_.busiest_gbps(link);
+  }
+
   // The log odds that a link whose trains are this far apart is slow, and not always full.
   double against_load(LinkOrCable place, double usual_us, double floor_us, double limit_us) const {
     usual_us = std::max(usual_us, trains_.typical_us());
     const double usual_gbps = gaps_.bits() / usual_us / 1000;
-    std::optional<double> load = ports_.busiest_gbps(place.link);
+    std::optional<double> load = peak_gbps(place.link, usual_gbps);
     if (place.both_ways && load)
-      load = std::min(*load, ports_.busiest_gbps(reverse(place.link)).value_or(*load));
+      load = std::min(*load, peak_gbps(reverse(place.link), usual_gbps).value_or(*load));
     // A NIC takes turns among its QPs, so a busy one may stretch a train by any amount.
     const bool is_nics = !router_.joins_switches(place.link);
     const double share = load ? std::min(*load / usual_gbps, 1.0) : 1;
@@ -193,6 +205,7 @@ Candidates slow_cables(Capacities& capacities, const inference::Incidence& incid
     if (c->is_significant()) capacities.trains().explain(lead.place);
     found.push_back(std::move(*c));
   }
+  if (auto member = slow_member(capacities, incidence)) found.push_back(std::move(*member));
   return found;
 }
 

@@ -25,6 +25,10 @@ Candidates sprayed_delay(const Window& window, const inference::Incidence& incid
 Candidates slow_cables(Capacities& capacities, const inference::Incidence& incidence,
                        const Ports& ports);
 
+// The bundle, if any, that has one such cable among members that traces do not tell apart.
+std::optional<Candidate> slow_member(const Capacities& capacities,
+                                     const inference::Incidence& incidence);
+
 // The places that the timeouts in logs share more often than chance would have it.
 Candidates timeouts(const Window& whole, Troubles& troubles);
 
