@@ -9,7 +9,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <pwd.h>
+#include <strings.h>
+#include <sys/stat.h>
 
+#include "base/environment.hpp"
 #include "base/fd.hpp"
 
 namespace graylink {
@@ -17,6 +20,7 @@ namespace {
 
 constexpr size_t kMaxFileBytes = size_t{4} << 20;
 constexpr size_t kMaxValueBytes = 255;
+constexpr uint64_t kMaxHeterogeneousParts = 128;
 
 std::string read_whole(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -81,6 +85,46 @@ std::string slurm_id_in(std::string_view cgroups) {
   return find_in_cgroups(cgroups, "job_*");
 }
 
+// From 26.05 Slurm names a job's cgroup by its SLUID, which is "s" and 13 digits of base 32.
+std::string sluid_in(std::string_view cgroups) {
+  const std::string digits = find_in_cgroups(cgroups, "*slurmstepd*.scope/s*");
+  const bool is_one =
+      digits.size() == 13 &&
+      digits.find_first_not_of("0123456789ABCDEFGHJKMNPQRSTVWXYZ") == std::string::npos;
+  return is_one ? 's' + digits : "";
+}
+
+// The step's daemon has a cgroup beside its tasks', and calls itself "slurmstepd: [36.0]".
+std::string number_of_sluid(std::string_view cgroups, const std::string& proc_root) {
+  const size_t path = cgroups.find("0::/");
+  const size_t tasks = cgroups.find("/user/", cgroups.find(sluid_in(cgroups) + "/step_", path));
+  if (tasks == std::string_view::npos) return "";
+  const std::string daemons =
+      read_whole(fmt::format("{}/../sys/fs/cgroup{}/slurm/cgroup.procs", proc_root,
+                             cgroups.substr(path + 3, tasks - path - 3)));
+  for (const std::string_view pid : split(daemons, '\n')) {
+    constexpr std::string_view kTitle = "slurmstepd: [";
+    const std::string title = read_whole(fmt::format("{}/{}/cmdline", proc_root, pid));
+    const size_t end = title.find_first_not_of("0123456789", kTitle.size());
+    if (title.starts_with(kTitle) && end > kTitle.size())
+      return title.substr(kTitle.size(), end - kTitle.size());
+  }
+  return "";
+}
+
+// A pod on the host's network has the node's name. This process has it too, unless it is itself in
+// a pod with a name of its own.
+bool is_name_of_node(const std::string& name) {
+  constexpr ino_t kFirstUtsNamespace = 0xEFFF'FFFE;
+  struct stat space{};
+  if (!environment("KUBERNETES_SERVICE_HOST").empty() &&
+      (stat("/proc/self/ns/uts", &space) != 0 || space.st_ino != kFirstUtsNamespace))
+    return false;
+  std::array<char, 256> own{};
+  gethostname(own.data(), own.size() - 1);
+  return strcasecmp(own.data(), name.c_str()) == 0;
+}
+
 // Handles the systemd cgroup driver, and the cgroupfs driver with and without a QoS class.
 std::string pod_uid_in(std::string_view cgroups) {
   for (const char* pattern : {"*kubepods*-pod*.slice", "kubepods/pod*", "kubepods/*/pod*"}) {
@@ -120,29 +164,32 @@ std::string first_of(const std::vector<std::string_view>& entries,
   return "";
 }
 
-}  // namespace
-
-std::vector<std::string> job_variables(const JobRules& rules) {
-  std::vector<std::string> names = rules.variables;
-  for (const char* name : {"GRAYLINK_WORKFLOW", "SLURM_JOB_NAME", "SLURM_JOB_ID", "SLURM_JOBID",
-                           "POD_NAME", "POD_NAMESPACE", "KUBERNETES_SERVICE_HOST", "HOSTNAME"}) {
-    if (std::ranges::find(names, name) == names.end()) names.emplace_back(name);
-  }
-  return names;
+// The parts of a heterogeneous job are numbered on from the first.
+std::string slurm_alias_in(const std::vector<std::string_view>& entries, const std::string& id) {
+  const std::string array = first_of(entries, {"SLURM_ARRAY_JOB_ID"});
+  const std::string task = first_of(entries, {"SLURM_ARRAY_TASK_ID"});
+  if (!array.empty() && !task.empty()) return array + '_' + task;
+  const std::string first = first_of(entries, {"SLURM_JOB_ID_HET_GROUP_0"});
+  const uint64_t part =
+      std::strtoull(id.c_str(), nullptr, 10) - std::strtoull(first.c_str(), nullptr, 10);
+  return !first.empty() && part < kMaxHeterogeneousParts ? fmt::format("{}+{}", first, part) : "";
 }
 
-JobIdentity job_of(std::string_view environment, std::string_view cgroups, const JobRules& rules) {
+JobIdentity identify_job(std::string_view environment, std::string_view cgroups,
+                         const JobRules& rules, std::string slurm_id) {
   const std::vector<std::string_view> entries = split(environment, '\0');
-  JobIdentity job;
   // The cgroup comes first, because a process can change its own environment.
-  job.slurm_id = slurm_id_in(cgroups);
+  JobIdentity job{.slurm_id = slurm_id.empty() ? slurm_id_in(cgroups) : std::move(slurm_id)};
   if (job.slurm_id.empty()) job.slurm_id = first_of(entries, {"SLURM_JOB_ID", "SLURM_JOBID"});
+  if (job.slurm_id.empty()) job.slurm_id = sluid_in(cgroups);
+  job.slurm_alias = slurm_alias_in(entries, job.slurm_id);
   job.slurm_name = first_of(entries, {"SLURM_JOB_NAME"});
 
   const std::string pod_uid = pod_uid_in(cgroups);
   std::string pod = first_of(entries, {"POD_NAME"});
   if (pod.empty() && !(pod_uid + first_of(entries, {"KUBERNETES_SERVICE_HOST"})).empty()) {
     pod = first_of(entries, {"HOSTNAME"});
+    if (is_name_of_node(pod)) pod.clear();
   }
   std::string space = first_of(entries, {"POD_NAMESPACE"});
   if (!space.empty()) space += '/';
@@ -159,6 +206,20 @@ JobIdentity job_of(std::string_view environment, std::string_view cgroups, const
   if (!pod.empty()) offer(space + std::string(without_generated_suffixes(pod)));
   if (!pod_uid.empty()) offer("pod-" + pod_uid);
   return job;
+}
+
+}  // namespace
+
+JobIdentity job_of(std::string_view environment, std::string_view cgroups, const JobRules& rules) {
+  return identify_job(environment, cgroups, rules, "");
+}
+
+uint32_t process_of_thread(uint32_t thread) {
+  const std::string status = read_whole(fmt::format("/proc/{}/status", thread));
+  const size_t digits = status.find_first_of("0123456789", status.find("\nTgid:"));
+  if (digits != std::string::npos)
+    std::from_chars(status.data() + digits, status.data() + status.size(), thread);
+  return thread;
 }
 
 std::string login_name(uint32_t uid) {
@@ -185,7 +246,9 @@ std::optional<ProcessIdentity> identify_process(int pid, const JobRules& rules,
   process.user = login_name(process.uid);
   process.program = read_whole(folder + "comm");
   if (process.program.ends_with('\n')) process.program.pop_back();
-  process.job = job_of(read_whole(folder + "environ"), read_whole(folder + "cgroup"), rules);
+  const std::string cgroups = read_whole(folder + "cgroup");
+  process.job = identify_job(read_whole(folder + "environ"), cgroups, rules,
+                             sluid_in(cgroups).empty() ? "" : number_of_sluid(cgroups, proc_root));
   return process;
 }
 

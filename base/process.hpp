@@ -20,7 +20,8 @@ struct JobRules {
 
 // A field is empty when it is unknown. Users control all of this text, so do not trust it.
 struct JobIdentity {
-  std::string slurm_id;
+  std::string slurm_id;     // the number, or else the SLUID
+  std::string slurm_alias;  // "36_1" in an array, or "36+1" in a heterogeneous job
   std::string slurm_name;
   std::string pod;  // "NAMESPACE/NAME", "NAME", or the pod's uid
   // The name under which many jobs are summed: by the site's rules, GRAYLINK_WORKFLOW, Slurm's job
@@ -38,13 +39,13 @@ struct ProcessIdentity {
   JobIdentity job;
 };
 
-// Every variable that job_of() may look at under these rules.
-std::vector<std::string> job_variables(const JobRules& rules);
-
 // `environment` is NAME=VALUE entries, each ended by a NUL. `cgroups` is a cgroup's path, or the
 // text of /proc/PID/cgroup.
 JobIdentity job_of(std::string_view environment, std::string_view cgroups,
                    const JobRules& rules = {});
+
+// The process that a thread belongs to, or the thread itself if it has gone.
+uint32_t process_of_thread(uint32_t thread);
 
 // The login name, or the number if there is none. It may wait for a directory service.
 std::string login_name(uint32_t uid);

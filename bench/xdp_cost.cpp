@@ -1,11 +1,12 @@
 // Measures what the XDP program costs a packet, beside one that only counts and passes.
-// Needs root. Exits 1 if the difference is over the budget for one flow or for flows in turn.
-// The other scenarios defeat the CPU's prefetcher or add replies, to show what those cost.
+// Needs root. Exits 1 if their ratio is over its target, which is higher for flows in an order that
+// defeats the CPU's prefetcher.
 #include <array>
 #include <ctime>
 
 #include <bpf/bpf.h>
 #include <fmt/core.h>
+#include <sched.h>
 #include <xdp_cost.skel.h>
 
 #include "base/bpf.hpp"
@@ -16,7 +17,6 @@
 namespace graylink {
 namespace {
 
-constexpr double kBudgetNs = 35;
 constexpr int kRounds = 41;
 constexpr int kPacketsARound = 250'000;
 
@@ -32,7 +32,7 @@ struct Scenario {
   bool at_random = false;
   uint32_t requests_per_ack = 0;
 
-  bool has_budget() const { return !at_random; }
+  double target() const { return at_random ? 2.5 : 2.0; }
   size_t flows() const { return size_t{connections} * (requests_per_ack == 0 ? 1 : 2); }
 };
 
@@ -93,17 +93,17 @@ bool measure(const Scenario& scenario) {
   Driver driver(scenario, flows.program_fd());
   std::vector<double> bare;
   std::vector<double> full;
-  std::vector<double> extra;
+  std::vector<double> ratio;
   for (int round = 0; round < kRounds; ++round) {
     bare.push_back(driver.ns_a_packet(0));
     full.push_back(driver.ns_a_packet(1));
-    extra.push_back(full.back() - bare.back());
+    ratio.push_back(full.back() / bare.back());
     flows.poll();
   }
   check_counts(scenario, flows.traffic("driver"));
-  const bool is_over = scenario.has_budget() && median(extra) > kBudgetNs;
-  fmt::print("{:<48}{:>14.1f}{:>10.1f}{:>12.1f}{}\n", scenario.name, median(bare), median(full),
-             median(extra), is_over ? "  over budget" : "");
+  const bool is_over = median(ratio) > scenario.target();
+  fmt::print("{:<48}{:>14.1f}{:>10.1f}{:>12.2f}{}\n", scenario.name, median(bare), median(full),
+             median(ratio), is_over ? "  over its target" : "");
   return !is_over;
 }
 
@@ -112,9 +112,12 @@ bool measure(const Scenario& scenario) {
 
 int main() {
   using namespace graylink;
+  cpu_set_t one{};  // as a NIC's queue is served
+  CPU_SET(sched_getcpu(), &one);
+  sched_setaffinity(0, sizeof one, &one);
   try {
     fmt::print("{:<48}{:>14}{:>10}{:>12}\n", "ns a packet, with the driver's own", "count and pass",
-               "graylink", "difference");
+               "graylink", "ratio");
     bool within_budget = true;
     for (const Scenario& scenario :
          {Scenario{"1 flow", 1},

@@ -24,7 +24,7 @@ function(graylink_embed_bpf target name)
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -std=gnu17 -O2 -g -ffreestanding -Wall -Werror
             -fno-strict-aliasing -D__TARGET_ARCH_${BPF_ARCH}
             -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${stem}.d -MT ${stem}.skel.h -c ${source} -o ${stem}.debug.o
     # Linking keeps the BTF and drops the DWARF.
     COMMAND ${BPFTOOL} gen object ${stem}.bpf.o ${stem}.debug.o

@@ -1,4 +1,4 @@
-# What `cmake --install` and the Debian package hold.
+# What `cmake --install` and the packages hold.
 
 include(GNUInstallDirs)
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
@@ -22,8 +22,15 @@ install(CODE "execute_process(
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/man-pages.sh $<TARGET_FILE:graylink>
           \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1\"
   COMMAND_ERROR_IS_FATAL ANY)")
-# Only the package writes to /etc, because dpkg keeps what an operator has changed there.
-install(CODE "if(\"\$ENV{DESTDIR}\" MATCHES /_CPack_Packages/)
+# Only the packages hold what scripts/bundle.py has gathered. Only dpkg and rpm write to /etc, because
+# they keep what an operator has changed there.
+install(CODE "set(staging \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+if(staging MATCHES /_CPack_Packages/)
+  file(INSTALL ${PROJECT_BINARY_DIR}/bundle/bundled DESTINATION \${CMAKE_INSTALL_PREFIX}/lib/graylink)
+  file(INSTALL ${PROJECT_BINARY_DIR}/bundle/licences
+       DESTINATION \${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DOCDIR})
+endif()
+if(staging MATCHES \"/_CPack_Packages/Linux/(DEB|RPM)/\")
   file(INSTALL ${deploy}/etc/ DESTINATION /etc/graylink)
 endif()")
 
@@ -41,17 +48,37 @@ install(FILES cmake/graylinkConfig.cmake ${PROJECT_BINARY_DIR}/graylinkConfigVer
 install(DIRECTORY core DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/graylink ${core_only}
         FILES_MATCHING PATTERN *.hpp)
 
-set(CPACK_GENERATOR DEB)
+set(CPACK_GENERATOR DEB RPM TGZ)
+set(CPACK_PACKAGE_FILE_NAME graylink-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The graylink maintainers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "names the slow or lossy link in an RDMA fabric")
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-    "Probes, port counters and traces tell which link is at fault, in which direction, and why.")
+set(description "Probes, port counters and traces tell which link is at fault, in which direction, and why.")
+
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION ${description})
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, ibverbs-providers")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libc6 (>= 2.34), libgcc-s1, libibverbs1 (>= 32), ibverbs-providers, passwd")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
     ${deploy}/debian/conffiles ${deploy}/debian/postinst ${deploy}/debian/prerm)
+
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_DESCRIPTION ${description})
+set(CPACK_RPM_PACKAGE_LICENSE "Apache-2.0, with libraries under their own licences")
+set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
+set(CPACK_RPM_PACKAGE_REQUIRES "glibc >= 2.34, libgcc, libibverbs >= 32, shadow-utils")
+set(CPACK_RPM_PACKAGE_RELOCATABLE OFF)
+set(CPACK_PACKAGE_RELOCATABLE OFF)
+set(CPACK_RPM_POST_INSTALL_SCRIPT_FILE ${deploy}/debian/postinst)
+set(CPACK_RPM_PRE_UNINSTALL_SCRIPT_FILE ${deploy}/debian/prerm)
+set(CPACK_RPM_USER_FILELIST "%config(noreplace) /etc/graylink/agent.yaml"
+                            "%config(noreplace) /etc/graylink/hub.yaml")
+set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/systemd /usr/lib/systemd/system
+    /usr/lib/tmpfiles.d /usr/share/bash-completion /usr/share/bash-completion/completions
+    /usr/share/man /usr/share/man/man1)
+set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none
+%define __os_install_post %{nil}
+%define _binary_payload w6.gzdio")
 include(CPack)

@@ -289,7 +289,7 @@ std::span<const Rule> rules() {
 }
 
 bool is_traffic(Count count) {
-  return count <= rx_bytes || count == rx_bits;
+  return count <= rx_bytes || count == rx_bits || count == rx_frames;
 }
 
 MeaningSums::MeaningSums(const PortIdentity& port, std::optional<uint8_t> priority)
@@ -327,6 +327,16 @@ void MeaningSums::await(const Layout& layout, Values values) {
   each_known(layout, values, [&](size_t rule, uint64_t) { sums_[rule].awaited = true; });
 }
 
+// The RDMA device counts its own packets, and the port's errors are among those of TCP too.
+std::optional<uint64_t> MeaningSums::frames_on_wire() const {
+  for (size_t i = 0; i < kRules.size(); ++i) {
+    if (kRules[i].count == rx_packets && kRules[i].source == kEthtool &&
+        (sums_[i].value || sums_[i].awaited))
+      return sums_[i].value;
+  }
+  return std::nullopt;
+}
+
 std::map<Count, uint64_t> MeaningSums::counts() const {
   std::map<Count, uint64_t> result;
   std::bitset<kCountKinds> settled;
@@ -338,6 +348,9 @@ std::map<Count, uint64_t> MeaningSums::counts() const {
     // On Ethernet, InfiniBand's link counters stay at zero whatever happens to the cable.
     const bool idle = ethernet_ && rule.source == kIb && !is_traffic(rule.count) && value == 0U;
     if (value && !idle) result[rule.count] = *value;
+    if (rule.count == rx_packets && rule.source != kEthtool) {
+      if (const auto frames = frames_on_wire()) result[rx_frames] = *frames;
+    }
   }
   return result;
 }

@@ -47,6 +47,7 @@ class MeaningSums {
 
   template <class Visit>
   void each_known(const Layout& layout, Values values, Visit visit) const;
+  std::optional<uint64_t> frames_on_wire() const;
 
   bool ethernet_;
   std::optional<uint8_t> priority_;

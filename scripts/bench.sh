@@ -22,7 +22,7 @@ bench_scale() { build/bench/accuracy --row scale; }                       # benc
 bench_diagnose_scale() { "${python[@]}" bench.diagnose_scale; }           # benchmarks.md
 bench_mass_failure() { "${python[@]}" bench.mass_failure; }               # benchmarks.md
 bench_troubles() { in_vms "6.1 6.12" bench.confirm --only '^(?!busy)' --repeats 3 --first-seed 7; } # benchmarks.md
-bench_busy() { in_vms "6.1 6.12" bench.confirm --only 'busy-(half|quarter|over)' --repeats 10 --first-seed 101; } # benchmarks.md
+bench_busy() { in_vms "6.1 6.12" bench.confirm --only 'busy-(half|quarter|over)' --repeats 10 --duration 20s --first-seed 301; } # benchmarks.md
 bench_job_cost() { in_vms "6.1 6.12" bench.job_cost --first-seed 101; }   # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md
 bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md
@@ -50,7 +50,7 @@ done
 (($#)) || set -- "${known[@]}"
 
 scripts/build.sh
-scripts/install-packages.sh scripts/bench-packages.txt
+scripts/install-packages.sh vm test bench
 cmake --build build --target accuracy fake_nics hub_load sampler_cost sweep_cost trace_cost xdp_cost >&2
 mkdir -p build/figures
 missed=()

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-scripts/install-packages.sh scripts/packages.txt
+scripts/install-packages.sh build
 {
   cmake --preset release --log-level=WARNING >/dev/null
   cmake --build --preset release --parallel "$(nproc)"

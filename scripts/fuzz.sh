@@ -11,7 +11,7 @@ if [[ ${1:-} =~ ^[1-9][0-9]*$ ]]; then
   shift
 fi
 
-scripts/install-packages.sh scripts/packages.txt
+scripts/install-packages.sh build test
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build --preset sanitize --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
   --target fuzzer fuzz_test >&2

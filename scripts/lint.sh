@@ -4,8 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-scripts/install-packages.sh scripts/packages.txt
-scripts/install-packages.sh scripts/lint-packages.txt
+scripts/install-packages.sh build test lint
 
 # Usage: on PATHSPEC... -- COMMAND...
 on() {

@@ -5,6 +5,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+scripts/install-packages.sh build package vm test
 scripts/package.sh
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build --preset sanitize --parallel "$(nproc)"

@@ -55,6 +55,7 @@ main() {
         die_usage "GRAYLINK_VM_ACCEL must be kvm or tcg, not '$GRAYLINK_VM_ACCEL'"
     (($#)) || die_usage "no command to run"
 
+    "$PROJECT/scripts/install-packages.sh" vm
     require_programs qemu-system-x86_64 busybox cpio depmod modprobe xz flock setpriv
     prepare_image "$series"
     run_job "$time_limit" "$@"

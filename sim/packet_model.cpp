@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "core/util/statistics.hpp"
+
 namespace graylink::sim {
 namespace {
 
@@ -108,7 +110,7 @@ void PacketModel::add_leg(const Leg& leg, bool on_return, FlowPath& path) const 
     return;
   }
   for (const auto& [link, share] : forwarding_.spread(leg.src, leg.dst)) cross(link, share);
-  path.jitter_us = std::hypot(path.jitter_us, spray_jitter_us(leg));
+  path.jitter_us = in_quadrature(path.jitter_us, spray_jitter_us(leg));
 }
 
 // A flow's paths differ in length, which sprayed packets see as jitter.
@@ -120,7 +122,7 @@ double PacketModel::spray_jitter_us(const Leg& leg) const {
     }
     return us;
   };
-  return std::hypot(length_us(0) - length_us(1), length_us(2) - length_us(3)) / 2;
+  return in_quadrature(length_us(0) - length_us(1), length_us(2) - length_us(3)) / 2;
 }
 
 double PacketModel::uptime(NodeId nic, Span time) const {

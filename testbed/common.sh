@@ -53,5 +53,5 @@ require_programs() {
         hash "$program" 2>/dev/null || missing+=("$program")
     done
     ((${#missing[@]} == 0)) ||
-        die "cannot find ${missing[*]}" "Run scripts/build.sh, which installs the Debian packages."
+        die "cannot find ${missing[*]}" "Run scripts/install-packages.sh vm, which installs the Debian packages."
 }

@@ -8,7 +8,6 @@
 #include "base/entropy.hpp"
 #include "core/util/error.hpp"
 #include "core/util/random.hpp"
-#include "verbs/partition.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -28,6 +27,10 @@ std::string source_in(const NetworkHeader& header, bool ipv4) {
   std::array<char, INET6_ADDRSTRLEN> text{};
   return inet_ntop(ipv4 ? AF_INET : AF_INET6, &header[ipv4 ? 20 + 12 : 8], text.data(),
                    text.size());
+}
+
+uint8_t tclass_in(const NetworkHeader& header, bool ipv4) {
+  return ipv4 ? header[20 + 1] : static_cast<uint8_t>(header[0] << 4 | header[1] >> 4);
 }
 
 // rxe_qp_init_req() in the kernel's rxe_qp.c.
@@ -69,7 +72,6 @@ ibv_ah_attr address_of(const PortInfo& port, const Peer& peer, ServiceClass serv
 }
 
 // Only a datagram's first bytes carry a message, so all datagrams share one buffer for the padding.
-// That keeps a port's locked memory near 200 KiB.
 struct DatagramPort::Buffers {
   struct Received {
     NetworkHeader header;
@@ -84,7 +86,6 @@ struct DatagramPort::Buffers {
 
 DatagramPort::DatagramPort(PortInfo info)
     : info_(std::move(info)),
-      partition_(partition_index(info_).value_or(0)),
       buffers_(std::make_unique<Buffers>()),
       domain_(own(ibv_alloc_pd(info_.context.get()), "allocate a protection domain", info_.name)),
       region_(
@@ -97,7 +98,7 @@ DatagramPort::DatagramPort(PortInfo info)
   for (uint8_t& byte : buffers_->padding) byte = static_cast<uint8_t>(random.next());
   for (uint64_t slot = 0; slot < kReceiveDepth; ++slot) post_receive(slot);
 
-  const bool pool = info_.steering == Steering::source_qp || info_.steering == Steering::opaque;
+  const bool pool = info_.steering != Steering::flow_label && info_.steering != Steering::none;
   const uint32_t qps = pool ? kPortSlots : 1;
   for (uint32_t i = 0; i < qps; ++i)
     senders_.push_back({create_qp(std::min(kSendDepth / qps, kReceiveDepth), 1)});
@@ -157,7 +158,7 @@ Owned<ibv_qp> DatagramPort::create_receiver() {
 void DatagramPort::make_ready(ibv_qp* qp) const {
   ibv_qp_attr attributes{};
   attributes.qkey = kQueueKey;
-  attributes.pkey_index = partition_;
+  attributes.pkey_index = info_.partition;
   attributes.port_num = info_.number;
   const auto move_to = [&](ibv_qp_state state, int fields) {
     attributes.qp_state = state;
@@ -270,6 +271,7 @@ std::optional<DatagramPort::Arrival> DatagramPort::receive(const CompletionQueue
   const bool is_infiniband = info_.network == Network::infiniband;
   const bool ipv4 = info_.network == Network::ipv4;
   if (!is_infiniband) arrival.hops = hops_from_ttl(received.header[ipv4 ? 20 + 8 : 7]);
+  if (!is_infiniband) arrival.tclass = tclass_in(received.header, ipv4);
   if (message->type != ProbeMessage::Type::probe) return arrival;
   if (is_infiniband) arrival.from.lid = wc.slid;
   if (!is_infiniband || (wc.wc_flags & IBV_WC_GRH) != 0)

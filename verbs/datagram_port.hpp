@@ -32,6 +32,7 @@ class DatagramPort {
     Peer from;          // of a probe, and only its address and LID
     uint32_t size = 0;  // of the payload
     uint8_t hops = 0;   // the routers that it passed, by its TTL
+    uint8_t tclass = 0;
     Time time;
     uint64_t ticks = 0;
   };
@@ -100,7 +101,6 @@ class DatagramPort {
   std::optional<Arrival> receive(const CompletionQueue::Entry& entry);
 
   PortInfo info_;
-  uint16_t partition_;  // an index into the port's P_Keys
   Endpoint endpoint_;
   std::unique_ptr<Buffers> buffers_;
   Owned<ibv_pd> domain_;

@@ -28,6 +28,20 @@ struct ServiceClass {
   auto operator<=>(const ServiceClass&) const = default;
 };
 
+// The class that a host's jobs use, and what says so.
+struct ClassHint {
+  ServiceClass service;
+  std::string source;
+  bool is_of_qps = false;  // or else of NCCL's settings
+
+  auto operator<=>(const ClassHint&) const = default;
+};
+
+std::optional<ClassHint> class_in(const NcclSettings& nccl);
+
+// "traffic class 106 and service level 3, from /etc/nccl.conf"
+std::string describe(const ClassHint& hint);
+
 // What the others must know about a prober to probe it.
 struct Endpoint {
   std::string device;

@@ -28,6 +28,22 @@ bool is_for_a_pod(const std::string& device_path) {
   return true;
 }
 
+bool is_on_bond(const std::string& device, const std::string& interface) {
+  namespace fs = std::filesystem;
+  if (device.find("_bond_") != std::string::npos) return true;
+  if (interface.empty()) return false;
+  const fs::path folder = "/sys/class/net/" + interface;
+  std::error_code error;
+  if (fs::exists(folder / "bonding", error)) return true;
+  for (fs::directory_iterator it(folder, error); it != fs::directory_iterator();
+       it.increment(error)) {
+    if (it->path().filename().string().starts_with("lower_") &&
+        fs::exists(it->path() / "bonding", error))
+      return true;
+  }
+  return false;
+}
+
 bool is_own_address(const std::string& ip) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) return true;  // a sandbox may forbid asking

@@ -13,4 +13,7 @@ bool is_for_a_pod(const std::string& device_path);
 // Whether an interface of this namespace has the address. A port's GIDs include its pods'.
 bool is_own_address(const std::string& ip);
 
+// Whether a device's interface is a bond, or a VLAN on one.
+bool is_on_bond(const std::string& device, const std::string& interface);
+
 }  // namespace graylink::verbs

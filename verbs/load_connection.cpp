@@ -7,7 +7,6 @@
 
 #include "core/util/random.hpp"
 #include "verbs/datagram_port.hpp"
-#include "verbs/partition.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -66,7 +65,7 @@ void LoadConnection::connect(const Way& way, const Offer& remote) {
   remote_ = remote;
   ibv_qp_attr attributes{};
   attributes.port_num = port_.number;
-  attributes.pkey_index = partition_index(port_).value_or(0);
+  attributes.pkey_index = port_.partition;
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
   attributes.path_mtu = static_cast<ibv_mtu>(std::bit_width(std::clamp(way.mtu, 256U, 4096U) >> 8));
   attributes.dest_qp_num = remote.qpn;

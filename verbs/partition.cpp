@@ -5,7 +5,7 @@
 
 namespace graylink::verbs {
 
-std::optional<uint16_t> partition_index(const PortInfo& port) {
+std::optional<uint16_t> partition_index(const PortInfo& port, std::optional<uint32_t> wanted) {
   constexpr uint16_t kFullMember = 0x8000;  // alone, it marks an entry that is empty
   const auto key_at = [&](uint16_t index) -> std::optional<uint16_t> {
     __be16 key = 0;
@@ -13,6 +13,8 @@ std::optional<uint16_t> partition_index(const PortInfo& port) {
     return be16toh(key);
   };
   if (port.network != Network::infiniband) return 0;
+  const auto asked = static_cast<uint16_t>(wanted.value_or(0));
+  if (key_at(asked) > kFullMember) return asked;
   if (const auto first = key_at(0); !first || *first > kFullMember) return 0;
 
   // The lowest key, since ports with the same partitions may list them in different orders.

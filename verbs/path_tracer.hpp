@@ -32,6 +32,8 @@ class PathTracer {
   explicit PathTracer(OpenSocket open_socket = open_traceroute_socket)
       : open_socket_(std::move(open_socket)) {}
 
+  const OpenSocket& open_socket() const { return open_socket_; }
+
   // Marks a flow as in use, with its hop count if that is known. Until then, it takes the hop count
   // of another flow to the same NIC.
   void watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Time now);

@@ -27,6 +27,7 @@ namespace {
 constexpr uint32_t kSoftRoceVendor = 0xFFFFFF;
 constexpr uint32_t kMellanoxVendor = 0x02C9;
 constexpr uint32_t kHuaweiVendor = 0x19E5;
+constexpr uint32_t kAmazonVendor = 0x1D0F;
 
 Steering steering_of(const ibv_device_attr& device) {
   if (device.vendor_id == kSoftRoceVendor) return Steering::source_qp;
@@ -56,6 +57,8 @@ int preference(const ibv_gid_entry& entry, const PortChoice& choice) {
   // A link-local address is not routed, so its probes would be lost on a healthy fabric.
   if (is_link_local(ip)) return 0;
   if (entry.ndev_ifindex != 0 && !is_own_address(ip)) return 0;
+  if (choice.nccl.number("NCCL_IB_GID_INDEX", UINT8_MAX) == entry.gid_index) return 4;
+  if (choice.nccl.prefers_address(ip)) return 3;
   return ipv4 ? 2 : 1;
 }
 
@@ -89,6 +92,10 @@ void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice&
     port.problem = OsError(code, "query the port", "read the kernel's log").what();
     return;
   }
+  if (device.orig_attr.vendor_id == kAmazonVendor) {
+    port.problem = "EFA is not probed; only its counters are read";
+    return;
+  }
   if (port.context->device->transport_type != IBV_TRANSPORT_IB) {
     port.problem = "it is neither InfiniBand nor RoCE; choose another device";
     return;
@@ -107,6 +114,8 @@ void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice&
     port.steering = steering_of(device.orig_attr);
     port.guid = fmt::format("{:016x}", be64toh(device.orig_attr.node_guid));
     choose_gid(port, attributes.gid_tbl_len, choice);
+    if (port.steering == Steering::flow_label && is_on_bond(port.name, port.interface))
+      port.steering = Steering::bond;
     return;
   }
   port.network = Network::infiniband;
@@ -117,7 +126,9 @@ void inspect(PortInfo& port, const ibv_device_attr_ex& device, const PortChoice&
     // Virtual functions that share a LID are told apart by GID.
     if ((attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) port.ip = ip_of(first.gid);
   }
-  if (!partition_index(port)) {
+  const auto partition = partition_index(port, choice.nccl.number("NCCL_IB_PKEY", UINT16_MAX));
+  port.partition = partition.value_or(0);
+  if (!partition) {
     port.problem =
         "it is a full member of no partition, so others like it cannot hear it; give it one in the "
         "subnet manager";
@@ -211,7 +222,9 @@ void add_ports(ibv_device* device, const PortChoice& choice, std::set<std::strin
     };
     if (!choice.devices.empty() && std::ranges::none_of(choice.devices, names_port)) continue;
     std::erase_if(unmatched, names_port);
-    if (choice.excludes(full_name)) continue;
+    if (choice.excludes(full_name) ||
+        (choice.devices.empty() && !choice.nccl.uses_port(name, number)))
+      continue;
     ports.push_back({.context = context,
                      .name = count > 1 ? full_name : name,
                      .number = static_cast<uint8_t>(number),
@@ -256,6 +269,13 @@ std::vector<PortInfo> find_ports(const PortChoice& choice) {
   }
   std::ranges::sort(ports, natural_less, &PortInfo::name);
   return ports;
+}
+
+std::string explain_no_ports(const PortChoice& choice) {
+  if (!choice.excluded.empty()) return "no RDMA port is left by --device.exclude";
+  const std::string source = choice.nccl.source_of("NCCL_IB_HCA");
+  if (source.empty() || find_ports({}).empty()) return explain_no_devices();
+  return fmt::format("no RDMA port is left by NCCL_IB_HCA in {}; name one with --device", source);
 }
 
 std::string explain_no_devices() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "verbs/clock.hpp"
+#include "verbs/nccl_settings.hpp"
 
 struct ibv_context;  // NOLINT(readability-identifier-naming): libibverbs' name
 
@@ -23,6 +24,7 @@ enum class Steering {
   source_qp,   // Soft-RoCE hashes the sending QP's number
   flow_label,  // mlx5 and hns fold the address handle's flow label
   opaque,      // another driver: both are varied, but the port is unknown, so paths are not traced
+  bond,        // mlx5 pins each QP to one member, which a traceroute may not leave by: as `opaque`
 };
 
 struct PortInfo {
@@ -37,6 +39,7 @@ struct PortInfo {
   uint32_t mtu = 0;
   std::string guid;
   uint16_t lid = 0;        // InfiniBand only
+  uint16_t partition = 0;  // an index into its P_Keys
   uint32_t gid_index = 0;  // RoCE only, like the rest
   std::string ip;          // but an InfiniBand port that requires global routing has its GID here
   std::string interface;
@@ -48,6 +51,7 @@ struct PortChoice {
   bool ipv6 = false;                 // otherwise IPv4 is preferred
   std::optional<uint32_t> gid_index;
   std::vector<std::string> excluded;  // shell patterns for the names of devices or ports
+  NcclSettings nccl;                  // decides what the others leave open
 
   bool excludes(const std::string& name) const;
 };
@@ -59,6 +63,9 @@ std::vector<PortInfo> find_ports(const PortChoice& choice);
 // that it must be closed, or an empty string. Some drivers cannot finish removing a device until
 // every process has closed it.
 std::vector<std::string> look_for_changes(std::span<const PortInfo* const> ports);
+
+// Why a choice has left no port, and the remedy.
+std::string explain_no_ports(const PortChoice& choice);
 
 // Why this host has no RDMA device, and the remedy.
 std::string explain_no_devices();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include <arpa/inet.h>
 #include <linux/errqueue.h>
@@ -15,6 +16,7 @@
 #include "base/os_error.hpp"
 #include "verbs/datagram_port.hpp"
 #include "verbs/icmp_extensions.hpp"
+#include "verbs/icmp_tap.hpp"
 
 namespace graylink::verbs {
 namespace {
@@ -32,7 +34,7 @@ constexpr size_t kLongestReply = 1280;
 
 // The transport headers of a UD send, as 32-bit words, and room for its checksum.
 using Packet = std::array<uint32_t, 6>;
-constexpr size_t kSequenceWord = 2;
+constexpr size_t kAtQuotedTtl = 11;  // the last byte of the PSN
 
 union Address {
   sockaddr any;
@@ -47,6 +49,7 @@ class UdpTracerouteSocket final : public TracerouteSocket {
         ipv6_(flow.dst.find(':') != std::string::npos),
         fd_(socket(ipv6_ ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
     require(fd_.get());
+    if (has_strict_rp_filter(flow)) tap_ = open_icmp_tap(flow);
     // Flows to several peers share a source port. Errors go to the socket connected to that peer.
     set(SOL_SOCKET, SO_REUSEADDR, 1);
     if (!flow.interface.empty()) {
@@ -59,7 +62,7 @@ class UdpTracerouteSocket final : public TracerouteSocket {
       set(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0);
       set(IPPROTO_IPV6, kIpv6FlowInfoSend, 1);
     } else {
-      set(IPPROTO_IP, IP_RECVERR, 1);
+      set(IPPROTO_IP, IP_RECVERR, tap_ ? 0 : 1);
       set(IPPROTO_IP, IP_TOS, flow.tclass);
     }
     // "Packet too big" replies to the flow's probes come here too, and must not shrink the host's
@@ -78,7 +81,7 @@ class UdpTracerouteSocket final : public TracerouteSocket {
     require(connect(fd_.get(), &remote.any, sizeof(remote)));
   }
 
-  int fd() const override { return fd_.get(); }
+  int fd() const override { return tap_ ? tap_.get() : fd_.get(); }
 
   void send(uint8_t ttl) override {
     constexpr uint32_t kUdSendWithDefaultPartition = 0x6400'FFFF;
@@ -92,38 +95,39 @@ class UdpTracerouteSocket final : public TracerouteSocket {
   }
 
   std::optional<Answer> receive() override {
-    while (true) {
-      std::array<uint32_t, kLongestReply / sizeof(uint32_t)> quoted{};
-      iovec data{quoted.data(), sizeof(quoted)};
-      alignas(cmsghdr) std::array<char, 256> control{};
-      msghdr message{.msg_iov = &data,
-                     .msg_iovlen = 1,
-                     .msg_control = control.data(),
-                     .msg_controllen = control.size()};
-      const ssize_t bytes = recvmsg(fd_.get(), &message, MSG_ERRQUEUE);
-      if (bytes < 0) return std::nullopt;
-      const auto expiry = expiry_in(message);
-      if (!expiry) continue;
-      const std::span reply(reinterpret_cast<const uint8_t*>(quoted.data()),
-                            static_cast<size_t>(bytes));
-      Answer answer{
-          .router = expiry->router,
-          .port = incoming_port(reply.subspan(std::min(expiry->extensions, reply.size())))};
+    while (const auto error = tap_ ? read_icmp_tap(tap_.get()) : read_error_queue()) {
+      was_refused_ = was_refused_ || error->kind == IcmpError::Kind::refused;
+      if (error->kind != IcmpError::Kind::expired) continue;
+      const std::span reply(error->quoted);
+      const size_t usual = kQuotedBytes - (ipv6_ ? kIpv6AndUdpBytes : kIpv4AndUdpBytes);
+      const size_t extensions = error->quoted_bytes != 0 ? error->quoted_bytes : usual;
+      Answer answer{.router = error->sender,
+                    .port = incoming_port(reply.subspan(std::min(extensions, reply.size())))};
       // A router that quotes less may pad the rest with zeros.
-      if (reply.size() >= (kSequenceWord + 1) * sizeof(uint32_t) && quoted[kSequenceWord] != 0) {
-        answer.ttl = static_cast<uint8_t>(ntohl(quoted[kSequenceWord]));
-      }
+      if (reply.size() > kAtQuotedTtl && reply[kAtQuotedTtl] != 0) answer.ttl = reply[kAtQuotedTtl];
       return answer;
     }
+    return std::nullopt;
+  }
+
+  bool was_refused() override {
+    while (receive()) continue;
+    return std::exchange(was_refused_, false);
   }
 
  private:
-  struct Expiry {
-    std::string router;
-    size_t extensions = 0;  // where they would begin in the quoted payload
-  };
-
-  std::optional<Expiry> expiry_in(msghdr& message) const {
+  std::optional<IcmpError> read_error_queue() const {
+    IcmpError error{.quoted = std::vector<uint8_t>(kLongestReply)};
+    iovec data{error.quoted.data(), error.quoted.size()};
+    alignas(cmsghdr) std::array<char, 256> control{};
+    msghdr message{.msg_iov = &data,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
+    const ssize_t bytes = recvmsg(fd_.get(), &message, MSG_ERRQUEUE);
+    // A datagram would leave the socket readable for good.
+    if (bytes < 0) return recv(fd_.get(), nullptr, 0, 0) < 0 ? std::nullopt : std::optional(error);
+    error.quoted.resize(bytes);
     for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr;
          part = CMSG_NXTHDR(&message, part)) {
       if (part->cmsg_type != (ipv6_ ? IPV6_RECVERR : IP_RECVERR)) continue;
@@ -132,18 +136,17 @@ class UdpTracerouteSocket final : public TracerouteSocket {
         Address offender;
       } report{};
       std::memcpy(&report, CMSG_DATA(part), std::min(sizeof(report), part->cmsg_len - CMSG_LEN(0)));
-      if (report.error.ee_origin != (ipv6_ ? SO_EE_ORIGIN_ICMP6 : SO_EE_ORIGIN_ICMP) ||
-          report.error.ee_type != (ipv6_ ? ICMP6_TIME_EXCEEDED : ICMP_TIME_EXCEEDED)) {
-        continue;
-      }
+      if (report.error.ee_origin != (ipv6_ ? SO_EE_ORIGIN_ICMP6 : SO_EE_ORIGIN_ICMP)) continue;
+      if (report.error.ee_errno == ECONNREFUSED) error.kind = IcmpError::Kind::refused;
+      if (report.error.ee_type == (ipv6_ ? ICMP6_TIME_EXCEEDED : ICMP_TIME_EXCEEDED))
+        error.kind = IcmpError::Kind::expired;
       std::array<char, INET6_ADDRSTRLEN> text{};
       ipv6_ ? inet_ntop(AF_INET6, &report.offender.v6.sin6_addr, text.data(), text.size())
             : inet_ntop(AF_INET, &report.offender.v4.sin_addr, text.data(), text.size());
-      const size_t stated = report.error.ee_rfc4884.len;
-      const size_t usual = kQuotedBytes - (ipv6_ ? kIpv6AndUdpBytes : kIpv4AndUdpBytes);
-      return Expiry{text.data(), stated != 0 ? stated : usual};
+      error.sender = text.data();
+      error.quoted_bytes = report.error.ee_rfc4884.len;
     }
-    return std::nullopt;
+    return error;
   }
 
   Address address(const std::string& ip, uint16_t port) const {
@@ -171,6 +174,8 @@ class UdpTracerouteSocket final : public TracerouteSocket {
   FlowHeaders flow_;
   bool ipv6_;
   Fd fd_;
+  Fd tap_;
+  bool was_refused_ = false;
 };
 
 }  // namespace

@@ -30,12 +30,15 @@ class TracerouteSocket {
   };
 
   virtual ~TracerouteSocket() = default;
-  virtual int fd() const = 0;  // reports POLLERR when there is an answer
+  virtual int fd() const = 0;  // reports POLLIN or POLLERR when there is an answer
   virtual void send(uint8_t ttl) = 0;
   virtual std::optional<Answer> receive() = 0;
+
+  // Whether the far end has refused a datagram from the flow's port since the last call.
+  virtual bool was_refused() { return false; }
 };
 
-// A plain UDP socket, which needs no privilege. Throws OsError.
+// A plain UDP socket, which needs no privilege unless rp_filter is strict. Throws OsError.
 std::unique_ptr<TracerouteSocket> open_traceroute_socket(const FlowHeaders& flow);
 
 }  // namespace graylink::verbs

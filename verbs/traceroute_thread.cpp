@@ -1,6 +1,8 @@
 #include "verbs/traceroute_thread.hpp"
 
 #include "base/log.hpp"
+#include "core/util/error.hpp"
+#include "verbs/trials.hpp"
 
 namespace graylink::verbs {
 
@@ -48,6 +50,25 @@ std::vector<Observation> TracerouteThread::known() const {
   return tracer_.known();
 }
 
+// A trace from another port than its flow's would name another path, and so a healthy link.
+void TracerouteThread::try_source_port(std::span<const Observation> paths) {
+  const auto traced = std::ranges::find_if(paths, [](const Observation& it) {
+    return it.path && !it.path->empty() && !it.path->front().name.empty();
+  });
+  if (traced == paths.end()) return;
+  has_tried_port_ = true;
+  try {
+    const std::string router = traced->path.value_or(Path()).front().name;
+    if (source_port_is_known(port_.info(), router, tracer_.open_socket()).value_or(true)) return;
+  } catch (const OsError& error) {
+    log::debug("{}", error.what());
+    return;
+  }
+  tracer_ = PathTracer(nullptr);
+  throw Error(
+      "its datagrams do not leave from the ports that their flow labels give; give a topology");
+}
+
 void TracerouteThread::run(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { wakeup_.ring(); });
   while (wakeup_.silence(), !stop.stop_requested()) {
@@ -59,12 +80,15 @@ void TracerouteThread::run(const std::stop_token& stop) {
     tracer_.set_gap(gap);
     for (const auto& [flow, hops] : flows) tracer_.watch(flow, hops, Clock::now());
     const Time next = tracer_.step(Clock::now());
+    std::vector<Observation> paths;
+    tracer_.take(paths);
+    if (!has_tried_port_ && port_.info().steering == Steering::flow_label) try_source_port(paths);
     lock.lock();
-    tracer_.take(outbox_);
+    std::ranges::move(paths, std::back_inserter(outbox_));
     lock.unlock();
 
     std::vector<pollfd> fds{wakeup_.watch()};
-    for (const int fd : tracer_.descriptors()) fds.push_back({.fd = fd});
+    for (const int fd : tracer_.descriptors()) fds.push_back({.fd = fd, .events = POLLIN});
     tracing.unlock();
     poll_until(fds, next);
   }

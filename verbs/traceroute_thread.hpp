@@ -24,6 +24,7 @@ class TracerouteThread {
 
  private:
   void run(const std::stop_token& stop);
+  void try_source_port(std::span<const Observation> paths);
 
   const DatagramPort& port_;
   mutable std::mutex tracer_mutex_;
@@ -32,6 +33,7 @@ class TracerouteThread {
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
   Clock::duration gap_{};
+  bool has_tried_port_ = false;
   EventFd wakeup_;
   std::jthread thread_;
 };

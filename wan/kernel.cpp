@@ -54,7 +54,7 @@ class Hooks {
         const auto& choose_programs)
       : names_(names), rows_(rows) {
     skeleton_->rodata->most_rows = rows;
-    choose_programs(skeleton_->progs);
+    choose_programs(skeleton_);
     const std::string action = fmt::format("hook {}", subject);
     if (const int code = skeleton_.load()) bpf::fail(code, action, privileges);
     for (Fd& table : tables_) {
@@ -120,18 +120,24 @@ class Hooks {
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> notes_{nullptr, ring_buffer__free};
 };
 
-void choose_socket_hooks(decltype(sockets_bpf::progs)& programs) {
+void choose_socket_hooks(const bpf::Skeleton<sockets_bpf>& skeleton) {
+  const auto& programs = skeleton->progs;
   bpf::KernelTypes types;
-  const auto load_if_there = [&](bpf_program* program, const std::string& function) {
-    const bool is_there = types.find("", function).has_value();
+  const auto arguments_of = [&](const std::string& function) {
+    return static_cast<int>(types.find("", function).value_or(bpf::Function()).arguments);
+  };
+  // With other arguments, its result would be read from the wrong place.
+  const auto load_if_there = [&](bpf_program* program, const std::string& function, int arguments) {
+    const bool is_there = arguments_of(function) == arguments;
     bpf_program__set_autoload(program, is_there);
     return is_there;
   };
-  load_if_there(programs.wan_send_page, "tcp_sendpage");
-  load_if_there(programs.wan_map, "tcp_zerocopy_receive");
-  load_if_there(programs.wan_udp6_send, "ip6_send_skb");
+  skeleton->rodata->receive_arguments = arguments_of("tcp_recvmsg");
+  load_if_there(programs.wan_send_page, "tcp_sendpage", 5);
+  load_if_there(programs.wan_map, "tcp_zerocopy_receive", 3);
+  load_if_there(programs.wan_udp6_send, "ip6_send_skb", 1);
   bpf_program__set_autoload(programs.wan_old_splice,
-                            !load_if_there(programs.wan_splice, "__tcp_read_sock"));
+                            !load_if_there(programs.wan_splice, "__tcp_read_sock", 5));
 }
 
 }  // namespace

@@ -116,7 +116,7 @@ INLINE void tell_of_file(uint64_t id, const struct dentry* entry, uint32_t devic
 SEC("fexit/nfs_get_lock_context")
 int wan_nfs_page(uint64_t* arguments) {
   __u64 context = 0;
-  bpf_get_func_ret(arguments, &context);
+  bpf_probe_read_kernel(&context, sizeof context, &arguments[1]);  // the result, as a number
   struct Owner owner = {};
   if (context >= (uint64_t)-kLastErrno || !identify(&owner.process, &owner.uid)) return 0;
   const struct nfs_open_context* opened = (void*)arguments[0];

@@ -112,12 +112,12 @@ INLINE int count_tcp(struct sock* sk, int sent, int received) {
   return 0;
 }
 
-// For functions whose number of arguments differs between kernels.
-INLINE int result_of(uint64_t* arguments) {
-  __u64 result = 0;
-  bpf_get_func_ret(arguments, &result);
-  return (int)result;
-}
+// How many arguments tcp_recvmsg has in this kernel. A function's result comes after them, and
+// bpf_get_func_ret() would need Linux 5.17.
+const volatile int receive_arguments = 5;
+
+// The verifier takes only constant offsets, and skips the branches that the loader has ruled out.
+#define ARGUMENT(index) ((int)*(volatile uint64_t*)&arguments[index])
 
 SEC("fexit/tcp_sendmsg")
 int wan_send(uint64_t* arguments) {
@@ -130,28 +130,37 @@ int wan_send_page(uint64_t* arguments) {
   return count_tcp((struct sock*)arguments[0], (int)arguments[5], 0);
 }
 
+// Before Linux 5.19 `nonblock` comes ahead of the flags.
 SEC("fexit/tcp_recvmsg")
 int wan_receive(uint64_t* arguments) {
-  if ((int)arguments[3] & (kPeek | kErrorQueue)) return 0;
-  return count_tcp((struct sock*)arguments[0], 0, result_of(arguments));
+  int flags = ARGUMENT(3);
+  int result = 0;
+  if (receive_arguments == 4) result = ARGUMENT(4);
+  if (receive_arguments == 5) result = ARGUMENT(5);
+  if (receive_arguments == 6) {
+    flags = ARGUMENT(4);
+    result = ARGUMENT(6);
+  }
+  if (flags & (kPeek | kErrorQueue)) return 0;
+  return count_tcp((struct sock*)arguments[0], 0, result);
 }
 
 // splice. Where this function exists, tcp_read_sock is inlined and a hook on it sees nothing.
 SEC("fexit/__tcp_read_sock")
 int wan_splice(uint64_t* arguments) {
   if ((uint8_t)arguments[3] != 0) return 0;  // it leaves the bytes in the socket
-  return count_tcp((struct sock*)arguments[0], 0, result_of(arguments));
+  return count_tcp((struct sock*)arguments[0], 0, ARGUMENT(5));
 }
 
 SEC("fexit/tcp_read_sock")
 int wan_old_splice(uint64_t* arguments) {
-  return count_tcp((struct sock*)arguments[0], 0, result_of(arguments));
+  return count_tcp((struct sock*)arguments[0], 0, ARGUMENT(3));
 }
 
 SEC("fexit/tcp_zerocopy_receive")
 int wan_map(uint64_t* arguments) {
   const struct tcp_zerocopy_receive* request = (void*)arguments[1];
-  if (result_of(arguments) != 0) return 0;
+  if (ARGUMENT(3) != 0) return 0;
   const int copied = request->copybuf_len;
   return count_tcp((struct sock*)arguments[0], 0, request->length + (copied > 0 ? copied : 0));
 }
@@ -161,7 +170,7 @@ int wan_map(uint64_t* arguments) {
 SEC("tp_btf/tcp_retransmit_skb")
 int wan_resend(uint64_t* arguments) {
   const struct trace_event_raw_tcp_retransmit_skb* event = NULL;
-  if (bpf_core_field_exists(event->err) && (int)*(volatile uint64_t*)&arguments[2] != 0) return 0;
+  if (bpf_core_field_exists(event->err) && ARGUMENT(2) != 0) return 0;
   const struct sk_buff* skb = (void*)arguments[1];
   struct WanKey key = {.kind = kWanResent};
   take_addresses(&key, (struct sock*)arguments[0]);

@@ -148,9 +148,11 @@ class LiveFlows::Maps {
 
   const Flow& flow(uint32_t id) const { return flows_[id - 1].flow; }
 
-  uint64_t packets_of(uint32_t id) const {
-    return flow(id).counts.packets + fast_paths_[id - 1].packets;
+  uint64_t fast_packets_of(uint32_t id) const {
+    return fast_paths_[id - 1].own.packets + flows_[id - 1].guests.packets;
   }
+
+  uint64_t packets_of(uint32_t id) const { return flow(id).counts.packets + fast_packets_of(id); }
 
   bool is_linked(uint32_t id) const {
     return id != 0 && id <= readers_.size() && flow(id).id == id && !readers_[id - 1].is_unlinked;
@@ -159,9 +161,10 @@ class LiveFlows::Maps {
   FlowSummary summary_of(uint32_t id) const {
     Flow copy = flow(id);
     const FastPath fast = fast_paths_[id - 1];
-    copy.counts.packets += fast.packets;
-    copy.counts.bytes += fast.bytes;
-    copy.counts.requests += fast.packets;
+    const uint64_t packets = fast_packets_of(id);
+    copy.counts.packets += packets;
+    copy.counts.bytes += fast.own.bytes + flows_[id - 1].guests.bytes;
+    copy.counts.requests += packets;
     copy.counts.request_bytes += fast.payload_bytes;
     copy.counts.messages += fast.messages;
     return summarise(copy, is_linked(copy.peer) ? &flow(copy.peer) : nullptr,
@@ -177,8 +180,7 @@ class LiveFlows::Maps {
     FrameCounts total{};
     for (const FrameCounts& cpu : cpus) add(total, cpu);
     total.kinds[kRoceV2] += packets_of_recycled_slots_;
-    for (const FastPath& fast : fast_paths_.first(readers_.size()))
-      total.kinds[kRoceV2] += fast.packets;
+    for (uint32_t id = 1; id <= readers_.size(); ++id) total.kinds[kRoceV2] += fast_packets_of(id);
     return total;
   }
 
@@ -244,8 +246,9 @@ class LiveFlows::Maps {
   // One poll after they left the index, no packet can still be using these slots.
   void recycle_unlinked() {
     for (const uint32_t id : std::exchange(unlinked_, {})) {
+      packets_of_recycled_slots_ += fast_packets_of(id);
       flows_[id - 1] = {};
-      packets_of_recycled_slots_ += std::exchange(fast_paths_[id - 1], {}).packets;
+      fast_paths_[id - 1] = {};
       rings_[id - 1] = {};
       readers_[id - 1] = {};
       if (id <= taken_.size()) taken_[id - 1] = {};

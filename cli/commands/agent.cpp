@@ -69,6 +69,7 @@ Examples:
       settings_.address = service::parse_listen_address(web_.address, "--web.listen-address");
     }
     for (const auto& it : settings_.syscall_functions) tracer::check_function_pattern(it);
+    settings_.ports.nccl = verbs::NcclSettings::of_this_process();
     if (gid_index_) settings_.ports.gid_index = *gid_index_;
     if (spool_bytes_) settings_.spool_bytes = *spool_bytes_;
     if (settings_.spool_path.empty())

@@ -99,6 +99,7 @@ Examples:
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
     probes_.apply_to(probing);
+    settings_.agent.ports.nccl = verbs::NcclSettings::of_this_process();
     if (gid_index_) settings_.agent.ports.gid_index = *gid_index_;
 
     const auto announce = [&, source = "check from " + settings_.agent.host](Verdict verdict) {

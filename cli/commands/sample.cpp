@@ -16,6 +16,8 @@
 #include "core/records/record_json.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
+#include "service/check/launcher.hpp"
+#include "service/hub/coordinator_settings.hpp"
 #include "service/jobs/job_collector.hpp"
 #include "service/jobs/sample_directory.hpp"
 #include "verbs/sampler/drop_box.hpp"
@@ -95,7 +97,11 @@ class Scratch {
 class JobRecorder {
  public:
   JobRecorder(const std::string& path, service::JobCollector::Settings settings)
-      : path_(path), file_(path), collector_(std::move(settings)) {}
+      : path_(path), file_(path), collector_(std::move(settings)) {
+    // With no hub to say more, the flows of every rank may cross one switch.
+    collector_.pace_traces(service::count_ranks(environment) /
+                           service::CoordinatorSettings().trace_budget);
+  }
 
   void record() {
     const auto seconds = [](auto time) {
@@ -148,7 +154,7 @@ class JobRecorder {
  private:
   void count(const JobRecord& record) {
     if (const auto* nccl = std::get_if<NcclReport>(&record.report)) operations_ += nccl->operations;
-    if (const auto* qp = std::get_if<QpReport>(&record.report)) {
+    if (const auto* qp = std::get_if<QpReport>(&record.report); qp != nullptr && !qp->unlisted) {
       is_covered_[{record.process.pid, qp->device, qp->qpn}] = qp->uncovered.empty();
       completions_ += qp->completions.size();
       bytes_ += qp->bytes;

@@ -1,9 +1,11 @@
 #include <charconv>
 #include <map>
 
+#include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 #include <yaml-cpp/yaml.h>
 
+#include "base/command_output.hpp"
 #include "base/environment.hpp"
 #include "base/log.hpp"
 #include "cli/options/config_file.hpp"
@@ -38,6 +40,18 @@ double time_asked_for(const std::string& text) {
       "--at cannot be {}; give a time ago (90m), a date and time (2025-03-01T14:30:00Z) or Unix "
       "seconds",
       quote(text));
+}
+
+// An agent that cannot read a job's environment knows only its number. For "36_1", "36+1" or a
+// SLUID, Slurm has that.
+std::optional<std::string> slurm_number_of(const std::string& id) {
+  const bool is_part = id.find_first_of("_+") != std::string::npos &&
+                       id.find_first_not_of("0123456789_+") == std::string::npos;
+  if (!is_part && !(id.size() == 14 && id.starts_with('s'))) return std::nullopt;
+  uint32_t number = 0;
+  const auto line = output_of({"squeue", "--noheader", "--format=%A", "--jobs=" + id}, 5s);
+  if (!line || !absl::SimpleAtoi(*line, &number)) return std::nullopt;
+  return std::to_string(number);
 }
 
 void write_finding(const Json& finding, bool detailed, Page& page) {
@@ -147,7 +161,11 @@ Examples:
     target.pop_back();
     const std::string body = hub_.ask("GET", target, "", kHubTimeout);
     try {
-      return print(Json::parse(body));
+      const Json verdict = Json::parse(body);
+      const auto number =
+          job_.empty() || verdict.contains("job") ? std::nullopt : slurm_number_of(job_);
+      if (!number) return print(verdict);
+      return print(Json::parse(hub_.ask("GET", "/api/v1/verdict?job=" + *number, "", kHubTimeout)));
     } catch (const Json::exception&) {
       throw Error("the answer is not a verdict; check that --hub names a graylink hub");
     }

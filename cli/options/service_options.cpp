@@ -15,10 +15,13 @@
 namespace graylink::cli {
 namespace {
 
-uint8_t flag_or_nccl(std::optional<int64_t> flag, const char* variable, uint8_t most) {
+std::optional<uint8_t> flag_or_nccl(std::optional<int64_t> flag, const char* variable,
+                                    uint8_t most) {
   if (flag) return static_cast<uint8_t>(*flag);
-  const long value = std::strtol(environment(variable).c_str(), nullptr, 0);
-  return value >= 0 && value <= most ? static_cast<uint8_t>(value) : 0;
+  verbs::NcclSettings nccl;
+  nccl.add(fmt::format("{}={}", variable, environment(variable)), "");
+  const std::optional<uint32_t> value = nccl.number(variable, most);
+  return value ? std::optional(static_cast<uint8_t>(*value)) : std::nullopt;
 }
 
 }  // namespace
@@ -33,9 +36,9 @@ std::string name_or_hostname(const std::string& name) {
 void ProbeOptions::add_to(std::vector<Option>& options, std::string_view before) {
   options.insert(
       std::ranges::find(options, before, &Option::name),
-      {{"--tclass", "0-255", "The job's traffic class (default: $NCCL_IB_TC, or 0)",
+      {{"--tclass", "0-255", "The probes' traffic class (default: $NCCL_IB_TC, else the jobs' own)",
         Bounded{&tclass, 0, 255}},
-       {"--sl", "0-15", "The job's service level (default: $NCCL_IB_SL, or 0)",
+       {"--sl", "0-15", "The probes' service level (default: $NCCL_IB_SL, else nccl.conf's)",
         Bounded{&sl, 0, 15}},
        {"--rate", "N", "Packets a second from each NIC (default: 150)", Bounded{&rate, 10, 10'000}},
        {"--trace-budget", "N",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "core/records/port_record.hpp"
@@ -23,6 +24,9 @@ struct Counts {
 
   double operator[](Count count) const { return values[static_cast<size_t>(count)]; }
   bool has(Count count) const { return (known >> static_cast<size_t>(count) & 1) != 0; }
+
+  // All that arrived, which is what damage is a share of.
+  double frames() const { return std::max((*this)[Count::rx_frames], (*this)[Count::rx_packets]); }
 
   void add(const Counts& other) {
     for (size_t i = 0; i < kCountKinds; ++i) values[i] += other.values[i];

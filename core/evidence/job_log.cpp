@@ -108,6 +108,26 @@ std::vector<JobLog::QpFlow> JobLog::add(const JobRecord& record, std::optional<T
   return add_qp(record, *process, now.has_value());
 }
 
+// Ranks number their QPs alike on every rail, and each rail may be a subnet.
+std::string JobLog::peer_by_lid(const JobRecord& record, const Qp& qp) {
+  const auto& report = std::get<QpReport>(record.report);
+  if (!report.lid) return "";
+  const std::string job = job_key(record.process);
+  const std::string lid = lid_name(*report.lid);
+  const uint32_t qpn = report.remote_qpn != 0 ? report.qpn : 0;
+  by_lids_[{job, lid, qpn, report.dst, report.remote_qpn}].insert(&qp);
+  const auto mirrors = by_lids_.find({job, report.dst, report.remote_qpn, lid, qpn});
+  if (mirrors == by_lids_.end()) return "";
+  std::set<std::string> all;
+  std::set<std::string> on_this_rail;
+  for (const Qp* mirror : mirrors->second) {
+    all.insert(mirror->latest.src);
+    if (mirror->latest.device == report.device) on_this_rail.insert(mirror->latest.src);
+  }
+  const std::set<std::string>& peers = all.size() == 1 ? all : on_this_rail;
+  return peers.size() == 1 ? *peers.begin() : "";
+}
+
 std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& process,
                                            bool is_live) {
   const auto& report = std::get<QpReport>(record.report);
@@ -122,12 +142,8 @@ std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& pro
     qp->latest_bytes_per_s = static_cast<double>(report.bytes) / seconds;
   }
   by_number_[{report.src, report.qpn}] = qp;
-  if (report.lid) names_of_lids_[lid_name(*report.lid)] = report.src;
   std::string& dst = qp->latest.dst;
-  if (dst.starts_with("lid:")) {
-    const auto named = names_of_lids_.find(dst);
-    dst = named != names_of_lids_.end() ? named->second : "";
-  }
+  if (dst.starts_with("lid:")) dst = peer_by_lid(record, *qp);
   if (report.src.empty() || dst.empty() || dst == report.src) return {};
 
   std::vector<QpFlow> flows;
@@ -171,6 +187,9 @@ const JobLog::Qp* JobLog::peer_of(const Qp& qp) const {
 void JobLog::forget_before(Tick when) {
   const auto is_old = [&](const auto& it) { return it.second.heard < when; };
   std::erase_if(by_number_, [&](const auto& it) { return it.second->heard < when; });
+  for (auto& [pair, qps] : by_lids_)
+    std::erase_if(qps, [&](const Qp* qp) { return qp->heard < when; });
+  std::erase_if(by_lids_, [](const auto& it) { return it.second.empty(); });
   std::erase_if(processes_, is_old);
   entries_ = 0;
   refused_ = 0;

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "core/evidence/series.hpp"
@@ -87,6 +88,11 @@ class JobLog {
   const Qp* peer_of(const Qp& qp) const;
 
  private:
+  // A LID is unique only in its subnet, so a peer is known by all that both ends of a QP report:
+  // the job, and the LID and QP number of this end and of the other.
+  using LidPair = std::tuple<std::string, std::string, uint32_t, std::string, uint32_t>;
+
+  std::string peer_by_lid(const JobRecord& record, const Qp& qp);
   template <class Map>
   Map::mapped_type* entry(Map& map, const Map::key_type& key);
   std::vector<QpFlow> add_qp(const JobRecord& record, Process& process, bool is_live);
@@ -94,7 +100,7 @@ class JobLog {
 
   Processes processes_;
   std::map<std::pair<std::string, uint32_t>, const Qp*> by_number_;  // and source
-  std::map<std::string, std::string> names_of_lids_;
+  std::map<LidPair, std::set<const Qp*>> by_lids_;
   size_t entries_ = 0;
   uint64_t refused_ = 0;
   Tick tidied_ = 0;

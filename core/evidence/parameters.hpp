@@ -308,8 +308,10 @@ struct Parameters {
     double min_error_ratio = 1e-7;
     double errors_in_flap = 200;  // a link that goes down garbles what is on it
     size_t min_stomped_ports = 3;
-    // Standard: RS(544,514) fails from 2.4e-4, and healthy links stay below about 1e-6.
-    double max_fec_ratio = 2e-5;
+    // Standard: IEEE 802.3 allows a PAM4 link 2.4e-4 before RS(544,514). At 100 Gb/s a lane, sound
+    // links reach 1e-5, and move tenfold as they warm.
+    double max_fec_ratio = 2.4e-4;
+    double high_fec_ratio = 2e-5;
     double min_rising_fec_ratio = 1e-7;
     double fec_rise = 10;
     double min_corrections = 100;

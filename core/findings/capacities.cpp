@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <ranges>
 
 #include "core/evidence/parameters.hpp"
@@ -180,7 +179,7 @@ Capacities::Comparison Capacities::compare_with_siblings(Place place, const Esti
 
   // NICs differ in their biases. Among cables of many speeds, each takes on errors of the others.
   const double unlike = kParams.capacity.spread_errors * tier.spread_us;
-  Comparison result{own.us - reference.us, std::hypot(own.error_us, reference.error_us, unlike),
+  Comparison result{own.us - reference.us, in_quadrature(own.error_us, reference.error_us, unlike),
                     own.flows,
                     stated > 0 ? stated : speed_of(fit_.typical_us().value_or(0) + reference.us)};
   result.has_its_like =
@@ -208,14 +207,14 @@ Capacities::Comparison Capacities::compare(Place place) {
   const std::optional<float> past_us = cables_.all()[place.link / 2].sending_us;
   if (!now_us || !past_us || !place.both_ways || own.flows == 0) return siblings;
   const double gbps = stated_gbps(place.link);
-  const Comparison past{
-      .excess_us = *now_us - *past_us,
-      // The biases of its leaf's NICs are told from it anew in each fit.
-      .error_us = std::hypot(std::numbers::sqrt2 * own.error_us, fit_.floor_us() / 3,
-                             kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
-      .flows = own.flows,
-      .expected_gbps = speed_of(*past_us),
-      .is_with_past = true};
+  const Comparison past{.excess_us = *now_us - *past_us,
+                        // The biases of its leaf's NICs are told from it anew in each fit.
+                        .error_us = in_quadrature(
+                            own.error_us, own.error_us, fit_.floor_us() / 3,
+                            kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
+                        .flows = own.flows,
+                        .expected_gbps = speed_of(*past_us),
+                        .is_with_past = true};
   // A speed that has changed is judged among the counters.
   if (gbps > 0 && gbps < kParams.counters.slow_rate_ratio * past.expected_gbps.value_or(0))
     return siblings;
@@ -317,7 +316,7 @@ std::optional<double> Capacities::least_loss() {
     const double least_us =
         std::max(min_fault_us(gbps),
                  kParams.capacity.errors_to_show *
-                     std::hypot(tier.error_us, kParams.capacity.spread_errors * tier.spread_us));
+                     in_quadrature(tier.error_us, kParams.capacity.spread_errors * tier.spread_us));
     return least_us / (least_us + time_at(*gbps));
   }
   return std::nullopt;

@@ -1,5 +1,7 @@
 #include "core/findings/job_map.hpp"
 
+#include <bit>
+
 #include "core/evidence/logs.hpp"
 #include "core/util/text.hpp"
 
@@ -8,6 +10,7 @@ namespace {
 
 // Ranks that run the same code number their QPs alike. Past this, numbers tell nothing of a peer.
 constexpr size_t kMaxPossiblePeers = 16;
+constexpr size_t kMaxRails = 16;
 
 Tick window_begin(const Evidence& evidence) {
   return evidence.is_live() ? evidence.timeline().span.begin : 0;
@@ -28,6 +31,7 @@ class Placer {
 
   void place(Job& job) {
     by_numbers_.clear();
+    job_nics_.clear();
     for (const JobLog::Process* process : job.processes) {
       for (const auto& [key, qp] : process->qps) {
         if (qp.heard < since_) continue;
@@ -35,8 +39,11 @@ class Placer {
         const auto nic = find({process->identity.host, report.device, report.src});
         job.qps.push_back({process, &qp, nic});
         if (nic) by_numbers_[{report.qpn, report.remote_qpn}].push_back(*nic);
+        if (nic) job_nics_.push_back(*nic);
       }
     }
+    std::ranges::sort(job_nics_);
+    job_nics_.erase(std::ranges::unique(job_nics_).begin(), job_nics_.end());
     for (PlacedQp& qp : job.qps) {
       if (qp.nic) route(qp, *qp.nic);
     }
@@ -80,9 +87,26 @@ class Placer {
     return tells ? mirrors->second : std::vector<NodeId>{};
   }
 
+  // Each NIC's paths to a spread of the others cover the links between them all. Those next to it
+  // in order are on other rails, and the rest at even steps.
+  std::vector<NodeId> some_others(NodeId nic) const {
+    const size_t count = job_nics_.size();
+    const auto own =
+        static_cast<size_t>(std::ranges::lower_bound(job_nics_, nic) - job_nics_.begin());
+    const size_t step = std::max<size_t>(std::bit_floor(count / kMaxPossiblePeers), 1);
+    std::vector<NodeId> others;
+    for (size_t offset = 1; offset < count;
+         offset += offset < std::min(step, kMaxRails) ? 1 : step - offset % step) {
+      const NodeId other = job_nics_[(own + offset) % count];
+      if (table_.host_of[other] != table_.host_of[nic]) others.push_back(other);
+    }
+    return others;
+  }
+
   void route(PlacedQp& qp, NodeId nic) {
-    const std::vector<NodeId> peers = peers_of(qp.qp->latest);
-    if (peers.size() == 1) qp.peer = peers.front();
+    const QpReport& report = qp.qp->latest;
+    const std::vector<NodeId> peers = report.unlisted ? some_others(nic) : peers_of(report);
+    if (peers.size() == 1 && !report.unlisted) qp.peer = peers.front();
     for (const NodeId peer : peers) {
       qp.knows_peer = true;
       if (peer == nic) continue;
@@ -97,6 +121,7 @@ class Placer {
   const JobLog& log_;
   const FlowTable& table_;
   Tick since_;
+  std::vector<NodeId> job_nics_;  // in order
   absl::flat_hash_map<std::string, std::optional<NodeId>> nics_;
   absl::flat_hash_map<std::pair<std::string, std::string>, Waypoint> waypoints_;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<NodeId>> by_numbers_;

@@ -60,7 +60,11 @@ std::optional<double> fec_ratio(const Counts& counts, const PortRecord& state) {
   const double bits = counts[Count::rx_bits] > 0
                           ? counts[Count::rx_bits]
                           : state.rate_gbps.value_or(0) * 1e9 * counts.seconds;
-  return bits > 0 ? std::optional(fec_corrections(counts) / bits) : std::nullopt;
+  if (bits <= 0) return std::nullopt;
+  // Near the limit most blocks hold several wrong bits.
+  constexpr double kBlockBits = 5440;
+  const double corrected = std::min(counts[Count::fec_corrected_blocks] * kBlockBits / bits, 0.999);
+  return std::max(counts[Count::fec_corrected_bits] / bits, -std::log1p(-corrected) / kBlockBits);
 }
 
 Ports::Ports(const Evidence& evidence, const FlowTable& table) : table_(table) {

@@ -10,9 +10,8 @@ namespace {
 
 // Whether these counts hold more damage, or more FEC corrections, than a sound link's would.
 bool is_out_of_spec(const Counts& counts, const PortRecord& state) {
-  return PortView{.whole = counts}.damage() >
-             kParams.counters.min_error_ratio * counts[Count::rx_packets] ||
-         fec_ratio(counts, state) >= kParams.counters.max_fec_ratio;
+  return PortView{.whole = counts}.damage() > kParams.counters.min_error_ratio * counts.frames() ||
+         fec_ratio(counts, state) >= kParams.counters.high_fec_ratio;
 }
 
 // Whether a port's latest record, by itself, shows the symptom.

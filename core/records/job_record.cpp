@@ -60,6 +60,7 @@ QpReport read_qp(const JsonValue& json) {
               .tclass = json.whole_at<uint8_t>("tclass"),
               .path = path_at(json, "path"),
               .uncovered = json.name_at("uncovered"),
+              .unlisted = flag_at(json, "unlisted"),
               .ended = flag_at(json, "ended"),
               .bytes = json.whole_at<uint64_t>("bytes").value_or(0),
               .requests = json.whole_at<uint64_t>("requests").value_or(0),
@@ -117,6 +118,7 @@ void write(const QpReport& qp, Json& json) {
   set_known(json, "tclass", qp.tclass);
   set_path(json, "path", qp.path);
   set_known(json, "uncovered", qp.uncovered);
+  if (qp.unlisted) json["unlisted"] = true;
   if (qp.ended) json["ended"] = true;
   json["bytes"] = qp.bytes;
   json["requests"] = qp.requests;
@@ -180,6 +182,7 @@ bool read_kind(std::string_view kind, const JsonValue& json, JobRecord& record) 
   record.process.host = json.name_at("host");
   record.process.pid = json.whole_at<uint32_t>("pid").value_or(0);
   record.process.slurm_job = json.name_at("slurm_job");
+  record.process.slurm_alias = json.name_at("slurm_alias");
   record.process.pod = json.name_at("pod");
   record.process.workflow = json.name_at("workflow");
   record.process.user = json.name_at("user");
@@ -198,6 +201,7 @@ Json to_json(const JobRecord& record) {
   set_known(json, "host", process.host);
   json["pid"] = process.pid;
   set_known(json, "slurm_job", process.slurm_job);
+  set_known(json, "slurm_alias", process.slurm_alias);
   set_known(json, "pod", process.pod);
   set_known(json, "workflow", process.workflow);
   set_known(json, "user", process.user);

@@ -21,6 +21,7 @@ struct JobProcess {
   std::string workflow;
   std::string user;
   std::string program;
+  std::string slurm_alias;  // "36_1" or "36+1"
 
   bool operator==(const JobProcess&) const = default;
 };
@@ -48,6 +49,7 @@ struct QpReport {
   std::optional<uint8_t> tclass;
   std::optional<Path> path;
   std::string uncovered;  // why its transfers cannot be seen
+  bool unlisted = false;  // it stands for QPs of this port that nothing lists, as those of DEVX
   bool ended = false;
 
   uint64_t bytes = 0;  // posted

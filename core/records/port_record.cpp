@@ -43,7 +43,8 @@ constexpr std::array<std::string_view, kCountKinds> kCountNames{"tx_packets",
                                                                 "tx_discards",
                                                                 "tx_wait",
                                                                 "pcie_stalls",
-                                                                "driver_errors"};
+                                                                "driver_errors",
+                                                                "rx_frames"};
 
 std::optional<PcieLink> pcie_at(const JsonValue& json, std::string_view key) {
   const auto link = json.find(key);

@@ -52,8 +52,9 @@ enum class Count : uint8_t {
   pcie_stalls,
   // Calls that failed in the driver, and states that it and an application disagree on.
   driver_errors,
+  rx_frames,  // of every protocol, where `rx_packets` counts only RDMA's
 };
-constexpr size_t kCountKinds = static_cast<size_t>(Count::driver_errors) + 1;
+constexpr size_t kCountKinds = static_cast<size_t>(Count::rx_frames) + 1;
 
 std::string_view name_of(Count count);
 std::optional<Count> count_named(std::string_view name);

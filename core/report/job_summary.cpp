@@ -34,7 +34,8 @@ void identify(const Job& job, JobSummary& summary) {
   std::set<std::string> hosts;
   for (const JobLog::Process* process : job.processes) {
     const JobProcess& it = process->identity;
-    names.insert({it.slurm_job, it.workflow, it.pod, it.pod.substr(it.pod.find('/') + 1)});
+    names.insert(
+        {it.slurm_job, it.slurm_alias, it.workflow, it.pod, it.pod.substr(it.pod.find('/') + 1)});
     hosts.insert(it.host);
   }
   names.erase("");
@@ -55,6 +56,11 @@ bool survey(const Job& job, const FlowTable& table, const Seen& seen, JobSummary
   for (const PlacedQp& qp : job.qps) {
     groups.insert(qp.groups.begin(), qp.groups.end());
     if (qp.nic) nics.insert(*qp.nic);
+    if (qp.qp->latest.unlisted) {
+      without_peer += qp.knows_peer ? 0 : 1;
+      continue;
+    }
+    ++summary.qps;
     if (!qp.qp->latest.uncovered.empty()) ++summary.uncovered_qps;
     if (!qp.knows_peer && (!qp.nic || qp.qp->latest.remote_qpn != 0)) ++without_peer;
     if (!std::ranges::all_of(qp.groups,
@@ -73,7 +79,6 @@ bool survey(const Job& job, const FlowTable& table, const Seen& seen, JobSummary
   for (const NodeId nic : nics) {
     if (!seen.is_counted[nic]) uncounted.push_back(table.fabric->node(nic).name);
   }
-  summary.qps = job.qps.size();
   summary.links = links.size();
   summary.unobserved_links = unobserved.size();
   summary.counted_nics = nics.size() - uncounted.size();

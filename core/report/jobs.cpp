@@ -1,5 +1,7 @@
 #include "core/report/jobs.hpp"
 
+#include <set>
+
 #include <fmt/core.h>
 
 #include "core/evidence/logs.hpp"
@@ -177,13 +179,23 @@ std::vector<std::string> remarks_on(const Job& job) {
 
 std::vector<std::string> blind_spots_of(const Job& job) {
   std::map<std::string, uint64_t> by_reason;
+  std::set<std::string> unlisted;
   for (const JobLog::Process* process : job.processes) {
     for (const auto& [key, qp] : process->qps) {
-      if (!qp.latest.uncovered.empty()) ++by_reason[qp.latest.uncovered];
+      if (qp.latest.unlisted) {
+        unlisted.insert(qp.latest.uncovered);
+      } else if (!qp.latest.uncovered.empty()) {
+        ++by_reason[qp.latest.uncovered];
+      }
     }
   }
   std::vector<std::string> sentences;
-  sentences.reserve(by_reason.size());
+  sentences.reserve(by_reason.size() + unlisted.size());
+  for (const std::string& reason : unlisted) {
+    sentences.push_back(fmt::format(
+        "Some traffic of {} cannot be seen, so every path between its hosts counts: {}.",
+        job_label(job.identity()), reason));
+  }
   for (const auto& [reason, qps] : by_reason) {
     sentences.push_back(fmt::format("In {}, {} {} uncovered: {}.", job_label(job.identity()),
                                     count_of(qps, "QP"), qps == 1 ? "is" : "are", reason));

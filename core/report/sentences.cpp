@@ -193,7 +193,7 @@ class EvidenceWriter {
                                      {Count::rx_errors, "receive error"}}) {
       if (damage.counts[kind] > 0) parts.push_back(many(damage.counts[kind], noun));
     }
-    const double packets = damage.counts[Count::rx_packets];
+    const double packets = damage.counts.frames();
     say("{} counted {}{}", damage.port, list_some(parts, 4),
         packets > 0 ? " in " + many(packets, "packet") : "");
   }

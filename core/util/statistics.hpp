@@ -50,4 +50,9 @@ inline double log_add(double a, double b) {
   return low < high - 37 || std::isinf(low) ? high : high + std::log1p(std::exp(low - high));
 }
 
+// Independent errors together. std::hypot would need glibc 2.35.
+double in_quadrature(auto... errors) {
+  return std::sqrt(((errors * errors) + ...));
+}
+
 }  // namespace graylink

@@ -3,5 +3,8 @@
 # hub: http://hub.example.com:9477
 # token-file: /etc/graylink/token
 
+# For Prometheus to scrape it from another host.
+# web.listen-address: ":9478"
+
 # It needs the capabilities in /usr/share/graylink/systemd/ebpf.conf.
 collector.syscalls: false

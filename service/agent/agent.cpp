@@ -84,6 +84,9 @@ SensorOutput Agent::read_sensors(Time now, bool is_last) {
 std::optional<Introduction> Agent::introduction_if_new(Introduction introduction) {
   introduction.release = GRAYLINK_VERSION;
   for (const auto& prober : probers_.all()) introduction.nics.push_back(prober->endpoint());
+  if (!introduction.job_class) introduction.job_class = verbs::class_in(settings_.ports.nccl);
+  if (auto& hint = introduction.job_class)
+    hint->source = printable(hint->source).substr(0, kMaxNameBytes);
   std::vector<std::string>& problems = introduction.problems;
   problems.insert(problems.begin(), probers_.problems().begin(), probers_.problems().end());
   problems.resize(std::min(problems.size(), kMaxNicsPerAgent));
@@ -138,6 +141,9 @@ void Agent::apply(HubOrders orders) {
   }
   if (orders.assignments) {
     identity_.tasks_version = orders.tasks_version;
+    if (const auto& tasks = *orders.assignments; !tasks.empty())
+      view_.trace_s_per_flow =
+          tasks.front().task.trace_gap_s / static_cast<double>(2 * tasks.size());
     probers_.assign(std::move(*orders.assignments), orders.packets_per_second);
   }
   finishing_ = orders.phase == HubOrders::Phase::finish;

@@ -18,6 +18,7 @@ uint64_t needed_by(const AgentSettings& settings) {
   uint64_t needed = 0;
   const auto need = [&](int capability) { needed |= uint64_t{1} << capability; };
   if (settings.probes && settings.hub) need(CAP_IPC_LOCK);
+  if (settings.traces && settings.hub) need(CAP_NET_RAW);  // under a strict rp_filter
   if (settings.address.port != 0 && settings.address.port < 1024) need(CAP_NET_BIND_SERVICE);
   for (const SensorKind* kind : enabled_sensors(settings)) {
     for (const int capability : kind->capabilities(settings)) need(capability);

@@ -4,13 +4,28 @@
 #include <utility>
 
 #include "base/log.hpp"
+#include "base/os_error.hpp"
 #include "core/util/error.hpp"
+#include "verbs/trials.hpp"
 
 namespace graylink::service {
+namespace {
+
+void distrust_wrong_clock(verbs::PortInfo& port) {
+  try {
+    if (!port.clock || verbs::clock_keeps_time(port).value_or(true)) return;
+    log::warn("the timestamps of {} do not keep time, so software times its probes", port.name);
+    port.clock.reset();
+  } catch (const OsError& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+}  // namespace
 
 void Probers::open() {
   std::vector<verbs::PortInfo> ports = verbs::find_ports(choice_);
-  if (ports.empty()) throw Error("{}", verbs::explain_no_devices());
+  if (ports.empty()) throw Error("{}", verbs::explain_no_ports(choice_));
   if (ports.size() > kMaxNicsPerAgent) {
     throw Error("there are more than {} RDMA ports; choose some with --device", kMaxNicsPerAgent);
   }
@@ -24,6 +39,7 @@ void Probers::open(std::vector<verbs::PortInfo> ports) {
     if (probers_.size() + problems_.size() >= kMaxNicsPerAgent) break;
     try {
       if (!port.problem.empty()) throw Error("{}: {}", port.name, port.problem);
+      distrust_wrong_clock(port);
       verbs::PathTracer tracer = traces_ ? verbs::PathTracer() : verbs::PathTracer(nullptr);
       probers_.push_back(std::make_unique<verbs::Prober>(std::move(port), std::move(tracer)));
     } catch (const std::runtime_error& error) {
@@ -46,10 +62,7 @@ void Probers::look_for_ports() {
       problems_.emplace_back(error.what());
     }
   }
-  if (probers_.empty() && problems_.empty()) {
-    problems_.push_back(choice_.excluded.empty() ? verbs::explain_no_devices()
-                                                 : "no RDMA port is left by --device.exclude");
-  }
+  if (probers_.empty() && problems_.empty()) problems_.push_back(verbs::explain_no_ports(choice_));
   for (size_t i = had; i < probers_.size(); ++i) {
     const verbs::PortInfo& port = probers_[i]->port();
     log::info("probing from {} ({})", port.name, port.ip.empty() ? port.guid : port.ip);

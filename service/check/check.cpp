@@ -139,9 +139,8 @@ class CheckServer {
 
   void test_load(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
-    LoadTest& test =
-        load_.emplace(evidence_, hub_.coordinator().probe_plan(), settings_.hub.probing.service,
-                      settings_.expected_gbps, Clock::now());
+    LoadTest& test = load_.emplace(evidence_, hub_.coordinator().probe_plan(),
+                                   settings_.expected_gbps, Clock::now());
     while (!stop.stop_requested() && !test.tick(Clock::now())) {
       const uint32_t round = test.round();
       lock.unlock();

@@ -3,6 +3,8 @@
 #include <array>
 #include <charconv>
 
+#include <absl/strings/numbers.h>
+
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "service/protocol/protocol.hpp"
@@ -105,6 +107,14 @@ Launch find_launch(const Environment& environment) {
     break;
   }
   return launch;
+}
+
+uint32_t count_ranks(const Environment& environment) {
+  for (const Launcher& launcher : kLaunchers) {
+    if (uint32_t ranks = 0; absl::SimpleAtoi(environment(launcher.ranks), &ranks))
+      return std::clamp(ranks, 1U, kMaxRanks);
+  }
+  return 1;
 }
 
 Membership find_membership(const MembershipFlags& flags, const Environment& environment) {

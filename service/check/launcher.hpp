@@ -33,6 +33,9 @@ struct Launch {
 };
 Launch find_launch(const Environment& environment);
 
+// How many processes the launcher has started; 1 without one.
+uint32_t count_ranks(const Environment& environment);
+
 // Flags win over the environment of torchrun, mpirun and srun, which are tried in that order
 // because each may run inside the next.
 Membership find_membership(const MembershipFlags& flags, const Environment& environment);

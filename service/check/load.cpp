@@ -6,10 +6,10 @@
 #include "core/util/text.hpp"
 
 namespace graylink::service {
-LoadTest::LoadTest(const Evidence& evidence, const ProbePlan& plan, verbs::ServiceClass service,
+LoadTest::LoadTest(const Evidence& evidence, const ProbePlan& plan,
                    std::optional<double> expected_gbps, Time now)
     : placement_(evidence, {}),
-      service_(service),
+      service_(plan.service()),
       expected_gbps_(expected_gbps),
       legs_(drift::legs_of(evidence, placement_.table())) {
   for (const PlanNic& nic : plan.nics()) {

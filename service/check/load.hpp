@@ -20,8 +20,8 @@ class LoadTest {
   static constexpr std::chrono::seconds kStepTimeout{10};
 
   // The evidence must hold the check's probes.
-  LoadTest(const Evidence& evidence, const ProbePlan& plan, verbs::ServiceClass service,
-           std::optional<double> expected_gbps, Time now);
+  LoadTest(const Evidence& evidence, const ProbePlan& plan, std::optional<double> expected_gbps,
+           Time now);
 
   // Takes in an agent's latest answer, and returns its order.
   std::string sync(AgentId agent, const std::string& answer);

@@ -52,6 +52,7 @@ constexpr std::array<CountMetric, kCountKinds> kCountMetrics{{
     {Count::tx_wait, "tx_wait", "Ticks with data to send and no credit."},
     {Count::pcie_stalls, "pcie_stalls", "Stalls of the PCIe link."},
     {Count::driver_errors, "driver_errors", "Failed calls and mismatched states in the driver."},
+    {Count::rx_frames, "rx_frames", "Frames received, of every protocol."},
 }};
 static_assert(!kCountMetrics.back().name.empty(), "every Count needs a metric");
 

@@ -117,6 +117,7 @@ struct AgentView {
   uint64_t spooled_bytes = 0;
   uint64_t dropped_reports = 0;  // for want of room in the spool, or because the hub refused them
   std::optional<WanOutboxCounts> wan;
+  double trace_s_per_flow = 0.01;  // the hub lets this host trace one flow of probes in this time
 };
 
 }  // namespace graylink::service

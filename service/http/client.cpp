@@ -201,6 +201,10 @@ class HttpClient::Impl {
       http::offer_token_key(static_cast<SSL_CTX*>(context), self.key_);
     } else if (self.options_.tls.authority.empty()) {
       SSL_CTX_set_default_verify_paths(static_cast<SSL_CTX*>(context));  // SSL_CERT_FILE counts
+      // The packages' OpenSSL looks where Debian keeps them, and this is Red Hat's place.
+      constexpr const char* kRedHatBundle = "/etc/pki/tls/certs/ca-bundle.crt";
+      if (std::getenv("SSL_CERT_FILE") == nullptr && access(kRedHatBundle, R_OK) == 0)
+        SSL_CTX_load_verify_file(static_cast<SSL_CTX*>(context), kRedHatBundle);
     }
     return CURLE_OK;
   }

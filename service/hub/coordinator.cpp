@@ -46,7 +46,8 @@ Coordinator::Coordinator(const CoordinatorSettings& settings, Fleet& fleet, Sink
     : fleet_(fleet),
       sink_(std::move(sink)),
       monitor_(settings.topology),
-      plan_(settings.topology, settings.service, static_cast<uint32_t>(entropy() >> 35)),
+      classes_(settings.service),
+      plan_(settings.topology, classes_.choice().service, static_cast<uint32_t>(entropy() >> 35)),
       packets_per_second_(settings.packets_per_second),
       trace_budget_(settings.trace_budget) {}
 
@@ -87,9 +88,23 @@ void Coordinator::plan_after(double pause, double now) {
   }
 }
 
+void Coordinator::vote(AgentId agent, const std::optional<verbs::ClassHint>& hint) {
+  if (!classes_.vote(agent, hint)) return;
+  log::info("probes use {}", verbs::describe(classes_.choice()));
+  plan_.set_service(classes_.choice().service);
+}
+
+std::vector<std::string> Coordinator::notes() const {
+  std::vector<std::string> notes = notes_;
+  if (const verbs::ClassHint choice = classes_.choice(); choice.service != verbs::ServiceClass())
+    notes.push_back(fmt::format("Probes use {}.", verbs::describe(choice)));
+  return notes;
+}
+
 void Coordinator::introduce(const Fleet::Arrival& arrival, double now) {
   const AgentReport& report = arrival.report;
   if (!report.introduction) return;
+  vote(arrival.agent, report.introduction->job_class);
   has_new_neighbours_ = has_new_neighbours_ || !report.introduction->neighbours.empty();
   const size_t had = plan_.names_of_nics(arrival.agent).size();
   const std::vector<NicRecord> records =
@@ -108,6 +123,7 @@ void Coordinator::feed(double now) {
     std::ranges::move(plan_.names_of_nics(agent), std::back_inserter(gone));
     since = std::min(since, last_heard);
     plan_.withdraw(agent);
+    vote(agent, std::nullopt);
     plan_after(kAfterDeparture, now);
   }
   if (!gone.empty()) monitor_.excuse(gone, since);

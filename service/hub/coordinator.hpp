@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/monitor.hpp"
+#include "service/hub/class_vote.hpp"
 #include "service/hub/fleet.hpp"
 #include "service/hub/probe_plan.hpp"
 
@@ -43,8 +44,8 @@ class Coordinator {
   // Shortens the pause between a change and the planning that answers it.
   void replan_within(double seconds) { longest_pause_ = seconds; }
 
-  // Where the agents' LLDP neighbours disagree with the topology.
-  const std::vector<std::string>& notes() const { return notes_; }
+  // The probes' class, unless it is 0, and where LLDP disagrees with the topology.
+  std::vector<std::string> notes() const;
 
   // For a caller whose time does not pass by itself.
   void wait_for_planning() const;
@@ -70,6 +71,7 @@ class Coordinator {
 
   void accept(const Record& record, double now);
   void accept_records(const AgentReport& report, double now);
+  void vote(AgentId agent, const std::optional<verbs::ClassHint>& hint);
   void introduce(const Fleet::Arrival& arrival, double now);
   bool were_answering(std::array<AgentId, 2> ends, double arrived, double interval_s) const;
   void release_probes(double until);
@@ -84,6 +86,7 @@ class Coordinator {
   Fleet& fleet_;
   Sink sink_;
   Monitor monitor_;
+  ClassVote classes_;
   ProbePlan plan_;
   double packets_per_second_;
   double trace_budget_;

@@ -130,6 +130,11 @@ void ProbePlan::claim_ports(AgentId agent, bool is_present) {
   for (const NicId id : agents_[agent].nics) port_reporters_[nics_[id].record.name] = agent;
 }
 
+void ProbePlan::set_service(verbs::ServiceClass service) {
+  service_ = service;
+  for (NicId id = 0; id < nics_.size(); ++id) renewed_.insert(id);
+}
+
 void ProbePlan::renew_tasks() {
   if (renewed_.empty()) return;
   std::vector<bool> renewed(nics_.size());
@@ -240,9 +245,10 @@ void ProbePlan::adopt(std::span<const PlannedFlow> flows, bool instead) {
   }
 }
 
-// A change goes to every agent that probes, so it is made with room to spare.
+// A sixth of the budget is for the traces of jobs. A change goes to every agent that probes, so it
+// is made with room to spare.
 void ProbePlan::pace_traces(double most_traces, double budget) {
-  const auto needed = static_cast<float>(std::min(most_traces / budget, 1e5));
+  const auto needed = static_cast<float>(std::min(1.2 * most_traces / budget, 1e5));
   if (needed <= trace_gap_s_ && needed >= trace_gap_s_ / 2) return;
   trace_gap_s_ = 1.2F * needed;
   for (AgentId agent = 0; agent < agents_.size(); ++agent) {

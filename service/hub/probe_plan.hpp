@@ -43,6 +43,10 @@ class ProbePlan {
                                    const Introduction& introduction);
   void withdraw(AgentId agent) { introduce(agent, "", {}); }
 
+  // Call renew_tasks() after a change.
+  verbs::ServiceClass service() const { return service_; }
+  void set_service(verbs::ServiceClass service);
+
   // Renews the tasks of the NICs that came, went or changed.
   void renew_tasks();
 

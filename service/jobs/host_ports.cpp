@@ -7,6 +7,7 @@
 
 #include "core/util/text.hpp"
 #include "counters/inventory.hpp"
+#include "verbs/functions.hpp"
 
 namespace graylink::service {
 namespace {
@@ -66,6 +67,9 @@ void HostPorts::scan() {
       Known& known = ports[name] = std::move(ports_[name]);
       known.facts.follows_flow_label = follows_flow_label(device);
       read_addresses(port, known.facts);
+      known.facts.is_on_bond = std::ranges::any_of(known.facts.interfaces, [&](const auto& it) {
+        return verbs::is_on_bond(name, it.second);
+      });
       std::error_code error;
       for (const char* counter : kRnrCounters) {
         if (fs::exists(port / "hw_counters" / counter, error))

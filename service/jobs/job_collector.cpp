@@ -1,6 +1,7 @@
 #include "service/jobs/job_collector.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "service/jobs/job_tracer.hpp"
+#include "service/jobs/unseen_traffic.hpp"
 
 namespace graylink::service {
 namespace {
@@ -19,8 +21,8 @@ namespace {
 constexpr size_t kMaxEntries = 4096;  // of the directory that are looked at
 constexpr size_t kMaxUsers = 4096;
 constexpr std::string_view kBookmarkSuffix = ".told";
-constexpr size_t kFailedPerRecord = 4;  // the QPs with new errors that a round takes besides
-constexpr double kListSeconds = 5;
+constexpr size_t kFailedPerRecord = 4;      // the QPs with new errors that a round takes besides
+constexpr double kUnsampledSeconds = 8;     // between their reports, where lists are rarer
 constexpr double kOldestEventSeconds = 15;  // of the times and errors that an agent reports
 // A file is left for this long after its process, for the other agents of a host to read too.
 constexpr double kLingerSeconds = 10;
@@ -95,8 +97,12 @@ JobProcess JobCollector::writer_of(const SampleImage& image, uint32_t owner, int
   process.user = user_named(owner);
   if (locker == 0) return process;
   process.pid = locker;
-  if (const auto known = identify_process(locker); known && !known->job.slurm_id.empty())
-    process.slurm_job = fitted(known->job.slurm_id);
+  const JobIdentity job = identify_process(locker).value_or(ProcessIdentity()).job;
+  // A SLUID is all that a cgroup tells, when the number is only in the environment.
+  if (!job.slurm_id.empty() && (process.slurm_job.empty() || !job.slurm_id.starts_with('s')))
+    process.slurm_job = fitted(job.slurm_id);
+  if (process.pod.empty()) process.pod = fitted(job.pod);
+  if (process.workflow.empty()) process.workflow = fitted(job.workflow);
   return process;
 }
 
@@ -124,7 +130,7 @@ QpSetting JobCollector::setting_of(const sampler::QpSlot& qp) {
       .last_rnr = port->last_rnr};
   const std::string dst = address_of(qp.remote_gid);
   if (!settings_.traces || !setting.is_watched || !is_own || !port->follows_flow_label ||
-      dst.empty() || dst == src) {
+      port->is_on_bond || dst.empty() || dst == src) {
     return setting;
   }
   if (!tracer_) tracer_ = std::make_unique<JobTracer>();
@@ -137,6 +143,7 @@ QpSetting JobCollector::setting_of(const sampler::QpSlot& qp) {
   flow.tclass = qp.tclass;
   flow.src_qpn = qp.qpn;
   flow.dest_qpn = qp.remote_qpn & 0xFFFFFF;
+  tracer_->pace(trace_s_per_flow_);
   setting.path = tracer_->path_of(flow);
   return setting;
 }
@@ -200,8 +207,7 @@ size_t JobCollector::read(const std::string& name, File& file, SampleReader::Rea
   return bytes.size();
 }
 
-void JobCollector::add_unsampled(const std::vector<KernelQp>& qps, double t,
-                                 std::vector<Record>& out) {
+void JobCollector::find_unsampled(const KernelList& kernel) {
   std::map<uint32_t, std::optional<JobProcess>> processes;
   std::multimap<uint32_t, const File*> sampled;
   for (const auto& [name, file] : files_) {
@@ -215,46 +221,65 @@ void JobCollector::add_unsampled(const std::vector<KernelQp>& qps, double t,
     return JobProcess{settings_.host,           pid,
                       fitted(it->job.slurm_id), fitted(it->job.pod),
                       fitted(it->job.workflow), fitted(it->user),
-                      fitted(it->program)};
+                      fitted(it->program),      fitted(it->job.slurm_alias)};
+  };
+  unsampled_.clear();
+  const auto add = [&](uint32_t pid, QpReport report) {
+    const auto [process, is_new] = processes.try_emplace(pid);
+    if (is_new) process->second = identify(pid);
+    const std::optional<JobProcess>& owner = process->second;
+    if (!owner || !is_watched(report.device)) return;
+    const HostPortFacts* port = ports_.find(report.device);
+    report.src = port != nullptr && !port->address.empty() ? port->address
+                                                           : settings_.host + "/" + report.device;
+    unsampled_.push_back({.process = *owner, .report = std::move(report)});
   };
 
-  size_t room = settings_.most_records;
-  for (size_t visited = 0; visited < qps.size() && room > 0; ++visited) {
-    const KernelQp& qp = qps[next_unsampled_++ % qps.size()];
+  std::map<uint32_t, std::set<std::string>> devices;  // by process
+  for (const KernelQp& qp : kernel.qps) {
+    devices[qp.pid].insert(qp.device);
     const auto [first, last] = sampled.equal_range(qp.pid);
     const auto has_it = [&](const auto& it) {
       return std::ranges::binary_search(it.second->qps, std::pair(qp.device, qp.qpn));
     };
-    if (!is_watched(qp.device) || std::any_of(first, last, has_it)) continue;
-    const auto [process, is_new] = processes.try_emplace(qp.pid);
-    if (is_new) process->second = identify(qp.pid);
-    const std::optional<JobProcess>& owner = process->second;
-    if (!owner) continue;
-    const HostPortFacts* port = ports_.find(qp.device);
-    JobRecord record{.t = t, .process = *owner};
-    QpReport& report = record.report.emplace<QpReport>();
-    report.device = qp.device;
-    report.qpn = qp.qpn;
-    report.remote_qpn = qp.remote_qpn;
-    report.src = port != nullptr && !port->address.empty() ? port->address
-                                                           : settings_.host + "/" + qp.device;
-    report.uncovered = first == last ? "the process runs without the sampler"
-                                     : "it was connected in a way that the sampler cannot see";
+    if (std::any_of(first, last, has_it)) continue;
+    add(qp.pid,
+        {.device = qp.device,
+         .qpn = qp.qpn,
+         .remote_qpn = qp.remote_qpn,
+         .uncovered = first == last ? "the process runs without the sampler"
+                                    : "it was connected in a way that the sampler cannot see"});
+  }
+  for (const KernelDomain& domain : kernel.bare_domains)
+    add(domain.pid, {.device = domain.device, .uncovered = kBareDomainReason, .unlisted = true});
+  for (const auto& [pid, its_devices] : devices) {
+    const bool is_wanted = settings_.is_shared || sampled.contains(pid);
+    const std::string reason =
+        is_wanted ? unseen_transport_in(fmt::format("/proc/{}/maps", pid)) : "";
+    if (reason.empty()) continue;
+    for (const std::string& device : its_devices)
+      add(pid, {.device = device, .uncovered = reason, .unlisted = true});
+  }
+}
+
+void JobCollector::add_unsampled(double t, std::vector<Record>& out) {
+  std::erase_if(unsampled_, [](const JobRecord& it) {
+    return kill(static_cast<pid_t>(it.process.pid), 0) != 0 && errno == ESRCH;
+  });
+  for (size_t left = std::min(unsampled_.size(), settings_.most_records); left > 0; --left) {
+    JobRecord record = unsampled_[next_unsampled_++ % unsampled_.size()];
+    record.t = t;
     out.push_back(boxed(std::move(record)));
-    --room;
   }
 }
 
 std::vector<Record> JobCollector::collect(double now, double t) {
   // Before the files, so that a QP which is new to one is not missing from it.
-  std::vector<KernelQp> kernel_qps;
-  const bool is_first = !listed_at_;
-  if (is_first || now - *listed_at_ >= kListSeconds) {
-    listed_at_ = now;
-    kernel_qps = list_kernel_qps();
-  }
+  const std::optional<KernelList> kernel = kernel_.poll(now, !settings_.is_shared);
   find_files(now);
-  if (is_first || !files_.empty() || !kernel_qps.empty()) ports_.refresh(now);
+  if (!told_at_ || !files_.empty() ||
+      (kernel && kernel->qps.size() + kernel->bare_domains.size() > 0))
+    ports_.refresh(now);
 
   std::vector<Record> records;
   const size_t share =
@@ -274,7 +299,11 @@ std::vector<Record> JobCollector::collect(double now, double t) {
     if (settings_.is_shared && bytes >= kMaxBytesPerRound) break;
     bytes += read(file->first, file->second, reading, records);
   }
-  add_unsampled(kernel_qps, t, records);
+  if (kernel) find_unsampled(*kernel);
+  if (kernel || !told_at_ || now - *told_at_ >= kUnsampledSeconds) {
+    told_at_ = now;
+    add_unsampled(t, records);
+  }
   std::erase_if(files_, [&](const auto& it) {
     const std::optional<double>& ended_at = it.second.ended_at;
     const bool is_done = ended_at && now - *ended_at >= kLingerSeconds;

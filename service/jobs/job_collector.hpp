@@ -37,6 +37,8 @@ class JobCollector {
   // `now` is seconds on a clock that never steps, and `t` is Unix seconds.
   std::vector<Record> collect(double now, double t);
 
+  // Lets it trace one flow in this time, on average.
+  void pace_traces(double seconds_per_flow) { trace_s_per_flow_ = seconds_per_flow; }
   bool has_traced_all() const;
 
  private:
@@ -59,7 +61,8 @@ class JobCollector {
   const std::string& user_named(uint32_t uid);
   bool is_watched(const std::string& device) const;
   QpSetting setting_of(const sampler::QpSlot& qp);
-  void add_unsampled(const std::vector<KernelQp>& qps, double t, std::vector<Record>& out);
+  void find_unsampled(const KernelList& kernel);
+  void add_unsampled(double t, std::vector<Record>& out);
 
   Settings settings_;
   HostPorts ports_;
@@ -68,7 +71,10 @@ class JobCollector {
   double all_found_at_ = SampleReader::kLongAgo;
   std::string next_file_;
   std::map<uint32_t, std::string> users_;
-  std::optional<double> listed_at_;
+  KernelWatcher kernel_;
+  std::vector<JobRecord> unsampled_;  // by the kernel's latest list
+  std::optional<double> told_at_;
+  double trace_s_per_flow_ = 0;
   size_t next_unsampled_ = 0;
 };
 

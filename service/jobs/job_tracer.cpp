@@ -133,6 +133,9 @@ void JobTracer::watch_flows(Time now, const std::stop_token& stop) {
     flows_[{flow.src, flow.dst, flow.sport}].is_untraceable =
         !distance.routers && distance.failures > 0;
   }
+  const std::chrono::duration<double> gap(seconds_per_flow_ * static_cast<double>(flows.size()));
+  for (auto& [source, tracer] : tracers_)
+    tracer.set_gap(std::chrono::duration_cast<verbs::Clock::duration>(gap));
 }
 
 Time JobTracer::step(Time now, std::vector<pollfd>& fds) {
@@ -141,7 +144,7 @@ Time JobTracer::step(Time now, std::vector<pollfd>& fds) {
   for (auto& [source, tracer] : tracers_) {
     next = std::min(next, tracer.step(now));
     tracer.take(paths);
-    for (const int fd : tracer.descriptors()) fds.push_back({.fd = fd});
+    for (const int fd : tracer.descriptors()) fds.push_back({.fd = fd, .events = POLLIN});
   }
   const std::scoped_lock lock(mutex_);
   for (Observation& path : paths) {

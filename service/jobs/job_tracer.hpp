@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -22,6 +23,9 @@ class JobTracer {
 
   // The flow's path if it is known yet. Asking keeps it traced for another minute.
   std::optional<Path> path_of(const verbs::FlowHeaders& flow);
+
+  // Lets it trace one flow in this time, on average.
+  void pace(double seconds_per_flow) { seconds_per_flow_ = seconds_per_flow; }
 
   // Whether every flow that was asked about has been traced or given up.
   bool is_settled() const;
@@ -51,6 +55,7 @@ class JobTracer {
   std::map<FlowKey, Flow> flows_;
   std::map<Ends, Distance> distances_;
   std::map<std::string, verbs::PathTracer> tracers_;  // by source
+  std::atomic<double> seconds_per_flow_ = 0;
   EventFd wakeup_;
   std::jthread thread_;
 };

@@ -171,7 +171,8 @@ JobProcess SampleImage::process() const {
           .slurm_job = name_from(job.slurm_id),
           .pod = name_from(job.pod),
           .workflow = name_from(job.workflow),
-          .program = name_from(text_in(header.program))};
+          .program = name_from(text_in(header.program)),
+          .slurm_alias = name_from(job.slurm_alias)};
 }
 
 std::string address_of(const std::array<uint8_t, 16>& gid) {

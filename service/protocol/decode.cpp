@@ -45,6 +45,12 @@ NicIdentity identity_of(const pb::NicIdentity& in) {
   return {name(in.host()), name(in.device()), name(in.ip()), name(in.guid())};
 }
 
+verbs::ClassHint hint_of(const pb::ClassHint& in) {
+  require(in.sl() <= 15, "a service level is above 15");
+  return {
+      {narrow<uint8_t>(in.tclass()), narrow<uint8_t>(in.sl())}, name(in.source()), in.is_of_qps()};
+}
+
 Introduction introduction_of(const pb::Introduction& in) {
   const auto is_short = [](const std::string& text) { return text.size() <= kMaxProblemBytes; };
   require(std::cmp_less_equal(std::max(in.nics_size(), in.counted_size()), kMaxNicsPerAgent) &&
@@ -56,7 +62,8 @@ Introduction introduction_of(const pb::Introduction& in) {
           .nics = list_of(in.nics(), endpoint_of),
           .counted = list_of(in.counted(), identity_of),
           .neighbours = in.neighbours(),
-          .problems = {in.problems().begin(), in.problems().end()}};
+          .problems = {in.problems().begin(), in.problems().end()},
+          .job_class = if_set(in.has_job_class(), hint_of(in.job_class()))};
 }
 
 TaskTally tally_of(const pb::TaskTally& in) {

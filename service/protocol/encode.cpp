@@ -36,6 +36,12 @@ void put(const Introduction& it, pb::Introduction& out) {
   for (const NicIdentity& nic : it.counted) put(nic, *out.add_counted());
   out.set_neighbours(it.neighbours);
   for (const std::string& problem : it.problems) out.add_problems(problem);
+  if (!it.job_class) return;
+  pb::ClassHint& hint = *out.mutable_job_class();
+  hint.set_tclass(it.job_class->service.tclass);
+  hint.set_sl(it.job_class->service.sl);
+  hint.set_source(it.job_class->source);
+  hint.set_is_of_qps(it.job_class->is_of_qps);
 }
 
 void put(const TaskTally& it, pb::TaskTally& out) {

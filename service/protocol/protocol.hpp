@@ -31,6 +31,7 @@ struct Introduction {
   std::vector<NicIdentity> counted;   // the ports whose counters it reads
   std::string neighbours;             // what LLDP says, as a topology record; or empty
   std::vector<std::string> problems;  // a port or a sensor that cannot be used, and why
+  std::optional<verbs::ClassHint> job_class;
 };
 
 // One size of one task's probes since the last report.

@@ -91,13 +91,24 @@ TEST_F(Counters, FramesThatASwitchPassesOnDamagedBlameOnlyTheFirstLink) {
   EXPECT_EQ(findings(), "spine1 → leaf2: loss, corruption");
 }
 
-TEST_F(Counters, FecIsAFaultWhenItRisesOrNearsItsLimit) {
-  gpu(1).counts.insert({{fec_corrected_bits, 400'000'000}, {rx_bits, 4'000'000'000'000}});
-  gpu(2).counts.insert({{fec_corrected_bits, 40'000}, {rx_bits, 4'000'000'000'000}});
-  PortRecord later = gpu(2);
-  later.t = 20;
-  later.counts[fec_corrected_bits] = 8'000'000;
-  ports.push_back(later);
+TEST_F(Counters, CrcErrorsAreAShareOfAllFramesAndNotOfRdmasAlone) {
+  gpu(1).counts = {{rx_packets, 2000}, {crc_errors, 5}, {rx_frames, 400'000'000}};
+  EXPECT_EQ(findings(), "");
+  gpu(1).counts.erase(rx_frames);
+  EXPECT_EQ(findings(), "leaf1 → gpu1/nic0: loss, corruption");
+}
+
+TEST_F(Counters, FecIsAFaultBeyondItsLimitOrWhenItRisesTowardIt) {
+  constexpr uint64_t kBits = 4'000'000'000'000;
+  gpu(1).counts.insert({{fec_corrected_blocks, 600'000'000}, {rx_bits, kBits}});
+  gpu(3).counts.insert({{fec_corrected_bits, 400'000'000}, {rx_bits, kBits}});  // 802.3 allows it
+  for (const auto& [host, bits] : {std::pair{2, 200'000'000}, {4, 8'000'000}}) {
+    gpu(host).counts.insert({{fec_corrected_bits, 40'000}, {rx_bits, kBits}});
+    PortRecord later = gpu(host);
+    later.t = 20;
+    later.counts[fec_corrected_bits] = bits;
+    ports.push_back(later);
+  }
   EXPECT_EQ(findings(),
             "leaf1 → gpu1/nic0: errors, corruption; leaf1 → gpu2/nic0: errors, corruption");
 }

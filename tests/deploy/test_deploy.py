@@ -1,14 +1,13 @@
 """The systemd units, the Helm chart and the completions, as far as they go without their hosts."""
 
-import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
 
 from testbed.fabric import PROGRAM, ROOT, TESTBED
+from tests.support.conda import from_conda_forge
 from tests.support.programs import run
 
 DEPLOY = ROOT / "deploy"
@@ -24,19 +23,15 @@ def test_a_unit_is_valid_and_its_command_takes_the_shipped_settings(service, tmp
         (tmp_path / f"{name}.d").mkdir()
         shutil.copy(DEPLOY / "systemd/ebpf.conf", tmp_path / f"{name}.d")
     assert name not in run("systemd-analyze", "verify", "--man=no", tmp_path / name).stderr
+    # Either would deny /dev/infiniband under Ubuntu 22.04's systemd.
+    assert service == "hub" or not re.search("^(ProtectClock|PrivateDevices)=", text, re.M)
     command = re.search("^ExecStart=(.*)", text, re.M)[1]
     run(*command.replace("/etc/graylink", str(DEPLOY / "etc")).split(), "--config.check")
 
 
 @pytest.fixture(scope="module")
 def helm():
-    prefix = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "graylink/helm"
-    found = shutil.which("helm") or shutil.which("helm", path=prefix / "bin")
-    if not found and not shutil.which("micromamba"):
-        pytest.skip("the chart's test needs helm, or micromamba to install it")
-    if not found:
-        run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", "kubernetes-helm")
-    return found or prefix / "bin/helm"
+    return shutil.which("helm") or from_conda_forge("kubernetes-helm") / "bin/helm"
 
 
 def test_the_chart_renders_commands_and_settings_that_graylink_accepts(helm, tmp_path):

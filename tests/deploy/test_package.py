@@ -31,7 +31,7 @@ def installed():
 
 
 def test_it_holds_what_the_manual_says():
-    assert re.search("libbpf1.*libibverbs1", shell("dpkg-query -Wf '${Depends}' graylink"))
+    assert re.search("^libc6 .>= 2.34.*libibverbs1", shell("dpkg-query -Wf '${Depends}' graylink"))
     for path in ("/etc/graylink/agent.yaml", "/usr/lib/graylink/libgraylink-sampler.so",
                  "/usr/share/man/man1/graylink-wan-top.1.gz"):
         assert f"{path}\n" in shell("dpkg --listfiles graylink")
@@ -99,7 +99,7 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     systemctl("start graylink-hub graylink-agent")
     [finding] = until(findings, pause=1)
     assert finding["headline"].startswith("Link here/rxe-b → here/rxe-a loses")
-    until(lambda: collectors() == {"probes": "1", "counters": "1", "jobs": "1"})
+    until(lambda: collectors() == dict.fromkeys(["probes", "counters", "jobs", "lldp"], "1"))
     assert Path("/var/lib/graylink-hub/hub.db").owner() == "graylink"
 
     (tmp_path / "graylink-agent.service.d").mkdir()
@@ -107,7 +107,7 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     agent.write_text(agent.read_text().replace("syscalls: false", "drops: true"))
     systemctl("daemon-reload")
     systemctl("restart graylink-agent")
-    with_ebpf = dict.fromkeys(["probes", "counters", "jobs", "syscalls", "drops"], "1")
+    with_ebpf = dict.fromkeys(["probes", "counters", "jobs", "lldp", "syscalls", "drops"], "1")
     until(lambda: collectors() == with_ebpf)
 
     systemctl("stop graylink-hub graylink-agent")

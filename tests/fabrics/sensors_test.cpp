@@ -217,7 +217,7 @@ TEST(LoadTest, LeavesOutABusyHostAndOneThatStopsAnswering) {
   evidence.add(TopologyRecord{fleet.fabric.topology});
   for (const Observation& o : fleet.fabric.probe()) evidence.add(o);
   service::Time now{1h};
-  service::LoadTest test(evidence, fleet.plan, {}, {}, now);
+  service::LoadTest test(evidence, fleet.plan, {}, now);
   std::set<uint32_t> loaded;
   for (; !test.tick(now); now += 1s) {
     for (uint32_t rank = 0; rank < 5; ++rank) {

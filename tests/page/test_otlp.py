@@ -1,8 +1,6 @@
 """A real hub's and agent's OTLP, read by the official schema."""
 
 import json
-import os
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -11,19 +9,14 @@ import pytest
 from page_support import HOSTILE, Hub, Receiver
 
 from testbed.services import Service, until
+from tests.support.conda import from_conda_forge
 
 SCHEMA = "opentelemetry-proto=1.45.1"
 
 
 @pytest.fixture(scope="module")
 def decode():
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "graylink"
-    prefix = cache / SCHEMA.replace("=", "-")
-    if not list(prefix.glob("conda-meta/opentelemetry-proto-*.json")):
-        if not shutil.which("micromamba"):
-            pytest.skip("the official OTLP schema comes from conda-forge, and micromamba is absent")
-        subprocess.run(["micromamba", "create", "-q", "-y", "-p", prefix, "--override-channels",
-                        "-c", "conda-forge", SCHEMA], check=True, timeout=600)
+    prefix = from_conda_forge(SCHEMA)
 
     def by_schema(request):
         """The resource's attributes, and the metrics or log records."""

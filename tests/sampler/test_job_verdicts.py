@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 
 import pytest
 
@@ -138,6 +139,36 @@ def test_infiniband_peers_are_found_by_lid_in_any_order(verdict_on):
         return record
     verdict = verdict_on(lines(map(over_infiniband, job(seconds=[0]))))
     assert verdict["summary"]["packets"] == 8 * 7 * 2 * 8
+
+
+def test_a_lid_that_two_subnets_use_names_the_peer_in_its_own(verdict_on):
+    def on_rail(rail, first_qpn):
+        for host, peer in (1, 2), (2, 1):
+            yield {"kind": "verbs", "host": f"gpu{rail}{host}", "pid": 1, "slurm_job": "4211",
+                   "device": "mlx5_0", "src": f"gpu{rail}{host}/mlx5_0", "qpn": first_qpn + host,
+                   "remote_qpn": first_qpn + peer, "lid": host, "dst": f"lid:{peer}",
+                   "errors": {"retry_exc_err": 1}, "completion_us": []}
+
+    [a1, a2], [b1, b2] = on_rail("a", 10), on_rail("b", 20)
+    notes = " ".join(verdict_on(lines([a1, b2, b1, a2] * 2))["notes"])
+    assert {(a[3], b[3]) for a, b in re.findall(r"(gpu\w+)/mlx5_0 → (gpu\w+)", notes)} == {
+        ("a", "a"), ("b", "b")}
+
+
+def test_a_job_with_unlisted_qps_is_judged_on_every_path_between_its_hosts(topology, tmp_path):
+    def answer(t, unlisted):
+        devx = [{"kind": "verbs", "t": t, "host": f"gpu{it}", "pid": 7, "slurm_job": "7",
+                 "src": ip(it), "unlisted": True, "uncovered": "it uses DEVX"} for it in unlisted]
+        hub.post(lines(job(delay_us=50, seconds=[t]), job("7", hosts=[3, 5, 7], seconds=[t]),
+                       devx).encode())
+        return hub.verdict("?job=7")
+
+    with Service("hub", "--topology", topology, "--db", tmp_path / "hub.db") as hub:
+        clock = itertools.count(step=0.2)
+        until(lambda: hub.wait() and answer(next(clock), [])["is_network"] is False
+              and hub.verdict()["findings"])
+        moe = answer(next(clock), [1, 3, 5, 7])
+    assert moe["is_network"] and "it uses DEVX" in " ".join(moe["unseen"])
 
 
 def test_a_bad_line_is_named(topology, tmp_path):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from sampler_support import SAMPLER, qps_in
+from sampler_support import SAMPLER, qps_in, records_in
 
 from testbed import fabric as harness
 from testbed.fabric import TESTBED, Fault
@@ -86,6 +86,14 @@ class TestUnmodifiedPrograms:
             lambda: "LISTEN" in run("rdma", "resource", "show", "cm_id").stdout)
         assert printed.count("ping data: rdma-ping-") == 10
         assert (qp["requests"], qp["bytes"]) == (20, 20 * 16)  # it sends two addresses a ping
+
+    def test_a_threads_qps_count_once_and_a_domain_without_qps_is_noticed(self, output):
+        sample(output, harness.ROOT / "build/bench/rdma_misuse", "rxe-a", "thread_and_bare_domain")
+        records = records_in(output)
+        assert len({it["pid"] for it in records}) == 1
+        assert len({it["qpn"] for it in records if not it.get("unlisted")}) == 4
+        assert not any("without the sampler" in it.get("uncovered", "") for it in records)
+        assert any(it.get("unlisted") and "DEVX" in it["uncovered"] for it in records)
 
 
 def suspects(finding):

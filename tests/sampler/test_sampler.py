@@ -32,7 +32,7 @@ def preloaded(directory, **more):
 @pytest.mark.parametrize("library, exported", [
     (SAMPLER, {"dlvsym", "ibv_open_device", "ibv_modify_qp", "ibv_destroy_qp", "ibv_destroy_cq",
                "ibv_get_cq_event", "ibv_qp_to_qp_ex"}),
-    (PLUGIN, {"ncclProfiler_v4", "ncclProfiler_v5"})])
+    (PLUGIN, {f"ncclProfiler_v{version}" for version in (4, 5, 6, 7)})])
 def test_a_library_needs_only_an_old_libc_and_exports_only_its_entry_points(library, exported):
     headers = run("objdump", "-p", library).stdout
     assert set(re.findall(r"NEEDED +(\S+)", headers)) == {"libc.so.6", "libdl.so.2"}
@@ -105,7 +105,7 @@ def test_verbs_that_are_looked_up_as_nccl_does(output):
     assert qp["size"] == [4096]
 
 
-@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("version", [4, 5, 7])
 def test_nccl_network_time_is_apart_from_a_late_gpu_and_a_late_peer(output, version):
     sample(output, STAND_INS / "nccl_host", version)
     sends = {(it["collective"], it["peer"], it["channel"]): it

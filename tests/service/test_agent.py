@@ -3,12 +3,13 @@
 import json
 import os
 import signal
+import socket
 from contextlib import ExitStack
 
 import pytest
 
 from testbed.services import Service, fake_nics, until
-from tests.support.programs import attempt, diagnose
+from tests.support.programs import attempt, diagnose, report, shell
 
 
 @pytest.fixture
@@ -131,6 +132,31 @@ printf 'lldp.eth0.%s\\n' via=LLDP chassis.name=leaf2 chassis.Bridge.enabled=on p
           environment={"PATH": str(tmp_path)})
     until(lambda: any("swp9" in note and "swp1" in note for note in hub.verdict()["notes"]))
     assert len(hub.get("/api/v1/neighbours")["links"]) == 1
+
+
+@pytest.mark.isolated
+def test_without_lldpd_it_hears_its_neighbour_itself(start, hub):
+    def is_heard():
+        switch.send(bytes.fromhex("0180c200000e 020000000001 88cc 020704020000000001") +
+                    b"\x04\x05\x05swp9\x06\x02\x00\x78\x0a\x05leaf2\x00\x00")
+        return hub.get("/api/v1/neighbours").get("links")
+
+    shell("ip link add eth0 up type veth peer name swp9; ip link set swp9 up")
+    start("agent", "--hub", hub.url, "--name", "gpu1", "--no-collector.counters")
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as switch:
+        switch.bind(("swp9", 0))
+        [cable] = until(is_heard)
+    assert {"gpu1/eth0", "leaf2", "swp9"} <= set(cable.values())
+
+
+def test_probes_take_the_class_and_the_ports_of_nccls_settings(start, hub, tmp_path):
+    (tmp_path / ".nccl.conf").write_text("NCCL_IB_TC=106\nNCCL_IB_HCA=^mlx5_0\n")
+    environment = fake_nics(3) | {"HOME": str(tmp_path)}
+    start("agent", "--hub", hub.url, "--name", "gpu1", environment=environment)
+    until(lambda: agents(hub) == [("gpu1", "reporting", 2)])
+    source = f"traffic class 106, from {tmp_path}/.nccl.conf"
+    until(lambda: f"Probes use {source}." in hub.verdict()["notes"])
+    assert source in report("doctor", **environment)["sensors"][0]["details"]
 
 
 def test_a_second_host_of_the_same_name_and_a_wrong_token_are_told_so(start, tmp_path):

@@ -30,6 +30,7 @@ using Segments = absl::InlinedVector<ibv_sge, 2>;
 struct Nic : ibv_device {
   Device spec;
   bool fail_next_send = false;
+  unsigned next_member = 0;
 };
 
 struct Completion {
@@ -57,6 +58,7 @@ struct Handle : ibv_ah {
 struct QueuePair : ibv_qp {
   uint32_t qkey = 0;
   uint16_t pkey = 0;
+  unsigned member = 0;
   bool failed = false;
   std::deque<std::pair<uint64_t, Segments>> receives;
 };
@@ -68,6 +70,7 @@ struct World {
   std::map<uint32_t, QueuePair*> qps;
   std::vector<uint8_t> packet;                                // the one in flight
   std::map<ibv_context*, std::deque<ibv_event_type>> events;  // of each open context
+  std::map<uint64_t, uint16_t> last_sports;                   // by the low half of a GID
   Connection last_connection;
   std::atomic<unsigned> last_access = 0;
   uint32_t next_qpn = 100;
@@ -105,7 +108,8 @@ ibv_gid parse_gid(const std::string& text) {
 
 // Each NIC counts from its own start at its own rate, so mixing two clocks gives nonsense.
 uint64_t ticks_of(const Device& spec, nanoseconds time) {
-  return (spec.clock_start + time.count() * spec.clock_khz / 1'000'000) & spec.clock_mask;
+  const auto khz = static_cast<uint64_t>(static_cast<double>(spec.clock_khz) * spec.clock_speed);
+  return (spec.clock_start + time.count() * khz / 1'000'000) & spec.clock_mask;
 }
 
 nanoseconds now() {
@@ -132,6 +136,7 @@ std::vector<uint8_t> network_header(const Device& sender, const ibv_ah_attr& add
   const std::string& text = sender.gids.at(address.grh.sgid_index).address;
   const ibv_gid source = parse_gid(text);
   if (text.starts_with("::ffff:")) {
+    header[20 + 1] = address.grh.traffic_class;
     header[20 + 8] = address.grh.hop_limit;
     std::memcpy(&header[20 + 12], &source.raw[12], 4);
   } else {
@@ -178,6 +183,9 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
   const Device& sender = nic_of(from.context).spec;
   const Handle& handle = *static_cast<Handle*>(request.wr.ud.ah);
   const ibv_ah_attr& address = handle.attributes;
+  const uint16_t sport =
+      ibv_flow_label_to_udp_sport(sender.ignores_flow_label ? 0 : address.grh.flow_label);
+  world.last_sports[address.grh.dgid.global.interface_id] = sport;
   const auto found = world.qps.find(request.wr.ud.remote_qpn);
   if (found == world.qps.end()) return;
   QueuePair& qp = *found->second;
@@ -193,8 +201,8 @@ void deliver(const QueuePair& from, const ibv_send_wr& request, nanoseconds time
     bytes.insert(bytes.end(), bytes_of(segment).begin(), bytes_of(segment).end());
   }
   const auto size = static_cast<uint32_t>(bytes.size());
-  const auto delay = world.wire({sender.name, receiver.name, size - 40, address,
-                                 ibv_flow_label_to_udp_sport(address.grh.flow_label), is_in_train});
+  const auto delay =
+      world.wire({sender.name, receiver.name, size - 40, address, sport, is_in_train, from.member});
   if (!delay || qp.receives.empty() || size - 40 > 128U << receiver.mtu) return;
 
   const auto [wr_id, segments] = std::move(qp.receives.front());
@@ -384,6 +392,11 @@ void Hardware::raise(const std::string& device, ibv_event_type event) {
   }
 }
 
+uint16_t Hardware::last_sport_to(const std::string& gid) {
+  const std::scoped_lock lock(world.mutex);
+  return world.last_sports[parse_gid(gid).global.interface_id];
+}
+
 Connection Hardware::last_connection() {
   const std::scoped_lock lock(world.mutex);
   return world.last_connection;
@@ -561,6 +574,8 @@ int ibv_modify_qp(ibv_qp* base, ibv_qp_attr* attributes, int fields) {
     world.last_connection = {*attributes, qp.pkey};
   }
   if ((fields & IBV_QP_QKEY) != 0) qp.qkey = attributes->qkey;
+  if (attributes->qp_state == IBV_QPS_INIT)
+    qp.member = nic_of(qp.context).next_member++ % spec.bond_members;
   qp.failed = false;
   qp.state = attributes->qp_state;
   return 0;

@@ -32,6 +32,9 @@ struct Device {
   bool refuses_stamped_queues = false;
   bool stamps_only_real_time = false;  // it makes a stamped queue, but no QP on it
   bool requires_grh = false;           // as an InfiniBand virtual function may
+  double clock_speed = 1;              // over what it states
+  bool ignores_flow_label = false;
+  unsigned bond_members = 1;  // each QP is pinned to the next in turn
   std::vector<uint16_t> pkeys{0xFFFF};
 };
 
@@ -45,6 +48,7 @@ struct Packet {
   ibv_ah_attr address{};
   uint16_t sport = 0;
   bool is_in_train = false;  // it was posted together with others
+  unsigned member = 0;       // of a bond, that it left by
 };
 
 // The time that a packet takes, or nothing if it is lost. Called under the fake's lock.
@@ -73,6 +77,7 @@ class Hardware {
   // Tells each context that has this device open.
   static void raise(const std::string& device, ibv_event_type event);
 
+  static uint16_t last_sport_to(const std::string& gid);  // whether or not a device has it
   static Connection last_connection();
   static unsigned last_access();  // of the memory that was registered last
   static int live_objects();

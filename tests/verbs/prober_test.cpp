@@ -86,12 +86,36 @@ TEST(Ports, PreferARoutableRoceV2Gid) {
   EXPECT_EQ(find_ports({.gid_index = 1}).at(0).ip, "fe80::1");
 }
 
+TEST(Ports, FollowNcclsSettings) {
+  fake::Device two = connectx("mlx5_1", "192.0.2.1");
+  two.gids.insert(two.gids.end(), {{"::ffff:198.51.100.1"}, {"2001:db8::1"}});
+  fake::Device tenant = infiniband("mlx5_10", 7);
+  tenant.pkeys = {0xFFFF, 0x0005, 0x8006};
+  const fake::Hardware hardware({two, connectx("mlx5_2", "192.0.2.2"), tenant}, perfect);
+  const auto ports_by = [](const std::string& conf, PortChoice choice = {}) {
+    choice.nccl.add(conf, "nccl.conf");
+    return find_ports(choice);
+  };
+  EXPECT_EQ(ports_by("NCCL_IB_GID_INDEX=4\r\nNCCL_IB_GID_INDEX=3").at(0).ip, "198.51.100.1");
+  EXPECT_EQ(ports_by("NCCL_IB_GID_INDEX=0").at(0).ip, "192.0.2.1") << "which is RoCE v1";
+  EXPECT_EQ(ports_by("#NCCL_IB_GID_INDEX=4").at(0).ip, "192.0.2.1");
+  EXPECT_EQ(ports_by("NCCL_IB_ADDR_RANGE=198.51.96.0/20").at(0).ip, "198.51.100.1");
+  EXPECT_EQ(ports_by("NCCL_IB_ADDR_FAMILY=AF_INET6").at(0).ip, "2001:db8::1");
+  EXPECT_EQ(ports_by("NCCL_IB_PKEY=2").at(2).partition, 2);
+  EXPECT_EQ(ports_by("NCCL_IB_PKEY=1").at(2).partition, 0) << "limited members cannot talk";
+  EXPECT_EQ(ports_by("NCCL_IB_HCA=mlx5_1").size(), 2);
+  EXPECT_EQ(ports_by("NCCL_IB_HCA==mlx5_1:1,mlx5_2:2").size(), 1);
+  EXPECT_EQ(ports_by("NCCL_IB_HCA=^mlx5_1").at(0).name, "mlx5_2");
+  EXPECT_EQ(ports_by("NCCL_IB_HCA=^mlx5_1", {.devices = {"mlx5_1"}}).size(), 1);
+}
+
 TEST(Ports, SayWhyTheyCannotBeUsed) {
   fake::Device down = connectx("a", "192.0.2.1");
   down.state = IBV_PORT_DOWN;
   const fake::Device old{.name = "b", .gids = {{"fe80::1", IBV_GID_TYPE_ROCE_V1}}};
-  const fake::Hardware hardware({down, old}, perfect);
+  const fake::Hardware hardware({down, old, {.name = "efa_0", .vendor = 0x1D0F}}, perfect);
 
+  EXPECT_THAT(find_ports({}).at(2).problem, HasSubstr("EFA is not probed"));
   EXPECT_THAT(find_ports({}).at(0).problem, HasSubstr("the port is down"));
   EXPECT_THAT(find_ports({}).at(1).problem, HasSubstr("no RoCE v2 GID"));
   EXPECT_THAT(error_of([] { find_ports({.devices = {"a:2"}}); }),
@@ -238,6 +262,24 @@ TEST(Prober, PortSlotsHaveDistinctPortsOnlyWhereTheDriverIsKnown) {
   EXPECT_EQ(std::set(port_slots.begin(), port_slots.end()).size(), port_slots.size());
   EXPECT_THAT(port_slots, Each(testing::Gt(0xC000)));
   EXPECT_THAT(Prober(find_ports({}).at(1)).endpoint().port_slots, Each(0));
+}
+
+TEST(Prober, LeavesByEveryMemberOfABondAndTracesNoPath) {
+  fake::Device bond = connectx("mlx5_bond_0", "192.0.2.1");
+  bond.bond_members = 2;
+  std::set<unsigned> members;
+  const fake::Hardware hardware({bond, connectx("z", "192.0.2.2")}, [&](const fake::Packet& p) {
+    if (p.from != "z") members.insert(p.member);
+    return 500ns;
+  });
+  {
+    DatagramPort port(find_ports({}).at(0));
+    const DatagramPort peer(find_ports({}).at(1));
+    for (uint16_t slot = 0; slot < 2; ++slot)
+      port.send(port.resolve(peer.endpoint().address, slot, {}), {}, kMessageBytes, 0);
+  }
+  EXPECT_THAT(members, ElementsAre(0, 1));
+  EXPECT_FALSE(probe(10).sport) << "without which nothing is traced";
 }
 
 TEST(Prober, AddressesInfinibandByLidAndIpv6ByGid) {

@@ -14,7 +14,7 @@ from testbed import fabric as harness
 from testbed.fabric import PROGRAM, Fault, finish
 from testbed.scoring import mistakes
 from testbed.services import until
-from tests.support.programs import attempt
+from tests.support.programs import attempt, report, shell
 
 pytestmark = [pytest.mark.vm, pytest.mark.kernel("6.1")]
 
@@ -101,6 +101,42 @@ def test_a_silent_switch_leaves_its_hop_unknown_and_the_link_is_still_named(fabr
         subprocess.run([*in_leaf, "delete table ip quiet"], check=True)
     assert mistakes(outcome.verdict, [fault]) == []
     assert ["leaf1", "spine1", None] in [line.get("path") for line in records(tmp_path / "run")]
+
+
+def test_a_strict_rp_filter_hides_no_hop(fabric, tmp_path):
+    """As on a host with several rails, gpu1's route to the spines leaves by another interface."""
+    table = shell("ip rule list from 10.1.1.2").split()[-1]
+    strict = "/proc/sys/net/ipv4/conf/veth-gpu1/rp_filter"
+    shell(f"echo 1 >{strict}; ip route add 10.2.0.0/16 dev veth-gpu2 table {table}")
+    try:
+        attempt("check", "--duration", "3s", "--device", "rxe1", "--device", "rxe3", "--name",
+                "here", "--record", tmp_path / "run")
+        unprivileged = report("doctor", "--device", "rxe1",
+                              before=["setpriv", "--bounding-set=-net_raw"])
+    finally:
+        shell(f"echo 0 >{strict}; ip route delete 10.2.0.0/16 table {table}")
+    paths = [it["path"] for it in records(tmp_path / "run")
+             if it.get("src") == "here/rxe1" and it.get("path")]
+    assert any(len(path) == 3 and None not in path for path in paths)
+    [tracing] = [it for it in unprivileged["sensors"] if it["name"] == "path tracing"]
+    assert not tracing["ready"] and "rp_filter" in tracing["details"][0]
+
+
+def test_the_self_test_passes_and_notices_a_switch_that_rewrites_the_class(fabric):
+    def outcomes(status):
+        trials = report("doctor", "--self-test", "--device", "rxe1", "--device", "rxe3",
+                        status=status)["trials"]
+        return {it["name"]: it["outcome"] for it in trials}
+
+    healthy = outcomes(0)
+    assert healthy == {"timestamps": "untried"} | dict.fromkeys(
+        ["probes", "trains", "traceroutes", "source port", "traffic class", "counters"], "passed")
+    shell("ip netns exec gl-leaf2 nft 'table ip remark { chain on { type filter hook forward "
+          "priority 0; ip dscp set 0; }; }'")
+    try:
+        assert outcomes(2)["traffic class"] == "failed"
+    finally:
+        shell("ip netns exec gl-leaf2 nft delete table ip remark")
 
 
 def test_absent_killed_and_stalled_ranks_blame_no_link(fabric, tmp_path):

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 // The part of NCCL's profiler interface that the plugin uses. NCCL does not install its headers.
-// Version 4 came with NCCL 2.27 and version 5 with 2.28; later releases load either.
+// Version 4 came with NCCL 2.27 and version 5 with 2.28. Versions 6 and 7 only add to version 5.
 namespace graylink::nccl {
 
 using Result = int;

@@ -245,6 +245,8 @@ extern "C" {
                                                           stop_event, record_state, finalize};
 [[gnu::visibility("default")]] ProfilerV5 ncclProfiler_v5{"graylink", init_v5,      start_event,
                                                           stop_event, record_state, finalize};
+[[gnu::visibility("default"), gnu::alias("ncclProfiler_v5")]] extern ProfilerV5 ncclProfiler_v6;
+[[gnu::visibility("default"), gnu::alias("ncclProfiler_v5")]] extern ProfilerV5 ncclProfiler_v7;
 }
 
 }  // namespace graylink::nccl

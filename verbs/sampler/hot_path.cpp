@@ -1,5 +1,7 @@
 #include "verbs/sampler/hot_path.hpp"
 
+#include <utility>
+
 #include "verbs/sampler/region.hpp"
 
 namespace graylink::sampler {
@@ -186,28 +188,39 @@ int post_send(ibv_qp* verbs_qp, ibv_send_wr* wr, ibv_send_wr** bad_wr) {
 }
 
 // The extended interface builds a batch between wr_start and wr_complete, while the provider holds
-// the send queue for one thread.
+// the send queue for one thread. Each batch leaves `building` empty, so wr_start needs no wrapper.
 
 [[gnu::always_inline]] inline Qp& state_of(ibv_qp_ex* qp) {
   return *qps.find(key_of(qp));
 }
 
-void wr_start(ibv_qp_ex* extended) {
+void wr_abort(ibv_qp_ex* extended) {
   Qp& qp = state_of(extended);
-  qp.provider.wr_start(extended);
   qp.building = {};
+  qp.provider.wr_abort(extended);
 }
 
-int wr_complete(ibv_qp_ex* extended) {
-  Qp& qp = state_of(extended);
-  const Batch batch = qp.building;
-  const bool is_timed = !count_plain_post(qp, batch) && count_post(qp, batch);
+[[gnu::noinline]] int complete_any(ibv_qp_ex* extended, Qp& qp) {
+  const Batch batch = std::exchange(qp.building, {});
+  const bool is_timed = count_post(qp, batch);
   const int result = qp.provider.wr_complete(extended);
   if (result != 0) [[unlikely]] {
     take_back(qp, batch, is_timed);
   } else if (is_timed) [[unlikely]] {
     store(qp.posted_ns, now_ns());
   }
+  return result;
+}
+
+int wr_complete(ibv_qp_ex* extended) {
+  Qp& qp = state_of(extended);
+  const Batch batch{qp.building.bytes, qp.building.requests, qp.building.signalled,
+                    qp.building.opcodes};
+  if (!count_plain_post(qp, batch)) return complete_any(extended, qp);
+  qp.building = {};
+  const int result = qp.provider.wr_complete(extended);
+  if (result != 0) [[unlikely]]
+    take_back(qp, batch, false);
   return result;
 }
 
@@ -247,7 +260,7 @@ void visit_request(auto visit) {
 // Calls visit(member of ibv_qp_ex, the sampler's function for it).
 void for_each_entry(auto visit) {
   using Ex = ibv_qp_ex;
-  visit(&Ex::wr_start, wr_start);
+  visit(&Ex::wr_abort, wr_abort);
   visit(&Ex::wr_complete, wr_complete);
   visit(&Ex::wr_set_sge, wr_set_sge);
   visit(&Ex::wr_set_inline_data, wr_set_inline_data);

@@ -23,9 +23,17 @@ constexpr uint32_t kSlotsPerGrowth = 64;
 constexpr int kMinDescriptor = 512;  // clear of those that programs expect to get
 
 // Those that job_of() reads.
-constexpr std::array kJobVariables{"SLURM_JOB_ID",   "SLURM_JOBID",      "POD_NAME",
-                                   "POD_NAMESPACE",  "HOSTNAME",         "KUBERNETES_SERVICE_HOST",
-                                   "SLURM_JOB_NAME", "GRAYLINK_WORKFLOW"};
+constexpr std::array kJobVariables{"SLURM_JOB_ID",
+                                   "SLURM_JOBID",
+                                   "SLURM_ARRAY_JOB_ID",
+                                   "SLURM_ARRAY_TASK_ID",
+                                   "SLURM_JOB_ID_HET_GROUP_0",
+                                   "POD_NAME",
+                                   "POD_NAMESPACE",
+                                   "HOSTNAME",
+                                   "KUBERNETES_SERVICE_HOST",
+                                   "SLURM_JOB_NAME",
+                                   "GRAYLINK_WORKFLOW"};
 
 struct Region {
   Header* header = nullptr;

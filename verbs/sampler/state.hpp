@@ -110,17 +110,18 @@ struct TimedPost {
   Sample sample{};
 };
 
+// The first cache line is all that a plain post reads, and its completion needs one more.
 struct alignas(64) Qp {
   Slot* slot = nullptr;
   Device* device = nullptr;
-  uint32_t always_flags = 0;  // IBV_SEND_SIGNALED under sq_sig_all
-  CountOwner poster;
-  CountOwner send_poller;
-  CountOwner receive_poller;
   uint64_t covered_bytes = 0;  // by the signalled requests so far
+  CountOwner poster;
+  uint32_t always_flags = 0;  // IBV_SEND_SIGNALED under sq_sig_all
   SampleSchedule posts;
-  SampleSchedule receives;
+  CountOwner send_poller;
   TimedPost timed_post;
+  CountOwner receive_poller;
+  SampleSchedule receives;
   uint64_t posted_ns = 0;  // when the timed post returned
   Cq* send_cq = nullptr;
 

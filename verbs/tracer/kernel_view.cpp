@@ -8,6 +8,7 @@
 
 #include "base/netlink.hpp"
 #include "base/os_error.hpp"
+#include "base/process.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink::tracer {
@@ -73,13 +74,8 @@ class Owners {
  public:
   uint32_t process_of(uint32_t thread) {
     const auto [known, is_new] = processes_.try_emplace(thread, thread);
-    if (!is_new || thread == 0) return known->second;
-    std::ifstream status(fmt::format("/proc/{}/status", thread));
-    for (std::string line; std::getline(status, line);) {
-      if (line.starts_with("Tgid:"))
-        return known->second = static_cast<uint32_t>(number_in(line.substr(5)));
-    }
-    return thread;
+    if (is_new && thread != 0) known->second = process_of_thread(thread);
+    return known->second;
   }
 
  private:

@@ -18,7 +18,8 @@ SHARED_FN uint64_t signature_of(const struct Packet* packet, uint64_t hash) {
 SHARED_FN bool take_fast_path(const struct Packet* packet) {
   if ((packet->traits & (kRequest | kFetch)) != kRequest) return false;
   const uint64_t hash = hash_of_key(&packet->key);
-  struct FastPath* fast = by_id(&fast_paths, guess_id(hash));
+  const uint32_t id = guess_id(hash);
+  struct FastPath* fast = by_id(&fast_paths, id);
   if (RARELY(fast == NULL || fast->signature != signature_of(packet, hash) ||
              fast->next != packet->psn)) {
     return false;
@@ -37,8 +38,15 @@ SHARED_FN bool take_fast_path(const struct Packet* packet) {
   fast->next = next;
   fast->payload_bytes += packet->payload_bytes;
   fast->messages += (packet->traits & kLast) != 0;
-  COUNT(fast->packets, 1);
-  COUNT(fast->bytes, packet->wire_bytes);
+  if (USUALLY(fast->cpu == bpf_get_smp_processor_id())) {
+    fast->own.packets++;
+    fast->own.bytes += packet->wire_bytes;
+    return true;
+  }
+  struct LiveFlow* live = by_id(&flows, id);
+  if (live == NULL) return true;
+  COUNT(live->guests.packets, 1);
+  COUNT(live->guests.bytes, packet->wire_bytes);
   return true;
 }
 

@@ -102,7 +102,9 @@ __noinline uint32_t add_flow(const struct FlowKey* key, uint64_t hash) {
   if (key == NULL || bucket == NULL) return 0;
   const uint32_t id = take_id();
   struct Flow* flow = flow_by_id(NULL, id);
-  if (flow == NULL) return 0;
+  struct FastPath* fast = by_id(&fast_paths, id);
+  if (flow == NULL || fast == NULL) return 0;
+  fast->cpu = (uint16_t)bpf_get_smp_processor_id();
   flow->key = *key;
   flow->id = id;
   uint32_t winner = 0;

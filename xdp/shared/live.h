@@ -22,13 +22,17 @@ SHARED_FN uint32_t index_tag(uint64_t hash) {
   return (uint32_t)(hash >> 29) << kIdBits;
 }
 
+struct FastCounts {
+  uint64_t packets;
+  uint64_t bytes;
+};
+
 // The fast path's state: one cache line, which is all that an expected request touches.
 struct FastPath {
   uint64_t signature;  // of the expected headers, or 0 while disarmed
 
   // These are added to the flow's own counts only by whoever reads them.
-  uint64_t packets;
-  uint64_t bytes;
+  struct FastCounts own;  // by `cpu`, which so needs no atomic operation
   uint64_t payload_bytes;
   uint64_t messages;
 
@@ -36,10 +40,11 @@ struct FastPath {
   uint32_t awaited;
   uint32_t tick;  // of the latest request
   uint32_t wake_tick;
-  uint16_t wake_traits;  // the timer needs such a request, from `wake_tick` on
+  uint8_t wake_traits;  // the timer needs such a request, from `wake_tick` on
+  uint8_t leaves_hints;
   uint16_t ip_id;
   uint16_t previous_ip_id;
-  uint16_t leaves_hints;
+  uint16_t cpu;  // that added the flow. A NIC keeps each flow on one
 };
 
 // Times one message of a flow, and up to two at a time of the requests sent meanwhile. A mark packs
@@ -60,6 +65,7 @@ struct SampleTimer {
 struct LiveFlow {
   struct SampleTimer timer;
   struct Flow flow;
+  struct FastCounts guests;  // the fast path's, on other CPUs
 };
 
 struct TimeSample {
@@ -79,7 +85,7 @@ struct SampleRing {
 
 #ifdef __cplusplus
 static_assert(sizeof(Bucket) == 64 && sizeof(FastPath) == 64);
-static_assert(sizeof(LiveFlow) == 480 && sizeof(SampleRing) == 264);
+static_assert(sizeof(LiveFlow) == 496 && sizeof(SampleRing) == 264);
 #endif
 
 SHARED_END

@@ -33,7 +33,7 @@ std::optional<Candidate> damage_at(const Ports& ports, const PortView& port) {
   if (errors <= kParams.counters.errors_in_flap * port.whole[Count::link_downs] ||
       is_stomped(ports, port))
     return std::nullopt;
-  const double packets = port.whole[Count::rx_packets];
+  const double packets = port.whole.frames();
   Candidate c = ports.candidate(
       port, Ports::Side::inbound, Symptom::errors, Cause::corruption,
       errors >= kParams.counters.min_errors && errors >= kParams.counters.min_error_ratio * packets,
@@ -85,11 +85,12 @@ std::optional<Candidate> fec_at(const Ports& ports, const PortView& port) {
   const std::optional<double> before = fec_ratio(early, port.state());
   const bool is_rising = before && now >= kParams.counters.min_rising_fec_ratio &&
                          now >= kParams.counters.fec_rise * *before;
-  if (fec_corrections(late) < kParams.counters.min_corrections ||
-      (now < kParams.counters.max_fec_ratio && !is_rising))
+  const bool is_high = now >= kParams.counters.high_fec_ratio;
+  if (fec_corrections(late) < kParams.counters.min_corrections || (!is_high && !is_rising))
     return std::nullopt;
   return ports.candidate(
-      port, Ports::Side::inbound, Symptom::errors, Cause::corruption, true,
+      port, Ports::Side::inbound, Symptom::errors, Cause::corruption,
+      now >= kParams.counters.max_fec_ratio || (is_high && is_rising),
       fact::FecRatio{ports.name_of(port), now, is_rising ? before : std::nullopt});
 }
 

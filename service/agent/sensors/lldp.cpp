@@ -1,20 +1,17 @@
-// Asks lldpd which switch and port each RDMA port is plugged into.
+// Learns which switch and port each RDMA port is plugged into, from lldpd or from the wire.
 #include <algorithm>
-#include <csignal>
 #include <future>
 
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
+#include "base/command_output.hpp"
 #include "base/environment.hpp"
 #include "base/log.hpp"
-#include "base/poll.hpp"
 #include "core/records/record_json.hpp"
 #include "core/topology/merge/files.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
+#include "service/agent/sensors/lldp_listener.hpp"
 #include "service/agent/sensors/sensor.hpp"
 
 namespace graylink::service {
@@ -24,61 +21,17 @@ using namespace std::chrono_literals;
 
 constexpr auto kAskingPeriod = 60s;
 constexpr auto kLldpTimeout = 3s;
-constexpr size_t kMaxOutputBytes = size_t{4} << 20;
 constexpr size_t kMaxCables = 256;
 
-// Where lldpctl is, or empty if it is not installed.
+// Where lldpctl is, or empty if it is not installed or this user may not run it.
 std::string find_lldpctl() {
   const std::vector<std::string> folders =
       absl::StrSplit(environment("PATH") + ":/usr/sbin:/usr/local/sbin", ':');
   for (const std::string& folder : folders) {
     std::string path = folder + "/lldpctl";
-    if (folder.starts_with('/') && access(path.c_str(), F_OK) == 0) return path;
+    if (folder.starts_with('/') && access(path.c_str(), X_OK) == 0) return path;
   }
   return "";
-}
-
-// What the program printed, or nothing if it failed, as it does while lldpd is not running.
-std::optional<std::string> ask(const std::string& lldpctl) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw OsError(errno, "make a pipe", "allow more open files");
-  const Fd reading(ends[0]);
-  Fd writing(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, writing.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);  // such as RDMA devices
-  std::array<std::string, 3> words{"lldpctl", "-f", "keyvalue"};
-  const std::array<char*, 4> arguments{words[0].data(), words[1].data(), words[2].data(), nullptr};
-  std::array<char*, 1> no_variables{};
-  pid_t child = 0;
-  const int code = posix_spawn(&child, lldpctl.c_str(), &actions, nullptr, arguments.data(),
-                               no_variables.data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) {
-    throw OsError(code, "run " + lldpctl,
-                  "add this user to the group that may run it, or give --no-collector.lldp");
-  }
-  writing = Fd();
-
-  std::string output;
-  std::array<char, 4096> piece{};
-  const Time deadline = Clock::now() + kLldpTimeout;
-  bool ended = false;
-  while (!ended && output.size() < kMaxOutputBytes && Clock::now() < deadline) {
-    std::array fds{pollfd{.fd = reading.get(), .events = POLLIN}};
-    poll_until(fds, deadline);
-    if (fds[0].revents == 0) continue;
-    const ssize_t count = read(reading.get(), piece.data(), piece.size());
-    ended = count <= 0;
-    if (!ended) output.append(piece.data(), count);
-  }
-  if (!ended) kill(child, SIGKILL);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  return status == 0 ? std::optional(output) : std::nullopt;
 }
 
 // The cables of the RDMA ports alone, with each port under its own name and not its interface's.
@@ -101,39 +54,61 @@ Topology rdma_cables(const Topology& seen, const counters::Sweep& sweep, const s
 
 class LldpSensor final : public Sensor {
  public:
-  explicit LldpSensor(const SensorSettings& settings) : host_(settings.host) {}
+  explicit LldpSensor(const SensorSettings& settings) : host_(settings.host) {
+    if (lldpctl_.empty() || LldpListener::is_allowed()) listener_.emplace();
+  }
 
   void read(Time now, SensorOutput& out, AgentView& view) override {
-    if (answer_.valid() && answer_.wait_for(0s) == std::future_status::ready) {
-      const std::optional<std::string> output = answer_.get();
-      if (!output) log::debug("lldpctl failed; lldpd may not be running");
-      Topology cables = output ? read_lldp_neighbours(*output, host_) : Topology();
-      // Without the counters, nothing says which interfaces are RDMA ports.
-      const auto has_interface = [](const auto& port) { return !port.id.members.empty(); };
-      if (std::ranges::any_of(view.sweep.ports, has_interface)) {
-        cables = rdma_cables(cables, view.sweep, host_);
-      }
-      const bool is_usable = cables.link_count() > 0 && cables.link_count() <= 2 * kMaxCables;
-      neighbours_ = is_usable ? to_line(TopologyRecord{std::move(cables)}) : "";
-    }
-    if (!answer_.valid() && now >= next_) {
-      answer_ = std::async(std::launch::async, ask, lldpctl_);
+    if (answer_.valid() && answer_.wait_for(0s) == std::future_status::ready)
+      told_ = answer_.get().value_or("");
+    if (!lldpctl_.empty() && !answer_.valid() && now >= next_) {
+      answer_ = std::async(std::launch::async, output_of,
+                           std::vector<std::string>{lldpctl_, "-f", "keyvalue"}, kLldpTimeout);
       next_ = now + kAskingPeriod;
     }
+    std::string heard;
+    std::vector<std::string> interfaces;
+    for (const counters::PortTotals& port : view.sweep.ports)
+      std::ranges::copy(port.id.members, std::back_inserter(interfaces));
+    if (listener_) {
+      for (const std::string& interface : interfaces) listener_->join(interface);
+      heard = listener_->read(now);
+    }
+    const std::pair facts(told_.empty() ? heard : told_, interfaces);
+    if (std::exchange(facts_, facts) != facts) describe(view.sweep);
     out.introduction.neighbours = neighbours_;
   }
 
  private:
+  void describe(const counters::Sweep& sweep) {
+    const auto& [text, interfaces] = facts_;
+    Topology cables;
+    try {
+      if (!text.empty()) cables = read_lldp_neighbours(text, host_);
+    } catch (const Error& error) {
+      log::warn("leaving out LLDP's neighbours: {}", error.what());
+    }
+    // Without the counters, nothing says which interfaces are RDMA ports.
+    if (!interfaces.empty()) cables = rdma_cables(cables, sweep, host_);
+    const bool is_usable = cables.link_count() > 0 && cables.link_count() <= 2 * kMaxCables;
+    neighbours_ = is_usable ? to_line(TopologyRecord{std::move(cables)}) : "";
+  }
+
   std::string host_;
   std::string lldpctl_ = find_lldpctl();
+  std::optional<LldpListener> listener_;
   std::future<std::optional<std::string>> answer_;
+  std::string told_;                                        // by lldpd
+  std::pair<std::string, std::vector<std::string>> facts_;  // the neighbours, and RDMA's interfaces
   std::string neighbours_;
   Time next_;
 };
 
 Readiness lldp_readiness() {
+  if (LldpListener::is_allowed())
+    return {"LLDP", true, {"the agent can hear where each port is plugged in"}};
   const std::string path = find_lldpctl();
-  if (path.empty()) return {"LLDP", false, {"there is no lldpctl; install lldpd"}};
+  if (path.empty()) return {"LLDP", false, {"it takes CAP_NET_RAW, or the right to run lldpctl"}};
   return {"LLDP", true, {"the agent can ask " + path + " where each port is plugged in"}};
 }
 
@@ -141,14 +116,13 @@ Readiness lldp_readiness() {
 
 SensorKind lldp_sensor() {
   const auto runs = [](const SensorSettings& settings, bool flag) {
-    return flag && settings.has_hub() && !find_lldpctl().empty();
+    return flag && settings.has_hub() && (LldpListener::is_allowed() || !find_lldpctl().empty());
   };
   return {.name = "lldp",
-          .help = "Report lldpd's neighbours",
+          .help = "Report each port's LLDP neighbour",
           .runs = runs,
           .make = make_sensor<LldpSensor>,
-          // Debian lets only the group adm run lldpctl, and root is not in it.
-          .capabilities = [](const auto&) { return std::vector{CAP_DAC_OVERRIDE}; },
+          .capabilities = [](const auto&) { return std::vector{CAP_NET_RAW}; },
           .readiness = lldp_readiness};
 }
 

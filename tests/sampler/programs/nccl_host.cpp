@@ -1,7 +1,7 @@
 // Does to the sampler and the plugin what NCCL does.
 //
 //   nccl_host verbs LIBRARY   opens a libibverbs privately, and looks its verbs up by version
-//   nccl_host 4|5             loads $NCCL_PROFILER_PLUGIN, and plays the events of its proxy thread
+//   nccl_host 4|5|6|7         loads $NCCL_PROFILER_PLUGIN, and plays the events of its proxy thread
 //
 // Events are written byte by byte at NCCL's offsets, so that the plugin's declarations are tested.
 #include <chrono>
@@ -162,5 +162,5 @@ void play(int version) {
 
 int main(int argc, char** argv) {
   if (argc == 3) return use_verbs(argv[2]);
-  play(argc == 2 && argv[1][0] == '4' ? 4 : 5);
+  play(argc == 2 ? argv[1][0] - '0' : 5);
 }

@@ -170,6 +170,16 @@ const std::map<std::string, void (*)(Connection&)> kScenarios{
        ibv_ack_async_event(&event);
        tell(0, event.event_type, it.cq->handle);
      }},
+    // No mistakes: NCCL makes its QPs on a thread, and DEVX makes them in a domain of its own.
+    {"thread_and_bare_domain",
+     [](Connection& it) {
+       static std::array<char, 64> memory;
+       must(ibv_reg_mr(ibv_alloc_pd(it.context), memory.data(), memory.size(), 0), "register");
+       const std::jthread proxy([&] {
+         const Connection other(ibv_get_device_name(it.context->device));
+         std::this_thread::sleep_for(std::chrono::seconds(8));
+       });
+     }},
     {"storm", [](Connection& it) {
        ibv_port_attr port{};
        for (int i = 0; i < 5000; ++i) ibv_query_port(it.context, 9, &port);

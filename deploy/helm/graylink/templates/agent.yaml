@@ -45,7 +45,7 @@ spec:
             runAsUser: 0
             privileged: {{ .Values.agent.privileged }}
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [IPC_LOCK, NET_ADMIN]}
+            capabilities: {drop: [ALL], add: [IPC_LOCK, NET_ADMIN, NET_RAW]}
           volumeMounts:
             - {name: config, mountPath: /etc/graylink}
             - {name: token, mountPath: /run/token}

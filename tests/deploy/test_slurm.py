@@ -1,0 +1,142 @@
+"""graylink under a real Slurm of three nodes, which share one host's loopback."""
+
+import json
+import os
+import time
+from contextlib import ExitStack, contextmanager
+from subprocess import DEVNULL
+
+import pytest
+
+from testbed.fabric import PROGRAM, ROOT
+from testbed.services import Service, until
+from tests.support.programs import VERDICTS, attempt, run, shell, started
+
+pytestmark = pytest.mark.isolated
+
+NODES = ["gpu1", "gpu2", "gpu3"]
+SETTINGS = """
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthType=auth/none
+CredType=cred/none
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=bf_interval=1,sched_interval=1,batch_sched_delay=0
+SlurmdParameters=config_overrides
+StateSaveLocation={folder}/state
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdSpoolDir={folder}/spool-%n
+SlurmdPidFile={folder}/slurmd-%n.pid
+NodeName=gpu[1-3] NodeHostname=gpu[1-3] Port=[7001-7003] CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    @contextmanager
+    def cluster(*settings):
+        # Other users must reach the settings and the spools, and /dev/shm is this test's own.
+        folder = "/dev/shm/slurm"
+        os.makedirs(f"{folder}/state")
+        with open(f"{folder}/slurm.conf", "w") as conf, open(f"{folder}/hosts", "w") as hosts:
+            print(SETTINGS.format(folder=folder), *settings, sep="\n", file=conf)
+            print("127.0.0.1 localhost", os.uname().nodename, *NODES, file=hosts)
+        # Slurm resolves no name until there is an address besides 127.0.0.1.
+        shell(f"mount --bind {folder}/hosts /etc/hosts; ip address add 127.0.0.2/8 dev lo")
+        monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        monkeypatch.chdir(folder)
+        with ExitStack() as stack:
+            for daemon in [["slurmctld"], *(["slurmd", "-N", node] for node in NODES)]:
+                stack.enter_context(started(*daemon, "-D", stdin=DEVNULL))
+            until(lambda: nodes("idle") == NODES)
+            try:
+                yield
+            finally:
+                shell("scancel --partition all")
+                until(lambda: not shell("squeue --noheader"))
+
+    return cluster
+
+
+def nodes(state):
+    return shell(f"sinfo --noheader --Node --format %N --states {state}", status=None).split()
+
+
+def test_an_ordinary_user_checks_from_the_tarball(slurm, unpacked):
+    with slurm():
+        printed = run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "srun", "-N3",
+                      "--ntasks-per-node=1", "sh", "-c",
+                      '"$0" check --json --duration 2s --name "$SLURMD_NODENAME"',
+                      unpacked / "bin/graylink", GRAYLINK_TOKEN="secret", status=VERDICTS).stdout
+    findings = json.loads(printed)["findings"]
+    assert [(it["kind"], it["name"]) for it in findings] == [("host", node) for node in NODES]
+    assert all("no RDMA device" in " ".join(it["evidence"]) for it in findings)
+
+
+def test_the_prolog_drains_only_the_node_whose_cable_is_bad(slurm, tmp_path):
+    def counters(node):
+        return json.dumps({"kind": "counters", "nic": f"{node}/nic0", "interval_s": 1, "counts": {
+            "rx_packets": 2000, "crc_errors": 40 * (node == "gpu2")}}) + "\n"
+
+    def is_condemned():
+        hub.post("".join(map(counters, NODES)).encode())
+        return hub.get("/api/v1/prolog?host=gpu2")["condemned"]
+
+    prolog = tmp_path / "prolog.sh"
+    prolog.write_text((ROOT / "deploy/slurm/prolog.sh").read_text().replace(
+        "/usr/bin/graylink", PROGRAM).replace("/etc/graylink", str(tmp_path)))
+    prolog.chmod(0o755)
+    with Service("hub", "--db", ":memory:") as hub, slurm(f"Prolog={prolog}"):
+        (tmp_path / "agent.yaml").write_text(f"hub: {hub.wait().url}\n")
+        shell("srun -N3 true")
+        until(is_condemned, pause=1)
+        shell("sbatch -N3 --no-requeue --output /dev/null --wrap 'srun true'")
+        until(lambda: is_condemned() and nodes("drain"), pause=0.5)
+        shell("srun -N2 true")
+        assert nodes("drain") == ["gpu2"]
+
+
+def test_status_knows_the_parts_of_arrays_and_heterogeneous_jobs(slurm, tmp_path):
+    def sampled(name):
+        stand_in = os.path.dirname(PROGRAM) + "/stand-ins/null_job"
+        return (f"{PROGRAM} sample --output {tmp_path}/{name}-$SLURM_JOB_ID.jsonl -- {stand_in} "
+                "habits; sleep 600")
+
+    def number_for(name):
+        answer = attempt("status", "--hub", hub.url, "--json", "--job", name)
+        return json.loads(answer.stdout).get("job", {}).get("slurm_job")
+
+    def ranks():
+        return [json.loads(line) for path in tmp_path.glob("*.jsonl")
+                for line in path.read_text().splitlines(True) if '"rank"' in line and "\n" in line]
+
+    with slurm(), Service("hub", "--db", ":memory:") as hub:
+        run("sbatch", "--array=0-1", "--output=/dev/null", "--wrap", sampled("array"))
+        with started("srun", "-n1", "sh", "-c", sampled("first"), ":", "-n1", "sh", "-c",
+                     sampled("second"), stdin=DEVNULL):
+            until(lambda: len({it["pid"] for it in ranks()}) == 4)
+            numbers = dict(map(str.split, shell("squeue -h --format '%i %A'").splitlines()))
+            assert {it["slurm_alias"]: it["slurm_job"] for it in ranks()} == numbers
+            # An agent that may not read a job's environment has only the number.
+            hub.wait().post("".join(json.dumps(it | {"slurm_alias": None, "t": time.time()}) + "\n"
+                                    for it in ranks()).encode())
+            assert {name: number_for(name) for name in numbers} == numbers
+
+
+def test_the_wan_throttle_holds_and_releases_only_its_own_jobs(slurm, tmp_path):
+    def throttle(action):
+        run(ROOT / "deploy/slurm/wan-throttle.sh", GRAYLINK_WAN_ACTION=action,
+            GRAYLINK_WAN_USER="root", GRAYLINK_WAN_WORKFLOW="copy", STATE_DIRECTORY=tmp_path)
+        waiting = shell("squeue --noheader --array --format '%i %r'").splitlines()
+        return sorted(it.split()[0] for it in waiting if "JobHeld" in it)
+
+    with slurm():
+        for flags in "-J copy --array=0-1", "-J copy --hold", "-J train":
+            shell(f"sbatch --begin now+1hour {flags} --wrap true")
+        assert throttle("throttle") == ["1_0", "1_1", "2"]
+        assert throttle("release") == ["2"]
