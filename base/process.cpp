@@ -184,6 +184,11 @@ JobIdentity identify_job(std::string_view environment, std::string_view cgroups,
   if (job.slurm_id.empty()) job.slurm_id = sluid_in(cgroups);
   job.slurm_alias = slurm_alias_in(entries, job.slurm_id);
   job.slurm_name = first_of(entries, {"SLURM_JOB_NAME"});
+  const std::string rank =
+      first_of(entries, {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"});
+  if (uint32_t number = 0;
+      std::from_chars(rank.data(), rank.data() + rank.size(), number).ec == std::errc())
+    job.rank = number;
 
   const std::string pod_uid = pod_uid_in(cgroups);
   std::string pod = first_of(entries, {"POD_NAME"});

@@ -27,6 +27,7 @@ struct JobIdentity {
   // The name under which many jobs are summed: by the site's rules, GRAYLINK_WORKFLOW, Slurm's job
   // name, "slurm-ID", or the pod's name without what its controller appended.
   std::string workflow;
+  std::optional<uint32_t> rank;  // of this process, as its launcher numbers it
 
   bool operator==(const JobIdentity&) const = default;
 };

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::make_agent());
     commands.push_back(cli::make_check());
+    commands.push_back(cli::make_collect());
     commands.push_back(cli::make_counters());
     commands.push_back(cli::make_diagnose());
     commands.push_back(cli::make_doctor());

@@ -56,7 +56,12 @@ std::string predicate_of(const Finding& finding) {
     case Symptom::errors:
       return "has bit errors";
     case Symptom::down:
-      return "is down";
+      if (finding.suspect.kind == Suspect::Kind::host) return "had a port go down";
+      return finding.cause == Cause::link_down ? "went down" : "is down";
+    case Symptom::hang:
+      return "hung its job";
+    case Symptom::crash:
+      return "failed first, and took its job with it";
     case Symptom::rate:
       return rate_predicate(finding);
     case Symptom::light:
@@ -64,7 +69,8 @@ std::string predicate_of(const Finding& finding) {
     case Symptom::pause:
       return "is the root of a pause storm";
     case Symptom::unreachable:
-      return "reaches no other NIC";
+      return finding.suspect.id == Suspect::kOffFabric ? "lost its connections to several peers"
+                                                       : "reaches no other NIC";
     case Symptom::straggler:
       return "holds up its job";
     case Symptom::bandwidth:

@@ -44,6 +44,7 @@ void Localizer::prepare() {
   troubles_.clear();
   sources::add_physical(*ports_, counters_);
   sources::add_driver_events(evidence_, *ports_, counters_, notes_);
+  sources::add_host_events(evidence_, *ports_, counters_);
   sources::add_rates(*ports_, counters_);
   sources::add_congestion(*ports_, counters_);
   sources::add_small_mtus(evidence_.logs().drift, *table_.fabric, counters_);

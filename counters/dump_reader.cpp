@@ -17,6 +17,10 @@ bool starts_json(std::string_view line) {
   return line.starts_with('[') && (line.size() == 1 || trim(line.substr(1)).starts_with('{'));
 }
 
+bool starts_mlxlink_json(std::string_view line) {
+  return line == "{" || matches("{*\"result\"*\"output\"*", line);
+}
+
 // "name: number" lines alone prove nothing, since many files have one like "max_nodes: 4".
 bool is_unmistakable(const Dump& dump) {
   return dump.titled || !dump.reading.layout || !dump.reading.layout->terms.empty();
@@ -36,7 +40,7 @@ class DumpParser {
 
   void take(std::string_view line) {
     if (subnet_.take(line, t_)) return;
-    if (starts_json(line)) {
+    if (starts_json(line) || starts_mlxlink_json(line)) {
       take_json(std::string(line));
     } else if (const auto t = time_in(line)) {
       t_ = t;
@@ -75,9 +79,11 @@ class DumpParser {
 
   void take_json(std::string text) {
     const uint64_t first_line = lines_.line_number();
-    // Neither tool has a bracket in a name.
-    const auto opened = [](std::string_view part) {
-      return std::ranges::count(part, '[') - std::ranges::count(part, ']');
+    // No tool has an unpaired bracket in a name.
+    const char open = text.front();
+    const char close = open == '[' ? ']' : '}';
+    const auto opened = [&](std::string_view part) {
+      return std::ranges::count(part, open) - std::ranges::count(part, close);
     };
     for (ptrdiff_t depth = opened(text); depth > 0;) {
       const auto line = next_raw();
@@ -88,7 +94,9 @@ class DumpParser {
     }
     try {
       // A prompt follows on the same line if the tool ended with no newline.
-      sections_of("").take_json(text.substr(0, std::min(text.rfind(']'), text.size() - 1) + 1));
+      text.resize(std::min(text.rfind(close), text.size() - 1) + 1);
+      if (open == '[') return sections_of("").take_json(text);
+      for (const std::string& line : lines_of_mlxlink_json(text)) sections_of("").take(line);
     } catch (const JsonSyntaxError& error) {
       throw Error("{}:{}: {}", lines_.name(), first_line + error.line - 1, error.what());
     } catch (const Error& error) {
@@ -113,7 +121,9 @@ DumpFile read_dumps(LineReader& lines) {
   if (file.dumps.empty() && file.surveys.empty()) {
     throw Error(
         "{}: it holds no counters; give the output of `ethtool -S`, `ethtool -m`, "
-        "`ethtool -I --show-fec`, `rdma statistic`, `perfquery` or `ibqueryerrors`",
+        "`ethtool -I --show-fec`, `rdma statistic`, `perfquery`, `ibqueryerrors`, `mlxlink`, "
+        "`ibstat`, "
+        "node_exporter or a switch's `show interfaces counters`",
         lines.name());
   }
   return file;
@@ -129,7 +139,9 @@ bool looks_like_dump(std::string_view start) {
       in_array = in_array || starts_json(*line);
       if (in_array && matches("*\"ifname\"*", *line)) return true;
       if (in_array) continue;
-      if (line->starts_with('{')) return false;
+      if (line->starts_with('{'))
+        return starts_mlxlink_json(*line) && matches("*\"Operational Info\"*", start);
+      if (line->starts_with("# HELP node_")) return true;  // its RDMA ports may come much later
       parser.take(*line);
     }
     const DumpFile file = parser.finish();

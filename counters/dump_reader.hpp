@@ -3,7 +3,8 @@
 #include "core/util/line_reader.hpp"
 #include "counters/totals.hpp"
 
-// Finds the saved output of ethtool, rdma and InfiniBand's tools, among whatever else a file holds.
+// Finds the saved output of the tools that show ports and their counters, among whatever else a
+// file holds.
 namespace graylink::counters {
 
 // What one command said about one port. Empty strings are unknown.
@@ -11,10 +12,13 @@ struct Dump {
   std::string host;  // from a shell's prompt, or the prefix that pdsh adds
   std::string device;
   uint32_t port = 1;
-  std::string interface;
+  std::string interface;  // or a switch's port
+  std::string model;
   std::optional<double> t;  // from the output of `date`, in no known zone
   bool titled = false;      // by the tool's own heading
   Reading reading;
+
+  static constexpr uint32_t kAllPorts = 255;  // as `port`, for their sum
 
   // Of a port that was asked over an InfiniBand subnet.
   std::string guid;

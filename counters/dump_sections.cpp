@@ -1,7 +1,9 @@
 #include "counters/dump_sections.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "core/topology/names.hpp"
 #include "core/util/json_reader.hpp"
 #include "core/util/text.hpp"
 #include "counters/paste.hpp"
@@ -71,6 +73,13 @@ std::string count_in(const JsonValue& value) {
 
 }  // namespace
 
+DumpSections::DumpSections(const LineReader& lines, std::string host, DumpFile& file)
+    : lines_(lines), host_(std::move(host)), file_(file) {
+  for (const auto make :
+       {ibdiagnet_format, node_exporter_format, mlxlink_format, ibstat_format, switch_table_format})
+    formats_.push_back(make(lines, file));
+}
+
 DumpSections::Section& DumpSections::open(Source source, bool titled) {
   close();
   return section_.emplace(Section{.dump = {.host = host_,
@@ -94,6 +103,55 @@ DumpSections::Section* DumpSections::current(Source source) {
 }
 
 void DumpSections::close() {
+  end_section();
+  for (const auto& format : formats_) format->close();
+}
+
+// Bare "name: value" lines may be ethtool's or those of either folder of sysfs, and only their
+// names tell. A name that none knows goes with the one before it.
+void DumpSections::add_by_source(Section& section) {
+  constexpr std::array kSources{Source::ethtool, Source::hw_counters, Source::counters};
+  std::array<std::shared_ptr<const Layout>, kSources.size()> layouts;
+  std::ranges::transform(kSources, layouts.begin(),
+                         [&](Source it) { return Layout::of(it, section.names); });
+  size_t source =
+      std::ranges::max_element(layouts, {}, [](const auto& it) { return it->terms.size(); }) -
+      layouts.begin();
+  std::map<size_t, Section> parts;
+  for (size_t i = 0; i < section.names.size(); ++i) {
+    const auto knows = [&](const auto& layout) { return layout->counters[i].understood; };
+    if (!knows(layouts.at(source)) && std::ranges::any_of(layouts, knows))
+      source = std::ranges::find_if(layouts, knows) - layouts.begin();
+    if (source > 0 && is_setting(section.names[i])) continue;
+    parts[source].names.push_back(section.names[i]);
+    parts[source].dump.reading.values.push_back(section.dump.reading.values[i]);
+  }
+  if (section.dump.interface.empty() && (parts.size() > 1 || !parts.contains(0)))
+    section.dump.device = device_;
+  for (auto& [index, part] : parts) {
+    section.dump.reading = {.source = kSources.at(index),
+                            .layout = Layout::of(kSources.at(index), part.names),
+                            .values = std::move(part.dump.reading.values)};
+    file_.dumps.push_back(section.dump);
+  }
+}
+
+// From "show_counters mlx5_1", "mlxlink -d 0000:3b:00.0" or a path in sysfs.
+void DumpSections::learn_device(std::string_view line) {
+  const std::vector<std::string_view> words = split(line, " \t/'\"");
+  const auto named = std::ranges::find_if(
+      words, [](std::string_view it) { return is_rdma_device(it) && matches("*#*", it); });
+  std::string_view device = named != words.end() ? *named : "";
+  if (device.empty() && matches("*mlxlink *", line)) {
+    device = word_after(split(line), "-d");
+    device.remove_prefix(device.rfind('/') + 1);
+  }
+  if (device.empty()) return;
+  close();
+  device_ = trim(device.substr(0, matches("*:", device) ? device.size() - 1 : kMaxNameBytes / 2));
+}
+
+void DumpSections::end_section() {
   if (!section_) return;
   Section section = std::move(*section_);
   section_.reset();
@@ -102,10 +160,11 @@ void DumpSections::close() {
   if (!section.names.empty()) reading.layout = Layout::of(reading.source, section.names);
   const bool counts = reading.source == Source::ethtool || reading.source == Source::hw_counters;
   if (counts && section.names.empty()) return;
-  if (file_.dumps.size() == kMaxDumpsInFile) {
+  if (file_.dumps.size() >= kMaxDumpsInFile) {
     throw Error("{}:{}: there are more than {} dumps; split the file", lines_.name(),
                 lines_.line_number(), format_count(kMaxDumpsInFile));
   }
+  if (reading.source == Source::ethtool && !section.dump.titled) return add_by_source(section);
   file_.dumps.push_back(std::move(section.dump));
 }
 
@@ -135,10 +194,17 @@ void DumpSections::take(std::string_view line) {
     close();
     if (!command->host.empty()) host_ = command->host;
     interface_ = command->interface;
-  } else if (!take_title(line) && !take_link(line) && !take_sysfs_file(line) && !take_field(line) &&
-             !take_rdma_words(split(line)) && section_) {
-    section_->interrupted = true;
+    device_.clear();
+    learn_device(line);
+    return;
   }
+  const Dump context{.host = host_, .device = device_, .t = t_};
+  if (take_title(line) || take_link(line) ||
+      std::ranges::any_of(formats_, [&](const auto& it) { return it->take(line, context); }) ||
+      take_sysfs_file(line) || take_field(line) || take_rdma_words(split(line)))
+    return;
+  if (section_) section_->interrupted = true;
+  if (!section_ || !section_->dump.titled) learn_device(line);
 }
 
 bool DumpSections::take_title(std::string_view line) {
@@ -268,8 +334,10 @@ bool DumpSections::take_field(std::string_view line) {
     return true;
   }
   const size_t last = line.rfind(':');  // bnxt_en's names hold one
-  return take_fec_field(key, value) ||
-         take_statistic(trim(line.substr(0, last)), trim(line.substr(last + 1)));
+  std::string_view name = trim(line.substr(0, last));
+  if (matches("*counters/*", name) || name.starts_with("./"))
+    name.remove_prefix(name.rfind('/') + 1);  // grep's
+  return take_fec_field(key, value) || take_statistic(name, trim(line.substr(last + 1)));
 }
 
 bool DumpSections::take_fec_field(std::string_view key, std::string_view value) {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "counters/dump_reader.hpp"
+#include "counters/dump_formats.hpp"
 #include "counters/module_text.hpp"
 
 namespace graylink::counters {
@@ -10,8 +10,7 @@ namespace graylink::counters {
 // Cuts the lines that one host printed into dumps.
 class DumpSections {
  public:
-  DumpSections(const LineReader& lines, std::string host, DumpFile& file)
-      : lines_(lines), host_(std::move(host)), file_(file) {}
+  DumpSections(const LineReader& lines, std::string host, DumpFile& file);
 
   void take(std::string_view line);
 
@@ -32,6 +31,9 @@ class DumpSections {
     ModuleText module;
   };
 
+  void end_section();
+  void add_by_source(Section& section);
+  void learn_device(std::string_view line);
   Section& open(Source source, bool titled);
   Section& open_rdma(Source source, std::string_view device, uint32_t port);
   Section* current(Source source);
@@ -49,7 +51,9 @@ class DumpSections {
   std::string host_;
   DumpFile& file_;
   std::string interface_;  // that the last command named
+  std::string device_;     // or a heading
   std::optional<double> t_;
+  std::vector<std::unique_ptr<DumpFormat>> formats_;  // of the tools besides ethtool and rdma
   std::optional<Section> section_;
 };
 

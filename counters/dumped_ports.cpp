@@ -57,7 +57,7 @@ class Grouper {
   explicit Grouper(const std::vector<DumpFile>& files) {
     for (const DumpFile& file : files) {
       for (const Dump& dump : file.dumps) {
-        if (dump.device.empty() || dump.interface.empty()) continue;
+        if (dump.device.empty() || dump.interface.empty() || dump.of_switch) continue;
         devices_[{name_key(dump.host), dump.interface}] = {dump.device, dump.port};
       }
     }
@@ -67,6 +67,7 @@ class Grouper {
     std::map<std::string, std::vector<Dump>> nameless;  // by host
     for (Dump& dump : file.dumps) {
       dump.reading.at = Clock::time_point(Clock::duration(++count_));
+      if (dump.of_switch && dump.device.empty()) dump.device = stem_of(file.name);
       if (dump.device.empty() && dump.interface.empty()) {
         nameless[dump.host].push_back(std::move(dump));
       } else {
@@ -84,20 +85,23 @@ class Grouper {
   // Descriptions repeat in a subnet, and GUIDs and LIDs do not.
   Group& remote_group(const Dump& dump) {
     const std::string node = dump.guid.empty() ? dump.device : dump.guid;
-    const auto [entry, is_new] = remote_.try_emplace({node, dump.port}, groups.size());
+    const auto [entry, is_new] =
+        remote_.try_emplace({node + ' ' + dump.interface, dump.port}, groups.size());
     if (is_new) {
       PortIdentity& id = groups.emplace_back().id;
       id.kind = dump.of_switch ? Node::Kind::network_switch : Node::Kind::nic;
       id.device = dump.device;
       id.number = dump.port;
       id.name = dump.of_switch ? std::to_string(dump.port) : dump.device;
+      if (dump.port == Dump::kAllPorts) id.name = "ALL";
+      if (!dump.interface.empty()) id.name = dump.interface;
       id.guid = dump.guid;
     }
     return groups[entry->second];
   }
 
   Group& named_group(const Dump& dump) {
-    if (dump.is_remote()) return remote_group(dump);
+    if (dump.is_remote() || dump.of_switch) return remote_group(dump);
     std::pair port{dump.device.empty() ? dump.interface : dump.device, dump.port};
     for (const std::string& host : {std::string(), name_key(dump.host)}) {
       const auto known = devices_.find({host, dump.interface});
@@ -115,6 +119,7 @@ class Grouper {
     Group& group = groups[entry->second];
     if (!dump.host.empty()) group.host = dump.host;
     if (!dump.interface.empty()) group.id.interface = dump.interface;
+    if (!dump.model.empty()) group.id.model = dump.model;
     return group;
   }
 

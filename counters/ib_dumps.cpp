@@ -13,8 +13,6 @@
 namespace graylink::counters {
 namespace {
 
-constexpr unsigned kAllPorts = 255;
-
 // The tools' names, and those that sysfs has for the same counters. The errors come first.
 constexpr size_t kErrorCounters = 12;
 constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -37,12 +35,6 @@ constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_vi
     {"PortRcvPkts", "port_rcv_packets"},
 });
 
-std::string sysfs_name(std::string_view name) {
-  const auto* known = std::ranges::find_if(
-      kNames, [&](const auto& names) { return equal_ignoring_case(names.first, name); });
-  return std::string(known == kNames.end() ? name.substr(0, kMaxNameBytes) : known->second);
-}
-
 bool is_of_traffic(std::string_view name) {
   return name.ends_with("_data") || name.ends_with("_packets");
 }
@@ -59,6 +51,12 @@ Reading reading_of(Source source, const std::map<std::string, uint64_t>& values)
 }
 
 }  // namespace
+
+std::string sysfs_name(std::string_view name) {
+  const auto* known = std::ranges::find_if(
+      kNames, [&](const auto& names) { return equal_ignoring_case(names.first, name); });
+  return std::string(known == kNames.end() ? name.substr(0, kMaxNameBytes) : known->second);
+}
 
 uint64_t IbDumps::count_in(std::string_view name, std::string_view value) const {
   if (const auto count = whole_number(value)) return *count;
@@ -120,8 +118,8 @@ void IbDumps::take_port(std::string_view line, std::optional<double> t) {
   listed.dump.guid = scanner.guid().value_or("");
   if (listed.dump.device.empty()) listed.dump.device = listed.dump.guid;
   const auto port = scanner.skip("port") ? scanner.whole() : std::nullopt;
-  if (!port) return;  // the sum over all ports
-  listed.dump.port = *port;
+  if (!port && !scanner.skip("ALL")) return;
+  listed.dump.port = port.value_or(Dump::kAllPorts);
   listed.dump.t = t;
   listed.dump.titled = true;
   listed.dump.reading.source = lists_errors_ ? Source::counters : Source::counters_ext;
@@ -134,6 +132,10 @@ void IbDumps::take_port(std::string_view line, std::optional<double> t) {
     if (!is_whole) break;
     listed.values[sysfs_name(words[0])] = count;
   }
+  // The sum comes first, and stands only for ports that are not listed.
+  if (!listed_.empty() && listed_.back().dump.port == Dump::kAllPorts &&
+      listed_.back().dump.guid == listed.dump.guid)
+    listed_.pop_back();
   listed_.push_back(std::move(listed));
 }
 
@@ -153,7 +155,7 @@ bool IbDumps::take_summary(std::string_view line, std::optional<double> t) {
 }
 
 void IbDumps::add(Dump dump, const Values& values) {
-  if (dump.port == 0 || dump.port == kAllPorts || values.empty()) return;  // no cable ends there
+  if (dump.port == 0 || values.empty()) return;  // no cable ends there
   if (dump.lid == 0 && dump.guid.empty()) {
     throw Error("{}:{}: this does not say whose port it is; run perfquery with a LID",
                 lines_.name(), lines_.line_number());

@@ -44,6 +44,9 @@ class IbDumps {
   bool lists_errors_ = true;
 };
 
+// "symbol_error" for "SymbolErrorCounter". A name that sysfs lacks stays as it is.
+std::string sysfs_name(std::string_view name);
+
 // ibqueryerrors omits ports with no errors. For each port that a later run lists, this adds zeros
 // to the earlier runs, so that its first errors count as an increase.
 void add_silent_ports(std::vector<DumpFile>& files);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kSourceNames = std::to_array<std::string_view>(
     {"state", "counters", "counters_ext", "hw_counters", "device_counters", "qp_sets", "netdev",
-     "ethtool", "fec", "module", "snmp", "prometheus", "settings"});
+     "ethtool", "fec", "module", "snmp", "prometheus", "settings", "mlxlink", "switch_table"});
 
 constexpr auto kGauges = std::to_array<std::string_view>(
     {"active_*", "watermark_*", "outbound_pci_stalled_rd", "outbound_pci_stalled_wr",

@@ -24,6 +24,8 @@ enum class Source : uint8_t {
   snmp,
   prometheus,
   settings,
+  mlxlink,
+  switch_table,  // of a switch's command line
 };
 
 std::string_view name_of(Source source);

@@ -14,6 +14,7 @@ constexpr Source kEthtool = Source::ethtool;
 constexpr Source kFec = Source::fec;
 constexpr Source kSnmp = Source::snmp;
 constexpr Source kProm = Source::prometheus;
+constexpr Source kTable = Source::switch_table;
 
 // Newer bnxt_re uses mlx5's names. ice and i40e are the Ethernet drivers under irdma.
 constexpr auto kRules = std::to_array<Rule>({
@@ -249,6 +250,32 @@ constexpr auto kRules = std::to_array<Rule>({
     {link_recoveries, kIb64, "link_error_recovery"},
     {tx_discards, kIb64, "port_xmit_discards"},
     {tx_wait, kIb64, "port_xmit_wait"},
+
+    {fec_uncorrected, Source::mlxlink, "Effective Physical Errors"},
+    {symbol_errors, Source::mlxlink, "Symbol Errors"},
+    {link_downs, Source::mlxlink, "Link Down Counter"},
+    {link_recoveries, Source::mlxlink, "Link Error Recovery Counter"},
+
+    // The columns of SONiC and Cumulus Linux, and then of EOS.
+    {rx_packets, kTable, "RX_OK"},
+    {tx_packets, kTable, "TX_OK"},
+    {rx_errors, kTable, "RX_ERR"},
+    {rx_discards, kTable, "RX_DRP"},
+    {tx_discards, kTable, "TX_DRP"},
+    {fec_corrected_blocks, kTable, "FEC_CORR"},
+    {fec_uncorrected, kTable, "FEC_UNCORR"},
+    {pauses_received, kTable, "Rx_PFC#"},
+    {pauses_sent, kTable, "Tx_PFC#"},
+    {rx_packets, kTable, "InUcastPkts,InMcastPkts,InBcastPkts"},
+    {tx_packets, kTable, "OutUcastPkts,OutMcastPkts,OutBcastPkts"},
+    {rx_bytes, kTable, "InOctets"},
+    {tx_bytes, kTable, "OutOctets"},
+    {crc_errors, kTable, "FCS"},
+    {symbol_errors, kTable, "Symbol"},
+    {rx_discards, kTable, "InDiscards"},
+    {tx_discards, kTable, "OutDiscards"},
+    {pauses_received, kTable, "RxPfc"},
+    {pauses_sent, kTable, "TxPfc"},
 
     // prometheus.cpp has given the metrics these names already.
     {tx_packets, kProm, "tx_packets"},

@@ -58,7 +58,8 @@ std::string_view take_host_prefix(std::string_view& line) {
   const std::string_view host = line.substr(0, colon);
   const std::string_view rest = trim(line.substr(colon + 1));
   const bool is_output = (rest.find(':') != std::string_view::npos && !leading_number(rest)) ||
-                         matches("link */#*", rest);
+                         matches("link */#*", rest) || matches("CA '*'", rest) ||
+                         matches("* Info", rest);
   if (!is_output || !is_name(host, kMaxNameBytes) || time_in(rest) || command_in(rest)) return {};
   line = rest;
   return host;

@@ -11,6 +11,7 @@
 #include "core/records/drift_record.hpp"
 #include "core/records/record_json.hpp"
 #include "core/util/text.hpp"
+#include "counters/host_side.hpp"
 #include "counters/increments.hpp"
 #include "counters/inventory.hpp"
 #include "counters/pods.hpp"
@@ -81,6 +82,7 @@ class SettingsReader final : public Reader {
       values["ecn_react"] = read_ecn(net + member + "/ecn/roce_rp");
       if (is_live(sysfs_) && is_reachable(sysfs_, member)) values["pfc"] = read_pfc(member);
     }
+    values.merge(read_host_side(sysfs_, device + "/device"));
     std::erase_if(values, [](const auto& entry) { return entry.second.empty(); });
     for (auto& [key, value] : values) value = value.substr(0, kMaxNameBytes);
     reading.state.pods = find_pods(sysfs_, port_);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/records/event_record.hpp"
 #include "core/records/port_record.hpp"
 #include "counters/layout.hpp"
 
@@ -29,6 +30,7 @@ struct PortState {
   std::string module;                 // its vendor and part number
   std::vector<Light> rx_lanes;
   std::vector<Light> tx_lanes;
+  std::vector<std::pair<EventRecord::What, std::string>> complaints;  // of mlxlink
   std::map<std::string, std::string> settings;
   Pods pods;
 };

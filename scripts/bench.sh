@@ -30,6 +30,7 @@ bench_hub() { "${python[@]}" bench.hub_scale --seconds 30; }              # hub.
 bench_page() { in_vms 6.12 bench.fault_to_page; }                         # hub.md
 bench_agent() { "${python[@]}" bench.agent_cost --seconds 45; }           # agent.md
 bench_captures() { "${python[@]}" bench.capture_speed; }                  # captures.md
+bench_postmortem() { "${python[@]}" bench.postmortem; }                   # diagnose.md
 bench_xdp() { build/bench/xdp_cost; }                                     # captures.md; root
 bench_sampler() { build/stand-ins/sampler_cost; }                         # jobs.md
 bench_tracer() { in_vms "6.1 6.12" bench.trace_cost --rounds 2; }         # trace.md

@@ -15,8 +15,9 @@ MAY_USE: dict[str, list[str]] = {
     "core": [],
     **{sensor: ["base", "core"] for sensor in SENSORS},
     "sim": ["base", "core"],
-    "service": ["base", "core", *SENSORS],
-    "cli": ["base", "core", *SENSORS, "service", "sim"],
+    "postmortem": ["core"],
+    "service": ["base", "core", *SENSORS, "postmortem"],
+    "cli": ["base", "core", *SENSORS, "postmortem", "service", "sim"],
 }
 # Each step may include only those before it.
 CORE_STEPS = ["util", "topology", "records", "evidence", "inference", "findings", "report",

@@ -1,10 +1,7 @@
 #include "service/check/check.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
-
-#include <absl/strings/numbers.h>
 
 #include "base/environment.hpp"
 #include "base/signals.hpp"
@@ -116,11 +113,7 @@ Examples:
     }
     if (expected_gbps_.empty()) return;
     if (!settings_.load) throw Error("--expect-gbps needs --load; add it");
-    double gbps = 0;
-    if (!absl::SimpleAtod(expected_gbps_, &gbps) || std::isnan(gbps) || gbps <= 0 || gbps > 1e6) {
-      throw Error("--expect-gbps cannot be {}; give a number such as 370", quote(expected_gbps_));
-    }
-    settings_.expected_gbps = gbps;
+    settings_.expected_gbps = parse_expected_gbps(expected_gbps_);
   }
 
   service::CheckSettings settings_;

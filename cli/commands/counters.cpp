@@ -146,7 +146,8 @@ class Counters final : public Command {
         .summary = "Show, watch or record the counters of RDMA ports and switches, or saved dumps",
         .options =
             {{"DUMP", "",
-              "Saved output of ethtool, rdma, perfquery or ibqueryerrors; - is standard input",
+              "Saved output of ethtool, rdma, mlxlink, InfiniBand's tools or a switch; - is "
+              "standard input",
               &dumps_},
              {"--device", "DEVICE",
               "Only this DEVICE or DEVICE:PORT; may be repeated. Also names the port of a dump "

@@ -1,16 +1,16 @@
 #include <charconv>
 #include <map>
 
-#include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 #include <yaml-cpp/yaml.h>
 
-#include "base/command_output.hpp"
 #include "base/environment.hpp"
 #include "base/log.hpp"
+#include "cli/inputs/hub_job.hpp"
 #include "cli/options/config_file.hpp"
 #include "cli/options/service_options.hpp"
 #include "cli/render/report.hpp"
+#include "core/records/drift_record.hpp"
 #include "core/util/error.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
@@ -42,25 +42,18 @@ double time_asked_for(const std::string& text) {
       quote(text));
 }
 
-// An agent that cannot read a job's environment knows only its number. For "36_1", "36+1" or a
-// SLUID, Slurm has that.
-std::optional<std::string> slurm_number_of(const std::string& id) {
-  const bool is_part = id.find_first_of("_+") != std::string::npos &&
-                       id.find_first_not_of("0123456789_+") == std::string::npos;
-  if (!is_part && !(id.size() == 14 && id.starts_with('s'))) return std::nullopt;
-  uint32_t number = 0;
-  const auto line = output_of({"squeue", "--noheader", "--format=%A", "--jobs=" + id}, 5s);
-  if (!line || !absl::SimpleAtoi(*line, &number)) return std::nullopt;
-  return std::to_string(number);
-}
-
 void write_finding(const Json& finding, bool detailed, Page& page) {
   const uint64_t id = finding.value("id", uint64_t{0});
   const bool silenced = finding.contains("silenced");
   page.line((id == 0 ? "" : fmt::format("#{} ", id)) + finding.value("headline", ""),
             silenced ? Tone::warning : Tone::bad);
   if (!detailed) return;
-  if (finding.contains("began")) page.item("  - ", "since " + local_time(finding.at("began")));
+  if (finding.contains("began") && finding.contains("ended")) {
+    page.item("  - ", fmt::format("from {} to {}", local_time(finding.at("began")),
+                                  local_time(finding.at("ended"))));
+  } else if (finding.contains("began")) {
+    page.item("  - ", "since " + local_time(finding.at("began")));
+  }
   if (silenced) {
     const Json& silence = finding.at("silenced");
     const std::string reason = silence.value("reason", "");
@@ -117,9 +110,15 @@ void write_job(const Json& verdict, Page& page) {
   for (const std::string gap : verdict.at("unseen")) page.item("  - ", gap);
   if (!verdict.contains("job")) return;
   const Json& job = verdict.at("job");
-  page.line(fmt::format("At {}: {} on {}.", local_time(verdict.at("t")),
-                        count_of(job.at("qps"), "QP"), list_some(job.at("hosts"), 6)),
-            Tone::faint);
+  const std::string when =
+      job.contains("ended")
+          ? fmt::format("From {} to {}", local_time(job.at("began")), local_time(job.at("ended")))
+          : "At " + local_time(verdict.at("t"));
+  page.line(
+      fmt::format(
+          "{}: {} on {}{}.", when, count_of(job.at("qps"), "QP"), list_some(job.at("hosts"), 6),
+          job.contains("gbps") ? ", " + drift::format_gbps(job.at("gbps")) + " a rank" : ""),
+      Tone::faint);
 }
 
 class Status final : public Command {
@@ -156,16 +155,12 @@ Examples:
     if (!at_.empty()) target += fmt::format("at={:.3f}&", time_asked_for(at_));
     if (!host_.empty()) target += "host=" + service::url_escaped(host_) + "&";
     if (!job_.empty() && !(at_ + host_).empty())
-      throw Error("--job is about all of a job's hosts, now; leave out --at and --host");
-    if (!job_.empty()) target += "job=" + service::url_escaped(job_) + "&";
+      throw Error(
+          "--job is about all of a job's hosts and all of its time; leave out --at and --host");
     target.pop_back();
-    const std::string body = hub_.ask("GET", target, "", kHubTimeout);
     try {
-      const Json verdict = Json::parse(body);
-      const auto number =
-          job_.empty() || verdict.contains("job") ? std::nullopt : slurm_number_of(job_);
-      if (!number) return print(verdict);
-      return print(Json::parse(hub_.ask("GET", "/api/v1/verdict?job=" + *number, "", kHubTimeout)));
+      return print(job_.empty() ? Json::parse(hub_.ask("GET", target, "", kHubTimeout))
+                                : ask_about_job(hub_, job_));
     } catch (const Json::exception&) {
       throw Error("the answer is not a verdict; check that --hub names a graylink hub");
     }

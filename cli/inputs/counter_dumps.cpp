@@ -7,6 +7,7 @@
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "counters/ib_dumps.hpp"
+#include "counters/port_faults.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -39,7 +40,7 @@ counters::DumpFile read_dump_file(InputFile& input, const std::string& host) {
   counters::DumpFile file = counters::read_dumps(lines);
   if (input.truncated()) throw Error("{}: the gzip data is cut off; copy it again", input.name());
   for (counters::Dump& dump : file.dumps) {
-    if (!host.empty() && !dump.is_remote()) dump.host = host;
+    if (!host.empty() && !dump.is_remote()) (dump.of_switch ? dump.device : dump.host) = host;
   }
   return file;
 }
@@ -71,6 +72,8 @@ std::vector<Record> records_of(std::vector<counters::DumpFile> files,
   std::vector<std::string> unpaired;
   for (const counters::DumpedPort& port : dumped.ports) {
     std::ranges::move(records_of(port), std::back_inserter(records));
+    for (EventRecord& fault : counters::module_faults(port))
+      records.push_back(boxed(std::move(fault)));
     if (port.first.readings.empty() && !port.last.totals().empty()) {
       unpaired.push_back(port.last.id.kind == Node::Kind::nic ? port.last.id.name
                                                               : port.last.id.device);

@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "core/topology/merge/files.hpp"
 #include "counters/dump_reader.hpp"
+#include "postmortem/readers/flight_recorder.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -80,8 +81,9 @@ std::vector<std::string> without_duplicates(const std::vector<std::string>& argu
     InputFile file(path);
     const std::string_view head = file.peek(InputFile::kBufferBytes);
     const bool is_text = head.find('\0') == std::string_view::npos;
-    const bool goes_by_name =
-        counters::looks_like_dump(head) || (is_text && looks_like_topology(head));
+    const bool goes_by_name = postmortem::looks_like_flight_record(head) ||
+                              counters::looks_like_dump(head) ||
+                              (is_text && looks_like_topology(head));
     if (head.empty()) continue;
     inputs.push_back({i, path, std::string(head.substr(0, kHeadBytes)),
                       goes_by_name ? name_of(host, path) : ""});

@@ -1,14 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "cli/inputs/capture_places.hpp"
+#include "base/input_file.hpp"
 #include "core/evidence/evidence.hpp"
-#include "core/topology/merge/difference.hpp"
+#include "core/topology/merge/files.hpp"
 
 // Reads the files named on a command line, each recognised by its content.
 namespace graylink::cli {
+
+void read_record_file(InputFile& file, const std::function<void(const Record&)>& visit);
+
+void add_topology(InputFile& file, const std::string& host, TopologyFiles& files);
+void add_topology(const std::string& argument, TopologyFiles& files);  // [HOST=]FILE
+std::vector<std::string> notes_on(const MergedTopology& merged);
 
 // The fabric that the files describe; empty if there are none. Where they disagree is added to
 // `notes`, or else logged. Forwarding tables among them are added to `records`.
@@ -21,11 +28,5 @@ std::vector<Record> read_baseline(const std::string& path, const Topology& decla
 
 // Every cable in topology files and in the paths of recordings.
 MergedTopology read_cabling(const std::vector<std::string>& paths);
-
-// Adds the files' records and captured flows to `evidence`, and returns the fabric that
-// `topology_paths` and any topologies among the files describe.
-Topology read_evidence(const std::vector<std::string>& topology_paths,
-                       const std::vector<std::string>& paths, Evidence& evidence,
-                       const CapturePlaces& places);
 
 }  // namespace graylink::cli

@@ -53,6 +53,7 @@ class Command {
 
 std::unique_ptr<Command> make_agent();
 std::unique_ptr<Command> make_check();
+std::unique_ptr<Command> make_collect();
 std::unique_ptr<Command> make_counters();
 std::unique_ptr<Command> make_diagnose();
 std::unique_ptr<Command> make_doctor();

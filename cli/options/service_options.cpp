@@ -1,8 +1,10 @@
 #include "cli/options/service_options.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/time/time.h>
 
 #include "base/environment.hpp"
@@ -99,6 +101,14 @@ void WebOptions::check() const {
                 quote(metrics_path));
   }
   service::check_tls(tls);
+}
+
+std::optional<double> parse_expected_gbps(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  double gbps = 0;
+  if (!absl::SimpleAtod(text, &gbps) || std::isnan(gbps) || gbps <= 0 || gbps > 1e6)
+    throw Error("--expect-gbps cannot be {}; give a number such as 370", quote(text));
+  return gbps;
 }
 
 void HubLinkOptions::add_to(std::vector<Option>& options) {

@@ -68,6 +68,9 @@ struct HubLinkOptions {
                   std::chrono::milliseconds timeout) const;
 };
 
+// The value of --expect-gbps; none if it is empty.
+std::optional<double> parse_expected_gbps(const std::string& text);
+
 std::string local_time(double unix_seconds);
 
 }  // namespace graylink::cli

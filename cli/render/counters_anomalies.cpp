@@ -125,7 +125,9 @@ void find_anomalies(std::vector<PortView>& views) {
           {Tone::warning, fmt::format("runs at {:g} Gb/s, and others of its model at {:g}",
                                       *record.rate_gbps, fastest[record.model])});
     }
-    add_pcie(view.port->state(), all);
+    const PortState state = view.port->state();
+    for (const auto& [what, text] : state.complaints) all.push_back({Tone::bad, text});
+    add_pcie(state, all);
     add_blind_spots(*view.port, all);
     std::ranges::stable_partition(all, [](const Anomaly& one) { return one.tone == Tone::bad; });
   }

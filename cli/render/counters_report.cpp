@@ -141,6 +141,13 @@ void add_counter_rows(const PortView& view, bool all, std::vector<Row>& rows) {
   }
 }
 
+bool counts_trouble(const PortTotals& port) {
+  return std::ranges::any_of(port.totals(), [](const Total& total) {
+    const std::optional<Count> meaning = meaning_of(total);
+    return total.value && meaning && !is_traffic(*meaning);
+  });
+}
+
 int urgency(const PortView* view) {
   if (view->anomalies.empty()) return 0;
   return view->anomalies.front().tone == Tone::bad ? 2 : 1;
@@ -176,7 +183,17 @@ void write_ports(const std::vector<PortView>& views, bool all, Page& page) {
               std::move(ports), page);
 
   const bool compared = std::ranges::any_of(views, [](auto& view) { return !!view.increments; });
+  std::vector<std::string> unknown;
+  for (const PortView* view : ordered) {
+    if (!counts_trouble(*view->port)) unknown.push_back(view->name());
+  }
+  if (!unknown.empty()) {
+    page.blank_line();
+    page.line(fmt::format("No counter of errors is known for {}. --all lists every counter.",
+                          list_some(unknown, 4)));
+  }
   if (counters.empty()) {
+    if (!unknown.empty()) return;
     page.blank_line();
     page.line(compared ? "No counter of errors or congestion rose. --all lists every counter."
                        : "No errors or congestion are counted. --all lists every counter.");

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include "cli/options/command.hpp"
@@ -35,6 +36,8 @@ void write_headlines(const Verdict& verdict, size_t detailed, Page& page) {
                   "A cable between switches that had lost {:.0f}% of its rate would have shown.",
                   std::ceil(100 * *verdict.least_rate_loss))
             : "Capacity was not measured, so a cable at half its rate could have passed.");
+  } else if (!verdict.answer.empty()) {
+    page.line(verdict.answer, Tone::warning);
   } else if (verdict.status == Status::unknown) {
     page.line(fmt::format("Unknown: {}.", verdict.reason), Tone::warning);
   }
@@ -68,6 +71,25 @@ void write_evidence(const Finding& finding, Page& page) {
   }
 }
 
+void write_timeline(const std::vector<Moment>& timeline, Page& page) {
+  if (timeline.empty()) return;
+  page.heading("Timeline");
+  for (const Moment& moment : timeline) {
+    constexpr std::array kMarks{"  CAUSE   ", "  effect  ", "          "};
+    const std::string time =
+        moment.t
+            ? absl::FormatTime("%Y-%m-%d %H:%M:%S ", absl::UnixEpoch() + absl::Seconds(*moment.t),
+                               absl::LocalTimeZone())
+            : "";
+    const std::string times =
+        moment.count > 1 ? count_of(moment.count, "time") + ", first at " : "";
+    page.item(kMarks.at(static_cast<size_t>(moment.role)),
+              fmt::format("{}{}{}{} ({}{})", time, moment.who, moment.who.empty() ? "" : ": ",
+                          moment.text, times, moment.source),
+              moment.role == Moment::Role::cause ? Tone::bad : Tone::plain);
+  }
+}
+
 void write_unobserved(const Verdict& verdict, Page& page) {
   if (verdict.unobserved.empty()) return;
   std::vector<std::string> labels;
@@ -89,8 +111,11 @@ void write_next_steps(const Verdict& verdict, size_t detailed, Page& page) {
     page.blank_line();
     page.line("Add --json for the evidence and the steps for the other findings.");
   }
-  if (verdict.findings.empty() &&
-      (verdict.status == Status::unknown || !verdict.unobserved.empty())) {
+  if (!verdict.next_steps.empty()) {
+    page.heading("What to do");
+    for (const std::string& step : verdict.next_steps) page.item("  - ", step);
+  } else if (verdict.findings.empty() &&
+             (verdict.status == Status::unknown || !verdict.unobserved.empty())) {
     page.heading("What to do");
     page.item("  - ",
               fmt::format("Measure for longer, or from more hosts: a link counts as observed "
@@ -105,11 +130,15 @@ void write_report(const Verdict& verdict, Page& page) {
   const size_t detailed = std::min(verdict.findings.size(),
                                    verdict.groups.empty() ? kMaxDetailed : kDetailedBesideGroups);
   write_headlines(verdict, detailed, page);
+  write_timeline(verdict.timeline, page);
   for (size_t i = 0; i < detailed; ++i) {
     page.heading(heading_for(verdict, "Evidence", i));
     write_evidence(verdict.findings[i], page);
   }
-  if (verdict.fabric->link_count() > 0) {
+  // Logs measure no link, so a picture of them would show only that.
+  const bool is_of_logs =
+      !verdict.timeline.empty() && verdict.unobserved.size() == verdict.fabric->link_count();
+  if (verdict.fabric->link_count() > 0 && !is_of_logs) {
     std::string title = fmt::format("Fabric: {}, {}", count_of(verdict.flows, "flow"),
                                     count_of(verdict.packets, "packet"));
     if (verdict.typical_rtt_us) {
@@ -118,7 +147,7 @@ void write_report(const Verdict& verdict, Page& page) {
     page.heading(title);
     draw_fabric(verdict, page);
   }
-  write_unobserved(verdict, page);
+  if (!is_of_logs) write_unobserved(verdict, page);
   if (!verdict.notes.empty()) page.heading("Notes");
   for (const std::string& note : verdict.notes) page.item("  - ", note);
   write_next_steps(verdict, detailed, page);

@@ -66,6 +66,16 @@ void Evidence::take(const Boxed<DriverRecord>& event) {
   if (implied.port) take(*implied.port);
 }
 
+// A NIC that has no counters gets a port, and so a place on the fabric.
+void Evidence::take(const Boxed<EventRecord>& event) {
+  if (event->what == EventRecord::What::logged || !logs_->events.add(*event, now())) return;
+  const std::string nic = EventLog::nic_of(*event);
+  if (nic.empty() || port_ids_.contains(name_key(nic) + '\0')) return;
+  if (!event->host.empty() && !latest_nics_.contains(nic))
+    take(NicRecord{nic, {.host = event->host, .device = event->device}});
+  take(PortRecord{.node = nic});
+}
+
 void Evidence::take(const RecordingHeader& header) {
   is_of_check_ = is_of_check_ || (header.is_of_check && !now_);
 }

@@ -150,6 +150,7 @@ class Evidence {
   void take(const Boxed<CircuitRecord>& circuit);
   void take(const Boxed<DriftRecord>& drift);
   void take(const Boxed<DriverRecord>& event);
+  void take(const Boxed<EventRecord>& event);
   void take(const RecordingHeader& header);
   void take(const UnknownRecord& unknown);
   void take(const auto& /*other*/) {}

@@ -170,7 +170,10 @@ std::vector<JobLog::QpFlow> JobLog::add_qp(const JobRecord& record, Process& pro
 
   // A peer that has gone answers nothing either. A recording does not say which came first.
   const Qp* peer = is_live ? peer_of(*qp) : nullptr;
-  if (report.errors.contains(std::string(kRetriesExhausted)) && !(peer && peer->latest.ended)) {
+  const bool has_timed_out = report.errors.contains(std::string(kRetriesExhausted));
+  if (has_timed_out && peer != nullptr && peer->latest.ended) {
+    qp->outlived_peer = true;
+  } else if (has_timed_out) {
     QpFlow& unanswered = flows.emplace_back(flow);
     unanswered.seen.sent = unanswered.seen.lost = kTries;
     if (qp->latest.requests == 0 && qp->times.empty()) unanswered.work_class = kTimeoutOnly;

@@ -43,6 +43,7 @@ class JobLog {
     double seconds = 0;
     double latest_bytes_per_s = 0;
     bool reads = false;
+    bool outlived_peer = false;  // it ran out of retries after the other end had gone
     Tick heard = 0;
 
     // The bytes of a read come the other way, and are not told apart.

@@ -3,6 +3,7 @@
 #include "core/evidence/circuit_log.hpp"
 #include "core/evidence/drift_log.hpp"
 #include "core/evidence/driver_log.hpp"
+#include "core/evidence/event_log.hpp"
 #include "core/evidence/job_log.hpp"
 
 namespace graylink {
@@ -10,6 +11,7 @@ namespace graylink {
 // What the evidence holds besides flows and ports. Each log sums the records of one subject.
 struct Logs {
   DriverLog drivers;
+  EventLog events;
   CircuitLog circuits;
   JobLog jobs;
   DriftLog drift;

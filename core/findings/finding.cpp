@@ -9,13 +9,13 @@
 namespace graylink {
 namespace {
 
-constexpr std::array kSymptomNames{"delay",  "loss",      "errors",   "down",
-                                   "rate",   "light",     "pause",    "unreachable",
-                                   "absent", "straggler", "bandwidth"};
+constexpr std::array kSymptomNames{"delay",     "loss",  "errors",      "down",   "rate",
+                                   "light",     "pause", "unreachable", "absent", "straggler",
+                                   "bandwidth", "hang",  "crash"};
 #define GRAYLINK_NAME(name) #name,
 constexpr std::array kCauseNames{GRAYLINK_CAUSES(GRAYLINK_NAME)};
 #undef GRAYLINK_NAME
-constexpr std::array kSuspectKindNames{"link", "switch", "nic", "host"};
+constexpr std::array kSuspectKindNames{"link", "switch", "nic", "host", "rank"};
 
 template <class Enum>
 std::optional<Enum> named(const auto& names, std::string_view name) {
@@ -41,14 +41,20 @@ Suspect Suspect::of_node(const Topology& fabric, NodeId node) {
           .name = fabric.node(node).name};
 }
 
+Suspect Suspect::of_rank(uint32_t rank, std::string host) {
+  return {.kind = Kind::rank, .id = kOffFabric, .name = std::move(host), .rank = rank};
+}
+
 std::string Suspect::label() const {
   if (kind == Kind::link) return fmt::format("{} → {}", from, to);
+  if (kind == Kind::rank) return fmt::format("rank {}{}{}", rank, name.empty() ? "" : " on ", name);
   return fmt::format("{} {}", kind == Kind::nic ? "NIC" : name_of(kind), name);
 }
 
 bool Suspect::is_reverse_of(const Suspect& other) const {
-  return kind == Kind::link && other.kind == Kind::link && id == reverse(other.id) &&
-         from == other.to;
+  return kind == Kind::link && other.kind == Kind::link && from == other.to &&
+         (id == kOffFabric ? to == other.from && from_port == other.to_port
+                           : id == reverse(other.id));
 }
 
 bool Finding::names_one_cable() const {
@@ -77,6 +83,8 @@ Family family_of(Symptom symptom) {
       return Family::slow;
     case Symptom::unreachable:
     case Symptom::absent:
+    case Symptom::hang:
+    case Symptom::crash:
       return Family::missing;
     default:
       return Family::lossy;
@@ -84,8 +92,8 @@ Family family_of(Symptom symptom) {
 }
 
 bool is_same(const Suspect& a, const Suspect& b) {
-  return std::tie(a.kind, a.name, a.from, a.to, a.from_port, a.to_port) ==
-         std::tie(b.kind, b.name, b.from, b.to, b.from_port, b.to_port);
+  return std::tie(a.kind, a.name, a.from, a.to, a.from_port, a.to_port, a.rank) ==
+         std::tie(b.kind, b.name, b.from, b.to, b.from_port, b.to_port, b.rank);
 }
 
 bool overlap(const Finding& a, const Finding& b) {

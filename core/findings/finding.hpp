@@ -22,6 +22,8 @@ enum class Symptom {
   absent,
   straggler,  // a rank is slow between its transfers, and the network is not
   bandwidth,  // it carries less than its siblings, or than was expected
+  hang,       // the other ranks of its job wait for it
+  crash,      // a process failed or was killed, and took its job with it
 };
 
 // The table of causes. Each has a file of its name in causes/. Where the signatures of several fit
@@ -37,6 +39,12 @@ enum class Symptom {
   X(corruption)            \
   X(pause_storm)           \
   X(driver)                \
+  X(link_down)             \
+  X(no_light)              \
+  X(overheating)           \
+  X(bad_module)            \
+  X(pcie_errors)           \
+  X(fatal_error)           \
   X(undetermined)
 
 #define GRAYLINK_ENUMERATOR(name) name,
@@ -45,28 +53,34 @@ enum class Cause { GRAYLINK_CAUSES(GRAYLINK_ENUMERATOR) };
 
 // Something that can be at fault.
 struct Suspect {
-  enum class Kind { link, network_switch, nic, host };
+  enum class Kind { link, network_switch, nic, host, rank };
 
-  static constexpr uint32_t kOffFabric = UINT32_MAX;  // the id of a circuit between sites
+  // The id of a circuit between sites, of a rank, and of whatever else the fabric lacks.
+  static constexpr uint32_t kOffFabric = UINT32_MAX;
 
   Kind kind = Kind::link;
   uint32_t id = 0;   // a link or a node of the verdict's fabric; a host has none
-  std::string name;  // all but links
+  std::string name;  // all but links; a rank's is its host's, or empty
   std::string from;  // links only; a port is empty when unknown
   std::string to;
   std::string from_port;
   std::string to_port;
   double probability = 0;  // that this one, of a finding's suspects, is at fault
+  uint32_t rank = 0;
 
   static Suspect of_link(const Topology& fabric, LinkId link);
   static Suspect of_node(const Topology& fabric, NodeId node);
 
   static Suspect of_host(std::string name) { return {.kind = Kind::host, .name = std::move(name)}; }
+  static Suspect of_rank(uint32_t rank, std::string host);
 
   // "leaf1 → spine2", "switch leaf1"
   std::string label() const;
   bool is_reverse_of(const Suspect& other) const;
   bool is_fabric_link() const { return kind == Kind::link && id != kOffFabric; }
+  bool is_fabric_node() const {
+    return kind != Kind::link && kind != Kind::host && id != kOffFabric;
+  }
 };
 
 // A job whose transfers cross a finding. What is unknown is empty.

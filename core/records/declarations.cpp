@@ -48,12 +48,14 @@ bool read_kind(std::string_view kind, const JsonValue& json, RecordingHeader& he
                     RecordingHeader::kVersion));
   }
   header.is_of_check = json.name_at("command") == "check";
+  header.is_of_collect = json.name_at("command") == "collect";
   return true;
 }
 
 Json to_json(const RecordingHeader& header) {
   Json json = {{"kind", "recording"}, {"version", header.version}};
   if (header.is_of_check) json["command"] = "check";
+  if (header.is_of_collect) json["command"] = "collect";
   return json;
 }
 

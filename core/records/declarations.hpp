@@ -20,6 +20,7 @@ struct RecordingHeader {
 
   uint64_t version = kVersion;
   bool is_of_check = false;  // which is meant to have probes
+  bool is_of_collect = false;
 };
 
 // The topology that was declared when a recording was made.

@@ -183,6 +183,7 @@ bool read_kind(std::string_view kind, const JsonValue& json, JobRecord& record) 
   record.process.pid = json.whole_at<uint32_t>("pid").value_or(0);
   record.process.slurm_job = json.name_at("slurm_job");
   record.process.slurm_alias = json.name_at("slurm_alias");
+  record.process.rank = json.whole_at<uint32_t>("job_rank");
   record.process.pod = json.name_at("pod");
   record.process.workflow = json.name_at("workflow");
   record.process.user = json.name_at("user");
@@ -202,6 +203,7 @@ Json to_json(const JobRecord& record) {
   json["pid"] = process.pid;
   set_known(json, "slurm_job", process.slurm_job);
   set_known(json, "slurm_alias", process.slurm_alias);
+  set_known(json, "job_rank", process.rank);
   set_known(json, "pod", process.pod);
   set_known(json, "workflow", process.workflow);
   set_known(json, "user", process.user);

@@ -22,6 +22,7 @@ struct JobProcess {
   std::string user;
   std::string program;
   std::string slurm_alias;  // "36_1" or "36+1"
+  std::optional<uint32_t> rank;
 
   bool operator==(const JobProcess&) const = default;
 };

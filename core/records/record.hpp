@@ -7,6 +7,7 @@
 #include "core/records/declarations.hpp"
 #include "core/records/drift_record.hpp"
 #include "core/records/driver_record.hpp"
+#include "core/records/event_record.hpp"
 #include "core/records/job_record.hpp"
 #include "core/records/observation.hpp"
 #include "core/records/port_record.hpp"
@@ -28,6 +29,7 @@ using Record = std::variant<Observation,           // what happened to one 5-tup
                             Boxed<JobRecord>,      // what a job saw of its own transfers
                             Boxed<CircuitRecord>,  // what TCP saw between two sites
                             Boxed<DriftRecord>,    // how a NIC is set up, and what it can carry
+                            Boxed<EventRecord>,    // what a host logged of a NIC
                             Boxed<DriverRecord>,   // what went wrong in an RDMA driver
                             UnknownRecord>;
 

@@ -5,7 +5,9 @@
 #include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
+#include "core/evidence/logs.hpp"
 #include "core/report/jobs.hpp"
+#include "core/util/statistics.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink {
@@ -40,11 +42,56 @@ void identify(const Job& job, JobSummary& summary) {
   }
   names.erase("");
   if (names.empty()) names.insert(job.identity().program);
+  summary.key = job_key(job.identity());
   summary.label = job_label(job.identity());
   summary.names = {names.begin(), names.end()};
   summary.hosts = {hosts.begin(), hosts.end()};
   std::ranges::sort(summary.hosts, natural_less);
   summary.processes = job.processes.size();
+}
+
+void measure_pace(const Job& job, const Evidence& evidence, JobSummary& summary) {
+  std::vector<double> gbps;
+  Tick heard = 0;
+  for (const JobLog::Process* process : job.processes) {
+    heard = std::max(heard, process->heard);
+    if (const double rate = process->progress.usual_bytes_per_s(); rate > 0)
+      gbps.push_back(rate * 8e-9);
+  }
+  summary.idle_s = static_cast<double>(evidence.now() - heard) / kTicksPerSecond;
+  if (!gbps.empty()) summary.gbps = median(std::move(gbps));
+}
+
+// A rank that fails because of the network has a failed completion of its own. One that has none,
+// and whose QPs were gone when its peers ran out of retries, ended for another reason.
+std::optional<Finding> lost_rank_of(const Job& job, const JobLog& log, const FlowTable& table) {
+  absl::flat_hash_set<const JobLog::Qp*> missed;
+  for (const PlacedQp& it : job.qps) {
+    if (it.qp->outlived_peer) missed.insert(log.peer_of(*it.qp));
+  }
+  const auto has_failed = [](const auto& it) {
+    const auto& errors = it.second.latest.errors;
+    return errors.size() > errors.count(std::string(kFlushed));
+  };
+  for (const PlacedQp& it : job.qps) {
+    if (!missed.contains(it.qp) || std::ranges::any_of(it.process->qps, has_failed)) continue;
+    const JobProcess& process = it.process->identity;
+    const std::string host = host_of(job, *it.process, table);
+    constexpr double kConfidence = 0.9;  // an error in its last second may have gone unreported
+    Finding finding{
+        .suspect = process.rank ? Suspect::of_rank(*process.rank, host) : Suspect::of_host(host),
+        .symptom = Symptom::crash,
+        .confidence = kConfidence};
+    finding.suspect.probability = kConfidence;
+    finding.evidence = {fmt::format(
+        "process {} ended with no failed completion, and then its peers ran out of retries",
+        process.pid)};
+    finding.next_steps = {fmt::format(
+        "Read that process's output, and the kernel log of {} for the out-of-memory killer.",
+        host)};
+    return finding;
+  }
+  return std::nullopt;
 }
 
 // Returns whether all of the job's paths are known and observed.
@@ -80,6 +127,7 @@ bool survey(const Job& job, const FlowTable& table, const Seen& seen, JobSummary
     if (!seen.is_counted[nic]) uncounted.push_back(table.fabric->node(nic).name);
   }
   summary.links = links.size();
+  summary.paths = {links.begin(), links.end()};
   summary.unobserved_links = unobserved.size();
   summary.counted_nics = nics.size() - uncounted.size();
 
@@ -123,7 +171,10 @@ std::vector<JobSummary> summarise_jobs(const Evidence& evidence, const FlowTable
     for (const Finding& finding : verdict.findings) {
       if (concerns(finding, job, table)) summary.findings.push_back(finding.id);
     }
-    if (!summary.findings.empty()) summary.status = Status::degraded;
+    measure_pace(job, evidence, summary);
+    if (summary.findings.empty())
+      summary.lost_rank = lost_rank_of(job, evidence.logs().jobs, table);
+    if (!summary.findings.empty() || summary.lost_rank) summary.status = Status::degraded;
     summary.remarks = remarks_on(job);
   }
   return summaries;

@@ -18,6 +18,7 @@ double rounded(double value) {
 
 Json place_json(const Suspect& suspect) {
   Json json = Json::object();
+  if (suspect.kind == Suspect::Kind::rank) json["rank"] = suspect.rank;
   set_known(json, "name", suspect.name);
   set_known(json, "from", suspect.from);
   set_known(json, "to", suspect.to);
@@ -52,6 +53,17 @@ Json job_json(const JobImpact& job) {
                                     {"lost_s", job.lost_s}}) {
     if (figure) json[key] = rounded(*figure);
   }
+  return json;
+}
+
+Json moment_json(const Moment& moment) {
+  Json json = Json::object();
+  set_known(json, "t", moment.t);
+  json["role"] = std::array{"cause", "effect", "context"}.at(static_cast<size_t>(moment.role));
+  set_known(json, "who", moment.who);
+  json["text"] = moment.text;
+  json["count"] = moment.count;
+  set_known(json, "source", moment.source);
   return json;
 }
 
@@ -91,7 +103,10 @@ Json to_json(const Verdict& verdict) {
   if (verdict.least_rate_loss) summary["least_rate_loss"] = rounded(*verdict.least_rate_loss);
   Json json = {{"status", name_of(verdict.status)}};
   set_known(json, "reason", verdict.reason);
+  set_known(json, "answer", verdict.answer);
   json["findings"] = std::move(findings);
+  for (const Moment& moment : verdict.timeline) json["timeline"].push_back(moment_json(moment));
+  set_known(json, "next_steps", verdict.next_steps);
   for (const FindingGroup& group : verdict.groups)
     json["groups"].push_back({{"name", group.name}, {"headline", group.headline}});
   json["unobserved"] = std::move(unobserved);

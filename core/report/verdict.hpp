@@ -45,6 +45,18 @@ struct FindingGroup {
   std::string headline;
 };
 
+// One line of a timeline across hosts.
+struct Moment {
+  enum class Role { cause, effect, context };
+
+  std::optional<double> t;  // Unix seconds
+  Role role = Role::context;
+  std::string who;
+  std::string text;
+  uint64_t count = 1;
+  std::string source;  // "FILE:LINE" of the first
+};
+
 struct Verdict {
   Status status = Status::unknown;
   std::string reason;  // why the status is unknown, to follow "Unknown: "
@@ -64,6 +76,11 @@ struct Verdict {
   std::optional<double> least_delay_us;   // a smaller added delay would have passed as normal
   std::optional<double> least_rate_loss;  // as would a cable that lost less of its rate
   std::optional<double> sending_us;       // what a typical link takes over a large probe
+
+  // From the logs of a job and its hosts.
+  std::string answer;  // "Not the network: ...", where they show that
+  std::vector<Moment> timeline;
+  std::vector<std::string> next_steps;  // of a verdict without findings
 };
 
 std::string_view name_of(Status status);

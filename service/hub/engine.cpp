@@ -233,6 +233,7 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
   if (auto rows = link_log_.add(*view.verdict, now.uptime, last); !rows.empty()) {
     changes.periods.push_back({now, std::move(rows)});
   }
+  changes.jobs = job_history_.update(snapshot.jobs, news.closed, view, now, last);
 
   std::vector<std::string> unsent;
   if (parts_.webhook != nullptr) unsent = parts_.webhook->unsent();

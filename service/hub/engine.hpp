@@ -11,6 +11,7 @@
 #include "service/hub/announcer.hpp"
 #include "service/hub/coordinator.hpp"
 #include "service/hub/drains.hpp"
+#include "service/hub/job_history.hpp"
 #include "service/hub/link_log.hpp"
 #include "service/hub/saved.hpp"
 #include "service/hub/settings.hpp"
@@ -85,6 +86,7 @@ class Engine {
   FindingLog findings_;
   Announcer announcer_;
   LinkLog link_log_;
+  JobHistory job_history_;
   counters::Sweep switch_sweep_;
   double started_ = HubClock::unix_seconds();
   uint64_t last_earlier_id_ = findings_.state().last_id;

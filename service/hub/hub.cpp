@@ -264,20 +264,28 @@ void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
     });
     return;
   }
-  const auto answer = [this, job, host,
+  const auto is_past = [job](const Snapshot& snapshot) {
+    return job && std::ranges::none_of(snapshot.jobs, [&](const JobSummary& it) {
+             return std::ranges::count(it.names, *job) > 0;
+           });
+  };
+  const auto answer = [this, job, host, is_past,
                        batches = writer_.batches_accepted()](const Snapshot& snapshot) {
     const HubView& view = *snapshot.view;
     if (!job && !host && last_verdict_.first != snapshot.view)
       last_verdict_ = {snapshot.view, verdict_json(view, host)};
     std::string own;
-    if (job || host) own = job ? job_json(view, snapshot.jobs, *job) : verdict_json(view, host);
+    if (is_past(snapshot)) own = past_job_json(*reader_, *job, view.now);
+    if (own.empty() && (job || host))
+      own = job ? job_json(view, snapshot.jobs, *job) : verdict_json(view, host);
     return json_response(with_age(own.empty() ? last_verdict_.second : own,
                                   clock_.uptime() - snapshot.uptime,
                                   batches - std::min(batches, snapshot.batches)));
   };
   engine_.when_current(
       [=, this](const auto& snapshot) {
-        defer(view_worker_, request, reply, [=] { return answer(*snapshot); });
+        defer(is_past(*snapshot) ? store_worker_ : view_worker_, request, reply,
+              [=] { return answer(*snapshot); });
       },
       settings_.verdict_wait_s);
 }

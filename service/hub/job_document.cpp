@@ -17,8 +17,9 @@ void answer(const JobSummary& job, bool has_network_finding, Json& json) {
     json["answer"] = fmt::format("Yes: the network has a fault on the paths of {}.", job.label);
   } else if (job.status == Status::degraded) {
     if (is_clear) json["is_network"] = false;
-    json["answer"] = fmt::format("{}: {} is held up by a host, and no link of its is blamed.",
-                                 is_clear ? "No" : "Probably not", job.label);
+    json["answer"] =
+        fmt::format("{}: {} is held up by a host or a rank, and no link of its is blamed.",
+                    is_clear ? "No" : "Probably not", job.label);
   } else if (job.status == Status::healthy) {
     json["is_network"] = false;
     json["answer"] = fmt::format("No: none of the {} that {} uses shows loss or delay.",
@@ -39,20 +40,27 @@ void describe(const JobSummary& job, const HubView& view, Json& json) {
     json["findings"].push_back(Json::parse(finding_json(finding, view)));
     has_network_finding = has_network_finding || finding.suspect.kind != Suspect::Kind::host;
   }
+  if (job.lost_rank) json["findings"].push_back(Json::parse(finding_json(*job.lost_rank, view)));
   json["status"] = name_of(job.status);
   answer(job, has_network_finding, json);
-  json["job"] = {{"hosts", job.hosts},
-                 {"processes", job.processes},
-                 {"qps", job.qps},
-                 {"uncovered_qps", job.uncovered_qps},
-                 {"links", job.links},
-                 {"unobserved_links", job.unobserved_links},
-                 {"counted_nics", job.counted_nics}};
+  json["job"] = job_details(job);
   json["notes"] = job.remarks;
   json["unseen"] = job.unseen;
 }
 
 }  // namespace
+
+Json job_details(const JobSummary& job) {
+  Json json = {{"hosts", job.hosts},
+               {"processes", job.processes},
+               {"qps", job.qps},
+               {"uncovered_qps", job.uncovered_qps},
+               {"links", job.links},
+               {"unobserved_links", job.unobserved_links},
+               {"counted_nics", job.counted_nics}};
+  set_known(json, "gbps", job.gbps);
+  return json;
+}
 
 std::string job_json(const HubView& view, std::span<const JobSummary> jobs, const std::string& id) {
   std::vector<const JobSummary*> matches;
@@ -70,7 +78,8 @@ std::string job_json(const HubView& view, std::span<const JobSummary> jobs, cons
     describe(*matches.front(), view, json);
   } else if (matches.empty()) {
     json["answer"] = fmt::format(
-        "Unknown: no agent has seen a connected QP of job {} in the last 30 s; check that it runs, "
+        "Unknown: no agent has seen a connected QP of job {} within the hub's retention; check "
+        "that it "
         "uses RDMA, and has an agent on each host.",
         quote(id));
   } else {

@@ -25,6 +25,7 @@ constexpr size_t kMaxUncertain = 100'000;
 // While the store is down, history waits in memory up to these sizes, and then the oldest goes.
 constexpr size_t kMaxWaitingRows = 1'000'000;
 constexpr size_t kMaxWaitingVerdicts = 10'000;
+constexpr size_t kMaxWaitingJobs = 10'000;
 constexpr size_t kMaxWaitingFindings = 100'000;
 
 constexpr double kPrunePeriod = 10;
@@ -112,7 +113,8 @@ bool Writer::attempt(const std::function<void()>& work) {
 void Writer::absorb(Changes changes) {
   for (auto& [name, value] : changes.state) backlog_.state[name] = std::move(value);
   size_t dropped = append(backlog_.findings, changes.findings, kMaxWaitingFindings) +
-                   append(backlog_.verdicts, changes.verdicts, kMaxWaitingVerdicts);
+                   append(backlog_.verdicts, changes.verdicts, kMaxWaitingVerdicts) +
+                   append(backlog_.jobs, changes.jobs, kMaxWaitingJobs);
   std::vector<LinkPeriod>& periods = backlog_.periods;
   append(periods, changes.periods, SIZE_MAX);
   size_t rows = 0;

@@ -218,10 +218,15 @@ void JobCollector::find_unsampled(const KernelList& kernel) {
   const auto identify = [&](uint32_t pid) -> std::optional<JobProcess> {
     const auto it = settings_.is_shared ? identify_process(static_cast<int>(pid)) : std::nullopt;
     if (!it) return std::nullopt;
-    return JobProcess{settings_.host,           pid,
-                      fitted(it->job.slurm_id), fitted(it->job.pod),
-                      fitted(it->job.workflow), fitted(it->user),
-                      fitted(it->program),      fitted(it->job.slurm_alias)};
+    return JobProcess{settings_.host,
+                      pid,
+                      fitted(it->job.slurm_id),
+                      fitted(it->job.pod),
+                      fitted(it->job.workflow),
+                      fitted(it->user),
+                      fitted(it->program),
+                      fitted(it->job.slurm_alias),
+                      it->job.rank};
   };
   unsampled_.clear();
   const auto add = [&](uint32_t pid, QpReport report) {

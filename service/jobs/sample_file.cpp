@@ -172,7 +172,8 @@ JobProcess SampleImage::process() const {
           .pod = name_from(job.pod),
           .workflow = name_from(job.workflow),
           .program = name_from(text_in(header.program)),
-          .slurm_alias = name_from(job.slurm_alias)};
+          .slurm_alias = name_from(job.slurm_alias),
+          .rank = job.rank};
 }
 
 std::string address_of(const std::array<uint8_t, 16>& gid) {

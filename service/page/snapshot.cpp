@@ -47,7 +47,7 @@ PageSnapshot::PageSnapshot(std::shared_ptr<const HubView> shown,
       nodes(fabric().nodes().size(), LinkState::healthy) {
   std::map<std::string_view, LinkState> hosts;
   each_suspect(verdict(), [&](const Suspect& suspect, LinkState state, const Finding&) {
-    if (suspect.kind == Suspect::Kind::link) return;
+    if (suspect.kind != Suspect::Kind::host && !suspect.is_fabric_node()) return;
     LinkState& held = suspect.kind == Suspect::Kind::host ? hosts[suspect.name] : nodes[suspect.id];
     held = std::max(held, state);
   });

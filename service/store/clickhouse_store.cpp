@@ -23,12 +23,13 @@ constexpr auto kMinInsertGap = 50ms;
 constexpr double kSlicesKept = 16;
 
 // `slice` is an uptime by which the row had been written. Retention drops whole slices.
-constexpr std::array<std::pair<const char*, const char*>, 4> kTables{{
+constexpr std::array<std::pair<const char*, const char*>, 5> kTables{{
     {"batches", "kind UInt8, key String, body String) ENGINE = MergeTree() ORDER BY key"},
     {"findings",
      "id UInt64, event String, suspect String, symptom String, cause String, json String) "
      "ENGINE = MergeTree() ORDER BY t"},
     {"verdicts", "json String) ENGINE = MergeTree() ORDER BY t"},
+    {"jobs", "key String, names String, json String) ENGINE = MergeTree() ORDER BY t"},
     {"link_history",
      "link String, seconds Float32, packets Float32, lost Float32, delay_us Nullable(Float32)) "
      "ENGINE = MergeTree() ORDER BY (link, t)"},
@@ -53,7 +54,7 @@ class ClickHouseStore final : public Store {
     version_ = db_.select("max(version) FROM " + db_.table("state")).get<uint64_t>();
     db_.make_durable("state");
     for (const auto& [name, rest] : kTables) {
-      if (!found) {
+      if (!found || name == std::string_view("jobs")) {  // which a database of any age gains
         db_.run(fmt::format(
             "CREATE TABLE IF NOT EXISTS {} (slice UInt32, uptime Float64, t Float64, {} "
             "PARTITION BY slice",
@@ -99,6 +100,9 @@ class ClickHouseStore final : public Store {
     });
     write_rows("verdicts", changes.verdicts,
                [&](RowWriter& rows, const StoredVerdict& it) { stamp(rows, it.at).add(it.json); });
+    write_rows("jobs", changes.jobs, [&](RowWriter& rows, const JobRow& it) {
+      stamp(rows, it.at).add(it.key, it.names, it.json);
+    });
     write_rows("link_history", changes.periods, [&](RowWriter& rows, const LinkPeriod& period) {
       for (const auto& [link, seconds, it] : period.rows) {
         stamp(rows, period.at).add(link, seconds, it.packets, it.lost, !it.timed);
@@ -199,6 +203,15 @@ class ClickHouseStore final : public Store {
         db_.table("verdicts"), since, until));
     if (!rows.more()) return std::nullopt;
     return StoredVerdict{{rows.get<double>(), rows.get<double>()}, rows.text()};
+  }
+
+  std::vector<std::string> jobs_named(const std::string& name) override {
+    RowReader rows = db_.select(fmt::format(
+        "json FROM {} WHERE position(names, {}) > 0 ORDER BY uptime DESC LIMIT 1 BY key LIMIT {}",
+        db_.table("jobs"), ClickHouse::literal('\n' + name + '\n'), kMaxJobsRead));
+    std::vector<std::string> jobs;
+    while (rows.more()) jobs.push_back(rows.text());
+    return jobs;
   }
 
   std::vector<std::pair<double, LinkRow>> link_history(const std::string& link,

@@ -26,6 +26,7 @@ std::vector<Table> tables_of_history(const Sqlite& db) {
   std::vector<Table> tables{
       {"batches", fmt::format("kind != {}", static_cast<int>(Batch::Kind::lasting))},
       {"verdicts"},
+      {"jobs"},
       {"periods"}};
   auto query = db.prepare(
       "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'wan_*' "

@@ -43,6 +43,12 @@ CREATE VIEW link_history AS
   SELECT t, name AS link, seconds, packets, lost, delay_us
   FROM links CROSS JOIN periods CROSS JOIN readings ON period = periods.id AND link = links.id)";
 
+// A file of any age gains this table, and every release ignores tables that it does not know.
+constexpr const char* kJobsSchema = R"(
+CREATE TABLE IF NOT EXISTS jobs (uptime REAL NOT NULL, t REAL NOT NULL, key TEXT NOT NULL UNIQUE,
+                                 names TEXT NOT NULL, json BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS jobs_by_uptime ON jobs (uptime, names))";
+
 // Two hubs on one file would each count the other's batches as seen.
 Fd lock(const std::string& path) {
   Fd fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
@@ -84,7 +90,7 @@ class SqliteStore final : public Store {
   // A little at a time, so that no batch waits long behind it.
   void prune(double uptime) override {
     db_.transact([&] {
-      for (const char* table : {"batches", "findings", "verdicts"}) {
+      for (const char* table : {"batches", "findings", "verdicts", "jobs"}) {
         db_.prepare(fmt::format("DELETE FROM {0} WHERE rowid IN "
                                 "(SELECT rowid FROM {0} WHERE uptime < ? LIMIT 50000)",
                                 table))
@@ -155,6 +161,16 @@ class SqliteStore final : public Store {
     return {{{query.number(0), query.number(1)}, gunzip(query.bytes(2), SIZE_MAX).value_or("")}};
   }
 
+  std::vector<std::string> jobs_named(const std::string& name) override {
+    auto query =
+        db_.prepare("SELECT json FROM jobs WHERE instr(names, ?) ORDER BY uptime DESC LIMIT ?");
+    const std::string wanted = '\n' + name + '\n';
+    std::vector<std::string> jobs;
+    for (query.with(wanted, int64_t{kMaxJobsRead}); query.step();)
+      jobs.push_back(gunzip(query.bytes(0), SIZE_MAX).value_or(""));
+    return jobs;
+  }
+
   std::vector<std::pair<double, LinkRow>> link_history(const std::string& link,
                                                        double since) override {
     auto query = db_.prepare(
@@ -183,6 +199,11 @@ class SqliteStore final : public Store {
       db_.prepare("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
           .with(row.at.uptime, row.at.t, static_cast<int64_t>(row.id), row.event, row.suspect,
                 row.symptom, row.cause, row.json)
+          .step();
+    }
+    for (const auto& [at, key, names, json] : changes.jobs) {
+      db_.prepare("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)")
+          .with(at.uptime, at.t, key, names, Sqlite::Blob{gzip(json)})
           .step();
     }
     for (const auto& [at, json] : changes.verdicts) {
@@ -222,6 +243,7 @@ class SqliteStore final : public Store {
 
 void set_up_sqlite(const Sqlite& db) {
   db.require_schema(kApplication, kSchemaVersion, kSchema);
+  db.run(kJobsSchema);
   db.run(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
       "PRAGMA journal_size_limit = 67108864");

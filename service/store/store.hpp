@@ -50,6 +50,14 @@ struct FindingRow {
   std::string json;
 };
 
+// A job as the hub last knew it. A later row with the same key replaces it.
+struct JobRow {
+  Stamp at;
+  std::string key;
+  std::string names;  // each between two newlines
+  std::string json;
+};
+
 struct LinkRow {
   std::string link;
   float seconds = 0;  // that it covers, up to its period's end
@@ -67,10 +75,11 @@ struct Changes {
   std::vector<FindingRow> findings;
   std::vector<StoredVerdict> verdicts;
   std::vector<LinkPeriod> periods;
+  std::vector<JobRow> jobs;
 
   bool empty() const {
     return batches.empty() && state.empty() && findings.empty() && verdicts.empty() &&
-           periods.empty();
+           periods.empty() && jobs.empty();
   }
 };
 
@@ -114,6 +123,9 @@ class Store {
   virtual std::set<std::string> known_keys(std::span<const std::string> keys) = 0;
   virtual BatchList batches(const BatchQuery& query) = 0;
   virtual std::optional<StoredVerdict> verdict_between(double since, double until) = 0;  // the last
+  // The JSON of the latest jobs that have this name, the newest first.
+  static constexpr int kMaxJobsRead = 100;
+  virtual std::vector<std::string> jobs_named(const std::string& name) = 0;
   virtual std::vector<std::pair<double, LinkRow>> link_history(const std::string& link,
                                                                double since) = 0;
 };

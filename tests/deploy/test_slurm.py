@@ -109,7 +109,7 @@ def test_status_knows_the_parts_of_arrays_and_heterogeneous_jobs(slurm, tmp_path
 
     def number_for(name):
         answer = attempt("status", "--hub", hub.url, "--json", "--job", name)
-        return json.loads(answer.stdout).get("job", {}).get("slurm_job")
+        return json.loads(answer.stdout)["answer"].split("job ")[1].split()[0]
 
     def ranks():
         return [json.loads(line) for path in tmp_path.glob("*.jsonl")
@@ -140,3 +140,19 @@ def test_the_wan_throttle_holds_and_releases_only_its_own_jobs(slurm, tmp_path):
             shell(f"sbatch --begin now+1hour {flags} --wrap true")
         assert throttle("throttle") == ["1_0", "1_1", "2"]
         assert throttle("release") == ["2"]
+
+
+def test_the_epilog_adds_the_cause_to_a_failed_jobs_output(slurm, tmp_path):
+    epilog = tmp_path / "epilog.sh"
+    epilog.write_text(f"#!/bin/sh\nexport SLURM_CONF=/dev/shm/slurm/slurm.conf GRAYLINK_PROGRAM="
+                      f"{PROGRAM} GRAYLINK_DEFAULTS={tmp_path}/defaults\n"
+                      f"exec {ROOT}/deploy/slurm/epilog.sh\n")
+    epilog.chmod(0o755)
+    with Service("hub", "--db", ":memory:") as hub, slurm(f"EpilogSlurmctld={epilog}"):
+        (tmp_path / "defaults").write_text(f"GRAYLINK_HUB={hub.wait().url}\n")
+        run("sbatch", "--output", tmp_path / "good", "--wrap", "echo done")
+        run("sbatch", "-N3", "--output", tmp_path / "killed", "--wrap",
+            "srun sh -c 'test $SLURM_PROCID != 1 || kill -9 $$'")
+        until(lambda: not shell("squeue --noheader"))
+    assert "Not the network: rank 1 on gpu2 failed first" in (tmp_path / "killed").read_text()
+    assert (tmp_path / "good").read_text() == "done\n"

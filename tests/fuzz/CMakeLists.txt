@@ -19,7 +19,7 @@ set(parsers
   base/netlink base/process
   cli/options/config_file
   core/records/circuit_record core/records/drift_record core/records/driver_record core/records/job_record
-  core/records/nccl_log core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_json core/records/observation core/records/declarations
+  core/records/event_record core/util/json_reader core/util/line_reader core/util/markup core/records/port_record core/records/record_json core/records/observation core/records/declarations
   core/util/text core/util/time_text core/topology/topology core/topology/topology_json core/util/yaml_file
   core/topology/formats/cable_list core/topology/merge/compare core/topology/formats/containerlab core/topology/merge/devices
   core/util/document core/topology/formats/dot core/topology/formats/dot_extent core/topology/merge/topology_merge
@@ -28,7 +28,11 @@ set(parsers
   core/util/csv core/topology/formats/ibdiagnet core/topology/formats/rate core/topology/formats/subnet
   counters/dump_reader counters/dump_sections counters/dumped_ports counters/ib_dumps
   counters/module counters/module_text counters/paste counters/prometheus counters/switch_list
-  counters/words
+  counters/words counters/ibdiagnet_dump counters/ibstat_dump counters/mlxlink_dump
+  counters/node_exporter_dump counters/switch_table_dump
+  core/topology/formats/lldp_table core/topology/formats/net_dump
+  postmortem/readers/benchmarks postmortem/readers/flight_recorder postmortem/readers/kernel
+  postmortem/readers/pickle postmortem/readers/process postmortem/readers/ras postmortem/readers/transport
   service/check/load service/export/otlp_payloads service/export/otlp_settings service/http/text
   service/jobs/sample_file service/check/launcher service/protocol/codec service/protocol/decode
   service/protocol/stored_v1

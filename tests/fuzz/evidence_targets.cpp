@@ -2,11 +2,13 @@
 #include <cstring>
 #include <list>
 
-#include "cli/inputs/inputs.hpp"
+#include "cli/inputs/evidence_files.hpp"
 #include "core/diagnose.hpp"
-#include "core/records/nccl_log.hpp"
 #include "core/records/record_json.hpp"
 #include "core/util/json_reader.hpp"
+#include "postmortem/causes/postmortem.hpp"
+#include "postmortem/readers/flight_recorder.hpp"
+#include "postmortem/readers/logs.hpp"
 #include "service/http/gzip.hpp"
 #include "service/hub/batch.hpp"
 #include "service/jobs/sample_file.hpp"
@@ -54,13 +56,32 @@ Inputs hub_batch_seeds() {
   return {lines, service::gzip(lines)};
 }
 
-bool run_nccl_log(std::string_view input) {
-  NcclLogs logs;
-  size_t failures = 0;
-  if (!is_read([&] { failures = logs.read(Lines(input).reader()); })) return false;
-  require((failures == 0) == logs.records().empty(), "a failed completion gives a record");
-  require_verdict(logs.records());
-  return looks_like_nccl_log(input);
+void require_postmortem(postmortem::Account account) {
+  postmortem::Postmortem postmortem(std::move(account));
+  require_verdict(postmortem.records());
+  Verdict verdict;
+  postmortem.complete(verdict, std::nullopt);
+  require(verdict.findings.empty() == (verdict.status == Status::unknown), "a log shows no health");
+  to_json_text(verdict);
+}
+
+bool run_job_log(std::string_view input) {
+  postmortem::Account account;
+  postmortem::Logs logs(account);
+  bool is_understood = false;
+  if (!is_read([&] { is_understood = logs.read(Lines(input).reader(), ""); })) return false;
+  logs.finish();
+  require_postmortem(std::move(account));
+  return is_understood;
+}
+
+bool run_flight_record(std::string_view input) {
+  postmortem::Account account;
+  for (const char* name : {"trace_0", "trace_1"}) {
+    if (!is_read([&] { postmortem::read_flight_record(input, name, account); })) return false;
+  }
+  require_postmortem(std::move(account));
+  return postmortem::looks_like_flight_record(input);
 }
 
 template <class T>
@@ -129,7 +150,7 @@ bool run_diagnose(std::string_view input) {
   }
   Evidence evidence;
   Topology topology;
-  if (!is_read([&] { topology = cli::read_evidence({}, paths, evidence, {}); })) return false;
+  if (!is_read([&] { topology = cli::read_evidence({}, paths, evidence, {}).topology; })) return false;
   return is_read([&] { require_sound(diagnose(evidence, topology)); }, "; ");
 }
 
@@ -158,7 +179,8 @@ void require_verdict(const std::vector<Record>& records) {
 std::vector<Target> evidence_targets() {
   return {{"records", run_records},
           {"hub_batch", run_hub_batch, hub_batch_seeds},
-          {"nccl_log", run_nccl_log},
+          {"job_log", run_job_log},
+          {"flight_record", run_flight_record},
           {"samples", run_samples, sample_seeds},
           {"trace_recording", run_trace_recording},
           {"diagnose", run_diagnose}};

@@ -10,7 +10,6 @@
 #include <gtest/gtest.h>
 
 #include "core/evidence/job_log.hpp"
-#include "core/records/nccl_log.hpp"
 #include "core/records/record_json.hpp"
 #include "service/jobs/job_collector.hpp"
 
@@ -214,24 +213,6 @@ TEST(JobLog, ForgetsWhatIsNoLongerHeardOf) {
   hear(2, 2 * JobLog::kKept);
   EXPECT_EQ(log.processes().size(), 1);
   EXPECT_EQ(log.peer_of(last_qp()), nullptr);
-}
-
-TEST(NcclLogs, AnyDamageToALineGivesRecordsThatReadBack) {
-  const std::string line =
-      "gpu1:7:9 [0] net_ib.cc:1 NCCL WARN NET/IB: Got completion from peer 10.0.0.3<1> with "
-      "status=12 opcode=0 localGid ::ffff:10.1.1.2 remoteGids::ffff:10.2.3.2 hca mlx5_0";
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  std::stringbuf text;
-  for (int i = 0; i < 3000; ++i) {
-    std::string damaged = line;
-    damaged.erase(random() % damaged.size(), random() % 30);
-    damaged.insert(random() % damaged.size(), 1, " :[]<(=\t0"[random() % 9]);
-    std::ostream(&text) << damaged << '\n';
-  }
-  LineReader lines(text, "test");
-  NcclLogs logs;
-  EXPECT_GT(logs.read(lines), 300);
-  EXPECT_EQ(read_back(logs.records()).size(), logs.records().size());
 }
 
 }  // namespace

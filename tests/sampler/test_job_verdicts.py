@@ -199,6 +199,29 @@ def test_a_hub_says_whether_it_is_the_network(topology, tmp_path):
         assert attempt("status", "--hub", hub.url, "--prolog", "--host=gpu6").returncode == 0
 
 
+def test_a_hub_answers_for_a_job_that_ended_before_its_restart(topology, db, tmp_path):
+    def has_cost(t):
+        slow = t >= 20
+        hub.post(lines(job(delay_us=50 * slow, seconds=[t], posted_bytes=10**9 // (1 + 3 * slow)),
+                       job("7", hosts=[3, 5, 7], seconds=[t])).encode())
+        return "lost_s" in str(hub.verdict("?job=4211")) and not hub.verdict("?job=7")["unseen"][1:]
+
+    with Service("hub", "--topology", topology, "--db", db) as hub:
+        clock = itertools.count()
+        until(lambda: hub.wait() and has_cost(next(clock)))
+        hub.stop()
+        # Posted lines count again after a restart, for as long as they would have.
+        until(lambda: "ended" in hub.restart().verdict("?job=4211")["job"], pause=1)
+        slowed, spared = (attempt("status", "--hub", hub.url, "--job", it) for it in (4211, 7))
+        (tmp_path / "slurm-4211.out").write_text(nccl_log(NCCL_FORMS[1], [(1, 3, 12)]))
+        joined = diagnose("--hub", hub.url, tmp_path / "slurm-4211.out")
+    assert slowed.returncode == 1 and "which cost it about" in slowed.stdout
+    assert "leaf1 → spine2" in slowed.stdout
+    assert spared.returncode == 0 and spared.stdout.startswith("No: none of the")
+    assert [(it["from"], it["to"]) for it in joined["findings"]] == [SLOWED]
+    assert [it["source"] for it in joined["timeline"] if it["role"] == "cause"] == ["the hub"]
+
+
 NCCL_FORMS = [
     "{host}:7:9 [0] transport/net_ib.cc:1295 NCCL WARN NET/IB : Got completion from peer "
     "192.168.0.{peer}<4000> with error {status}, opcode 0, len 0, vendor err 129 (Send) "
@@ -241,4 +264,4 @@ def test_a_log_gives_no_rate_of_loss_and_one_pair_or_scattered_ones_blame_nothin
     for pairs in [(1, 3), (3, 1), (3, 1)], scattered:
         verdict = verdict_on(nccl_log(NCCL_FORMS[1], [(*pair, 12) for pair in pairs]))
         assert (verdict["status"], verdict["findings"]) == ("unknown", [])
-        assert verdict["reason"].startswith("connections timed out between")
+        assert "timed out against" in verdict["reason"]

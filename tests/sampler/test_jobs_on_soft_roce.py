@@ -174,6 +174,47 @@ class TestWorkloads:
                 code, answer = status(4211)
             assert (code, answer["is_network"]) == (1, True)
 
+    @pytest.mark.kernel("6.1")
+    def test_a_restarted_hub_says_why_a_job_died(self, fabric, tmp_path):
+        def all_reduce(job, ranks):
+            (tmp_path / job).mkdir()
+            processes = [ranks.enter_context(started(
+                harness.ROOT / "build/graylink-workload", "workload=allreduce", f"rank={rank}",
+                "ranks=6", f"device=rxe{rank + 1}", f"meet={tmp_path / job}", "duration=600",
+                "channels=2", "qps=2", "size=1024", "seed=1", "log=", "nap=0",
+                LD_PRELOAD=SAMPLER, SLURM_JOB_ID=job, RANK=rank)) for rank in range(6)]
+            until(lambda: hub.verdict(f"?job={job}")["status"] == "healthy", pause=0.5)
+            return processes
+
+        def wait_for_death(job, processes):
+            until(lambda: any(it.poll() == 1 for it in processes))
+            until(lambda: hub.verdict(f"?job={job}")["findings"], pause=0.5)
+
+        with ExitStack() as stack:
+            hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file,
+                                              "--db", tmp_path / "hub.db")).wait()
+            agents = [stack.enter_context(Service(
+                "agent", "--hub", hub.url, "--name", host, "--device", f"rxe{number}",
+                "--no-collector.syscalls")) for number, host in enumerate(fabric.hosts, 1)]
+            with ExitStack() as ranks:
+                processes = all_reduce("31", ranks)
+                processes[3].kill()
+                wait_for_death("31", processes)
+                assert hub.verdict()["findings"] == []
+            with ExitStack() as ranks:
+                processes = all_reduce("32", ranks)
+                with fabric.impaired([Fault(("leaf2", "spine1"), "loss", "100%")]):
+                    wait_for_death("32", processes)
+                    for agent in agents:
+                        agent.kill()
+            hub.stop()
+            hub.restart()
+            killed, cut = (json.loads(attempt("status", "--hub", hub.url, "--job", it,
+                                              "--json").stdout) for it in (31, 32))
+        assert [(it["kind"], it["rank"]) for it in killed["findings"]] == [("rank", 3)]
+        assert killed["is_network"] is False and "ended" in killed["job"]
+        assert cut["is_network"] and ("leaf2", "spine1") in suspects(cut["findings"][0])
+
 
 @contextmanager
 def slurm_cgroup(mount, job):

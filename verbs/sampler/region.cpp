@@ -28,6 +28,10 @@ constexpr std::array kJobVariables{"SLURM_JOB_ID",
                                    "SLURM_ARRAY_JOB_ID",
                                    "SLURM_ARRAY_TASK_ID",
                                    "SLURM_JOB_ID_HET_GROUP_0",
+                                   "RANK",
+                                   "OMPI_COMM_WORLD_RANK",
+                                   "PMI_RANK",
+                                   "SLURM_PROCID",
                                    "POD_NAME",
                                    "POD_NAMESPACE",
                                    "HOSTNAME",
@@ -116,12 +120,13 @@ void introduce(Header& header) {
   copy_text(header.program, program_invocation_short_name);
   size_t filled = 0;
   for (const char* name : kJobVariables) {
-    if (const char* value = variable(name)) {
+    constexpr size_t kLongestEntry = 25 + 190 + 1;
+    if (const char* value = variable(name);
+        value != nullptr && filled + kLongestEntry < header.environment.size()) {
       filled += 1 + std::snprintf(&header.environment[filled], header.environment.size() - filled,
                                   "%s=%.190s", name, value);
     }
   }
-  static_assert(kJobVariables.size() * (25 + 190) < sizeof(header.environment));
   if (const int fd = open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC); fd >= 0) {
     if (read(fd, header.cgroups.data(), header.cgroups.size() - 1) < 0) header.cgroups[0] = '\0';
     close(fd);

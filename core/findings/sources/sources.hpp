@@ -46,6 +46,9 @@ void add_physical(const Ports& ports, Candidates& found);
 void add_driver_events(const Evidence& evidence, const Ports& ports, Candidates& found,
                        Notes& notes);
 
+// The faults that hosts have logged of their NICs.
+void add_host_events(const Evidence& evidence, const Ports& ports, Candidates& found);
+
 // Ports and PCIe links that run below their siblings, their own past or what they could.
 void add_rates(const Ports& ports, Candidates& found);
 

@@ -25,6 +25,9 @@ Cabling read_iblinkinfo(const Document& document);
 bool is_ibdiagnet_line(std::string_view line);
 Cabling read_ibdiagnet(const Document& document);
 
+bool is_net_dump_line(std::string_view line);
+Cabling read_net_dump(const Document& document);
+
 bool is_dot_line(std::string_view line);
 Cabling read_dot(const Document& document);
 

@@ -1,9 +1,11 @@
-// What lldpctl and `lldpcli show neighbors` print, as json, json0, keyvalue or plain text.
+// What lldpctl and `lldpcli show neighbors` print, as json, json0, keyvalue or plain text, and
+// switches' tables of neighbours.
 #include <algorithm>
 #include <map>
 
 #include "core/topology/formats/builder.hpp"
 #include "core/topology/formats/formats.hpp"
+#include "core/topology/formats/lldp_table.hpp"
 #include "core/topology/names.hpp"
 #include "core/util/json_fields.hpp"
 
@@ -207,7 +209,11 @@ std::string host_in_prompt(std::string_view line) {
     return target.starts_with('-') ? "" : std::string(target.substr(target.find('@') + 1));
   }
   Scanner scanner(prompt);
-  if (!scanner.skip_past("@")) return "";
+  if (!scanner.skip_past("@")) {  // "leaf1#show lldp neighbors"
+    const bool is_of_switch =
+        !prompt.empty() && !contains(prompt, " ") && Scanner(command.rest().substr(1)).skip("sh");
+    return is_of_switch ? std::string(prompt.substr(0, prompt.find('('))) : "";
+  }
   std::string_view rest = scanner.rest();
   return std::string(take_until(rest, ": ]"));
 }
@@ -274,12 +280,28 @@ class LldpReader {
       read_key_value(line, number, sources_[host].view);
     } else if (std::string prompted = host_in_prompt(line); !prompted.empty()) {
       prompt_host_ = std::move(prompted);
+      table_.reset();
+    } else if (const auto titled = LldpTable::under(line)) {
+      table_ = titled;
+    } else if (const auto row = table_ ? table_->row(line) : std::nullopt) {
+      add_row(*row, number, sources_[host].view);
     } else if (known != sources_.end() || is_lldp_line(line) || Scanner(line).skip("ChassisID:")) {
       read_plain(line, number, sources_[host].view);
     }
     if (known != sources_.end() && known->second.view.neighbours.size() > 4096) {
       document_.refuse(number, "a host has more than 4,096 neighbours; give each host's own file");
     }
+  }
+
+  static void add_row(const LldpTable::Row& row, size_t line, View& view) {
+    view.local.switchness = Cabling::kLikely;
+    const bool is_mac = PortKey(row.neighbour_port).scheme == "mac";
+    view.neighbours.push_back({.line = line,
+                               .interface = std::string(row.port),
+                               .chassis = {.name = std::string(row.neighbour)},
+                               .port_id_type = is_mac ? "mac" : "",
+                               .port_id = std::string(row.neighbour_port),
+                               .port_description = std::string(is_mac ? row.description : "")});
   }
 
   void add_json_line(Source& source, std::string_view line, size_t number) {
@@ -352,6 +374,7 @@ class LldpReader {
   JsonParser parser_;
   std::map<std::string, Source> sources_;  // by host, which is empty until a prompt names one
   std::string prompt_host_;
+  std::optional<LldpTable> table_;
 };
 
 }  // namespace
@@ -360,7 +383,7 @@ bool is_lldp_line(std::string_view line) {
   Scanner scanner(line);
   if (scanner.word().ends_with(':') && is_key_value(scanner.rest())) return true;
   const std::string start = lower(line.substr(0, 200));
-  return is_key_value(line) || contains(start, "\"lldp\"") ||
+  return is_key_value(line) || LldpTable::under(line) || contains(start, "\"lldp\"") ||
          contains(start, "\"local-chassis\"") ||
          (start.starts_with("interface:") && contains(start, "via:"));
 }

@@ -88,6 +88,7 @@ constexpr Format kSlurmYaml{"Slurm topology", is_slurm_yaml_line, read_slurm_yam
 constexpr Format kIbnetdiscover{"ibnetdiscover listing", is_ibnetdiscover_line, read_ibnetdiscover};
 constexpr Format kIblinkinfo{"iblinkinfo listing", is_iblinkinfo_line, read_iblinkinfo};
 constexpr Format kIbdiagnet{"ibdiagnet database", is_ibdiagnet_line, read_ibdiagnet};
+constexpr Format kNetDump{"ibdiagnet net_dump", is_net_dump_line, read_net_dump};
 constexpr Format kTables{"forwarding table", is_forwarding_line};
 constexpr Format kDot{"dot graph", is_dot_line, read_dot};
 constexpr Format kContainerlab{"containerlab topology", is_containerlab_line, read_containerlab};
@@ -107,8 +108,8 @@ const Format* recognise(const Document& document) {
     const std::string_view line = trim(take_until(rest, "\n"));
     if (line.empty() || line.starts_with('#') || line.starts_with("//")) continue;
     for (const Format* format : {&kContainerlab, &kNative, &kRecords, &kLldp, &kSlurm, &kSlurmYaml,
-                                 &kIbnetdiscover, &kIblinkinfo, &kIbdiagnet, &kTables, &kDot,
-                                 &kNccl, &kShowGids, &kRdmaLink, &kGpuMatrix, &kIbstat}) {
+                                 &kIbnetdiscover, &kIblinkinfo, &kIbdiagnet, &kNetDump, &kTables,
+                                 &kDot, &kNccl, &kShowGids, &kRdmaLink, &kGpuMatrix, &kIbstat}) {
       if (format->recognises(line) &&
           (format != &kDot || contains(rest, "{") || contains(line, "{")))
         return format;

@@ -1,4 +1,6 @@
 // Learns which switch and port each RDMA port is plugged into, from lldpd or from the wire.
+#include "service/agent/sensors/lldp.hpp"
+
 #include <algorithm>
 #include <future>
 
@@ -52,6 +54,21 @@ Topology rdma_cables(const Topology& seen, const counters::Sweep& sweep, const s
   return cables;
 }
 
+std::string neighbours_line(const std::string& listing, const counters::Sweep& sweep,
+                            const std::string& host) {
+  Topology cables;
+  try {
+    if (!listing.empty()) cables = read_lldp_neighbours(listing, host);
+  } catch (const Error& error) {
+    log::warn("leaving out LLDP's neighbours: {}", error.what());
+  }
+  // Without the counters, nothing says which interfaces are RDMA ports.
+  if (std::ranges::any_of(sweep.ports, [](const auto& it) { return !it.id.members.empty(); }))
+    cables = rdma_cables(cables, sweep, host);
+  const bool is_usable = cables.link_count() > 0 && cables.link_count() <= 2 * kMaxCables;
+  return is_usable ? to_line(TopologyRecord{std::move(cables)}) : "";
+}
+
 class LldpSensor final : public Sensor {
  public:
   explicit LldpSensor(const SensorSettings& settings) : host_(settings.host) {
@@ -75,25 +92,12 @@ class LldpSensor final : public Sensor {
       heard = listener_->read(now);
     }
     const std::pair facts(told_.empty() ? heard : told_, interfaces);
-    if (std::exchange(facts_, facts) != facts) describe(view.sweep);
+    if (std::exchange(facts_, facts) != facts)
+      neighbours_ = neighbours_line(facts.first, view.sweep, host_);
     out.introduction.neighbours = neighbours_;
   }
 
  private:
-  void describe(const counters::Sweep& sweep) {
-    const auto& [text, interfaces] = facts_;
-    Topology cables;
-    try {
-      if (!text.empty()) cables = read_lldp_neighbours(text, host_);
-    } catch (const Error& error) {
-      log::warn("leaving out LLDP's neighbours: {}", error.what());
-    }
-    // Without the counters, nothing says which interfaces are RDMA ports.
-    if (!interfaces.empty()) cables = rdma_cables(cables, sweep, host_);
-    const bool is_usable = cables.link_count() > 0 && cables.link_count() <= 2 * kMaxCables;
-    neighbours_ = is_usable ? to_line(TopologyRecord{std::move(cables)}) : "";
-  }
-
   std::string host_;
   std::string lldpctl_ = find_lldpctl();
   std::optional<LldpListener> listener_;
@@ -113,6 +117,14 @@ Readiness lldp_readiness() {
 }
 
 }  // namespace
+
+std::string ask_lldpd(const counters::Sweep& sweep, const std::string& host) {
+  const std::string path = find_lldpctl();
+  return path.empty()
+             ? ""
+             : neighbours_line(output_of({path, "-f", "keyvalue"}, kLldpTimeout).value_or(""),
+                               sweep, host);
+}
 
 SensorKind lldp_sensor() {
   const auto runs = [](const SensorSettings& settings, bool flag) {

@@ -3,10 +3,11 @@
 namespace graylink::service {
 
 // To add a sensor, define a function that returns its SensorKind in a file of this folder, and
-// name the function here. LLDP needs the ports that the counters have found.
+// name the function here. LLDP and the kernel's log need the ports that the counters have found.
 #define GRAYLINK_SENSORS(ROW) \
   ROW(counter_sensor)         \
   ROW(lldp_sensor)            \
+  ROW(kernel_log_sensor)      \
   ROW(job_sensor)             \
   ROW(mirror_sensor)          \
   ROW(drop_sensor)            \
