@@ -1,4 +1,4 @@
-add_library(graylink_base STATIC bpf.cpp child.cpp input_file.cpp log.cpp output_file.cpp process.cpp
+add_library(graylink_base STATIC bpf.cpp child.cpp command_output.cpp input_file.cpp log.cpp output_file.cpp process.cpp
   signals.cpp)
 target_link_libraries(graylink_base PUBLIC fmt::fmt PkgConfig::bpf PRIVATE spdlog::spdlog ZLIB::ZLIB)
 

@@ -7,6 +7,7 @@
 
 #include "core/findings/causes/causes.hpp"
 #include "core/report/advice.hpp"
+#include "core/topology/discovery.hpp"
 #include "core/util/statistics.hpp"
 #include "core/util/text.hpp"
 
@@ -24,6 +25,12 @@ std::string subject_of(const Finding& finding) {
   if (names_a_bundle(finding)) return fmt::format("A cable of the bundle {}", suspect.label());
   const std::string from = with_port(suspect.from, suspect.from_port);
   const std::string to = with_port(suspect.to, suspect.to_port);
+  if (suspect.from == kUnmappedNetwork || suspect.to == kUnmappedNetwork) {
+    const bool is_inbound = suspect.from == kUnmappedNetwork;
+    const std::string_view link = is_inbound ? "link into" : "link out of";
+    return fmt::format("The {} {}", finding.direction_is_known() ? link : "cable of",
+                       is_inbound ? to : from);
+  }
   return finding.direction_is_known() ? fmt::format("Link {} → {}", from, to)
                                       : fmt::format("Cable {} ↔ {}", from, to);
 }

@@ -136,8 +136,7 @@ void write_report(const Verdict& verdict, Page& page) {
     write_evidence(verdict.findings[i], page);
   }
   // Logs measure no link, so a picture of them would show only that.
-  const bool is_of_logs =
-      !verdict.timeline.empty() && verdict.unobserved.size() == verdict.fabric->link_count();
+  const bool is_of_logs = !verdict.timeline.empty() && verdict.packets == 0;
   if (verdict.fabric->link_count() > 0 && !is_of_logs) {
     std::string title = fmt::format("Fabric: {}, {}", count_of(verdict.flows, "flow"),
                                     count_of(verdict.packets, "packet"));

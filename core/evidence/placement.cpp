@@ -326,7 +326,8 @@ class Placement::Impl {
         forward && back &&
         (silence_is_loss_ || key.path != kNoPath || (is_declared_ && kind == Flow::Kind::timeout));
     if (!unresolved_.can_reach(src, dst) && (!has_a_way || are_on_separate_rails(src, dst))) {
-      unresolved_.unreachable(src, dst);
+      // A job that timed out had expected to get through.
+      if (kind != Flow::Kind::timeout) unresolved_.unreachable(src, dst);
       return kNone;
     }
     if (!forward || !back) {

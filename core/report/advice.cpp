@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/findings/causes/causes.hpp"
+#include "core/topology/discovery.hpp"
 
 namespace graylink {
 namespace {
@@ -116,6 +117,7 @@ std::vector<std::string> next_steps(const Topology& fabric, const Candidate& c) 
 }
 
 std::string with_port(const std::string& node, const std::string& port) {
+  if (node == kUnmappedNetwork) return "the far end";
   return port.empty() || port == node ? node : fmt::format("{} (port {})", node, port);
 }
 

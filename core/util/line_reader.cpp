@@ -22,6 +22,19 @@ std::string_view trimmed(std::string_view line) {
   return line.substr(first, line.find_last_not_of(kBlanks) - first + 1);
 }
 
+// By memchr, a piece at a time, so that text with only one of the two endings is not searched to
+// its end for each line.
+size_t line_length(std::string_view text) {
+  constexpr size_t kPieceBytes = 256;
+  for (size_t start = 0; start < text.size(); start += kPieceBytes) {
+    const std::string_view piece = text.substr(start, kPieceBytes);
+    const size_t feed = piece.find('\n');
+    const size_t end = std::min(feed, piece.substr(0, feed).find('\r'));
+    if (end != std::string_view::npos) return start + end;
+  }
+  return text.size();
+}
+
 }  // namespace
 
 LineReader::LineReader(std::streambuf& input, std::string name)
@@ -39,8 +52,7 @@ std::optional<std::string_view> LineReader::next_with_blanks() {
   size_t length = 0;
   do {
     const std::string_view rest = std::string_view(text_).substr(start_ + length);
-    length +=
-        std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin();
+    length += line_length(rest);
     if (length > kMaxLineBytes) {
       throw Error("{}:{}: the line is longer than {} MiB; check that this is the right file", name_,
                   line_number_ + 1, kMaxLineBytes >> 20);

@@ -136,7 +136,8 @@ class HangFinder {
               "in different orders",
               rank, text);
         }
-      } else if (stand.waits_in && *stand.waits_in < finished && involves_all(stand.collective)) {
+      }
+      if (stand.waits_in && *stand.waits_in < finished && involves_all(stand.collective)) {
         // The later one cannot have finished without this rank, so its data did cross the network.
         name(rank,
              fmt::format("it never saw {} finish, though other members have finished up to {}, so "

@@ -200,6 +200,8 @@ void Postmortem::explain_unknown(const Hang& hang, const SlowRuns& runs, Verdict
             others > 0 ? fmt::format(", with {} like it", count_of(others, "other report")) : "",
             meaning),
         step);
+    if (what == Event::What::timeout && crossed_rails(account_))
+      verdict.reason.insert(verdict.reason.find(meaning), ", across two rails");
     if (what == Event::What::timeout) {
       verdict.next_steps.emplace_back(
           "If it failed at its start, check the GID index and the routes between the two; "

@@ -50,7 +50,8 @@ std::string sentence_of(const Event& event, const Account& account, const Topolo
                  ? "a QP ran out of retries"
                  : "timed out" + against(event, account, fabric);
     case flush:
-      return "a request was flushed" + against(event, account, fabric);
+      return fmt::format("a request{}{} was flushed", event.peer.empty() ? "" : " with ",
+                         event.peer.empty() ? "" : peer_of(event, account, fabric));
     case failed_completion:
       return fmt::format("a request failed with {}{}",
                          event.detail.empty() ? status_name(event.status) : event.detail,

@@ -64,7 +64,10 @@ class Logs::Scan {
     ++account_.files.back().lines;
     if (line.find('\x1b') != std::string_view::npos || line.find('\xC2') != std::string_view::npos)
       line = plain_ = without_markup(line);
-    if (!automaton_->set.Match({line.data(), line.size()}, &found_)) return false;
+    // Most lines have no wording, and that is quicker to learn than which one a line has.
+    if (!automaton_->set.Match({line.data(), line.size()}, nullptr) ||
+        !automaton_->set.Match({line.data(), line.size()}, &found_))
+      return false;
     std::ranges::sort(found_);
     line = line.substr(0, kLongestLine);
 

@@ -12,8 +12,10 @@ class Pickle::Machine {
   Machine(Pickle& pickle, std::string_view bytes)
       : pickle_(pickle), size_(bytes.size()), rest_(bytes) {}
 
-  uint32_t run() {
+  [[gnu::flatten]] uint32_t run() {
+    size_t steps = 0;
     for (char opcode = take(1)[0]; opcode != '.'; opcode = take(1)[0]) {
+      if (++steps > kMaxItems) refuse("it has more than 16 million values");
       if (!step_container(opcode) && !step_scalar(opcode))
         refuse("it holds more than plain data, and is never run");
     }
@@ -23,7 +25,7 @@ class Pickle::Machine {
  private:
   static constexpr size_t kMaxItems = size_t{1} << 24;
 
-  [[noreturn]] void refuse(std::string_view problem) const {
+  [[noreturn, gnu::noinline]] void refuse(std::string_view problem) const {
     throw Error("at byte {} {}", size_ - rest_.size(), problem);
   }
 
@@ -48,11 +50,7 @@ class Pickle::Machine {
           .number = static_cast<int64_t>(take_number(width) << spare) >> spare});
   }
 
-  void push(uint32_t node) {
-    if (pickle_.nodes_.size() + pickle_.cells_.size() + stack_.size() + marks_.size() > kMaxItems)
-      refuse("it has more than 16 million values");
-    stack_.push_back(node);
-  }
+  void push(uint32_t node) { stack_.push_back(node); }
 
   void push(const Node& node) {
     push(static_cast<uint32_t>(pickle_.nodes_.size()));
@@ -63,12 +61,13 @@ class Pickle::Machine {
   void append(uint32_t container, size_t height) {
     Node& node = pickle_.nodes_[container];
     if (node.type != Type::list && node.type != Type::dict) refuse("it is damaged");
-    for (size_t i = height; i < stack_.size(); ++i) {
-      const auto cell = static_cast<uint32_t>(pickle_.cells_.size());
-      pickle_.cells_.push_back({stack_[i]});
-      (node.last == 0 ? node.first : pickle_.cells_[node.last].next) = cell;
-      node.last = cell;
-    }
+    std::vector<uint32_t>& items = pickle_.items_;
+    const auto batch = static_cast<uint32_t>(pickle_.batches_.size());
+    const auto begin = static_cast<uint32_t>(items.size());
+    items.insert(items.end(), stack_.begin() + static_cast<ptrdiff_t>(height), stack_.end());
+    pickle_.batches_.push_back({begin, static_cast<uint32_t>(items.size())});
+    (node.last == 0 ? node.first : pickle_.batches_[node.last].next) = batch;
+    node.last = batch;
     stack_.resize(height);
   }
 
@@ -98,12 +97,13 @@ class Pickle::Machine {
 
   void remember(uint64_t slot) {
     if (slot >= std::min(size_, kMaxItems)) refuse("it is damaged");
-    if (slot >= memo_.size()) memo_.resize(slot + 1);
+    if (slot >= memo_.size()) memo_.resize(2 * slot + 1);
     memo_[slot] = stack_[below(1)];
+    remembered_ = std::max(remembered_, slot + 1);
   }
 
   void recall(uint64_t slot) {
-    if (slot >= memo_.size()) refuse("it is damaged");
+    if (slot >= remembered_) refuse("it is damaged");
     push(memo_[slot]);
   }
 
@@ -122,10 +122,9 @@ class Pickle::Machine {
         remember(take_number(4));
         break;
       case '\x94':
-        remember(memo_.size());
+        remember(remembered_);
         break;
       case '(':
-        if (marks_.size() == kMaxItems) refuse("it is damaged");
         marks_.push_back(static_cast<uint32_t>(stack_.size()));
         break;
       case '}':
@@ -217,11 +216,12 @@ class Pickle::Machine {
   std::vector<uint32_t> stack_;
   std::vector<uint32_t> marks_;
   std::vector<uint32_t> memo_;
+  uint64_t remembered_ = 0;
 };
 
 Pickle::Pickle(std::string_view bytes) {
   nodes_.reserve(std::min<size_t>(bytes.size() / 8, 1 << 20));
-  cells_.reserve(std::min<size_t>(bytes.size() / 3, 1 << 20));
+  items_.reserve(std::min<size_t>(bytes.size() / 3, 1 << 20));
   root_ = Machine(*this, bytes).run();
 }
 
@@ -240,26 +240,32 @@ int64_t Pickle::Value::number(int64_t otherwise) const {
 
 // The search is bounded, since one huge dictionary may stand for every entry of a list.
 Pickle::Value Pickle::Value::operator[](std::string_view key) const {
-  constexpr int kMaxKeys = 64;
-  const std::vector<Cell>& cells = pickle_->cells_;
-  uint32_t cell = is_dict() ? pickle_->nodes_[id_].first : 0;
-  for (int i = 0; cell != 0 && i < kMaxKeys; ++i) {
-    const Cell& value = cells[cells[cell].next];
-    if (pickle_->nodes_[cells[cell].node].text == key) return {*pickle_, value.node};
-    cell = value.next;
+  constexpr uint32_t kMaxKeys = 64;
+  const std::vector<uint32_t>& items = pickle_->items_;
+  uint32_t keys = 0;
+  for (uint32_t id = is_dict() ? pickle_->nodes_[id_].first : 0; id != 0 && ++keys < kMaxKeys;
+       id = pickle_->batches_[id].next) {
+    const Batch& batch = pickle_->batches_[id];
+    for (uint32_t i = batch.begin; i + 1 < std::min(batch.end, batch.begin + 2 * kMaxKeys);
+         i += 2) {
+      if (pickle_->nodes_[items[i]].text == key) return {*pickle_, items[i + 1]};
+    }
   }
   return {*pickle_, 0};
 }
 
 std::vector<Pickle::Value> Pickle::Value::items() const {
   std::vector<Value> all;
-  for (uint32_t cell = pickle_->nodes_[id_].first; cell != 0; cell = pickle_->cells_[cell].next)
-    all.emplace_back(*pickle_, pickle_->cells_[cell].node);
+  for (uint32_t id = pickle_->nodes_[id_].first; id != 0; id = pickle_->batches_[id].next) {
+    for (uint32_t i = pickle_->batches_[id].begin; i < pickle_->batches_[id].end; ++i)
+      all.emplace_back(*pickle_, pickle_->items_[i]);
+  }
   return all;
 }
 
 Pickle::Value Pickle::Value::front() const {
-  return {*pickle_, pickle_->cells_[pickle_->nodes_[id_].first].node};
+  const Batch& batch = pickle_->batches_[pickle_->nodes_[id_].first];
+  return {*pickle_, batch.begin < batch.end ? pickle_->items_[batch.begin] : 0};
 }
 
 }  // namespace graylink::postmortem

@@ -39,22 +39,24 @@ class Pickle {
 
   struct Node {
     Type type = Type::none;
-    uint32_t first = 0;  // of its cells
+    uint32_t first = 0;  // of its batches
     uint32_t last = 0;
     int64_t number = 0;
     std::string_view text;
   };
 
-  // Containers grow in place and may share items, so each is a linked list.
-  struct Cell {
-    uint32_t node = 0;
+  // The items that were added to a container at once.
+  struct Batch {
+    uint32_t begin = 0;
+    uint32_t end = 0;
     uint32_t next = 0;
   };
 
   class Machine;
 
   std::vector<Node> nodes_{1};  // the first of each stands for none
-  std::vector<Cell> cells_{1};
+  std::vector<Batch> batches_{1};
+  std::vector<uint32_t> items_;
   uint32_t root_ = 0;
 };
 

@@ -15,7 +15,7 @@ std::string routable(std::string_view word) {
 
 void take_far_end(std::string_view text, Event& event) {
   static const Pattern kPeer(
-      R"((?:(?:from|remote|by) peer|Peer host id:) \[?(?P<it>[\w.:-]*[\w])(?:[<\]%]|\s|$))");
+      R"((?:(?:from|remote|by) peer|Peer host id:) \[?(?P<it>[\w.:-]*[\w])(?:[<\]%),]|\s|$))");
   static const Pattern kGid(R"(\b(?:remoteGids?|[dr]gid=?)~(?P<it>{address}))");
   static const Pattern kLid(R"(\b[dr]lid[=\s](?P<it>[1-9]\d*))");
   if (const std::string peer = kPeer(text); !peer.empty()) event.peer = name_key(peer);

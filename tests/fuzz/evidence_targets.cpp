@@ -78,7 +78,7 @@ bool run_job_log(std::string_view input) {
 bool run_flight_record(std::string_view input) {
   postmortem::Account account;
   for (const char* name : {"trace_0", "trace_1"}) {
-    if (!is_read([&] { postmortem::read_flight_record(input, name, account); })) return false;
+    if (!is_read([&] { postmortem::read_flight_record(input, name, account); }, name)) return false;
   }
   require_postmortem(std::move(account));
   return postmortem::looks_like_flight_record(input);
@@ -150,7 +150,8 @@ bool run_diagnose(std::string_view input) {
   }
   Evidence evidence;
   Topology topology;
-  if (!is_read([&] { topology = cli::read_evidence({}, paths, evidence, {}).topology; })) return false;
+  if (!is_read([&] { topology = cli::read_evidence({}, paths, evidence, {}).topology; }))
+    return false;
   return is_read([&] { require_sound(diagnose(evidence, topology)); }, "; ");
 }
 

@@ -39,10 +39,16 @@ def verdict_on(text, *options):
     return diagnose(*options, "-", stdin=text)
 
 
+def place_of(finding):
+    if finding["kind"] != "link":
+        return finding["kind"], finding.get("rank", finding.get("name"))
+    ends = {finding["from"], finding["to"]} - {"(unmapped)"}
+    return ("link", ends) if len(ends) == 2 else ("cable", *ends)
+
+
 def blamed(verdict):
-    """Each finding's kind, and its rank, name or ends."""
-    return [(it["kind"], it.get("rank", it.get("name") or {it.get("from"), it.get("to")}))
-            for it in verdict["findings"]]
+    """Each finding's kind and place. A cable with one known end goes by that NIC."""
+    return [place_of(it) for it in verdict["findings"]]
 
 
 def roles(verdict):

@@ -15,23 +15,23 @@ MLX5 = "mlx5_core 0000:5e:00.0"
 @pytest.mark.parametrize("text, suspect, cause", [
     (nccl("node4", "NET/IB : Got async event : port error"), ("host", "node4"), "link_down"),
     (nccl("node4", "NET/IB : mlx5_3:1 Got async event : port error"),
-     ("nic", "node4/mlx5_3"), "link_down"),
+     ("cable", "node4/mlx5_3"), "link_down"),
     (nccl("node4", "NET/IB : mlx5_3:1 Got non-fatal async event: port error(10)"),
-     ("nic", "node4/mlx5_3"), "link_down"),
+     ("cable", "node4/mlx5_3"), "link_down"),
     (nccl("node4", "NET/IB : mlx5_3:1 async fatal event: local catastrophic error"),
      ("nic", "node4/mlx5_3"), "fatal_error"),
     ("[node4:88 :0:88] ib_device.c:520 UCX WARN IB Async event on mlx5_3: port 1 error\n",
-     ("nic", "node4/mlx5_3"), "link_down"),
+     ("cable", "node4/mlx5_3"), "link_down"),
     (f"Dec  3 04:00:01 node4 kernel: {MLX5} ens3np0: Link down\n",
-     ("nic", "node4/ens3np0"), "link_down"),
+     ("cable", "node4/ens3np0"), "link_down"),
     (f"node4: [88123.000001] {MLX5} mlx5_3: Port: 1 Link DOWN\n",
-     ("nic", "node4/mlx5_3"), "link_down"),
+     ("cable", "node4/mlx5_3"), "link_down"),
     ("[root@node4 ~]# dmesg -T\n[Thu Dec  3 04:00:01 2026] bnxt_en 0000:5e:00.0 eth3: NIC Link is "
-     "Down\n", ("nic", "node4/eth3"), "link_down"),
+     "Down\n", ("cable", "node4/eth3"), "link_down"),
     (f"node4: {MLX5}: Port module event[error]: module 1, Cable error, High Temperature\n",
-     ("nic", "node4/0000:5e:00.0"), "overheating"),
+     ("cable", "node4/0000:5e:00.0"), "overheating"),
     (f"node4: {MLX5}: Port module event[error]: module 1, Cable error, Bus stuck(I2C or data "
-     "shorted)\n", ("nic", "node4/0000:5e:00.0"), "bad_module"),
+     "shorted)\n", ("cable", "node4/0000:5e:00.0"), "bad_module"),
     (f"node4: {MLX5}: poll_health:825:(pid 0): device's health compromised - reached miss count\n",
      ("nic", "node4/0000:5e:00.0"), "fatal_error"),
     ("node4: bnxt_en 0000:5e:00.0 eth3: Firmware fatal reset event received, data1: 0x201\n",
@@ -41,7 +41,7 @@ MLX5 = "mlx5_core 0000:5e:00.0"
     (f"node4: {MLX5}: PCIe Bus Error: severity=Correctable, type=Physical Layer\n" * 60,
      ("nic", "node4/0000:5e:00.0"), "pcie_errors"),
     (f"node4: {MLX5} eth3: Link down\nnode4: {MLX5} eth3: Link up\n" * 3,
-     ("nic", "node4/eth3"), "flap"),
+     ("cable", "node4/eth3"), "flap"),
 ], ids=lambda it: it if isinstance(it, str) and len(it) < 20 else "")
 def test_a_nics_own_account_is_the_cause_and_timeouts_are_its_effects(text, suspect, cause):
     victims = bootstrap(1, 2, 3, 9) + "".join(timeout(it, 9) for it in (1, 2, 3))
@@ -117,7 +117,7 @@ def test_a_pair_on_two_rails_is_said_to_be():
                                              f"remoteGids::ffff:10.{b}.0.1 hca")
                   for a, b, hca in [(1, 2, "mlx5_0"), (2, 1, "mlx5_4")])
     assert any("crosses rails" in it for it in verdict_on(log)["notes"])
-    assert not any("rails" in it for it in verdict_on(log.replace("mlx5_4", "mlx5_0"))["notes"])
+    assert not any("crosses rails" in it for it in verdict_on(log.replace("mlx5_4", "mlx5_0"))["notes"])
 
 
 CRASHES = {

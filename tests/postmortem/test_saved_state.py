@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from postmortem_support import blamed, bootstrap, save, timeout, verdict_on
+from postmortem_support import blamed, bootstrap, place_of, save, timeout, verdict_on
 
 from testbed.services import Service, until
 from tests.support.programs import attempt, diagnose, graylink, report
@@ -37,7 +37,8 @@ def mlxlink(form, **changes):
     ({"Rx Power Current [dBm]": "0.1,-11.5,0.3,0.4 [-8..4]"}, "corruption")])
 def test_mlxlink(form, changes, cause):
     findings = verdict_on(mlxlink(form, **changes))["findings"]
-    assert [(it["name"], it["cause"]) for it in findings] == [("node2/mlx5_4", cause)] * bool(cause)
+    assert [(*place_of(it), it["cause"]) for it in findings] == [
+        ("cable", "node2/mlx5_4", cause)] * bool(cause)
 
 
 def ibstat(*states):
@@ -48,19 +49,19 @@ def ibstat(*states):
 
 def test_a_port_that_is_down_is_judged_beside_its_siblings(tmp_path):
     odd = ibstat("Active", "Down", "Active", "Active")
-    assert blamed(verdict_on(odd)) == [("nic", "mlx5_1")]
+    assert blamed(verdict_on(odd)) == [("cable", "mlx5_1")]
     assert verdict_on(ibstat("Active", "Down", "Active", "Down"))["findings"] == []
     unused_on_all = {f"node{it}.txt": odd for it in (1, 2, 3)}
     assert diagnose(save(tmp_path, unused_on_all))["findings"] == []
     save(tmp_path, {"node3.txt": ibstat("Active", "Down", "Down", "Active")})
-    assert blamed(diagnose(tmp_path)) == [("nic", "node3/mlx5_2")]
+    assert blamed(diagnose(tmp_path)) == [("cable", "node3/mlx5_2")]
 
 
 def test_an_optic_that_sends_and_receives_nothing():
     text = ("root@node2:~# ethtool -m eth5\nLaser output power : 0.9 mW / -0.46 dBm\n"
             "Receiver signal average optical power : 0.0000 mW / -inf dBm\n")
     [finding] = verdict_on(text)["findings"]
-    assert (finding["name"], finding["cause"]) == ("node2/eth5", "no_light")
+    assert (*place_of(finding), finding["cause"]) == ("cable", "node2/eth5", "no_light")
 
 
 @pytest.mark.parametrize("form, place, count", [
@@ -141,7 +142,7 @@ def test_collected_files_name_the_cause_and_the_odd_host_and_hold_no_other_line(
                  GRAYLINK_TOKEN="hunter2")
     assert "hunter2" not in (tmp_path / "hosts/node6.jsonl").read_text()
     verdict = verdict_on(bootstrap(1, 6) + timeout(1, 6), tmp_path / "hosts")
-    assert blamed(verdict) == [("nic", "node6/mlx5_2")]
+    assert blamed(verdict) == [("cable", "node6/mlx5_2")]
     for odd in ("node4", "many corrected"), ("node5", "acs"), ("node6", "no module"):
         assert any(all(word in note for word in odd) for note in verdict["notes"])
 
@@ -155,13 +156,13 @@ def test_an_agent_reports_what_the_kernel_logs_from_its_start_on(tmp_path):
         with open(tmp_path / "dev/kmsg", "a") as log:
             log.write(HOT)
         [finding] = until(lambda: hub.verdict()["findings"])
-    assert (finding["name"], finding["cause"]) == ("node2/mlx5_2", "overheating")
+    assert (*place_of(finding), finding["cause"]) == ("cable", "node2/mlx5_2", "overheating")
     assert "Fatal" not in str(finding)
 
 
 @pytest.mark.public_data
 @pytest.mark.parametrize("command, status, words", [
-    ("diagnose one-qp-loses.pcap.gz", 3, "10 of 1,000"),
+    ("diagnose one-qp-loses.pcap.gz", 3, "lost 10 of"),
     ("diagnose one-pair.json one-pair.log", 3, "crosses rails"),
     ("diagnose one-timeout.log", 3, "gpu2/mlx5_10 (192.0.2.3) timed out against"),
     ("diagnose shared-peer.conf shared-peer.log", 1, "gpu3"),

@@ -119,7 +119,7 @@ TEST(Ports, SayWhyTheyCannotBeUsed) {
   EXPECT_THAT(find_ports({}).at(0).problem, HasSubstr("the port is down"));
   EXPECT_THAT(find_ports({}).at(1).problem, HasSubstr("no RoCE v2 GID"));
   EXPECT_THAT(error_of([] { find_ports({.devices = {"a:2"}}); }),
-              HasSubstr("this host has a and b"));
+              HasSubstr("this host has a, b and efa_0"));
 }
 
 TEST(Ports, AreGivenUpForAnEventThatChangesThem) {

@@ -63,7 +63,7 @@ class TimeoutLocator {
       if (weight * kParams.confidence.decisive_odds >= best_odds && shares_most(site, c.flows))
         add_suspects(site, c.model_probability * weight / total, c.finding);
     }
-    if (c.finding.confidence < 0.5) return std::nullopt;
+    if (c.tuples < 2 || c.finding.confidence < 0.5) return std::nullopt;
     c.finding.suspect = c.finding.alternatives.front();
     c.finding.alternatives.erase(c.finding.alternatives.begin());
     for (const uint32_t flow : c.flows) left_.erase(flow);

@@ -38,7 +38,7 @@ class NetDump {
   // The last holds a description, which may have colons.
   static Cells cells_of(std::string_view line, size_t most) {
     Cells cells;
-    while (!line.empty() && cells.size() + 1 < std::min<size_t>(most, 64))
+    while (contains(line, ":") && cells.size() + 1 < std::min<size_t>(most, 64))
       cells.push_back(trim(take_until(line, ":")));
     cells.push_back(trim(line));
     return cells;
