@@ -37,8 +37,8 @@ def write_log(path: Path, size: int) -> None:
         f"[rank{it % 512}]: step {it} | loss {rng.random():.4f} | {rng.randrange(9999)} ms\n",
         f"gpu{it % 64}:41:77 [{it % 8}] NCCL INFO AllReduce: opCount {it:x} sendbuff "
         f"{rng.getrandbits(44):#x} count {rng.randrange(1 << 24)} datatype 7 op 0 root 0\n",
-        f"2026-12-03 04:{it % 60:02}:00,{it % 999} INFO loader: read shard {rng.getrandbits(64):x}\n"
-    ]) for it in range(100_000))
+        f"2026-12-03 04:{it % 60:02}:00,{it % 999} INFO loader: shard {rng.getrandbits(64):x}\n"
+    ]) for it in range(min(size // 80, 100_000)))
     with path.open("w") as file:
         file.writelines([block] * (size // len(block) + 1))
         file.writelines(map(TIMEOUT.format, range(4)))

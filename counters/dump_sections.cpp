@@ -1,7 +1,6 @@
 #include "counters/dump_sections.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "core/topology/names.hpp"
 #include "core/util/json_reader.hpp"
@@ -107,30 +106,30 @@ void DumpSections::close() {
   for (const auto& format : formats_) format->close();
 }
 
-// Bare "name: value" lines may be ethtool's or those of either folder of sysfs, and only their
-// names tell. A name that none knows goes with the one before it.
+// Bare "name: value" lines may be ethtool's, or those of sysfs's two folders, and only their names
+// tell. A name that neither folder has goes with the one before it.
 void DumpSections::add_by_source(Section& section) {
-  constexpr std::array kSources{Source::ethtool, Source::hw_counters, Source::counters};
-  std::array<std::shared_ptr<const Layout>, kSources.size()> layouts;
-  std::ranges::transform(kSources, layouts.begin(),
-                         [&](Source it) { return Layout::of(it, section.names); });
-  size_t source =
-      std::ranges::max_element(layouts, {}, [](const auto& it) { return it->terms.size(); }) -
-      layouts.begin();
-  std::map<size_t, Section> parts;
+  const auto standard = Layout::of(Source::counters, section.names);
+  const auto of_driver = Layout::of(Source::hw_counters, section.names);
+  if (!section.dump.interface.empty() || standard->terms.size() + of_driver->terms.size() <=
+                                             section.dump.reading.layout->terms.size()) {
+    file_.dumps.push_back(std::move(section.dump));
+    return;
+  }
+  Source source =
+      standard->terms.size() > of_driver->terms.size() ? Source::counters : Source::hw_counters;
+  std::map<Source, Section> parts;
   for (size_t i = 0; i < section.names.size(); ++i) {
-    const auto knows = [&](const auto& layout) { return layout->counters[i].understood; };
-    if (!knows(layouts.at(source)) && std::ranges::any_of(layouts, knows))
-      source = std::ranges::find_if(layouts, knows) - layouts.begin();
-    if (source > 0 && is_setting(section.names[i])) continue;
+    if (standard->counters[i].understood != of_driver->counters[i].understood)
+      source = standard->counters[i].understood ? Source::counters : Source::hw_counters;
+    if (is_setting(section.names[i])) continue;
     parts[source].names.push_back(section.names[i]);
     parts[source].dump.reading.values.push_back(section.dump.reading.values[i]);
   }
-  if (section.dump.interface.empty() && (parts.size() > 1 || !parts.contains(0)))
-    section.dump.device = device_;
-  for (auto& [index, part] : parts) {
-    section.dump.reading = {.source = kSources.at(index),
-                            .layout = Layout::of(kSources.at(index), part.names),
+  section.dump.device = device_;
+  for (auto& [folder, part] : parts) {
+    section.dump.reading = {.source = folder,
+                            .layout = Layout::of(folder, part.names),
                             .values = std::move(part.dump.reading.values)};
     file_.dumps.push_back(section.dump);
   }

@@ -187,13 +187,13 @@ void write_ports(const std::vector<PortView>& views, bool all, Page& page) {
   for (const PortView* view : ordered) {
     if (!counts_trouble(*view->port)) unknown.push_back(view->name());
   }
-  if (!unknown.empty()) {
+  if (counters.empty() && !unknown.empty()) {
     page.blank_line();
     page.line(fmt::format("No counter of errors is known for {}. --all lists every counter.",
                           list_some(unknown, 4)));
+    return;
   }
   if (counters.empty()) {
-    if (!unknown.empty()) return;
     page.blank_line();
     page.line(compared ? "No counter of errors or congestion rose. --all lists every counter."
                        : "No errors or congestion are counted. --all lists every counter.");

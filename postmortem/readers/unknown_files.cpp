@@ -19,7 +19,7 @@ std::string seems_to_be(std::string_view start) {
       {Pattern(R"(<html|<\?xml)"), "a web page or XML"},
       {Pattern(R"((?m)^\[~\d+\.\d+\] | kernel: )"), "a kernel log with no event of an RDMA NIC"},
       {Pattern(R"(Traceback \(most recent)"), "a Python traceback that names no rank"},
-      {Pattern(R"(\b(?:loss|epoch|step|iter|iteration)\b)"),
+      {Pattern(R"(\b(?:loss|epoch|step|iter|iteration)[\s:=]+\d)"),
        "a job's output that tells of no failure"},
       {Pattern(R"(^\s*[{\[])"), "JSON of another program"},
   });

@@ -38,9 +38,14 @@ void join_earlier(const Json& earlier, Json& run) {
   if (!job.contains("gbps") && earlier.at("job").contains("gbps"))
     job["gbps"] = earlier.at("job").at("gbps");
   for (const Json& incident : earlier.at("findings")) {
-    const auto is_same = [&](const Json& it) { return it.at("id") == incident.at("id"); };
-    if (std::ranges::none_of(run["findings"], is_same))
-      run["findings"].insert(run["findings"].begin(), incident);
+    Json& findings = run["findings"];
+    const auto later = std::ranges::find_if(
+        findings, [&](const Json& it) { return it.at("id") == incident.at("id"); });
+    if (later == findings.end()) {
+      findings.insert(findings.begin(), incident);
+    } else if (lost_in(*later, run.at("names")) < lost_in(incident, run.at("names"))) {
+      for (const char* key : {"jobs", "evidence"}) (*later)[key] = incident.at(key);
+    }
   }
 }
 

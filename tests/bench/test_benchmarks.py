@@ -39,6 +39,7 @@ BENCHMARKS = {
     "agent": ("bench.agent_cost --seconds 1", r"outside ibv_post_send +\d", []),
     "captures": ("bench.capture_speed --program {program} --packets 10000 --rounds 1",
                  r"1,000 +65,535 +\d+ ms", []),
+    "postmortem": ("bench.postmortem --megabytes 1 --ranks 6 --entries 9", r"blames \[2\]", []),
     "xdp": ("{build}/bench/xdp_cost", r"at random, an ACK to 16 requests +\d", AS_ROOT),
     "sampler": ("{build}/stand-ins/sampler_cost 3", r"ibv_start_poll, 1 QP +\d", []),
     "tracer": ("bench.trace_cost --worker {build}/bench/trace_cost --rounds 1 --batches 1 --alone",

@@ -93,8 +93,8 @@ def test_an_endless_line_is_refused():
 @pytest.mark.parametrize("args, complaint", [
     (["diagnose"], "graylink diagnose --help"),
     (["diagnose", "--json", "missing.jsonl"], "cannot open missing.jsonl"),
-    (["diagnose", "--json", "tests"], "cannot read tests"),
-    (["diagnose", "--json", "LICENSE"], "LICENSE:2: this is not"),
+    (["diagnose", "--topology", "tests", RECORDING], "cannot read tests"),
+    (["diagnose", "--json", "LICENSE"], "LICENSE: this is not a file of observations"),
     (["diagnose", "--topology", "LICENSE", RECORDING], "LICENSE: this is not a topology"),
     (["check", "--duration", "10"], "with its unit"),
     (["check", "--tclass", "256"], "from 0 to 255"),

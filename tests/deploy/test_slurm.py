@@ -9,7 +9,7 @@ from subprocess import DEVNULL
 import pytest
 
 from testbed.fabric import PROGRAM, ROOT
-from testbed.services import Service, until
+from testbed.services import Service, fake_nics, until
 from tests.support.programs import VERDICTS, attempt, run, shell, started
 
 pytestmark = pytest.mark.isolated
@@ -67,15 +67,25 @@ def nodes(state):
     return shell(f"sinfo --noheader --Node --format %N --states {state}", status=None).split()
 
 
-def test_an_ordinary_user_checks_from_the_tarball(slurm, unpacked):
+def test_the_tasks_of_srun_make_one_check(slurm, tmp_path):
     with slurm():
-        printed = run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "srun", "-N3",
-                      "--ntasks-per-node=1", "sh", "-c",
-                      '"$0" check --json --duration 2s --name "$SLURMD_NODENAME"',
-                      unpacked / "bin/graylink", GRAYLINK_TOKEN="secret", status=VERDICTS).stdout
-    findings = json.loads(printed)["findings"]
-    assert [(it["kind"], it["name"]) for it in findings] == [("host", node) for node in NODES]
-    assert all("no RDMA device" in " ".join(it["evidence"]) for it in findings)
+        printed = run("srun", "-N3", "--ntasks-per-node=1", "env",
+                      *(f"{name}={value}" for name, value in fake_nics(2).items()), "sh", "-c",
+                      'FAKE_SUBNET=$((SLURM_PROCID + 1)) exec "$0" check --json --duration 2s '
+                      '--name "$SLURMD_NODENAME" --record "$1"', PROGRAM, tmp_path / "run",
+                      GRAYLINK_TOKEN="secret", status=VERDICTS).stdout
+    assert json.loads(printed)["summary"]["packets"] > 0
+    records = map(json.loads, (tmp_path / "run").read_text().splitlines())
+    assert sorted(it["host"] for it in records if it["kind"] == "nic") == sorted(NODES * 2)
+
+
+def test_an_ordinary_user_collects_from_the_tarball(slurm, unpacked):
+    with slurm():
+        run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "srun", "-N3",
+            "sh", "-c",
+            '"$0" collect --duration 1ms --name "$SLURMD_NODENAME" --output /dev/shm/hosts/',
+            unpacked / "bin/graylink")
+    assert sorted(os.listdir("/dev/shm/hosts")) == [f"{node}.jsonl" for node in NODES]
 
 
 def test_the_prolog_drains_only_the_node_whose_cable_is_bad(slurm, tmp_path):
@@ -113,7 +123,7 @@ def test_status_knows_the_parts_of_arrays_and_heterogeneous_jobs(slurm, tmp_path
 
     def ranks():
         return [json.loads(line) for path in tmp_path.glob("*.jsonl")
-                for line in path.read_text().splitlines(True) if '"rank"' in line and "\n" in line]
+                for line in path.read_text().splitlines(True) if '"verbs"' in line and "\n" in line]
 
     with slurm(), Service("hub", "--db", ":memory:") as hub:
         run("sbatch", "--array=0-1", "--output=/dev/null", "--wrap", sampled("array"))

@@ -16,7 +16,6 @@ TRACE = b'{"kind": "trace_recording", "version": 1}\n'
 # The command, its input, and a part of the refusal.
 REFUSED = {
     "zeros": (DIAGNOSE, lambda: bomb(b"", b"\0", 4096), "64 MiB"),
-    "endless title": (DIAGNOSE, lambda: bomb(b"", b"title\n", 4096), "not a file of observations"),
     "deep JSON": (DIAGNOSE, lambda: PROBE + b'"x": ' + b"[" * MIB + b"]" * MIB + b"}",
                   "deeper than 32"),
     "long name": (DIAGNOSE, lambda: b'{"src": "%s", "dst": "b"}' % (b"a" * MIB), "255 bytes"),
@@ -70,6 +69,13 @@ def test_observations_are_streamed():
     status, out, err = capped(*DIAGNOSE, "--json", stdin=bomb(b"", line, 384), mebibytes=256)
     assert status == 3, err  # nothing went the other way
     assert json.loads(out)["summary"]["packets"] == 384 * (MIB // len(line))
+
+
+def test_a_log_is_streamed():
+    last = b"gpu4:1:1 [0] NCCL WARN NET/IB : Got async event : port error\n"
+    log = bomb(b"", b"step " * 800 + b"\n", 384, last)
+    status, out, err = capped(*DIAGNOSE, stdin=log, mebibytes=256)
+    assert status == 1 and out.startswith("Host gpu4"), err
 
 
 def test_a_capture_is_streamed():

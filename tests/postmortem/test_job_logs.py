@@ -101,7 +101,8 @@ def test_timeouts_that_share_a_peer_name_that_host(topology, tmp_path):
                  "SwitchName=top Switches=s[1-2]\n",
         "rails": "a,b\n" + "".join(f"{nic},leaf{nic[-1]}\n" for nic in nics)})
     log = bootstrap(*range(1, 9)) + "".join(timeout(it, 6, f"mlx5_{it % 2}") for it in (1, 2, 4, 7))
-    [(_, place)] = blamed(verdict_on(log, *(["--topology", tmp_path / topology] if topology else [])))
+    options = ["--topology", tmp_path / topology] if topology else []
+    [(_, place)] = blamed(verdict_on(log, *options))
     assert "node6" in str(place)
 
 
@@ -116,8 +117,8 @@ def test_a_pair_on_two_rails_is_said_to_be():
     log = "".join(timeout(a, b, hca).replace(" hca", f" localGid ::ffff:10.{a}.0.1 "
                                              f"remoteGids::ffff:10.{b}.0.1 hca")
                   for a, b, hca in [(1, 2, "mlx5_0"), (2, 1, "mlx5_4")])
-    assert any("crosses rails" in it for it in verdict_on(log)["notes"])
-    assert not any("crosses rails" in it for it in verdict_on(log.replace("mlx5_4", "mlx5_0"))["notes"])
+    assert "across two rails" in verdict_on(log)["reason"]
+    assert "rails" not in verdict_on(log.replace("mlx5_4", "mlx5_0"))["reason"]
 
 
 CRASHES = {
@@ -129,7 +130,8 @@ CRASHES = {
     "mpirun": "mpirun noticed that process rank 5 with PID 41 on node node6 exited on signal 11 "
               "(Segmentation fault).\n",
     "torchrun": "Root Cause (first observed failure):\n[0]:\n  time      : 2026-12-03_04:00:00\n"
-                "  host      : node6\n  rank      : 5 (local_rank: 1)\n  exitcode  : -9 (pid: 41)\n",
+                "  host      : node6\n  rank      : 5 (local_rank: 1)\n"
+                "  exitcode  : -9 (pid: 41)\n",
 }
 
 

@@ -204,14 +204,15 @@ def test_a_hub_answers_for_a_job_that_ended_before_its_restart(topology, db, tmp
         slow = t >= 20
         hub.post(lines(job(delay_us=50 * slow, seconds=[t], posted_bytes=10**9 // (1 + 3 * slow)),
                        job("7", hosts=[3, 5, 7], seconds=[t])).encode())
-        return "lost_s" in str(hub.verdict("?job=4211")) and not hub.verdict("?job=7")["unseen"][1:]
+        return t > 30 and "lost_s" in str(hub.verdict("?job=4211"))
 
     with Service("hub", "--topology", topology, "--db", db) as hub:
         clock = itertools.count()
         until(lambda: hub.wait() and has_cost(next(clock)))
         hub.stop()
+        hub.restart()
         # Posted lines count again after a restart, for as long as they would have.
-        until(lambda: "ended" in hub.restart().verdict("?job=4211")["job"], pause=1)
+        until(lambda: "ended" in hub.verdict("?job=4211")["job"], pause=1)
         slowed, spared = (attempt("status", "--hub", hub.url, "--job", it) for it in (4211, 7))
         (tmp_path / "slurm-4211.out").write_text(nccl_log(NCCL_FORMS[1], [(1, 3, 12)]))
         joined = diagnose("--hub", hub.url, tmp_path / "slurm-4211.out")

@@ -139,7 +139,7 @@ def test_without_lldpd_it_hears_its_neighbour_itself(start, hub):
     def is_heard():
         switch.send(bytes.fromhex("0180c200000e 020000000001 88cc 020704020000000001") +
                     b"\x04\x05\x05swp9\x06\x02\x00\x78\x0a\x05leaf2\x00\x00")
-        return hub.get("/api/v1/neighbours").get("links")
+        return json.loads(hub.request("/api/v1/neighbours")[1] or "{}").get("links")
 
     shell("ip link add eth0 up type veth peer name swp9; ip link set swp9 up")
     start("agent", "--hub", hub.url, "--name", "gpu1", "--no-collector.counters")

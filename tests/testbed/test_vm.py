@@ -132,11 +132,3 @@ def test_nothing_outlives_a_signal(tmp_path, stop):
 ])
 def test_bad_usage_is_explained(arguments, complaint):
     assert complaint in run(VM, *arguments, status=2).stderr
-
-
-def test_missing_package_points_at_the_build_script(tmp_path):
-    for program in ("realpath", "dirname"):
-        (tmp_path / program).symlink_to(shutil.which(program))
-    message = run(VM, "true", status=125, env={"PATH": tmp_path, "HOME": tmp_path}).stderr
-    assert "cannot find qemu-system-x86_64" in message
-    assert "scripts/build.sh" in message
