@@ -18,7 +18,7 @@ bool starts_json(std::string_view line) {
 }
 
 bool starts_mlxlink_json(std::string_view line) {
-  return line == "{" || matches("{*\"result\"*\"output\"*", line);
+  return line == "{" || matches(R"({*"result"*"output"*)", line);
 }
 
 // "name: number" lines alone prove nothing, since many files have one like "max_nodes: 4".
@@ -95,8 +95,11 @@ class DumpParser {
     try {
       // A prompt follows on the same line if the tool ended with no newline.
       text.resize(std::min(text.rfind(close), text.size() - 1) + 1);
-      if (open == '[') return sections_of("").take_json(text);
-      for (const std::string& line : lines_of_mlxlink_json(text)) sections_of("").take(line);
+      if (open == '[') {
+        sections_of("").take_json(text);
+      } else {
+        for (const std::string& line : lines_of_mlxlink_json(text)) sections_of("").take(line);
+      }
     } catch (const JsonSyntaxError& error) {
       throw Error("{}:{}: {}", lines_.name(), first_line + error.line - 1, error.what());
     } catch (const Error& error) {

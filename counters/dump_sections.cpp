@@ -163,8 +163,11 @@ void DumpSections::end_section() {
     throw Error("{}:{}: there are more than {} dumps; split the file", lines_.name(),
                 lines_.line_number(), format_count(kMaxDumpsInFile));
   }
-  if (reading.source == Source::ethtool && !section.dump.titled) return add_by_source(section);
-  file_.dumps.push_back(std::move(section.dump));
+  if (reading.source == Source::ethtool && !section.dump.titled) {
+    add_by_source(section);
+  } else {
+    file_.dumps.push_back(std::move(section.dump));
+  }
 }
 
 void DumpSections::set_time(double t) {

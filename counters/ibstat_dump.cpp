@@ -25,7 +25,7 @@ class Ibstat final : public DumpFormat {
     }
     const size_t colon = line.find(':');
     if (!dump_ || colon == std::string_view::npos) return false;
-    return take_field(lower(trim(line.substr(0, colon))), trim(line.substr(colon + 1)));
+    return take_field(lower(trim(line.substr(0, colon))), trim(line.substr(colon + 1)), *dump_);
   }
 
   void close() override {
@@ -35,11 +35,11 @@ class Ibstat final : public DumpFormat {
   }
 
  private:
-  bool take_field(const std::string& key, std::string_view value) {
-    PortState& state = dump_->reading.state;
+  bool take_field(const std::string& key, std::string_view value, Dump& dump) {
+    PortState& state = dump.reading.state;
     if (matches("port #", key) || key == "port") {
       end_port();
-      dump_->port =
+      dump.port =
           Scanner(key == "port" ? value : std::string_view(key).substr(4)).whole().value_or(1);
     } else if (key == "state") {
       take_port_attribute("state", value.substr(matches("PORT_*", value) ? 5 : 0), state);

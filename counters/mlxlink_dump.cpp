@@ -76,7 +76,8 @@ class Mlxlink final : public DumpFormat {
       add(std::move(dump), Source::state);
     }
     dump_->reading.state = module();
-    add(*std::exchange(dump_, std::nullopt), Source::module);
+    add(*dump_, Source::module);
+    dump_.reset();
     fields_.clear();
     others_.clear();
   }

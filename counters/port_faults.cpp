@@ -34,6 +34,7 @@ std::vector<EventRecord> module_faults(const DumpedPort& port) {
   for (const auto& [what, text] : state.complaints)
     texts[what] += (texts[what].empty() ? "" : "; ") + text;
   std::vector<EventRecord> faults;
+  faults.reserve(texts.size());
   for (auto& [what, text] : texts)
     faults.push_back({std::nullopt, what, port.host, port.last.id.name, std::move(text)});
   return faults;
@@ -53,7 +54,7 @@ std::vector<EventRecord> lone_down_ports(std::span<const PortRecord> ports) {
   for (const auto& [nic, port] : latest) {
     const auto [host, device] = host_and_device(nic);
     for (Census* census : {&by_model[{host, port->model}], &by_device[device]})
-      ++(*port->up ? census->up : census->down);
+      ++(port->up == true ? census->up : census->down);
   }
   std::vector<EventRecord> faults;
   for (const auto& [nic, port] : latest) {
@@ -62,7 +63,7 @@ std::vector<EventRecord> lone_down_ports(std::span<const PortRecord> ports) {
     const bool is_alone = namesakes.up + namesakes.down == 1;
     const Census& like = is_alone ? by_model[{host, port->model}] : namesakes;
     const bool is_one_of_two = namesakes.up == 1 && namesakes.down == 1;
-    if (*port->up || (like.up < kActiveForEachDown * like.down && !is_one_of_two)) continue;
+    if (port->up == true || (like.up < kActiveForEachDown * like.down && !is_one_of_two)) continue;
     faults.push_back(
         {std::nullopt, EventRecord::What::port_lost, host, device,
          fmt::format(

@@ -71,7 +71,11 @@ Json ask_about_job(const HubLinkOptions& hub, const std::string& id) {
   };
   Json answer = ask(id);
   const auto number = answer.contains("job") ? std::nullopt : slurm_number_of(id);
-  return number ? ask(*number) : answer;
+  if (number) answer = ask(*number);
+  // Without Slurm's cgroups, every part of a heterogeneous step goes by the first one's number.
+  const size_t plus = id.find('+');
+  return answer.contains("job") || plus == std::string::npos || plus == 0 ? answer
+                                                                          : ask(id.substr(0, plus));
 }
 
 std::vector<Finding> findings_in(const Json& answer) {

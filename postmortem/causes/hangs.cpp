@@ -53,8 +53,9 @@ class HangFinder {
     Hang hang{.summary = deadlock_.empty() ? stall_ : deadlock_};
     for (auto& [rank, straggler] : found_) hang.stragglers.push_back(std::move(straggler));
     if (hang.summary.empty() && dumps_ > 0)
-      hang.summary = fmt::format("no collective is unfinished in the Flight Recorder dumps of {}",
-                                 count_of(dumps_, "rank"));
+      hang.summary = fmt::format(
+          "no collective is unfinished in the Flight Recorder dumps of {}, if that is all of them",
+          count_of(dumps_, "rank"));
     return hang;
   }
 
@@ -120,30 +121,18 @@ class HangFinder {
     }
     const std::string label = label_of(group, front->second);
     bool have_all_entered = stands.size() == members.size();
+    const std::string wait = fmt::format("{}, in which {} {}", label, ranks_text(waiting),
+                                         waiting.size() == 1 ? "waits" : "wait");
     for (const auto& [rank, stand] : stands) {
-      const RankState& state = ranks_.at(rank);
-      const double confidence = state.dump.empty() ? kSureOfLog : kSureOfDump;
-      if (stand.entered < number) {
-        have_all_entered = false;
-        const std::string text = fmt::format("{}, in which {} {}", label, ranks_text(waiting),
-                                             waiting.size() == 1 ? "waits" : "wait");
-        if (!state.waits)
-          name(rank, fmt::format("it never entered {}, and it waits in no other", text),
-               confidence);
-        if (deadlock_.empty()) {
-          deadlock_ = fmt::format(
-              "rank {} waits in another collective and never entered {}; the ranks may call them "
-              "in different orders",
-              rank, text);
-        }
-      }
+      have_all_entered = have_all_entered && stand.entered >= number;
+      if (stand.entered < number) note_absence(rank, wait);
+      // The later one cannot have finished without this rank, so its data did cross the network.
       if (stand.waits_in && *stand.waits_in < finished && involves_all(stand.collective)) {
-        // The later one cannot have finished without this rank, so its data did cross the network.
         name(rank,
              fmt::format("it never saw {} finish, though other members have finished up to {}, so "
                          "its GPU or its process stopped",
                          label_of(group, stand), finished),
-             confidence);
+             confidence_in(rank));
       }
     }
     if (have_all_entered && stands.size() > stalled_ && dumps_ > 0) {
@@ -153,6 +142,22 @@ class HangFinder {
           "not to the program",
           count_of(stands.size(), "rank"), label,
           waiting.size() == stands.size() ? "all" : ranks_text(waiting));
+    }
+  }
+
+  double confidence_in(uint32_t rank) const {
+    return ranks_.at(rank).dump.empty() ? kSureOfLog : kSureOfDump;
+  }
+
+  void note_absence(uint32_t rank, const std::string& collective) {
+    if (!ranks_.at(rank).waits) {
+      name(rank, fmt::format("it never entered {}, and it waits in no other", collective),
+           confidence_in(rank));
+    } else if (deadlock_.empty()) {
+      deadlock_ = fmt::format(
+          "rank {} waits in another collective and never entered {}; the ranks may call them in "
+          "different orders",
+          rank, collective);
     }
   }
 

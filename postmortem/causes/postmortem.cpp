@@ -16,6 +16,9 @@ constexpr size_t kMaxRanksNamed = 64;
 constexpr std::string_view kCollectStep =
     "Run `srun graylink collect --output hosts/` on the job's hosts, and give that folder with the "
     "logs. It has their kernel logs and the state of their ports.";
+constexpr std::string_view kRouteStep =
+    "If it failed at its start, check the GID index and the routes between the two; `graylink "
+    "check` on both hosts tests them.";
 constexpr std::string_view kDumpStep =
     "Set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 and TORCH_NCCL_DUMP_ON_TIMEOUT=1, and give the dumps of "
     "all ranks. Or run `ncclras -v` twice while the job hangs.";
@@ -175,47 +178,51 @@ void Postmortem::add_ranks(const Hang& hang, Verdict& verdict) {
   }
 }
 
+// "gpu1/mlx5_0 timed out against gpu2, with 3 other reports like it"
+std::string Postmortem::statement_of(const Event& event, const Topology& fabric) const {
+  std::string who = event.who();
+  if (!event.address.empty() && who != event.address) who += " (" + event.address + ")";
+  std::string text = sentence_of(event, account_, fabric);
+  if (text.starts_with("timed") || text.starts_with("waited")) {
+    text = fmt::format("{} {}", who.empty() ? "a rank" : who, text);
+  } else if (!who.empty()) {
+    text += " on " + who;
+  }
+  const auto others = std::ranges::count(account_.events, event.what, &Event::what) - 1;
+  if (others > 0) text += fmt::format(", with {} like it", count_of(others, "other report"));
+  if (event.what == Event::What::timeout && crossed_rails(account_)) text += ", across two rails";
+  return text;
+}
+
 void Postmortem::explain_unknown(const Hang& hang, const SlowRuns& runs, Verdict& verdict) const {
   const auto say = [&](std::string reason, std::string_view step) {
     verdict.status = Status::unknown;
     verdict.reason = std::move(reason);
     verdict.next_steps = {std::string(step)};
   };
-  if (!failures_.summary.empty())
-    return say(failures_.summary, "Read the job's output up to that line.");
-  for (const auto& [what, meaning, step] : kLeads) {
-    if (what == Event::What::watchdog && !hang.summary.empty())
-      return say(hang.summary + "; collect the hosts' state and NCCL's warnings", kCollectStep);
-    const Event* event = first_of(what);
-    if (event == nullptr) continue;
-    std::string who = event->who();
-    if (!event->address.empty() && who != event->address) who += " (" + event->address + ")";
-    const std::string sentence = sentence_of(*event, account_, *verdict.fabric);
-    const bool has_subject = !sentence.starts_with("timed") && !sentence.starts_with("waited");
-    const auto others = std::ranges::count(account_.events, what, &Event::what) - 1;
-    say(fmt::format(
-            "{}{}{}",
-            has_subject ? sentence + (who.empty() ? "" : " on " + who)
-                        : fmt::format("{} {}", who.empty() ? "a rank" : who, sentence),
-            others > 0 ? fmt::format(", with {} like it", count_of(others, "other report")) : "",
-            meaning),
-        step);
-    if (what == Event::What::timeout && crossed_rails(account_))
-      verdict.reason.insert(verdict.reason.find(meaning), ", across two rails");
-    if (what == Event::What::timeout) {
-      verdict.next_steps.emplace_back(
-          "If it failed at its start, check the GID index and the routes between the two; "
-          "`graylink check` on both hosts tests them.");
-    }
-    return;
-  }
-  if (runs.summary.empty()) return;
-  if (verdict.status == Status::healthy) {
-    verdict.notes.push_back(runs.summary + '.');
-  } else {
+  const auto is_hang = [&](const Lead& it) {
+    return it.what == Event::What::watchdog && !hang.summary.empty();
+  };
+  const auto* lead = std::ranges::find_if(
+      kLeads, [&](const Lead& it) { return is_hang(it) || first_of(it.what) != nullptr; });
+  if (!failures_.summary.empty()) {
+    say(failures_.summary, "Read the job's output up to that line.");
+  } else if (lead != kLeads.end() && is_hang(*lead)) {
+    say(hang.summary + "; collect the hosts' state and NCCL's warnings", kCollectStep);
+  } else if (lead != kLeads.end()) {
+    say(statement_of(*first_of(lead->what), *verdict.fabric) + std::string(lead->meaning),
+        lead->step);
+    if (lead->what == Event::What::timeout) verdict.next_steps.emplace_back(kRouteStep);
+  } else if (verdict.status == Status::healthy) {
+    if (!runs.summary.empty()) verdict.notes.push_back(runs.summary + '.');
+  } else if (!runs.summary.empty()) {
     say(runs.summary,
         "Give runs of the same test on other pairs or groups of hosts, or the rate to expect with "
         "--expect-gbps.");
+  } else if (verdict.fabric->nodes().empty()) {
+    say("the logs tell of no failure of a job or a NIC; collect the output of all ranks and the "
+        "hosts' state",
+        kCollectStep);
   }
 }
 

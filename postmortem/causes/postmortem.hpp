@@ -21,6 +21,7 @@ class Postmortem {
  private:
   void add_ranks(const Hang& hang, Verdict& verdict);
   void explain_unknown(const Hang& hang, const SlowRuns& runs, Verdict& verdict) const;
+  std::string statement_of(const Event& event, const Topology& fabric) const;
   const Event* first_of(Event::What what) const;
 
   Account account_;

@@ -68,6 +68,7 @@ std::string sentence_of(const Event& event, const Account& account, const Topolo
 
 std::vector<Moment> timeline_of(const Account& account, const Topology& fabric) {
   std::vector<const Event*> events;
+  events.reserve(account.events.size());
   for (const Event& event : account.events) events.push_back(&event);
   std::ranges::stable_sort(events, {},
                            [](const Event* it) { return std::pair(it->file, it->line); });

@@ -60,7 +60,7 @@ std::string Account::host_of(uint32_t rank) const {
 }
 
 bool Account::empty() const {
-  return events.empty() && ranks.empty() && stragglers.empty() && runs.empty() && notes.empty();
+  return events.empty() && ranks.empty() && stragglers.empty() && runs.empty() && !has_logs;
 }
 
 }  // namespace graylink::postmortem

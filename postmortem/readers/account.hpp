@@ -143,6 +143,7 @@ struct Account {
   std::map<uint32_t, std::string> rank_hosts;
   uint32_t world_size = 0;    // 0 if unknown
   bool has_launcher = false;  // so that Slurm's tasks are not the ranks
+  bool has_logs = false;      // that were understood, whatever they held
   std::string job;            // Slurm's id
 
   std::map<uint32_t, RankState> ranks;

@@ -55,6 +55,8 @@ class Logs::Scan {
     seen_.resize(automaton_->entries.size() + 1);
   }
 
+  Account& account() const { return account_; }
+
   void begin_file(const std::string& name) {
     account_.files.push_back({name});
     prompt_host_.clear();
@@ -143,6 +145,7 @@ bool Logs::read(LineReader& lines, const std::string& host) {
         (lines.line_number() < kOpeningLines && line->find("NCCL ") != std::string_view::npos);
   }
   end_file();
+  if (is_understood) scan_->account().has_logs = true;
   return is_understood;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include <absl/strings/str_split.h>
 #include <absl/time/clock.h>
@@ -99,8 +100,8 @@ std::string host_in_path(std::string_view path) {
   static const Pattern kHost(
       R"(^(?:(?:dmesg|kern|kernel|messages|journal|syslog|ibstat|mlxlink|ethtool|nccl)-)*(?P<it>[a-z][a-z-]*\d[a-z0-9-]*?)(?:-(?:dmesg|kern|kernel|messages|journal|syslog|ibstat|mlxlink|ethtool|nccl))*$)");
   const std::vector<std::string> words = absl::StrSplit(std::string(path), absl::ByAnyChar("/_. "));
-  for (auto word = words.rbegin(); word != words.rend(); ++word) {
-    if (std::string host = kHost(*word); !host.empty() && !is_no_host(host)) return host;
+  for (const std::string& word : std::views::reverse(words)) {
+    if (std::string host = kHost(word); !host.empty() && !is_no_host(host)) return host;
   }
   return "";
 }

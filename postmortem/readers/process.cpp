@@ -164,7 +164,8 @@ class ProcessReader final : public Reader {
     root_->what = is_own ? Event::What::crash : Event::What::exited;
     root_->detail = *code < 0 ? fmt::format("killed by signal {}", -int64_t{*code})
                               : fmt::format("exited with exit code {}", *code);
-    account().add(*std::exchange(root_, std::nullopt));
+    account().add(std::move(*root_));
+    root_.reset();
     return true;
   }
 

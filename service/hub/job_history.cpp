@@ -1,6 +1,7 @@
 #include "service/hub/job_history.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -83,9 +84,9 @@ void answer_for_run(Json& run) {
 }  // namespace
 
 void JobHistory::follow(Run& run, const JobSummary& job, const HubView& view, const Stamp& now) {
-  run.seen = now.uptime;
+  const bool is_first = std::exchange(run.seen, now.uptime) < 0;
   run.ended = now.t - job.idle_s;
-  if (job.idle_s < kReportingSeconds && job.qps >= run.summary.qps) {
+  if (is_first || (job.idle_s < kReportingSeconds && job.qps >= run.summary.qps)) {
     run.summary = job;
     run.fabric = view.verdict->fabric;
     run.was_observed = job.links > 0 && job.unobserved_links == 0 &&

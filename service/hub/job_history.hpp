@@ -33,7 +33,7 @@ class JobHistory {
     double gbps_samples = 0;
     std::map<uint64_t, Json> incidents;  // by id
     double next_save = 0;                // an uptime
-    double seen = 0;                     // likewise
+    double seen = -1;                    // likewise
     double saved_until = 0;              // its `ended` in the store
   };
 

@@ -99,7 +99,8 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     systemctl("start graylink-hub graylink-agent")
     [finding] = until(findings, pause=1)
     assert finding["headline"].startswith("Link here/rxe-b → here/rxe-a loses")
-    until(lambda: collectors() == dict.fromkeys(["probes", "counters", "jobs", "lldp"], "1"))
+    until(lambda: collectors() == dict.fromkeys(["probes", "counters", "jobs", "lldp", "kmsg"],
+                                                "1"))
     assert Path("/var/lib/graylink-hub/hub.db").owner() == "graylink"
 
     (tmp_path / "graylink-agent.service.d").mkdir()
@@ -107,7 +108,8 @@ def test_the_units_find_the_link_inside_their_sandboxes(systemctl, tmp_path):
     agent.write_text(agent.read_text().replace("syscalls: false", "drops: true"))
     systemctl("daemon-reload")
     systemctl("restart graylink-agent")
-    with_ebpf = dict.fromkeys(["probes", "counters", "jobs", "lldp", "syscalls", "drops"], "1")
+    with_ebpf = dict.fromkeys(["probes", "counters", "jobs", "lldp", "kmsg", "syscalls", "drops"],
+                              "1")
     until(lambda: collectors() == with_ebpf)
 
     systemctl("stop graylink-hub graylink-agent")

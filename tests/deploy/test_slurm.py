@@ -76,7 +76,7 @@ def test_the_tasks_of_srun_make_one_check(slurm, tmp_path):
                       GRAYLINK_TOKEN="secret", status=VERDICTS).stdout
     assert json.loads(printed)["summary"]["packets"] > 0
     records = map(json.loads, (tmp_path / "run").read_text().splitlines())
-    assert sorted(it["host"] for it in records if it["kind"] == "nic") == sorted(NODES * 2)
+    assert sorted(it["host"] for it in records if it.get("kind") == "nic") == sorted(NODES * 2)
 
 
 def test_an_ordinary_user_collects_from_the_tarball(slurm, unpacked):
@@ -131,11 +131,12 @@ def test_status_knows_the_parts_of_arrays_and_heterogeneous_jobs(slurm, tmp_path
                      sampled("second"), stdin=DEVNULL):
             until(lambda: len({it["pid"] for it in ranks()}) == 4)
             numbers = dict(map(str.split, shell("squeue -h --format '%i %A'").splitlines()))
-            assert {it["slurm_alias"]: it["slurm_job"] for it in ranks()} == numbers
+            aliases = {it["slurm_alias"]: it["slurm_job"] for it in ranks() if "slurm_alias" in it}
+            assert aliases == {name: numbers[name] for name in ("1_0", "1_1")}
             # An agent that may not read a job's environment has only the number.
             hub.wait().post("".join(json.dumps(it | {"slurm_alias": None, "t": time.time()}) + "\n"
                                     for it in ranks()).encode())
-            assert {name: number_for(name) for name in numbers} == numbers
+            assert {name: number_for(name) for name in numbers} == numbers | {"2+1": "2"}
 
 
 def test_the_wan_throttle_holds_and_releases_only_its_own_jobs(slurm, tmp_path):

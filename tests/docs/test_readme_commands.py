@@ -24,7 +24,8 @@ NEIGHBOUR = {"chassis": {"leaf1": {}}, "port": {"id": {"type": "ifname", "value"
 LLDP = {"lldp": {"interface": [{"veth-gpu1": NEIGHBOUR}]}}
 
 # What each prints.
-EXPECTED = {"doctor": "rxe1", "check": "Fabric: .* flows", "diagnose": "Fabric: .* flows",
+EXPECTED = {"doctor": "rxe1", "check": "Fabric: .* flows",
+            "diagnose": "Fabric: .* flows|timed out against gpu2",
             "counters": "rxe1 +veth-gpu1 +up", "topology": '"gpu1/veth-gpu1"',
             "flows": "eth2: 0 packets", "drops": "dropped no RoCE", "sample": "of 2 QPs",
             "trace": "calls, 0 errors", "wan": "The ledger has nothing"}
@@ -45,6 +46,7 @@ def folder(tmp_path):
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     (tmp_path / "slurm.conf").write_text("SwitchName=leaf1 Nodes=gpu[1-2]\n")
+    (tmp_path / "slurm-4211.out").write_text("Got completion from peer gpu2<1> with error 12\n")
     (tmp_path / "gpu1.lldp").write_text(json.dumps(LLDP))
     (tmp_path / "sites.yaml").write_text("sites: {east: [10.1.0.0/16], west: [10.2.0.0/16]}")
     with harness.running_fabric() as fabric:

@@ -71,6 +71,7 @@ def test_what_a_sound_host_logs_blames_nothing(text):
      "a rank timed out against node8"),
     (timeout(1, 2).replace("status=12", "status=5"), "so look at the peer's log"),
     (timeout(1, 2).replace("status=12", "status=10"), "rem_access_err against 10.9.0.2"),
+    (bootstrap(1), "the logs tell of no failure"),
     (watchdog(3), "rank 3 waited in all-reduce 91 until its timeout, which names no link; collect"),
     (nccl("node1", "Call to ibv_modify_qp failed with error No such device"), "GID index"),
     ("node1:41:41 [0] NCCL INFO Using network Socket\n", "NCCL uses TCP sockets"),

@@ -218,7 +218,7 @@ def test_a_hub_answers_for_a_job_that_ended_before_its_restart(topology, db, tmp
         joined = diagnose("--hub", hub.url, tmp_path / "slurm-4211.out")
     assert slowed.returncode == 1 and "which cost it about" in slowed.stdout
     assert "leaf1 → spine2" in slowed.stdout
-    assert spared.returncode == 0 and spared.stdout.startswith("No: none of the")
+    assert spared.returncode == 0 and spared.stdout.startswith("No: none of the"), spared
     assert [(it["from"], it["to"]) for it in joined["findings"]] == [SLOWED]
     assert [it["source"] for it in joined["timeline"] if it["role"] == "cause"] == ["the hub"]
 

@@ -176,19 +176,24 @@ class TestWorkloads:
 
     @pytest.mark.kernel("6.1")
     def test_a_restarted_hub_says_why_a_job_died(self, fabric, tmp_path):
+        def answer(job):
+            it = hub.verdict(f"?job={job}")
+            print(it["answer"], it.get("job"), it["unseen"], it["notes"])
+            return it
+
         def all_reduce(job, ranks):
             (tmp_path / job).mkdir()
             processes = [ranks.enter_context(started(
                 harness.ROOT / "build/graylink-workload", "workload=allreduce", f"rank={rank}",
                 "ranks=6", f"device=rxe{rank + 1}", f"meet={tmp_path / job}", "duration=600",
-                "channels=2", "qps=2", "size=1024", "seed=1", "log=", "nap=0",
+                "channels=2", "qps=2", "size=1024", "seed=1", "log=", "nap=10",
                 LD_PRELOAD=SAMPLER, SLURM_JOB_ID=job, RANK=rank)) for rank in range(6)]
-            until(lambda: hub.verdict(f"?job={job}")["status"] == "healthy", pause=0.5)
+            until(lambda: answer(job)["status"] == "healthy", pause=0.5)
             return processes
 
         def wait_for_death(job, processes):
             until(lambda: any(it.poll() == 1 for it in processes))
-            until(lambda: hub.verdict(f"?job={job}")["findings"], pause=0.5)
+            until(lambda: answer(job)["findings"], pause=0.5)
 
         with ExitStack() as stack:
             hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file,
@@ -196,6 +201,7 @@ class TestWorkloads:
             agents = [stack.enter_context(Service(
                 "agent", "--hub", hub.url, "--name", host, "--device", f"rxe{number}",
                 "--no-collector.syscalls")) for number, host in enumerate(fabric.hosts, 1)]
+            until(lambda: hub.verdict()["summary"]["agents"] == len(fabric.hosts))
             with ExitStack() as ranks:
                 processes = all_reduce("31", ranks)
                 processes[3].kill()
