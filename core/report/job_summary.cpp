@@ -53,28 +53,54 @@ void identify(const Job& job, JobSummary& summary) {
 void measure_pace(const Job& job, const Evidence& evidence, JobSummary& summary) {
   std::vector<double> gbps;
   Tick heard = 0;
+  std::optional<Tick> worked;  // a hung job's QPs are still heard of
   for (const JobLog::Process* process : job.processes) {
     heard = std::max(heard, process->heard);
+    if (!process->intervals.empty())
+      worked = std::max(worked.value_or(0), process->intervals.back().heard);
     if (const double rate = process->progress.usual_bytes_per_s(); rate > 0)
       gbps.push_back(rate * 8e-9);
   }
-  summary.idle_s = static_cast<double>(evidence.now() - heard) / kTicksPerSecond;
+  summary.idle_s = static_cast<double>(evidence.now() - worked.value_or(heard)) / kTicksPerSecond;
   if (!gbps.empty()) summary.gbps = median(std::move(gbps));
 }
 
-// A rank that fails because of the network has a failed completion of its own. One that has none,
-// and whose QPs were gone when its peers ran out of retries, ended for another reason.
-std::optional<Finding> lost_rank_of(const Job& job, const JobLog& log, const FlowTable& table) {
+// The QPs that went while their peers still needed them. A peer that had nothing more to send gets
+// no error, and only stands still.
+absl::flat_hash_set<const JobLog::Qp*> missed_qps(const Job& job, const JobLog& log) {
+  constexpr Tick kStall = 10 * kTicksPerSecond;
   absl::flat_hash_set<const JobLog::Qp*> missed;
+  absl::flat_hash_set<const JobLog::Qp*> awaited;
+  absl::flat_hash_set<const JobLog::Process*> ended;
+  bool stands_still = true;
   for (const PlacedQp& it : job.qps) {
-    if (it.qp->outlived_peer) missed.insert(log.peer_of(*it.qp));
+    const JobLog::Qp* peer = log.peer_of(*it.qp);
+    if (it.qp->outlived_peer) missed.insert(peer);
+    if (it.qp->latest.ended) {
+      ended.insert(it.process);
+      continue;
+    }
+    stands_still = stands_still && it.qp->latest_bytes_per_s == 0;
+    if (peer != nullptr && peer->latest.ended && it.qp->heard >= peer->heard + kStall)
+      awaited.insert(peer);
   }
-  const auto has_failed = [](const auto& it) {
-    const auto& errors = it.second.latest.errors;
-    return errors.size() > errors.count(std::string(kFlushed));
+  // At a job's proper end, most ranks leave together.
+  if (stands_still && 4 * ended.size() <= job.processes.size()) missed.merge(awaited);
+  return missed;
+}
+
+// A rank that fails because of the network has a failed completion of its own. One that has none
+// ended for another reason.
+std::optional<Finding> lost_rank_of(const Job& job, const JobLog& log, const FlowTable& table) {
+  const absl::flat_hash_set<const JobLog::Qp*> missed = missed_qps(job, log);
+  const auto has_failed_or_lives = [](const auto& it) {
+    const QpReport& qp = it.second.latest;
+    return (!qp.ended && qp.uncovered.empty()) ||
+           qp.errors.size() > qp.errors.count(std::string(kFlushed));
   };
   for (const PlacedQp& it : job.qps) {
-    if (!missed.contains(it.qp) || std::ranges::any_of(it.process->qps, has_failed)) continue;
+    if (!missed.contains(it.qp) || std::ranges::any_of(it.process->qps, has_failed_or_lives))
+      continue;
     const JobProcess& process = it.process->identity;
     const std::string host = host_of(job, *it.process, table);
     constexpr double kConfidence = 0.9;  // an error in its last second may have gone unreported
@@ -84,7 +110,7 @@ std::optional<Finding> lost_rank_of(const Job& job, const JobLog& log, const Flo
         .confidence = kConfidence};
     finding.suspect.probability = kConfidence;
     finding.evidence = {fmt::format(
-        "process {} ended with no failed completion, and then its peers ran out of retries",
+        "process {} ended with no failed completion, and then its peers timed out or stood still",
         process.pid)};
     finding.next_steps = {fmt::format(
         "Read that process's output, and the kernel log of {} for the out-of-memory killer.",

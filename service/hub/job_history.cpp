@@ -14,6 +14,7 @@ namespace graylink::service {
 namespace {
 
 constexpr int kJobVersion = 1;
+constexpr uint64_t kLostRank = 0;  // its id, since it is no finding of the fabric
 
 // A job is kept in view for a while after its last report, and a fault that begins then is not its.
 constexpr double kOnsetDoubtSeconds = 10;
@@ -98,9 +99,9 @@ void JobHistory::follow(Run& run, const JobSummary& job, const HubView& view, co
   }
   const auto keep = [&](const Finding& finding) {
     const bool is_new = !run.incidents.contains(finding.id);
-    if (is_new &&
-        (run.incidents.size() == kMaxIncidents || finding.began > run.ended + kOnsetDoubtSeconds))
-      return;
+    const bool is_later =
+        finding.id != kLostRank && finding.began.value_or(now.t) > run.ended + kOnsetDoubtSeconds;
+    if (is_new && (run.incidents.size() == kMaxIncidents || is_later)) return;
     Json json = Json::parse(finding_json(finding, view));
     // What it cost the job is known only while the job reports.
     if (!is_new && lost_in(json, job.names) < lost_in(run.incidents[finding.id], job.names)) return;
@@ -112,7 +113,8 @@ void JobHistory::follow(Run& run, const JobSummary& job, const HubView& view, co
   }
   if (job.lost_rank) keep(*job.lost_rank);
   // A fault that is found a moment later explains the lost rank.
-  if (!job.findings.empty() && run.incidents.size() > 1) run.incidents.erase(0);
+  const auto is_kept = [&](uint64_t id) { return run.incidents.contains(id); };
+  if (std::ranges::any_of(job.findings, is_kept)) run.incidents.erase(kLostRank);
 }
 
 JobRow JobHistory::row_of(const Run& run, const Stamp& now) {

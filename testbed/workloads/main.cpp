@@ -32,7 +32,10 @@ struct Plan {
         nap(std::stoi(given.at("nap"))),
         log(given.at("log")),
         node{given.at("device"), given.at("meet"), rank, 0,
-             static_cast<uint32_t>(std::stoul(given.at("seed")))} {}
+             static_cast<uint32_t>(std::stoul(given.at("seed")))} {
+    if (given.contains("retries"))
+      node.retries = static_cast<uint8_t>(std::stoi(given.at("retries")));
+  }
 
   Node open(size_t messages) const {
     Node::Settings settings = node;

@@ -110,7 +110,7 @@ void Node::connect(int ranks) {
         .max_dest_rd_atomic = 1,
         .min_rnr_timer = 12,
         .timeout = 16,
-        .retry_cnt = 7,
+        .retry_cnt = settings_.retries,
         .rnr_retry = 7};
     require(
         ibv_modify_qp(it.qp, &state,

@@ -19,6 +19,7 @@ class Node {
     int rank = 0;
     size_t words = 0;
     uint32_t seed = 0;
+    uint8_t retries = 7;  // which Soft-RoCE takes for "without end"
   };
 
   explicit Node(Settings settings);

@@ -181,19 +181,16 @@ class TestWorkloads:
             print(it["answer"], it.get("job"), it["unseen"], it["notes"])
             return it
 
-        def all_reduce(job, ranks):
+        def all_reduce(job, ranks, *settings):
             (tmp_path / job).mkdir()
             processes = [ranks.enter_context(started(
                 harness.ROOT / "build/graylink-workload", "workload=allreduce", f"rank={rank}",
                 "ranks=6", f"device=rxe{rank + 1}", f"meet={tmp_path / job}", "duration=600",
-                "channels=2", "qps=2", "size=1024", "seed=1", "log=", "nap=10",
+                "channels=2", "qps=2", "size=1024", "seed=1", "log=", "nap=10", *settings,
                 LD_PRELOAD=SAMPLER, SLURM_JOB_ID=job, RANK=rank)) for rank in range(6)]
-            until(lambda: answer(job)["status"] == "healthy", pause=0.5)
+            until(lambda: (it := answer(job))["status"] == "healthy" and it["job"]["qps"] == 48
+                  and not it["unseen"], pause=0.5)
             return processes
-
-        def wait_for_death(job, processes):
-            until(lambda: any(it.poll() == 1 for it in processes))
-            until(lambda: answer(job)["findings"], pause=0.5)
 
         with ExitStack() as stack:
             hub = stack.enter_context(Service("hub", "--topology", fabric.topology_file,
@@ -205,19 +202,20 @@ class TestWorkloads:
             with ExitStack() as ranks:
                 processes = all_reduce("31", ranks)
                 processes[3].kill()
-                wait_for_death("31", processes)
+                until(lambda: answer("31")["findings"], pause=0.5)
                 assert hub.verdict()["findings"] == []
             with ExitStack() as ranks:
-                processes = all_reduce("32", ranks)
+                processes = all_reduce("32", ranks, "retries=6")
                 with fabric.impaired([Fault(("leaf2", "spine1"), "loss", "100%")]):
-                    wait_for_death("32", processes)
+                    until(lambda: any(it.poll() == 1 for it in processes))
+                    until(lambda: answer("32")["is_network"], pause=0.5)
                     for agent in agents:
                         agent.kill()
             hub.stop()
             hub.restart()
             killed, cut = (json.loads(attempt("status", "--hub", hub.url, "--job", it,
                                               "--json").stdout) for it in (31, 32))
-        assert [(it["kind"], it["rank"]) for it in killed["findings"]] == [("rank", 3)]
+        assert [(it["kind"], it.get("rank")) for it in killed["findings"]] == [("rank", 3)]
         assert killed["is_network"] is False and "ended" in killed["job"]
         assert cut["is_network"] and ("leaf2", "spine1") in suspects(cut["findings"][0])
 
