@@ -107,17 +107,23 @@ def test_a_strict_rp_filter_hides_no_hop(fabric, tmp_path):
     """As on a host with several rails, gpu1's route to the spines leaves by another interface."""
     table = shell("ip rule list from 10.1.1.2").split()[-1]
     strict = "/proc/sys/net/ipv4/conf/veth-gpu1/rp_filter"
-    shell(f"echo 1 >{strict}; ip route add 10.2.0.0/16 dev veth-gpu2 table {table}")
+    spines = [address for it in json.loads(fabric.topology_file.read_text())["switches"]
+              if it["name"].startswith("spine") for address in it["addresses"]]
+
+    def routes(verb):
+        return "".join(f"; ip route {verb} {it} dev veth-gpu2 table {table}" for it in spines)
+
+    shell(f"echo 1 >{strict}{routes('add')}")
     try:
         attempt("check", "--duration", "3s", "--device", "rxe1", "--device", "rxe3", "--name",
                 "here", "--record", tmp_path / "run")
         unprivileged = report("doctor", "--device", "rxe1",
                               before=["setpriv", "--bounding-set=-net_raw"])
     finally:
-        shell(f"echo 0 >{strict}; ip route delete 10.2.0.0/16 table {table}")
+        shell(f"echo 0 >{strict}{routes('delete')}")
     paths = [it["path"] for it in records(tmp_path / "run")
              if it.get("src") == "here/rxe1" and it.get("path")]
-    assert any(len(path) == 3 and None not in path for path in paths)
+    assert any(len(path) == 3 and None not in path for path in paths), paths
     [tracing] = [it for it in unprivileged["sensors"] if it["name"] == "path tracing"]
     assert not tracing["ready"] and "rp_filter" in tracing["details"][0]
 
