@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 std::optional<std::string> slurm_number_of(const std::string& id) {
   const bool is_part = id.find_first_of("_+") != std::string::npos &&
                        id.find_first_not_of("0123456789_+") == std::string::npos;
-  if (!is_part && !(id.size() == 14 && id.starts_with('s'))) return std::nullopt;
+  if (!is_part && (id.size() != 14 || !id.starts_with('s'))) return std::nullopt;
   uint32_t number = 0;
   const auto line = output_of({"squeue", "--noheader", "--format=%A", "--jobs=" + id}, 5s);
   if (!line || !absl::SimpleAtoi(*line, &number)) return std::nullopt;

@@ -181,7 +181,7 @@ JobRecord qp_record(const Simulation& simulation, uint32_t index) {
   Path path;
   for (const LinkId link : std::span(transfer.route).first(transfer.route.size() - 1))
     path.push_back({fabric.name(fabric.to(link))});
-  const std::string src = fabric.name(fabric.from(transfer.route.front()));
+  const std::string& src = fabric.name(fabric.from(transfer.route.front()));
   return {.interval_s = simulation.scenario().seconds,
           .process = {.host = src, .slurm_job = "7"},
           .report = QpReport{.qpn = index + 1,

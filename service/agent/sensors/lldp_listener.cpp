@@ -18,14 +18,13 @@ constexpr size_t kMaxFramesPerRead = 256;
 
 // IEEE 802.1AB.
 enum class Tlv : uint8_t {
-  end,
-  chassis,
-  port,
-  lifetime,
-  description,
-  name,
+  end = 0,
+  chassis = 1,
+  port = 2,
+  lifetime = 3,
+  description = 4,
+  name = 5,
   capabilities = 7,
-  address
 };
 
 using TlvValue = std::span<const uint8_t>;

@@ -177,7 +177,8 @@ const std::map<std::string, void (*)(Connection&)> kScenarios{
        must(ibv_reg_mr(ibv_alloc_pd(it.context), memory.data(), memory.size(), 0), "register");
        const std::jthread proxy([&] {
          const Connection other(ibv_get_device_name(it.context->device));
-         std::this_thread::sleep_for(std::chrono::seconds(8));
+         // A bare domain must be in two of the kernel's lists, which are read 5 s apart.
+         std::this_thread::sleep_for(std::chrono::seconds(18));
        });
      }},
     {"storm", [](Connection& it) {
