@@ -25,6 +25,7 @@ enum class Tlv : uint8_t {
   description = 4,
   name = 5,
   capabilities = 7,
+  address = 8,
 };
 
 using TlvValue = std::span<const uint8_t>;
