@@ -102,7 +102,7 @@ std::string as_regex(std::string_view text, bool has_wildcards) {
   for (const char c : text) {
     if (has_wildcards && (c == '*' || c == '#')) {
       regex += c == '*' ? ".*" : "[0-9]+";
-    } else if (std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c < 0) {
+    } else if (std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || (c & 0x80) != 0) {
       regex += c;
     } else {
       regex += fmt::format(R"(\\x{:02x})", c);
