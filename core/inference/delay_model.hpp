@@ -29,6 +29,9 @@ class DelayModel final : public Model {
   double log_density(double magnitude) const override;
   void start(Start start) override;
   bool needs_both_starts() const override;
+  bool has_controls(const Effects& effects) const override {
+    return 3 * effects.size() < trials_.size();
+  }
   std::function<void()> checkpoint() override;
   double cost_of_quiet() const override { return 0.5; }
   Change calibrate(const Effects& effects) override;

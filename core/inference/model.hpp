@@ -114,6 +114,10 @@ class Model {
   virtual void start(Start start) = 0;
   virtual bool needs_both_starts() const = 0;
 
+  // Whether enough trials are clear of these effects to say what is normal. A time is slow only
+  // beside others, so a delay that most flows share may as well be the normal.
+  virtual bool has_controls(const Effects& /*effects*/) const { return true; }
+
   // Gives a function that brings back what is now taken as normal.
   virtual std::function<void()> checkpoint() = 0;
 

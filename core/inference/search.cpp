@@ -110,7 +110,8 @@ class Search {
     using enum Model::Start;
     if (!model_.needs_both_starts()) return fit_from(most_are_healthy);
     FaultSet first = fit_from(best_are_healthy);
-    if (!first.faults.empty() && explains_all()) return first;
+    if (!first.faults.empty() && explains_all() && model_.has_controls(hypothesis_.effects()))
+      return first;
     const double first_baseline = baseline();
     auto first_rivals = std::exchange(best_without_, {});
     const std::function<void()> restore_first = model_.checkpoint();

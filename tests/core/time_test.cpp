@@ -237,6 +237,25 @@ TEST(SoftwareStamps, AHostWithFewRoundTripsIsNotSlowForAnySeed) {
   }
 }
 
+TEST(SoftwareStamps, TheLuckiestFlowsOfTwoHostsAreNotTheirNormalForAnySeed) {
+  for (uint64_t seed = 1; seed <= 40; ++seed) {
+    Fabric fabric(1, 0, 2, seed);
+    fabric.probes = 4;
+    std::mt19937 random(seed);
+    std::vector<Observation> observations = fabric.probe();
+    for (Observation& o : observations) {
+      o.clock = Observation::Clock::software;
+      // A round trip is quick only if it finds both CPUs awake.
+      for (double& us : o.rtt_us) {
+        us = std::bernoulli_distribution(0.15)(random)
+                 ? std::normal_distribution(600.0, 60.0)(random)
+                 : std::normal_distribution(1500.0, 200.0)(random);
+      }
+    }
+    EXPECT_TRUE(fabric.diagnose(observations).findings.empty()) << seed;
+  }
+}
+
 TEST(SoftwareStamps, OneSlowMomentAsANicArrivesOpensNothingAndALastingDelayDoes) {
   for (const bool lasts : {false, true}) {
     Fabric fabric(3, 2, 2);
