@@ -7,10 +7,13 @@ set_target_properties(xdp_cost PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLI
 add_executable(hub_load hub_load.cpp)
 target_link_libraries(hub_load PRIVATE graylink_service graylink_sim)
 
+add_executable(history_year history_year.cpp)
+target_link_libraries(history_year PRIVATE graylink_service graylink_sim)
+
 # Preloaded by bench/agent_cost.py, and by the tests of the agent.
 add_library(fake_nics MODULE ../tests/support/fake_verbs.cpp ../tests/support/fake_nics.cpp)
 set_target_properties(fake_nics PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-set_target_properties(hub_load fake_nics PROPERTIES
+set_target_properties(hub_load history_year fake_nics PROPERTIES
   EXCLUDE_FROM_ALL $<NOT:$<BOOL:${GRAYLINK_TESTS}>>)
 
 add_executable(accuracy)

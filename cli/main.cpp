@@ -22,6 +22,7 @@ int main(int argc, char** argv) {
     commands.push_back(cli::make_drains());
     commands.push_back(cli::make_drops());
     commands.push_back(cli::make_flows());
+    commands.push_back(cli::make_history());
     commands.push_back(cli::make_hub());
     commands.push_back(cli::make_sample());
     commands.push_back(cli::make_silence());

@@ -86,7 +86,7 @@ class Diagnosis {
     }
     std::vector<std::string> notes;
     for (Candidate& c : sources::whole_fabric(evidence_, whole_, findings, notes)) {
-      describe(c, *placement_.table().fabric);
+      describe(c);
       findings.push_back(std::move(c.finding));
     }
     Verdict verdict = localizer_.verdict(std::move(findings), std::move(doubts));
@@ -140,7 +140,7 @@ class Diagnosis {
           Window(evidence_, timeline_, placement_.table(), span.end).widen_pro_rata(span.begin));
     }
     localizer_.add_trouble(slow_episode(episodes, whole_));
-    return localizer_.conclude(part(parts - 1, parts), evidence_.absences(), observer);
+    return localizer_.conclude(part(parts - 1, parts), evidence_.absences(), {}, observer);
   }
 
   void add_readings(const Readings& readings, Verdict& verdict) const {

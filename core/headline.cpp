@@ -95,8 +95,7 @@ std::string format_confidence(double confidence) {
 }  // namespace
 
 std::string_view prefix_of(Finding::Outcome outcome) {
-  if (outcome == Finding::Outcome::open) return "";
-  return outcome == Finding::Outcome::recovered ? "Cleared: " : "Unmeasured: ";
+  return std::array{"", "Cleared: ", "Unmeasured: ", "Repaired: "}.at(static_cast<size_t>(outcome));
 }
 
 std::string headline_of(const Finding& finding) {

@@ -8,6 +8,7 @@
 #include "core/findings/capacities.hpp"
 #include "core/findings/sources/sources.hpp"
 #include "core/inference/path_check.hpp"
+#include "core/report/drain.hpp"
 #include "core/report/groups.hpp"
 #include "core/report/jobs.hpp"
 #include "core/report/sentences.hpp"
@@ -141,6 +142,7 @@ void Localizer::examine_whole(const Window& whole, bool refits_cables) {
 
 std::vector<Candidate> Localizer::conclude(const Window& latest,
                                            std::span<const AbsenceRecord> absences,
+                                           std::span<const Finding> unmeasured,
                                            const passes::Observer& observer) {
   std::vector<Candidate> candidates;
   Context context{*ports_, *incidence_, cables_, latest, counters_, 0, notes_};
@@ -165,7 +167,8 @@ std::vector<Candidate> Localizer::conclude(const Window& latest,
                       c.finding.cause != Cause::congestion, c.finding.confidence);
   });
   has_clear_circuit_ = sources::add_circuits(evidence_, candidates, notes_);
-  for (Candidate& c : candidates) describe(c, *table_.fabric);
+  for (Candidate& c : candidates) describe(c);
+  advise_drains(*table_.fabric, *table_.router, candidates, unmeasured);
   jobs::add_jobs(evidence_, table_, candidates, notes_);
   return candidates;
 }

@@ -49,6 +49,7 @@ class Localizer {
 
   // One candidate for each fault, in words.
   std::vector<Candidate> conclude(const Window& latest, std::span<const AbsenceRecord> absences,
+                                  std::span<const Finding> unmeasured,
                                   const passes::Observer& observer = {});
 
   // These need the conclusion.

@@ -89,7 +89,8 @@ class Monitor::Impl {
       view.owes_longer = view.short_work >= kWorkToTakeTurns && view.updates > 0;
     }
     if (!view.owes_longer) examine_longer(view, latest, tick);
-    const std::vector<Candidate> candidates = localizer.conclude(latest, absent);
+    const std::vector<Candidate> candidates =
+        localizer.conclude(latest, absent, lifecycle_.unmeasured());
 
     const auto has_measured = [&](const Finding& finding, bool by_flows, double since) {
       return localizer.has_measured(finding, by_flows, tick_of(since));
@@ -104,6 +105,7 @@ class Monitor::Impl {
     Update update{
         localizer.verdict(std::move(changes.open), std::move(changes.doubts), changes.unmeasured),
         std::move(changes.opened), std::move(changes.closed), std::move(changes.unconfirmed)};
+    update.unmeasured = std::move(changes.unmeasured);
     path_check_.has_suspects = std::ranges::any_of(
         candidates, [](const Candidate& c) { return c.finding.suspect.id != Suspect::kOffFabric; });
     path_check_.doubts_paths = localizer.doubts_paths();

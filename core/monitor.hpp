@@ -38,6 +38,7 @@ class Monitor {
     std::vector<Finding> closed;        // an unmeasured one closes a second time if it recovers
     std::vector<uint64_t> unconfirmed;  // the restored findings that no new evidence has shown
     std::vector<std::vector<Sighting>> sightings;  // for each of the verdict's findings
+    std::vector<Finding> unmeasured;               // all that have closed so, and are so still
   };
 
   explicit Monitor(Topology declared);

@@ -164,6 +164,17 @@ void take_fec(const Attributes& reply, Reading& reading) {
       reading.values.emplace_back(value);
     }
   }
+  // From Linux 6.18, whose headers name these. A bin may span several numbers of wrong symbols.
+  constexpr uint16_t kHistogramBin = 5;
+  constexpr uint16_t kBinLow = 2;
+  constexpr uint16_t kBinValue = 4;  // of 32 or 64 bits
+  for (const Attributes& bin : reply.nest(ETHTOOL_A_FEC_STATS).nests(kHistogramBin)) {
+    const uint32_t wrong = bin.number<uint32_t>(kBinLow).value_or(0);
+    if (wrong == 0) continue;
+    names.push_back(fmt::format("{}{}", kFecBinPrefix, wrong));
+    reading.values.emplace_back(
+        bin.number<uint64_t>(kBinValue).value_or(bin.number<uint32_t>(kBinValue).value_or(0)));
+  }
   reading.layout = Layout::of(Source::fec, names);
 }
 

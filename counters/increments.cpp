@@ -1,6 +1,7 @@
 #include "counters/increments.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "counters/meanings.hpp"
@@ -93,6 +94,18 @@ std::vector<Light> lanes_in_use(const std::vector<Light>& lanes, const std::vect
   return used;
 }
 
+std::optional<Transceiver> transceiver_in(const PortState& state, const std::vector<Light>& rx,
+                                          const std::vector<Light>& tx) {
+  Transceiver module{state.module, state.serial, state.celsius, state.max_celsius};
+  for (const Light& lane : rx | std::views::take(Transceiver::kMaxLanes))
+    module.rx_dbm.push_back(lane.dbm);
+  for (const Light& lane : tx | std::views::take(Transceiver::kMaxLanes))
+    module.tx_dbm.push_back(lane.dbm);
+  std::ranges::copy_if(state.bias_ma, std::back_inserter(module.bias_ma),
+                       [](double ma) { return ma > 0; });
+  return module == Transceiver{} ? std::nullopt : std::optional(module);
+}
+
 bool is_scraped(const PortTotals& port) {
   return port.readings.size() == 1 && port.readings.front().source == Source::prometheus;
 }
@@ -150,6 +163,8 @@ PortRecord port_record(const PortTotals& port, const Increments& increments,
   const bool nic = port.id.kind == Node::Kind::nic;
   const PortState state = port.state();
   const bool up = state.up.value_or(false);
+  const std::vector<Light> rx = lanes_in_use(state.rx_lanes, state.tx_lanes, up);
+  const std::vector<Light> tx = lanes_in_use(state.tx_lanes, state.rx_lanes, up);
   PortRecord record{.kind = port.id.kind,
                     .node = nic ? nic_record(port.id, host).name : port.id.device,
                     .port = nic ? "" : port.id.name,
@@ -160,8 +175,9 @@ PortRecord port_record(const PortTotals& port, const Increments& increments,
                     .rate_gbps = state.up.value_or(true) ? state.rate_gbps : std::nullopt,
                     .pcie = state.pcie,
                     .max_pcie = state.max_pcie,
-                    .rx_light = worst_lane(lanes_in_use(state.rx_lanes, state.tx_lanes, up)),
-                    .tx_light = worst_lane(lanes_in_use(state.tx_lanes, state.rx_lanes, up))};
+                    .rx_light = worst_lane(rx),
+                    .tx_light = worst_lane(tx),
+                    .module = transceiver_in(state, rx, tx)};
   for (const auto& [total, by, fell] : increments.rises) {
     if (total.counter->understood || total.counter->per_queue || !by || *by == 0) continue;
     record.others[total.counter->name] += *by;

@@ -45,7 +45,7 @@ class Module {
     constexpr uint8_t kMonitored = 0x40;
     constexpr uint8_t kExternallyCalibrated = 0x10;
     constexpr uint8_t kPassiveCable = 0x04;
-    PortState state{.module = name(20, 40)};
+    PortState state{.module = name(20, 40), .serial = text(68)};
     const uint8_t type = byte(0, 92).value_or(0);
     if (!(type & kMonitored) || (byte(0, 8).value_or(0) & kPassiveCable)) return state;
     Monitor tx{{0, 102, 2, kDiagnosticsAddress}, {0, 24, 8, kDiagnosticsAddress}};
@@ -64,6 +64,10 @@ class Module {
         }
         return sum;
       };
+    } else {
+      state.celsius = celsius({0, 96, 2, kDiagnosticsAddress});
+      state.max_celsius = celsius({0, 4, 2, kDiagnosticsAddress});
+      state.bias_ma = biases({0, 100, 2, kDiagnosticsAddress});
     }
     state.tx_lanes = lanes(tx);
     state.rx_lanes = lanes(rx);
@@ -73,9 +77,12 @@ class Module {
   PortState sff8636() const {
     constexpr uint8_t kFlatMemory = 0x04;
     constexpr uint8_t kMeasuresTxPower = 0x04;
-    PortState state{.module = name(148, 168)};
+    PortState state{.module = name(148, 168), .serial = text(196)};
     if (byte(0, 147).value_or(0xFF) >> 4 >= kFirstCopperTechnology) return state;
     const uint8_t limit_bytes = byte(0, 2).value_or(kFlatMemory) & kFlatMemory ? 0 : 8;
+    state.celsius = celsius({0, 22, 2});
+    if (limit_bytes > 0) state.max_celsius = celsius({3, 132, 2});
+    state.bias_ma = biases({0, 42, 8});
     state.rx_lanes = lanes({{0, 34, 8}, {3, 176, limit_bytes}});
     if (byte(0, 220).value_or(0) & kMeasuresTxPower) {
       state.tx_lanes = lanes({{0, 50, 8}, {3, 192, limit_bytes}});
@@ -85,9 +92,10 @@ class Module {
 
   PortState cmis() const {
     constexpr uint8_t kFlatMemory = 0x80;
+    constexpr uint8_t kMeasuresBias = 0x01;
     constexpr uint8_t kMeasuresTxPower = 0x02;
     constexpr uint8_t kMeasuresRxPower = 0x04;
-    PortState state{.module = name(129, 148)};
+    PortState state{.module = name(129, 148), .serial = text(166)};
     const uint8_t technology = byte(0, 212).value_or(kFirstCopperTechnology);
     if ((byte(0, 2).value_or(kFlatMemory) & kFlatMemory) ||
         (technology >= kFirstCopperTechnology && technology <= kLastCopperTechnology)) {
@@ -95,6 +103,9 @@ class Module {
     }
     const uint8_t monitors = byte(1, 160).value_or(0);
     const uint8_t unsupported = byte(0, 210).value_or(0);
+    state.celsius = celsius({0, 14, 2});
+    state.max_celsius = celsius({2, 132, 2});
+    if (monitors & kMeasuresBias) state.bias_ma = biases({0x11, 170, 16}, 1 << (monitors >> 3 & 3));
     if (monitors & kMeasuresTxPower) {
       state.tx_lanes = lanes({{0x11, 154, 16}, {2, 176, 8}}, unsupported);
     }
@@ -105,13 +116,29 @@ class Module {
   }
 
  private:
+  std::string text(uint8_t offset) const {
+    const Bytes bytes = memory_({0, offset, kNameBytes});
+    return std::string(trim(std::string(bytes.begin(), std::ranges::find(bytes, 0))));
+  }
+
   std::string name(uint8_t vendor, uint8_t part) const {
-    std::string whole;
-    for (const uint8_t offset : {vendor, part}) {
-      const Bytes bytes = memory_({0, offset, kNameBytes});
-      whole.append(trim(std::string(bytes.begin(), bytes.end()))).push_back(' ');
-    }
-    return std::string(trim(whole));
+    return std::string(trim(text(vendor) + ' ' + text(part)));
+  }
+
+  // In 256ths of a degree. A module that does not measure it leaves it at 0.
+  std::optional<double> celsius(const ModuleRange& range) const {
+    const Bytes bytes = memory_(range);
+    if (bytes.empty() || word_at(bytes, 0) == 0) return std::nullopt;
+    return static_cast<int16_t>(word_at(bytes, 0)) / 256.0;
+  }
+
+  // In units of 2 µA.
+  std::vector<double> biases(const ModuleRange& range, int multiplier = 1) const {
+    const Bytes bytes = memory_(range);
+    std::vector<double> all;
+    for (size_t at = 0; at < bytes.size(); at += 2)
+      all.push_back(word_at(bytes, at) * multiplier / 500.0);
+    return all;
   }
 
   // Powers are in tenths of a microwatt. `left_out` has a bit for each lane.

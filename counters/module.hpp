@@ -18,7 +18,7 @@ struct ModuleRange {
 // Gives all of the bytes, or none if the module lacks them.
 using ModuleMemory = std::function<std::vector<uint8_t>(const ModuleRange&)>;
 
-// The module's name and optical power; empty if there is no module. Latched alarms are not read,
+// The module's names and monitors; empty if there is no module. Latched alarms are not read,
 // since that would clear them for the driver and other tools.
 std::optional<PortState> read_module(const ModuleMemory& memory);
 

@@ -54,6 +54,10 @@ PortState PortTotals::state() const {
     }
     if (reading.source != Source::module) continue;
     whole.module = part.module;
+    whole.serial = part.serial;
+    whole.celsius = part.celsius;
+    whole.max_celsius = part.max_celsius;
+    whole.bias_ma = part.bias_ma;
     whole.complaints = part.complaints;
     whole.rx_lanes.insert(whole.rx_lanes.end(), part.rx_lanes.begin(), part.rx_lanes.end());
     whole.tx_lanes.insert(whole.tx_lanes.end(), part.tx_lanes.begin(), part.tx_lanes.end());

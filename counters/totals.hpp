@@ -28,6 +28,10 @@ struct PortState {
   std::optional<PcieLink> slot_pcie;  // and the bridge above it
   std::string fec;                    // the active encoding
   std::string module;                 // its vendor and part number
+  std::string serial;
+  std::optional<double> celsius;
+  std::optional<double> max_celsius;
+  std::vector<double> bias_ma;  // by lane
   std::vector<Light> rx_lanes;
   std::vector<Light> tx_lanes;
   std::vector<std::pair<EventRecord::What, std::string>> complaints;  // of mlxlink

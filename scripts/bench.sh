@@ -28,6 +28,7 @@ bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benc
 bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md
 bench_hub() { "${python[@]}" bench.hub_scale --seconds 30; }              # hub.md
 bench_page() { in_vms 6.12 bench.fault_to_page; }                         # hub.md
+bench_history() { "${python[@]}" bench.history; }                         # repair.md
 bench_agent() { "${python[@]}" bench.agent_cost --seconds 45; }           # agent.md
 bench_captures() { "${python[@]}" bench.capture_speed; }                  # captures.md
 bench_postmortem() { "${python[@]}" bench.postmortem; }                   # diagnose.md
@@ -52,7 +53,7 @@ done
 
 scripts/build.sh
 scripts/install-packages.sh vm test bench
-cmake --build build --target accuracy fake_nics hub_load sampler_cost sweep_cost trace_cost xdp_cost >&2
+cmake --build build --target accuracy fake_nics history_year hub_load sampler_cost sweep_cost trace_cost xdp_cost >&2
 mkdir -p build/figures
 missed=()
 for name in "$@"; do

@@ -7,7 +7,7 @@ target_link_libraries(graylink_http
 graylink_schema(graylink_messages protocol/agent.proto protocol/stored.proto)
 
 add_library(graylink_service STATIC)
-graylink_folders(graylink_service protocol store jobs wan agent/sensors agent hub check)
+graylink_folders(graylink_service protocol store jobs wan repair agent/sensors agent hub check)
 target_link_libraries(graylink_service
   PUBLIC graylink_counters graylink_http graylink_postmortem graylink_tracer graylink_verbs graylink_wan
   PRIVATE absl::strings graylink_messages graylink_netlink graylink_xdp SQLite::SQLite3)

@@ -10,6 +10,7 @@
 #include "cli/options/service_options.hpp"
 #include "cli/render/html_file.hpp"
 #include "cli/render/report.hpp"
+#include "core/report/link_verdict.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "service/http/access.hpp"
@@ -32,6 +33,8 @@ class Check final : public Command {
                  "Probe from this device; may be repeated (default: all)",
                  &settings_.agent.ports.devices},
                 {"--duration", "TIME", "How long to probe (default: 10s)", &settings_.hub.duration},
+                {"--link", "A,B", "Aim at the cables between these two, and judge only them",
+                 &link_},
                 {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
                  &settings_.record_path},
                 {"--json", "", "Print the verdict as JSON", &json_},
@@ -70,6 +73,7 @@ Examples:
   graylink check
   GRAYLINK_TOKEN=$(openssl rand -hex 16) srun --ntasks-per-node 1 graylink check
   graylink check --rendezvous gpu1:28000 --rank 0 --ranks 2 --record run.jsonl
+  srun --ntasks-per-node 1 graylink check --topology fabric.json --link leaf1,spine2
   srun --exclusive --ntasks-per-node 1 graylink check --load --baseline run.jsonl)"};
     probes_.add_to(usage.options, "--baseline");
     add_sensor_options(usage.options, "--path.sysfs", settings_.agent);
@@ -92,6 +96,7 @@ Examples:
     service::CoordinatorSettings& probing = settings_.hub.probing;
     if (settings_.membership.rank == 0) {
       probing.topology = read_topologies(topologies_, &notes, &probing.routes);
+      settings_.hub.link = parse_link(link_, probing.topology);
       settings_.hub.baseline = read_baseline(baseline_, probing.topology);
       html_.open({topologies_, {&settings_.record_path, 1}});
     }
@@ -101,6 +106,7 @@ Examples:
 
     const auto announce = [&, source = "check from " + settings_.agent.host](Verdict verdict) {
       verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
+      if (settings_.hub.link) narrow_to_link(verdict, *settings_.hub.link);
       return html_.publish(verdict, source, json_);
     };
     return service::run_check(settings_, announce, stop_on_signal()).value_or(kExitUnknown);
@@ -122,6 +128,7 @@ Examples:
   ProbeOptions probes_;
   std::optional<int64_t> gid_index_;
   std::string baseline_;
+  std::string link_;
   std::string expected_gbps_;
   HtmlFile html_;
   bool json_ = false;

@@ -6,6 +6,7 @@
 #include "cli/options/service_options.hpp"
 #include "cli/render/html_file.hpp"
 #include "cli/render/report.hpp"
+#include "core/report/link_verdict.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
 #include "postmortem/causes/postmortem.hpp"
@@ -21,6 +22,7 @@ class Diagnose final : public Command {
          "Observations, captures, logs, dumps, or a folder of them; - is standard input", &files_,
          true},
         {"--topology", "FILE", "The fabric's cabling; repeat to merge several", &topologies_},
+        {"--link", "A,B", "Judge only the cables between these two", &link_},
         {"--baseline", "FILE", "Also compare with this earlier recording", &baseline_},
         {"--expect-gbps", "N", "What runs of nccl-tests or perftest should reach, in gigabits",
          &expected_gbps_},
@@ -53,6 +55,7 @@ Examples:
     const std::optional<double> expected_gbps = parse_expected_gbps(expected_gbps_);
     Evidence evidence;
     auto [topology, account] = read_evidence(topologies_, files_, evidence, places_);
+    const std::optional<LinkName> link = parse_link(link_, topology);
     for (const Record& record : read_baseline(baseline_, topology)) evidence.add(record);
     const std::string job = job_.empty() ? account.job : job_;
     postmortem::Postmortem postmortem(std::move(account));
@@ -62,6 +65,7 @@ Examples:
     std::vector<std::string> explanation;
     Verdict verdict = diagnose(evidence, topology, explain_ ? &explanation : nullptr);
     postmortem.complete(verdict, expected_gbps);
+    if (link) narrow_to_link(verdict, *link);
     for (const std::string& line : explanation) fmt::print(stderr, "{}\n", printable(line));
     return html_.publish(verdict, "diagnosis of " + list_some(files_, 3), json_);
   }
@@ -82,6 +86,7 @@ Examples:
   std::vector<std::string> files_;
   std::vector<std::string> topologies_;
   std::string baseline_;
+  std::string link_;
   CapturePlaces places_;
   HtmlFile html_;
   bool json_ = false;

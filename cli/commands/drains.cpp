@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/options/service_options.hpp"
+#include "cli/render/history_report.hpp"
 #include "cli/render/hub_list.hpp"
 #include "cli/render/terminal.hpp"
 #include "core/util/json_writer.hpp"
@@ -12,7 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* kDrainsPath = "/api/v1/drains";
 
-void write_drains(const Json& drains, Page& page) {
+void write_places(const Json& drains, Page& page) {
   if (drains.empty()) {
     page.line("No host holds a place.");
     return;
@@ -29,27 +30,44 @@ void write_drains(const Json& drains, Page& page) {
   page.table(rows);
 }
 
+void write_drains(const Json& answer, Page& page) {
+  write_places(answer.at("drains"), page);
+  if (!answer.at("drained").empty()) page.heading("Drained by the hub");
+  for (const Json& drain : answer.at("drained")) {
+    page.item("  - ", fmt::format("{} ({}), since {}: {}", drain.value("subject", ""),
+                                  drain.value("target", ""), local_time(drain.at("since")),
+                                  drain.value("reason", "")));
+  }
+  write_actions(answer.at("actions"), page);
+}
+
 class Drains final : public Command {
  public:
   Usage usage() override {
     std::vector<Option> options{
-        {"--free", "HOST", "Give up this host's place; may be repeated", &freed_},
-        {"--json", "", "Print the places as JSON", &json_},
+        {"--free", "HOST|A,B", "Give up this host's place, and resume what the hub drained",
+         &freed_},
+        {"--json", "", "Print JSON", &json_},
     };
     hub_.add_to(options);
-    return {.name = "drains",
-            .summary = "List the hosts that count against the cap on failing prologs, or free one",
-            .options = std::move(options),
-            .footer = R"(Freeing a place takes the hub's own token, and does not resume the node.
+    return {
+        .name = "drains",
+        .summary = "List what is drained and what the hub would drain, or free a host or a cable",
+        .options = std::move(options),
+        .footer =
+            R"(Freeing takes the hub's own token. It resumes no node that a prolog or a person drained.
 Examples:
   graylink drains
-  graylink drains --free gpu17 && scontrol update NodeName=gpu17 State=RESUME)"};
+  graylink drains --free gpu17 && scontrol update NodeName=gpu17 State=RESUME
+  graylink drains --free leaf1,spine2)"};
   }
 
   int run() override {
-    for (const std::string& host : freed_) {
-      hub_.ask("DELETE", fmt::format("{}?host={}", kDrainsPath, service::url_escaped(host)), "",
-               kHubTimeout);
+    for (const std::string& name : freed_) {
+      hub_.ask("DELETE",
+               fmt::format("{}?{}={}", kDrainsPath, LinkName::parse(name) ? "link" : "host",
+                           service::url_escaped(name)),
+               "", kHubTimeout);
     }
     print_hub_list(hub_, "drains", write_drains, json_, kHubTimeout);
     return kExitOk;

@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include "base/log.hpp"
+#include "base/os_error.hpp"
 #include "base/signals.hpp"
 #include "cli/inputs/inputs.hpp"
 #include "cli/options/service_options.hpp"
@@ -29,6 +32,7 @@ service::HubSettings::PlainTokens plain_tokens_named(const std::string& name) {
 class Hub final : public Command {
  public:
   Usage usage() override {
+    service::ActSettings& act = settings_.act;
     std::vector<Option> options{
         {"--topology", "FILE", "The fabric's cabling; may be repeated (default: built from traces)",
          &topologies_},
@@ -52,6 +56,19 @@ class Hub final : public Command {
         {"--verdict.wait", "TIME",
          "How long an answer may wait for the latest batches (default: 800ms)", &verdict_wait_},
         {"--webhook", "URL", "POST here when a finding opens or closes", &webhook_},
+        {"--alertmanager", "URL", "Send the findings to this Alertmanager", &alertmanager_},
+        {"--act.slurm", "", "Drain and resume Slurm's nodes (default: only say so)", &act.slurm},
+        {"--act.kubernetes", "URL", "Taint and untaint nodes through this API server",
+         &kubernetes_},
+        {"--act.kubernetes.token-file", "FILE", "The token for it", &act.kubernetes_token_file},
+        {"--act.kubernetes.ca-file", "FILE", "Its PEM authority", &act.kubernetes_authority},
+        {"--act.port-command", "PROGRAM", "Run this to drain or resume a cable between switches",
+         &act.port_command},
+        {"--act.max-cables", "N", "How many cables it may have drained (default: 4)",
+         Bounded{&max_cables_, 0, 1000}},
+        {"--act.min-uplinks", "PERCENT", "Of its uplinks, that a switch must keep (default: 75)",
+         Bounded{&min_uplinks_, 1, 100}},
+        {"--act.settle", "TIME", "From a mend to its test (default: 10m)", &settle_},
         {"--limit.requests", "N", "Requests a second from one address (default: 2000)",
          Bounded{&requests_, 1, 1'000'000}},
         {"--limit.flows", "N",
@@ -107,6 +124,7 @@ Examples:
     if (requests_) settings_.requests_per_second = static_cast<double>(*requests_);
     if (flows_) settings_.max_flows = *flows_;
     if (!webhook_.empty()) settings_.webhook = service::parse_url(webhook_, "--webhook");
+    read_actions();
     service::check_settings(settings_);
     if (web_.only_check) {
       log::info("the settings are good");
@@ -118,6 +136,26 @@ Examples:
   }
 
  private:
+  void read_actions() {
+    if (!alertmanager_.empty()) {
+      service::Url& url =
+          settings_.alertmanager.emplace(service::parse_url(alertmanager_, "--alertmanager"));
+      constexpr std::string_view kAlertsPath = "/api/v2/alerts";
+      url.path.erase(url.path.find_last_not_of('/') + 1);
+      if (!url.path.ends_with(kAlertsPath)) url.path += kAlertsPath;
+    }
+    service::ActSettings& act = settings_.act;
+    if (!kubernetes_.empty()) act.kubernetes = service::parse_url(kubernetes_, "--act.kubernetes");
+    if (!act.port_command.empty() && access(act.port_command.c_str(), X_OK) != 0)
+      throw OsError(errno, "run " + act.port_command, "give --act.port-command a program's path");
+    if (max_cables_) act.max_cables = *max_cables_;
+    if (min_uplinks_) act.min_uplinks = static_cast<double>(*min_uplinks_) / 100;
+    act.settle_s = seconds(settle_);
+    const bool acts = act.slurm || act.kubernetes || !act.port_command.empty();
+    if (acts && settings_.store.place == ":memory:")
+      throw Error("a hub that acts must remember what it drained; give --db a file");
+  }
+
   service::HubSettings settings_;
   WebOptions web_;
   ProbeOptions probes_;
@@ -125,6 +163,11 @@ Examples:
   std::string read_token_file_;
   std::string sites_;
   std::string webhook_;
+  std::string alertmanager_;
+  std::string kubernetes_;
+  std::chrono::milliseconds settle_ = 10min;
+  std::optional<int64_t> max_cables_;
+  std::optional<int64_t> min_uplinks_;
   std::string plain_tokens_ = "none";
   std::chrono::milliseconds hold_ = 24h;
   std::chrono::milliseconds verdict_wait_ = 800ms;

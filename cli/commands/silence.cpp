@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 constexpr const char* kPath = "/api/v1/silences";
 
-void write_silences(const Json& silences, Page& page) {
+void write_silences(const Json& answer, Page& page) {
+  const Json& silences = answer.at("silences");
   if (silences.empty()) {
     page.line("Nothing is silenced.");
     return;

@@ -1,20 +1,21 @@
-#include <charconv>
 #include <map>
 
-#include <absl/time/time.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
 #include <yaml-cpp/yaml.h>
 
 #include "base/environment.hpp"
 #include "base/log.hpp"
+#include "base/output_file.hpp"
 #include "cli/inputs/hub_job.hpp"
 #include "cli/options/config_file.hpp"
 #include "cli/options/service_options.hpp"
 #include "cli/render/report.hpp"
+#include "cli/render/ticket.hpp"
 #include "core/records/drift_record.hpp"
 #include "core/util/error.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
-#include "core/util/time_text.hpp"
 
 namespace graylink::cli {
 namespace {
@@ -24,23 +25,6 @@ using namespace std::chrono_literals;
 // With the time to start and to exit, a prolog is over within two seconds.
 constexpr auto kPrologTimeout = 1800ms;
 constexpr size_t kMaxDetailed = 8;
-
-// Unix seconds, or negative for a time before the hub's now.
-double time_asked_for(const std::string& text) {
-  double number = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view unit(result.ptr, text.data() + text.size());
-  if (result.ec == std::errc() && unit == "d" && std::abs(number) < 1e5)
-    return -86'400 * std::abs(number);
-  if (absl::Duration ago; absl::ParseDuration(text, &ago) && ago != absl::ZeroDuration()) {
-    return -std::abs(absl::ToDoubleSeconds(ago));
-  }
-  if (const std::optional<double> t = parse_time(text); t && *t > 1e6) return *t;
-  throw Error(
-      "--at cannot be {}; give a time ago (90m), a date and time (2025-03-01T14:30:00Z) or Unix "
-      "seconds",
-      quote(text));
-}
 
 void write_finding(const Json& finding, bool detailed, Page& page) {
   const uint64_t id = finding.value("id", uint64_t{0});
@@ -85,6 +69,10 @@ void write_status(const Json& verdict, Page& page) {
     if (!finding.contains("group")) write_finding(finding, ++shown <= kMaxDetailed, page);
   }
   if (verdict.contains("groups")) page.line("Add --json for each finding of a group.");
+  const Json suspects = verdict.value("suspects", Json::array());
+  for (size_t i = 0; i < std::min(suspects.size(), kMaxDetailed); ++i)
+    page.line(fmt::format("Suspect: {}.", suspects[i].value("reason", "")), Tone::warning);
+  if (suspects.size() > kMaxDetailed) page.line("`graylink history` lists the other suspects.");
   for (const std::string note : verdict.at("notes")) page.item("", note);
   const uint64_t agents = summary.value("agents", uint64_t{0});
   page.line(
@@ -129,6 +117,8 @@ class Status final : public Command {
         {"--at", "TIME", "Ask about the past: 90m, 2025-03-01T14:30:00Z or Unix seconds", &at_},
         {"--host,--name", "HOST", "Ask about one host and its cables", &host_},
         {"--job", "ID", "Is it the network, for this Slurm job, pod or workflow?", &job_},
+        {"--finding", "ID", "Print a ticket for this finding, open or past", &finding_},
+        {"--html", "FILE", "With --finding, also write the ticket as a web page", &html_},
         {"--prolog", "", "Fail only for a confident fault in this host or its cables", &prolog_},
         {"--agent.config", "FILE", "Take the hub and the token from this agent's settings",
          &agent_config_},
@@ -145,14 +135,17 @@ Examples:
   graylink status --hub http://hub.example.com:9477 --token-file read-token
   graylink status --at 2h --host gpu17
   graylink status --job 4211
+  graylink status --finding 7 --html ticket.html
   graylink status --prolog)"};
   }
 
   int run() override {
     if (prolog_) return prolog();
     take_agents_settings();
+    if (!finding_.empty()) return ticket();
+    if (!html_.empty()) throw Error("--html writes a ticket; add --finding ID");
     std::string target = "/api/v1/verdict?";
-    if (!at_.empty()) target += fmt::format("at={:.3f}&", time_asked_for(at_));
+    if (!at_.empty()) target += fmt::format("at={:.3f}&", parse_time_or_age(at_, "--at"));
     if (!host_.empty()) target += "host=" + service::url_escaped(host_) + "&";
     if (!job_.empty() && !(at_ + host_).empty())
       throw Error(
@@ -194,6 +187,32 @@ Examples:
     return status == "degraded" ? kExitFindings : kExitUnknown;
   }
 
+  int ticket() const {
+    if (!(at_ + host_ + job_).empty())
+      throw Error("--finding is about one finding; leave out --at, --host and --job");
+    uint64_t id = 0;
+    if (!absl::SimpleAtoi(absl::StripPrefix(finding_, "#"), &id))
+      throw Error("--finding cannot be {}; give an id from `graylink history`", quote(finding_));
+    std::optional<AtomicFile> file;
+    if (!html_.empty()) file.emplace(html_);
+    try {
+      const Json ticket = Json::parse(
+          hub_.ask("GET", fmt::format("/api/v1/history?finding={}", id), "", kHubTimeout));
+      Page page = Page::for_stdout();
+      write_ticket(ticket, page);
+      if (file) {
+        file->write(ticket_html(ticket));
+        file->commit();
+      }
+      fmt::print("{}", json_ ? dump(ticket, 2) + "\n" : page.text());
+      const Json& outcome = ticket.at("finding").at("outcome");
+      if (outcome == "open") return kExitFindings;
+      return outcome == "unmeasured" ? kExitUnknown : kExitOk;
+    } catch (const Json::exception&) {
+      throw Error("the answer is not a ticket; check that --hub names a graylink hub");
+    }
+  }
+
   // A failing prolog drains the node, so nothing that goes wrong here may fail it.
   int prolog() {
     Json answer = {{"condemned", false}};
@@ -223,6 +242,8 @@ Examples:
   std::string at_;
   std::string host_;
   std::string job_;
+  std::string finding_;
+  std::string html_;
   bool json_ = false;
   bool prolog_ = false;
 };

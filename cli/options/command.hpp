@@ -60,6 +60,7 @@ std::unique_ptr<Command> make_doctor();
 std::unique_ptr<Command> make_drains();
 std::unique_ptr<Command> make_drops();
 std::unique_ptr<Command> make_flows();
+std::unique_ptr<Command> make_history();
 std::unique_ptr<Command> make_hub();
 std::unique_ptr<Command> make_sample();
 std::unique_ptr<Command> make_silence();

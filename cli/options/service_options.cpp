@@ -1,6 +1,7 @@
 #include "cli/options/service_options.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include <absl/strings/ascii.h>
@@ -10,6 +11,7 @@
 #include "base/environment.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
+#include "core/util/time_text.hpp"
 #include "service/agent/sensors/sensor.hpp"
 #include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
@@ -145,6 +147,34 @@ std::string HubLinkOptions::ask(std::string_view method, const std::string& targ
         printable(response.body.substr(0, std::min<size_t>(response.body.find('\n'), 500))));
   }
   return std::move(response.body);
+}
+
+std::optional<LinkName> parse_link(const std::string& text, const Topology& declared) {
+  if (text.empty()) return std::nullopt;
+  std::optional<LinkName> link = LinkName::parse(text);
+  if (!link) throw Error("--link cannot be {}; give its two ends, as in leaf1,spine2", quote(text));
+  if (declared.link_count() > 0 && link->cables_in(declared).empty()) {
+    throw Error(
+        "the topology has no cable between {} and {}; see `graylink topology` for its names",
+        quote(link->a), quote(link->b));
+  }
+  return link;
+}
+
+double parse_time_or_age(const std::string& text, std::string_view flag) {
+  double number = 0;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string_view unit(result.ptr, text.data() + text.size());
+  if (result.ec == std::errc() && unit == "d" && std::abs(number) < 1e5)
+    return -86'400 * std::abs(number);
+  if (absl::Duration ago; absl::ParseDuration(text, &ago) && ago != absl::ZeroDuration()) {
+    return -std::abs(absl::ToDoubleSeconds(ago));
+  }
+  if (const std::optional<double> t = parse_time(text); t && *t > 1e6) return *t;
+  throw Error(
+      "{} cannot be {}; give a time ago (90m), a date and time (2025-03-01T14:30:00Z) or Unix "
+      "seconds",
+      flag, quote(text));
 }
 
 std::string local_time(double unix_seconds) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/options/command.hpp"
+#include "core/topology/link_name.hpp"
 #include "service/agent/sensors/settings.hpp"
 #include "service/http/http.hpp"
 #include "service/hub/coordinator_settings.hpp"
@@ -70,6 +71,12 @@ struct HubLinkOptions {
 
 // The value of --expect-gbps; none if it is empty.
 std::optional<double> parse_expected_gbps(const std::string& text);
+
+// The value of --link; none if it is empty. A topology that was given must have such a cable.
+std::optional<LinkName> parse_link(const std::string& text, const Topology& declared = {});
+
+// Unix seconds, or negative for a time before the hub's now. `flag` is for errors.
+double parse_time_or_age(const std::string& text, std::string_view flag);
 
 std::string local_time(double unix_seconds);
 

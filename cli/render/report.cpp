@@ -25,11 +25,13 @@ void write_headlines(const Verdict& verdict, size_t detailed, Page& page) {
         verdict.least_delay_us
             ? fmt::format(" or a delay of {} or more", format_microseconds(*verdict.least_delay_us))
             : "";
-    page.line(
-        fmt::format("Healthy{}: none of the {} {}shows loss{}.", whole ? "" : " where observed",
-                    count_of(links - verdict.unobserved.size(), "directed link"),
-                    whole ? "" : "with enough evidence ", delay),
-        Tone::good);
+    page.line(!verdict.answer.empty()
+                  ? verdict.answer
+                  : fmt::format("Healthy{}: none of the {} {}shows loss{}.",
+                                whole ? "" : " where observed",
+                                count_of(links - verdict.unobserved.size(), "directed link"),
+                                whole ? "" : "with enough evidence ", delay),
+              Tone::good);
     page.line(
         verdict.least_rate_loss
             ? fmt::format(

@@ -375,6 +375,14 @@ struct Parameters {
     double baseline_rate_ratio = 0.8;
   } jobs;
 
+  // Chosen by judgement. They only put findings in order.
+  struct Harm {
+    double halving_loss = 0.002;  // go-back-N sends a whole window again for each packet
+    double halving_delay_us = 200;
+    double of_warning = 0.05;
+    double of_congestion = 0.1;  // the job makes that itself
+  } harm;
+
   // Chosen by judgement, and checked by the WAN testbed.
   struct Circuits {
     double full = 0.9;

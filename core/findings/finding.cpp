@@ -6,6 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "core/evidence/parameters.hpp"
+#include "core/topology/link_name.hpp"
+
 namespace graylink {
 namespace {
 
@@ -124,8 +127,37 @@ std::string_view name_of(Suspect::Kind kind) {
   return kSuspectKindNames.at(static_cast<size_t>(kind));
 }
 
+std::vector<std::string> hosts_of(const Suspect& suspect, const Topology& fabric) {
+  if (suspect.kind == Suspect::Kind::host) return {suspect.name};
+  std::vector<std::string> hosts;
+  for (const std::string* name : {&suspect.name, &suspect.from, &suspect.to}) {
+    const auto node = name->empty() ? std::nullopt : fabric.find(*name);
+    if (node && fabric.node(*node).is_nic()) hosts.push_back(host_of(fabric.node(*node)));
+  }
+  return hosts;
+}
+
+double harm_of(const Finding& finding) {
+  const auto& p = kParams.harm;
+  const bool is_warning = finding.symptom == Symptom::errors || finding.symptom == Symptom::light;
+  double harm = is_warning ? p.of_warning : 1;
+  if (finding.loss_rate) {
+    harm = *finding.loss_rate / (*finding.loss_rate + p.halving_loss);
+  } else if (finding.rate_gbps && finding.expected_gbps) {
+    harm = 1 - *finding.rate_gbps / *finding.expected_gbps;
+  } else if (finding.added_delay_us) {
+    harm = *finding.added_delay_us / (*finding.added_delay_us + p.halving_delay_us);
+  }
+  return finding.cause == Cause::congestion ? p.of_congestion * harm : harm;
+}
+
+bool is_helped_by_draining(const Finding& finding) {
+  return finding.symptom != Symptom::absent && finding.symptom != Symptom::straggler &&
+         finding.cause != Cause::congestion && finding.cause != Cause::slow_host;
+}
+
 std::string_view name_of(Finding::Outcome outcome) {
-  return std::array{"open", "recovered", "unmeasured"}.at(static_cast<size_t>(outcome));
+  return std::array{"open", "recovered", "unmeasured", "repaired"}.at(static_cast<size_t>(outcome));
 }
 
 std::optional<Suspect::Kind> suspect_kind_named(std::string_view name) {

@@ -104,6 +104,7 @@ struct Finding {
     open,
     recovered,   // its suspects were measured and found clean
     unmeasured,  // the evidence of the fault stopped, and so did all evidence of its suspects
+    repaired,    // it was out of service, came back, and passed a test aimed at it
   };
 
   uint64_t id = 0;  // from a Monitor's Lifecycle; 0 in the verdict on a recording
@@ -135,6 +136,15 @@ struct Finding {
 // Symptoms that one fault may show together count as one.
 enum class Family { slow, lossy, missing };
 Family family_of(Symptom symptom);
+
+// The hosts that a suspect is, or is part of, or is cabled to.
+std::vector<std::string> hosts_of(const Suspect& suspect, const Topology& fabric);
+
+// Roughly the share of its speed that a job loses to a finding, by which findings are ranked.
+double harm_of(const Finding& finding);
+
+// Draining does nothing for a busy link, busy CPUs, one job's slow rank or a host that is away.
+bool is_helped_by_draining(const Finding& finding);
 
 // Whether two suspects are the same, by their names.
 bool is_same(const Suspect& a, const Suspect& b);

@@ -189,15 +189,21 @@ Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, doub
 
   follow_unmeasured(now, survey, changes);
   close_unsupported(now, survey, changes);
-  for (const Entry& entry : unmeasured_) {
-    if (entry.is_placed) changes.unmeasured.push_back(entry.finding);
-  }
+  changes.unmeasured = unmeasured();
   for (const Entry& entry : entries_) {
     if (entry.finding.id == 0 || !entry.is_placed) continue;
     changes.open.push_back(entry.finding);
     if (entry.is_restored) changes.unconfirmed.push_back(entry.finding.id);
   }
   return changes;
+}
+
+std::vector<Finding> Lifecycle::unmeasured() const {
+  std::vector<Finding> findings;
+  for (const Entry& entry : unmeasured_) {
+    if (entry.is_placed) findings.push_back(entry.finding);
+  }
+  return findings;
 }
 
 void Lifecycle::close_unsupported(double now, const Survey& survey, Changes& changes) {

@@ -31,6 +31,9 @@ class Lifecycle {
 
   Changes update(std::span<const Candidate> candidates, double now, const Survey& survey);
 
+  // Those that have closed as unmeasured, are so still, and have a place in the fabric.
+  std::vector<Finding> unmeasured() const;
+
   // Gives the findings their ids in another fabric. Those that it has no place for will close.
   void move_to(const Topology& fabric);
 

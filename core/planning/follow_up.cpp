@@ -31,6 +31,15 @@ bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
                                               !fabric.node(fabric.to(link).node).is_nic());
 }
 
+// A queue is often the first sign of a link that has lost rate, so trains go wherever one may
+// stand.
+bool asks_for_trains(const Finding& finding, const Verdict& verdict) {
+  return finding.symptom == Symptom::rate ||
+         (verdict.sending_us && finding.symptom == Symptom::delay &&
+          finding.cause != Cause::reduced_rate && finding.suspect.is_fabric_link() &&
+          hosts_of(finding.suspect, *verdict.fabric).empty());
+}
+
 // What more probes could settle, the most pressing first.
 std::vector<const Finding*> questions_of(const Verdict& verdict) {
   std::vector<const Finding*> questions;
@@ -40,7 +49,8 @@ std::vector<const Finding*> questions_of(const Verdict& verdict) {
             finding.symptom == Symptom::loss);
   };
   for (const Finding& finding : verdict.findings) {
-    if (shows_in_probes(finding) && leaves_a_choice(finding, *verdict.fabric)) {
+    const bool may_be_slow = finding.symptom == Symptom::delay && asks_for_trains(finding, verdict);
+    if (may_be_slow || (shows_in_probes(finding) && leaves_a_choice(finding, *verdict.fabric))) {
       questions.push_back(&finding);
     }
   }
@@ -95,7 +105,7 @@ class Investigator {
     }
   }
 
-  void ask(const Finding& question) {
+  void ask(const Finding& question, bool wants_trains) {
     std::vector<const Suspect*> suspects{&question.suspect};
     for (const Suspect& other : question.alternatives) {
       if (other.kind != Suspect::Kind::host && suspects.size() < kMaxSuspects) {
@@ -104,8 +114,7 @@ class Investigator {
     }
     const double weight =
         std::max(question.confidence, 0.01) / static_cast<double>(suspects.size());
-    for (const Suspect* suspect : suspects)
-      test(*suspect, suspects, weight, question.symptom == Symptom::rate);
+    for (const Suspect* suspect : suspects) test(*suspect, suspects, weight, wants_trains);
   }
 
   // With weights for rates.
@@ -258,14 +267,28 @@ class Investigator {
 
 }  // namespace
 
+bool has_questions(const Verdict& verdict) {
+  return !verdict.to_test.empty() || !questions_of(verdict).empty();
+}
+
 std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
                                       std::span<const ProbeEndpoint> endpoints,
                                       std::span<const PlannedFlow> plan, const PathLookup& traced,
                                       double packets_per_second) {
-  const std::vector<const Finding*> questions = questions_of(verdict);
+  std::vector<Finding> tests;
+  for (const LinkId cable : verdict.to_test | std::views::take(kMaxQuestions / 2)) {
+    for (const LinkId link : {cable, reverse(cable)}) {
+      tests.push_back({.suspect = Suspect::of_link(*verdict.fabric, link),
+                       .symptom = Symptom::rate,
+                       .confidence = 1});
+    }
+  }
+  std::vector<const Finding*> questions = questions_of(verdict);
+  for (const Finding& test : tests) questions.push_back(&test);
   if (questions.empty()) return {};
   Investigator investigator(*verdict.fabric, endpoints, plan, traced);
-  for (const Finding* question : questions) investigator.ask(*question);
+  for (const Finding* question : questions)
+    investigator.ask(*question, asks_for_trains(*question, verdict));
   std::vector<FollowUp> flows = investigator.chosen();
   share_packets(flows, std::vector(endpoints.size(), packets_per_second));
   for (const Finding& finding : verdict.findings | std::views::take(kMaxQuestions))

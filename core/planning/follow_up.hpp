@@ -12,10 +12,13 @@ struct FollowUp {
   bool wants_trains = false;     // it is about a link's rate
 };
 
+// Whether plan_follow_ups() has anything to ask.
+bool has_questions(const Verdict& verdict);
+
 // Chooses the probes that would settle the verdict's doubts and separate its findings from their
-// alternatives. `endpoints` are nodes of the verdict's fabric. A flow that is not yet in `plan` is
-// a guess at a path: add it, trace it, and ask again. No NIC sends or answers more than
-// `packets_per_second` of these.
+// alternatives, and that test its `to_test`. `endpoints` are nodes of the verdict's fabric. A flow
+// that is not yet in `plan` is a guess at a path: add it, trace it, and ask again. No NIC sends or
+// answers more than `packets_per_second` of these.
 std::vector<FollowUp> plan_follow_ups(const Verdict& verdict,
                                       std::span<const ProbeEndpoint> endpoints,
                                       std::span<const PlannedFlow> plan, const PathLookup& traced,

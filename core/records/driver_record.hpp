@@ -55,6 +55,7 @@ struct DriverRecord {
   std::string pod;
 
   std::string verb;
+  std::string arguments;           // under the names of libibverbs
   std::string error;               // "EINVAL"
   std::string function;            // the innermost one that failed, or the one that waits
   std::vector<std::string> stack;  // all that failed, or the kernel's stack; innermost first
@@ -65,6 +66,8 @@ struct DriverRecord {
   std::string kind;    // of mismatch
   std::string object;  // "QP", "MR", "CQ", "PD", "GID" or "context"
   std::optional<uint32_t> qpn;
+  std::string peer;  // the address of the QP's other end
+  std::optional<uint32_t> peer_qpn;
   std::optional<uint32_t> handle;
   std::string application;  // the two views of it
   std::string kernel;

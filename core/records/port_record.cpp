@@ -60,6 +60,38 @@ std::optional<Light> light_at(const JsonValue& json, std::string_view key) {
                light->number_at("high_dbm", -100, 100)};
 }
 
+std::optional<Transceiver> transceiver_at(const JsonValue& json, std::string_view key) {
+  const auto module = json.find(key);
+  if (!module) return std::nullopt;
+  const auto lanes_at = [&](std::string_view name, double least, double most) {
+    std::vector<double> lanes;
+    if (const auto list = module->find(name)) {
+      for (const JsonValue& lane : list->items()) lanes.push_back(lane.number(least, most));
+    }
+    lanes.resize(std::min(lanes.size(), Transceiver::kMaxLanes));
+    return lanes;
+  };
+  return Transceiver{module->name_at("name"),
+                     module->name_at("serial"),
+                     module->number_at("celsius", -128, 128),
+                     module->number_at("max_celsius", -128, 128),
+                     lanes_at("rx_dbm", -100, 100),
+                     lanes_at("tx_dbm", -100, 100),
+                     lanes_at("bias_ma", 0, 1000)};
+}
+
+Json transceiver_json(const Transceiver& module) {
+  Json json = Json::object();
+  set_known(json, "name", module.name);
+  set_known(json, "serial", module.serial);
+  set_known(json, "celsius", module.celsius);
+  set_known(json, "max_celsius", module.max_celsius);
+  set_known(json, "rx_dbm", module.rx_dbm);
+  set_known(json, "tx_dbm", module.tx_dbm);
+  set_known(json, "bias_ma", module.bias_ma);
+  return json;
+}
+
 void set_pcie(Json& json, const char* key, const std::optional<PcieLink>& link) {
   if (link) json[key] = {{"gts", link->gts}, {"width", link->width}};
 }
@@ -97,7 +129,8 @@ bool read_kind(std::string_view kind, const JsonValue& json, PortRecord& record)
             .pcie = pcie_at(json, "pcie"),
             .max_pcie = pcie_at(json, "max_pcie"),
             .rx_light = light_at(json, "rx_light"),
-            .tx_light = light_at(json, "tx_light")};
+            .tx_light = light_at(json, "tx_light"),
+            .module = transceiver_at(json, "module")};
   if (const auto up = json.find("up")) record.up = up->boolean();
   if (const auto counts = json.find("counts")) {
     for (const auto& [name, value] : counts->fields()) {
@@ -125,6 +158,7 @@ Json to_json(const PortRecord& record) {
   set_pcie(json, "max_pcie", record.max_pcie);
   set_light(json, "rx_light", record.rx_light);
   set_light(json, "tx_light", record.tx_light);
+  if (record.module) json["module"] = transceiver_json(*record.module);
   for (const auto& [count, value] : record.counts)
     json["counts"][std::string(name_of(count))] = value;
   set_known(json, "others", record.others);

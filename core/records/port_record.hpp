@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/records/kind.hpp"
 #include "core/topology/topology.hpp"
@@ -77,6 +78,25 @@ struct Light {
   bool operator==(const Light&) const = default;
 };
 
+// A pluggable module: an optic, or the end of a cable. What is unknown is empty.
+struct Transceiver {
+  static constexpr size_t kMaxLanes = 8;
+
+  std::string name;  // its vendor and part number
+  std::string serial;
+  std::optional<double> celsius;
+  std::optional<double> max_celsius;  // its own warning limit
+  // For each lane in use.
+  std::vector<double> rx_dbm;
+  std::vector<double> tx_dbm;
+  std::vector<double> bias_ma;
+
+  bool operator==(const Transceiver&) const = default;
+};
+
+// Among a port's `others`, fec_bin_N counts the codewords that had N wrong symbols.
+constexpr std::string_view kFecBinPrefix = "fec_bin_";
+
 // The state of one port of a NIC or a switch, and what it counted in one interval. Whatever is
 // unknown is absent, never zero.
 struct PortRecord {
@@ -96,6 +116,7 @@ struct PortRecord {
   std::optional<PcieLink> max_pcie;  // the most that the device can do
   std::optional<Light> rx_light;
   std::optional<Light> tx_light;
+  std::optional<Transceiver> module;
 
   bool operator==(const PortRecord&) const = default;
 };

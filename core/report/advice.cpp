@@ -12,19 +12,6 @@ namespace {
 
 using Steps = std::vector<std::string>;
 
-// Whether the sending switch has another switch to send through.
-bool can_be_drained(const Topology& fabric, LinkId link) {
-  const auto between_switches = [&](LinkId other) {
-    return !fabric.node(fabric.from(other).node).is_nic() &&
-           !fabric.node(fabric.to(other).node).is_nic();
-  };
-  const auto has_spare = [&](NodeId node) {
-    return std::ranges::count_if(fabric.links_from(node), between_switches) > 1;
-  };
-  return between_switches(link) && has_spare(fabric.from(link).node) &&
-         has_spare(fabric.to(link).node);
-}
-
 std::array<std::string_view, 2> advice_for(const Finding& finding, const causes::Profile& cause) {
   const causes::Advice advice = cause.advice == nullptr ? causes::Advice{} : cause.advice(finding);
   if (finding.suspect.kind == Suspect::Kind::link) return advice.link;
@@ -84,7 +71,7 @@ Steps steps_off_fabric(const Candidate& c) {
 
 }  // namespace
 
-std::vector<std::string> next_steps(const Topology& fabric, const Candidate& c) {
+std::vector<std::string> next_steps(const Candidate& c) {
   Steps steps = steps_off_fabric(c);
   if (!steps.empty()) return steps;
   const Finding& finding = c.finding;
@@ -96,11 +83,6 @@ std::vector<std::string> next_steps(const Topology& fabric, const Candidate& c) 
     steps.emplace_back(
         "Narrow it down first: run `graylink check` for longer or on more hosts, with a "
         "topology that lists the switches' addresses.");
-  } else if (c.is_link() && can_be_drained(fabric, finding.suspect.id) &&
-             finding.cause != Cause::congestion &&  // draining a full link only fills the others
-             (finding.symptom != Symptom::down || finding.cause == Cause::flap)) {
-    steps.push_back(fmt::format("Drain the link at {}, so that traffic takes the other paths.",
-                                with_port(finding.suspect.from, finding.suspect.from_port)));
   }
   const auto clears_cable = [](const Fact& it) {
     const auto* sign = std::get_if<fact::Sign>(&it);

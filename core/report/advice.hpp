@@ -5,7 +5,7 @@
 namespace graylink {
 
 // What an operator should do about a finding, in order.
-std::vector<std::string> next_steps(const Topology& fabric, const Candidate& c);
+std::vector<std::string> next_steps(const Candidate& c);
 
 // "leaf1 (port swp3)", or "leaf1" if the port adds nothing.
 std::string with_port(const std::string& node, const std::string& port);

@@ -121,6 +121,20 @@ Period Readings::by_link(const Window& window) const {
   return period;
 }
 
+// Loss of an unknown direction is put where a finding is, and otherwise shared out.
+float Readings::lost_back(const Flow& flow, const BySize<Tally>& tallies) const {
+  const auto& [small, large] = tallies;
+  const float back = small.lost_return + large.lost_return;
+  const float unknown = small.lost + large.lost - small.lost_forward - large.lost_forward - back;
+  if (!flow.loses_both_ways() || unknown <= 0) return back;
+  const auto is_lossy = [&](GroupId group) {
+    return (blamed_links_[group] & bit_of(Family::lossy)) != 0;
+  };
+  const bool is_out = std::ranges::any_of(flow.forward, is_lossy);
+  if (is_out == std::ranges::any_of(flow.back, is_lossy)) return back + unknown / 2;
+  return is_out ? back : back + unknown;
+}
+
 std::vector<FlowReading> Readings::by_flow(const Window& window) const {
   const std::vector<float> delay = delays(window);
   std::vector<FlowReading> readings;
@@ -131,7 +145,8 @@ std::vector<FlowReading> Readings::by_flow(const Window& window) const {
     if (small.empty() && large.empty()) continue;
     readings.push_back({flow.src, flow.dst, static_cast<float>(small.sent + large.sent),
                         small.lost + large.lost, large.timed > 0 ? large.low_us : small.low_us,
-                        std::isnan(delay[id]) ? 0 : delay[id]});
+                        std::isnan(delay[id]) ? 0 : delay[id], lost_back(flow, window[id]),
+                        flow.loses_both_ways()});
   }
   return readings;
 }

@@ -32,6 +32,7 @@ class Readings {
 
  private:
   std::vector<float> delays(const Window& window) const;
+  float lost_back(const Flow& flow, const BySize<Tally>& tallies) const;
 
   std::span<const BySize<float>> healthy_us_;
   std::vector<uint8_t> blamed_links_;  // a bit for each family of symptoms

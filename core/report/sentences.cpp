@@ -30,6 +30,7 @@ std::string filler_sentence(const CircuitRecord::Filler& filler) {
                                      {", file ", &filler.file}}) {
     if (!name->empty()) text += before + *name;
   }
+  if (filler.files > 1) text += " and " + count_of(filler.files - 1, "other file");
   return text;
 }
 
@@ -357,9 +358,9 @@ class EvidenceWriter {
 
 }  // namespace
 
-void describe(Candidate& c, const Topology& fabric) {
+void describe(Candidate& c) {
   for (const Fact& fact : c.facts) std::visit(EvidenceWriter(c), fact);
-  c.finding.next_steps = next_steps(fabric, c);
+  c.finding.next_steps = next_steps(c);
 }
 
 std::string sentence_of(const fact::OddSetting& odd) {

@@ -5,7 +5,7 @@
 namespace graylink {
 
 // Puts a candidate's facts, and what to do about it, into its finding.
-void describe(Candidate& c, const Topology& fabric);
+void describe(Candidate& c);
 
 std::string sentence_of(const fact::OddSetting& odd);
 

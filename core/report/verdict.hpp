@@ -35,8 +35,10 @@ struct FlowReading {
   NodeId dst = 0;
   float sent = 0;
   float lost = 0;
-  float rtt_us = 0;    // 0 if it was not timed
-  float delay_us = 0;  // how much slower than its peers it was
+  float rtt_us = 0;     // 0 if it was not timed
+  float delay_us = 0;   // how much slower than its peers it was
+  float lost_back = 0;  // the part of `lost` that was on the way back, as far as can be told
+  bool is_round_trip = false;
 };
 
 // Several findings of one symptom that share a place.
@@ -64,6 +66,7 @@ struct Verdict {
   std::vector<FindingGroup> groups;
   std::vector<Finding> doubts;  // too weak to blame anything; more probes would settle them
   std::vector<LinkId> unobserved;
+  std::vector<LinkId> to_test;  // cables that follow-ups aim at, though nothing points to them
   std::vector<std::string> notes;
 
   // As declared, or as traced. It is never null, and its ids hold for this verdict only.
@@ -77,8 +80,8 @@ struct Verdict {
   std::optional<double> least_rate_loss;  // as would a cable that lost less of its rate
   std::optional<double> sending_us;       // what a typical link takes over a large probe
 
+  std::string answer;  // to a narrower question: "Not the network: ...", or how one cable is
   // From the logs of a job and its hosts.
-  std::string answer;  // "Not the network: ...", where they show that
   std::vector<Moment> timeline;
   std::vector<std::string> next_steps;  // of a verdict without findings
 };

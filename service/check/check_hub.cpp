@@ -24,6 +24,7 @@ constexpr double kFinishTimeoutSeconds = 5;
 CheckHub::CheckHub(const CheckHubSettings& settings, uint32_t ranks, const Coordinator::Sink& sink)
     : sink_(sink),
       ranks_(ranks),
+      link_(settings.link),
       wait_s_(std::chrono::duration<double>(settings.wait).count()),
       duration_s_(std::chrono::duration<double>(settings.duration).count()),
       fleet_(settings.probing, {}, 0),
@@ -76,7 +77,9 @@ bool CheckHub::tick(double now, bool interrupted) {
   if (now < end_ - kNoPlanningSeconds) {
     if (now >= next_update_) {
       const Time began = Clock::now();
-      verdict_ = std::make_shared<const Verdict>(coordinator_.update(now).verdict);
+      Verdict verdict = coordinator_.update(now).verdict;
+      if (link_) verdict.to_test = link_->cables_in(*verdict.fabric);
+      verdict_ = std::make_shared<const Verdict>(std::move(verdict));
       const std::chrono::duration<double> work = Clock::now() - began;
       next_update_ = now + std::max(1.0, work.count() / kMostUpdateShare);
     }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "core/topology/link_name.hpp"
 #include "service/check/rendezvous.hpp"
 #include "service/hub/coordinator.hpp"
 
@@ -11,6 +12,7 @@ namespace graylink::service {
 struct CheckHubSettings {
   CoordinatorSettings probing;
   std::vector<Record> baseline;
+  std::optional<LinkName> link;            // to aim follow-ups at
   std::chrono::milliseconds wait{20'000};  // for the ranks to arrive
   std::chrono::milliseconds duration{10'000};
 };
@@ -36,6 +38,7 @@ class CheckHub {
 
   Coordinator::Sink sink_;
   uint32_t ranks_;
+  std::optional<LinkName> link_;
   double wait_s_;
   double duration_s_;
   Fleet fleet_;

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include <fmt/core.h>
+
 #include "service/export/views.hpp"
 
 // How the metrics and the page both read a view.
@@ -43,6 +45,20 @@ inline std::vector<LinkState> link_states(const Verdict& verdict) {
     states[suspect.id] = std::max(states[suspect.id], state);
   });
   return states;
+}
+
+// A finding's own evidence, after what the hub remembers of its place.
+inline std::vector<std::string> evidence_of(const HubView& view, const Finding& finding) {
+  std::vector<std::string> evidence = finding.evidence;
+  const auto known = view.times_this_week.find(finding.id);
+  if (known == view.times_this_week.end()) return evidence;
+  constexpr std::array kOrdinals{"second", "third", "fourth", "fifth"};
+  const size_t times = known->second;
+  evidence.insert(evidence.begin(),
+                  times - 2 < kOrdinals.size()
+                      ? fmt::format("this is the {} time this week", kOrdinals.at(times - 2))
+                      : fmt::format("this has happened {} times this week", times));
+  return evidence;
 }
 
 inline const SilenceView* silence_of(const HubView& view, const Finding& finding) {

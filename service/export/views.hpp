@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/report/verdict.hpp"
+#include "core/topology/link_name.hpp"
 #include "counters/totals.hpp"
 #include "verbs/tracer/counts.hpp"
 
@@ -35,6 +36,15 @@ struct SilenceView {
   std::string reason;
   double until = 0;
   std::vector<uint64_t> findings;  // the ids of the open findings that it covers
+};
+
+// A cable whose trouble keeps coming back, whether or not it has a finding now.
+struct SuspectCable {
+  CableEnd a;
+  CableEnd b;
+  size_t incidents = 0;  // this week
+  size_t link_downs = 0;
+  std::string reason;
 };
 
 struct HubCounts {
@@ -65,6 +75,8 @@ struct HubView {
   std::vector<Finding> closed;  // the most recent, newest first
   std::vector<AgentHealth> agents;
   std::vector<SilenceView> silences;
+  std::map<uint64_t, size_t> times_this_week;  // by open finding, where that is more than one
+  std::vector<SuspectCable> suspects;
   HubCounts counts;
 };
 

@@ -41,8 +41,10 @@ std::optional<HttpResponse> AccessControl::operator()(const HttpRequest& request
 
 void AccessControl::authorise(const HttpRequest& request) const {
   const bool reads = request.method == "GET";
-  // Otherwise any site that an operator visits could post to a hub on their loopback.
-  if (!reads && !request.header("Origin").empty()) {
+  // Otherwise any site that an operator visits could post to a hub on their loopback. No other site
+  // has the token, with which the hub's own page may silence.
+  const bool may_be_own_page = request.path == kSilencesPath && !settings_.token.empty();
+  if (!reads && !request.header("Origin").empty() && !may_be_own_page) {
     throw Refusal(403, "a web page may not change the hub; send this without an Origin header");
   }
   const bool is_open = Site::is_public(request.target) ||

@@ -28,12 +28,6 @@ constexpr double kCleaningPeriod = 120;
 // Counts of one size each. A flow's first probes wait for its paths, as they say little without.
 constexpr uint8_t kUntracedReports = 12;
 
-bool wants_follow_ups(const Verdict& verdict) {
-  return !verdict.doubts.empty() || std::ranges::any_of(verdict.findings, [](const Finding& it) {
-    return !it.alternatives.empty();
-  });
-}
-
 // A host that stalls loses probes that the fabric delivered, but its slowness is real.
 Tally times_of(Tally tally) {
   tally.sent = tally.lost = tally.lost_forward = tally.lost_return = tally.lost_in_outages = 0;
@@ -299,7 +293,7 @@ void Coordinator::plan(const std::shared_ptr<const Verdict>& verdict, double now
     start_comparing(now);
   }
   if (following_.is_idle(now) && !plan_.nics().empty()) {
-    if (wants_follow_ups(*verdict)) {
+    if (has_questions(*verdict)) {
       start_follow_ups(verdict, now);
     } else if (std::exchange(has_follow_ups_, false)) {
       plan_.set_follow_ups({});

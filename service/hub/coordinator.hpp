@@ -41,6 +41,8 @@ class Coordinator {
   // Plans for the NICs that are there and hands that out, without waiting for more to come.
   void plan_at_once(double now);
 
+  bool has_follow_ups() const { return has_follow_ups_; }
+
   // Shortens the pause between a change and the planning that answers it.
   void replan_within(double seconds) { longest_pause_ = seconds; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "core/headline.hpp"
@@ -9,12 +10,14 @@
 #include "core/util/json_reader.hpp"
 #include "core/util/json_writer.hpp"
 #include "core/util/text.hpp"
-#include "service/hub/finding_log.hpp"
+#include "service/export/link_states.hpp"
+#include "service/repair/history_json.hpp"
 
 namespace graylink::service {
 namespace {
 
 constexpr size_t kUnobservedStored = 100;
+constexpr size_t kSuspectsListed = 100;
 constexpr double kLongestSilenceSeconds = 365 * 86'400;
 
 double to_the_millisecond(double t) {
@@ -31,6 +34,11 @@ void add_what_the_hub_knows(Json& json, const Finding& finding, const HubView& v
   json["id"] = finding.id;
   json["headline"] = headline_of(finding);
   json["outcome"] = name_of(finding.outcome);
+  if (const auto times = view.times_this_week.find(finding.id);
+      times != view.times_this_week.end()) {
+    json["times_this_week"] = times->second;
+    json["evidence"] = evidence_of(view, finding);
+  }
   if (finding.began) json["began"] = to_the_millisecond(*finding.began);
   if (finding.ended) json["ended"] = to_the_millisecond(*finding.ended);
   std::set<std::string> hosts;
@@ -94,6 +102,8 @@ Json document(const HubView& view, std::vector<LinkId> unobserved) {
   for (size_t i = 0; i < whole.findings.size(); ++i) {
     add_what_the_hub_knows(json["findings"][i], whole.findings[i], view);
   }
+  for (const SuspectCable& suspect : view.suspects | std::views::take(kSuspectsListed))
+    json["suspects"].push_back(to_json(suspect));
   json["t"] = to_the_millisecond(view.now);
   Json& summary = json["summary"];
   summary["unobserved_links"] = whole.unobserved.size();
@@ -117,12 +127,14 @@ void narrow(Json& json, const std::string& host, const Topology& fabric, bool is
     std::erase_if(json[key].get_ref<Json::array_t&>(), std::not_fn(wanted));
   };
   keep("findings", [&](const Json& finding) { return has_host(finding.at("hosts"), host); });
-  keep("unobserved", [&](const Json& link) {
-    return std::ranges::any_of(std::array{"from", "to"}, [&](const char* end) {
+  const auto ends_at_host = [&](const Json& link) {
+    return std::ranges::any_of(std::array{"from", "to", "a", "b"}, [&](const char* end) {
       const auto node = fabric.find(link.value(end, ""));
       return node && is_own(fabric.node(*node));
     });
-  });
+  };
+  keep("unobserved", ends_at_host);
+  if (json.contains("suspects")) keep("suspects", ends_at_host);
   const bool is_known = std::ranges::any_of(fabric.nodes(), is_own);
   json.erase("groups");
   for (Json& finding : json["findings"]) finding.erase("group");
@@ -235,14 +247,18 @@ std::string prolog_json(const std::string& host, const Drains::Candidate* candid
   return dump(json);
 }
 
-std::string drains_json(std::span<const Drains::Place> places, double now) {
+std::string drains_json(std::span<const Drains::Place> places, const Actuator& actuator,
+                        double now) {
   Json list = Json::array();
   for (const Drains::Place& place : places) {
     list.push_back({{"host", place.host},
                     {"reason", place.reason},
                     {"until", to_the_millisecond(now + place.seconds_left)}});
   }
-  return dump({{"drains", std::move(list)}});
+  Json json = {{"drains", std::move(list)}, {"drained", Json::array()}, {"actions", Json::array()}};
+  for (const Drain& drain : actuator.drains()) json["drained"].push_back(to_json(drain));
+  for (const Action& action : actuator.actions()) json["actions"].push_back(to_json(action));
+  return dump(json);
 }
 
 std::string silences_json(std::span<const SilenceView> silences) {

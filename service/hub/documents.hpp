@@ -8,6 +8,7 @@
 #include "service/export/views.hpp"
 #include "service/hub/drains.hpp"
 #include "service/hub/silences.hpp"
+#include "service/repair/actuator.hpp"
 
 // The JSON of the hub's API, which docs/hub.md describes.
 namespace graylink::service {
@@ -29,7 +30,8 @@ std::string finding_json(const Finding& finding, const HubView& view);
 std::string webhook_json(std::span<const Finding* const> findings, const HubView& view);
 std::string agents_json(const HubView& view);
 std::string prolog_json(const std::string& host, const Drains::Candidate* candidate);
-std::string drains_json(std::span<const Drains::Place> places, double now);
+std::string drains_json(std::span<const Drains::Place> places, const Actuator& actuator,
+                        double now);
 
 std::string silences_json(std::span<const SilenceView> silences);
 Silence read_silence(std::string_view body, double now);

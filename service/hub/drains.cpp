@@ -16,14 +16,6 @@ constexpr size_t kMinCap = 2;
 constexpr size_t kHostsPerCondemned = 50;
 constexpr size_t kMinSightings = 3;  // so that one stray loss does not prolong a fault
 
-// A host that can run a prolog is not absent, and draining one does nothing for a busy link, busy
-// CPUs or one job's slow rank.
-bool justifies_drain(const Finding& finding, const HubView& view) {
-  return finding.confidence >= Drains::kMinConfidence && finding.symptom != Symptom::absent &&
-         finding.symptom != Symptom::straggler && finding.cause != Cause::congestion &&
-         finding.cause != Cause::slow_host && silence_of(view, finding) == nullptr;
-}
-
 // Those that would be at fault whichever of the suspects is.
 std::vector<std::string> hosts_at_fault(const Finding& finding, const Topology& fabric) {
   std::vector<std::string> hosts = hosts_of(finding.suspect, fabric);
@@ -43,7 +35,13 @@ size_t default_cap(const Topology& fabric) {
   return std::max(kMinCap, hosts.size() / kHostsPerCondemned);
 }
 
-// The latest time since which the fault was seen by the host itself, the operator, or two others.
+}  // namespace
+
+bool justifies_drain(const Finding& finding, const HubView& view) {
+  return finding.confidence >= Drains::kMinConfidence && is_helped_by_draining(finding) &&
+         silence_of(view, finding) == nullptr;
+}
+
 std::optional<double> last_confirmed(const std::string& host, std::vector<Sighting> sightings) {
   std::ranges::sort(sightings, std::greater(), &Sighting::at);
   bool is_confirmed = false;
@@ -55,8 +53,6 @@ std::optional<double> last_confirmed(const std::string& host, std::vector<Sighti
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 Drains::Drains(State state, std::optional<size_t> most, double hold_s, double now)
     : most_(most), hold_s_(hold_s), started_(now), state_(std::move(state)) {
@@ -129,7 +125,7 @@ std::vector<Drains::Candidate> Drains::update(const HubView& view,
   for (const auto& [id, i] : reasons) {
     for (const std::string& host : hosts_at_fault(verdict.findings[i], *verdict.fabric)) {
       if (listed.insert(host).second)
-        candidates.push_back({host, headline_of(verdict.findings[i])});
+        candidates.push_back({host, headline_of(verdict.findings[i]), "", id});
       if (i >= sightings.size()) continue;
       if (const std::optional<double> seen = last_confirmed(host, sightings[i])) note(host, *seen);
     }
@@ -150,6 +146,12 @@ bool Drains::free(const std::string& host, double now) {
   state_.erase(known);
   ++revision_;
   return true;
+}
+
+void Drains::keep(const std::string& host, double now) {
+  const std::scoped_lock lock(mutex_);
+  const auto known = state_.find(host);
+  if (known != state_.end() && known->second.last_condemned) known->second.last_condemned = now;
 }
 
 std::vector<Drains::Place> Drains::places(double now) const {

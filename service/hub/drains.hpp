@@ -11,6 +11,11 @@
 
 namespace graylink::service {
 
+bool justifies_drain(const Finding& finding, const HubView& view);
+
+// The latest time since which the fault was seen by this host, the operator, or two others.
+std::optional<double> last_confirmed(const std::string& host, std::vector<Sighting> sightings);
+
 // Decides which hosts fail their prologs, and keeps the places that those take under the cap. Slurm
 // leaves a node drained after its finding has closed, so a place outlasts the finding. Times are
 // the hub's uptime, and any thread may call any method.
@@ -36,6 +41,7 @@ class Drains {
     std::string host;
     std::string reason;
     std::string spared;  // why it is not condemned; empty if it is
+    uint64_t finding = 0;
   };
 
   struct Place {
@@ -53,6 +59,9 @@ class Drains {
 
   // Gives up a host's place and forgets its faults. Returns false if it has no place.
   bool free(const std::string& host, double now);
+
+  // Renews the place of a host that the hub itself has drained.
+  void keep(const std::string& host, double now);
 
   std::vector<Place> places(double now) const;
 

@@ -37,7 +37,11 @@ FindingRow row_of(std::string event, const Finding& finding, const HubView& view
 
 Engine::Engine(Parts parts, Saved saved)
     : parts_(std::move(parts)),
-      coordinator_(parts_.settings, parts_.fleet),
+      coordinator_(parts_.settings, parts_.fleet,
+                   [this](const Record& record) {
+                     const auto* port = std::get_if<PortRecord>(&record);
+                     if (port && has_replayed_) parts_.repairs.add(*port, HubClock::unix_seconds());
+                   }),
       findings_(std::move(saved.hub.findings)),
       next_cable_save_(saved.uptime + kCableSaveSeconds),
       silences_(std::move(saved.silences)) {
@@ -48,6 +52,7 @@ Engine::Engine(Parts parts, Saved saved)
     for (std::string& body : saved.hub.unsent) parts_.webhook->send(std::move(body));
   }
   replay(saved);
+  has_replayed_ = true;
   findings_.restore(monitor_, saved.uptime);
   turn(false);
   overdue_thread_ = std::jthread([this](const std::stop_token& stop) { answer_overdue(stop); });
@@ -217,6 +222,9 @@ void Engine::announce(const FindingLog::News& news, const HubView& view, double 
     log::info("finding {} closed: {}, {}", entry.finding.id,
               printable(entry.finding.suspect.label()), name_of(entry.finding.outcome));
   }
+  if (Webhook* const to = parts_.alertmanager) {
+    if (auto body = alerts_.update(view, !to->unsent().empty(), uptime)) to->send(std::move(*body));
+  }
   if (parts_.webhook == nullptr) return;
   for (std::string& body : announcer_.calls(findings_.open(), news.closed, view, uptime))
     parts_.webhook->send(std::move(body));
@@ -249,7 +257,9 @@ void Engine::record(const FindingLog::News& news, const Snapshot& snapshot, cons
     next_save_ = now.uptime + kVerdictHoldsSeconds / 2 - 1;
     changes.verdicts.push_back({now, verdict_to_store(view)});
     save(SavedHub{now, findings_.state(), parts_.fleet.known(), std::move(unsent)}, changes);
+    parts_.repairs.save_history(changes, now.uptime, last);
   }
+  parts_.repairs.save_actions(parts_.writer, now.uptime, last);
   if (last || now.uptime >= next_cable_save_) {
     next_cable_save_ = now.uptime + kCableSaveSeconds;
     save(monitor_.history(), changes);
@@ -265,15 +275,19 @@ void Engine::turn(bool last) {
 
   const Stamp now = parts_.clock.now();
   const Writer::Accepted accepted = parts_.writer.take();
+  for (const auto& [t, port] : accepted.past_ports) parts_.repairs.add(port, t);
   for (const Record& record : accepted.records) add(record, now.uptime);
   poll_switches(now.uptime);
   Monitor::Update update = coordinator_.update(now.uptime);
+  parts_.repairs.test(update, coordinator_.has_follow_ups(), now);
   const FindingLog::News news = findings_.update(update, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);
+  parts_.repairs.remember(news, *view, now);
   view->counts.update_seconds = parts_.clock.uptime() - now.uptime;
 
   std::vector<Drains::Candidate> candidates =
       parts_.drains.update(*view, update.sightings, now.uptime);
+  parts_.repairs.act(*view, update, candidates, now);
   view->counts.drained_hosts = parts_.drains.places(now.uptime).size();
   const auto snapshot = std::make_shared<const Snapshot>(Snapshot{
       view, std::move(candidates), now.uptime, accepted.batches, monitor_.jobs(*view->verdict)});

@@ -8,11 +8,13 @@
 #include <thread>
 
 #include "counters/switch_poller.hpp"
+#include "service/hub/alerts.hpp"
 #include "service/hub/announcer.hpp"
 #include "service/hub/coordinator.hpp"
 #include "service/hub/drains.hpp"
 #include "service/hub/job_history.hpp"
 #include "service/hub/link_log.hpp"
+#include "service/hub/repair_loop.hpp"
 #include "service/hub/saved.hpp"
 #include "service/hub/settings.hpp"
 #include "service/hub/webhook.hpp"
@@ -45,8 +47,10 @@ class Engine {
     Counts& counts;
     Fleet& fleet;
     Drains& drains;
+    RepairLoop& repairs;
     Writer& writer;
     Webhook* webhook;                  // or null
+    Webhook* alertmanager;             // likewise
     counters::SwitchPoller* switches;  // likewise
     Listener listener;
   };
@@ -81,10 +85,12 @@ class Engine {
   void record(const FindingLog::News& news, const Snapshot& snapshot, const Stamp& now, bool last);
 
   Parts parts_;
+  bool has_replayed_ = false;  // the ports' history has the stored batches already
   Coordinator coordinator_;
   Monitor& monitor_ = coordinator_.monitor();
   FindingLog findings_;
   Announcer announcer_;
+  Alerts alerts_;
   LinkLog link_log_;
   JobHistory job_history_;
   counters::Sweep switch_sweep_;

@@ -4,8 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "core/util/text.hpp"
-
 namespace graylink::service {
 namespace {
 
@@ -64,26 +62,6 @@ FindingLog::News FindingLog::update(Monitor::Update& update, const Stamp& now) {
     return is_unmeasured(it) ? ++unmeasured > kUnmeasuredKept : ++recovered > kClosedKept;
   });
   return news;
-}
-
-std::string host_of(const Node& nic) {
-  return nic.host.empty() ? nic.name.substr(0, nic.name.find('/')) : nic.host;
-}
-
-std::vector<std::string> hosts_of(const Suspect& suspect, const Topology& fabric) {
-  if (suspect.kind == Suspect::Kind::host) return {suspect.name};
-  std::vector<std::string> hosts;
-  for (const std::string* name : {&suspect.name, &suspect.from, &suspect.to}) {
-    const auto node = name->empty() ? std::nullopt : fabric.find(*name);
-    if (node && fabric.node(*node).is_nic()) hosts.push_back(host_of(fabric.node(*node)));
-  }
-  return hosts;
-}
-
-bool same_host(std::string_view a, std::string_view b) {
-  if (a.size() > b.size()) std::swap(a, b);
-  return equal_ignoring_case(a, b.substr(0, a.size())) &&
-         (a.size() == b.size() || (b[a.size()] == '.' && !canonical_ip(b)));
 }
 
 }  // namespace graylink::service

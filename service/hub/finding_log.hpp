@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/monitor.hpp"
+#include "core/topology/link_name.hpp"
 #include "service/store/store.hpp"
 
 namespace graylink::service {
@@ -44,12 +45,5 @@ class FindingLog {
  private:
   State state_;
 };
-
-// The hosts that a suspect is, or is part of, or is cabled to.
-std::vector<std::string> hosts_of(const Suspect& suspect, const Topology& fabric);
-std::string host_of(const Node& nic);
-
-// Whether two names are one host's: gpu1 is GPU1 and gpu1.example.com.
-bool same_host(std::string_view a, std::string_view b);
 
 }  // namespace graylink::service

@@ -1,17 +1,17 @@
 #include "service/hub/hub.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 
 #include "base/environment.hpp"
 #include "core/util/text.hpp"
+#include "service/http/access.hpp"
 #include "service/http/daemon.hpp"
 #include "service/http/gzip.hpp"
 #include "service/hub/access_control.hpp"
 #include "service/hub/documents.hpp"
 #include "service/hub/history.hpp"
 #include "service/hub/job_document.hpp"
+#include "service/hub/request_parameters.hpp"
 
 namespace graylink::service {
 namespace {
@@ -22,37 +22,16 @@ constexpr std::string_view kVerdictPath = "/api/v1/verdict";
 constexpr std::string_view kDrainsPath = "/api/v1/drains";
 constexpr std::string_view kAgentsPath = "/api/v1/agents";
 constexpr std::string_view kNeighboursPath = "/api/v1/neighbours";
-constexpr std::string_view kSilencesPath = "/api/v1/silences";
+constexpr std::string_view kHistoryPath = "/api/v1/history";
+constexpr std::string_view kRisksPath = "/api/v1/risks";
+constexpr std::string_view kAccessPath = "/api/v1/access";
 constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
 
 constexpr size_t kMaxKeyBytes = 255;
+constexpr double kRisksListed = 100;
 constexpr size_t kMaxSilences = 1000;
 constexpr size_t kMinGzippedBytes = 8192;
 constexpr double kPatienceSeconds = 25;  // of a request that must see its own change
-
-std::optional<double> number_in(const HttpRequest& request, std::string_view name) {
-  const std::optional<std::string> text = request.parameter(name);
-  if (!text) return std::nullopt;
-  double value = 0;
-  const char* end = text->data() + text->size();
-  const auto result = std::from_chars(text->data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end || !(std::abs(value) < 1e12)) {
-    throw Refusal(400, "`{}` cannot be {}; give a number of seconds", name, quote(*text));
-  }
-  return value;
-}
-
-// Unix seconds, or if negative, seconds before now.
-std::optional<double> time_in(const HttpRequest& request, std::string_view name) {
-  const std::optional<double> t = number_in(request, name);
-  return t && *t < 0 ? HubClock::unix_seconds() + *t : t;
-}
-
-std::string required(const HttpRequest& request, std::string_view name) {
-  std::string value = request.parameter(name).value_or("");
-  if (value.empty()) throw Refusal(400, "`{0}` is missing; add ?{0}=NAME", name);
-  return value;
-}
 
 // A NIC is matched to the topology by its address, which must not let one host pass for another.
 void require_own(const AgentReport& report, const std::string& host, const Topology& topology) {
@@ -73,9 +52,14 @@ void require_own(const AgentReport& report, const std::string& host, const Topol
   }
 }
 
+std::unique_ptr<Webhook> caller_of(const std::optional<Url>& url, const HubSettings& settings,
+                                   Counts& counts) {
+  return url ? std::make_unique<Webhook>(*url, settings.tls.authority, counts) : nullptr;
+}
+
 Refusal no_such_route(const HttpRequest& request) {
-  const std::array known{kSyncPath,   kObservationsPath, kVerdictPath,    kPrologPath,
-                         kAgentsPath, kSilencesPath,     kNeighboursPath, kDrainsPath};
+  const std::array known{kSyncPath,     kObservationsPath, kVerdictPath, kPrologPath,  kAgentsPath,
+                         kSilencesPath, kNeighboursPath,   kDrainsPath,  kHistoryPath, kRisksPath};
   if (std::ranges::count(known, request.path) == 0) {
     return {404, "there is nothing at this path; see /api/v1/verdict"};
   }
@@ -94,10 +78,10 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       fleet_(settings, saved_.hub.agents, saved_.uptime),
       drains_(std::move(saved_.drains), settings.most_condemned, settings.drain_hold_s,
               saved_.uptime),
+      repairs_(settings.act, *store_, drains_, saved_.hub.findings, settings.topology),
       writer_(*store_, clock_, counts, settings.store.retention_s, settings.max_flows),
-      webhook_(settings.webhook
-                   ? std::make_unique<Webhook>(*settings.webhook, settings.tls.authority, counts)
-                   : nullptr),
+      webhook_(caller_of(settings.webhook, settings, counts)),
+      alertmanager_(caller_of(settings.alertmanager, settings, counts)),
       metrics_(settings.metrics_max_links.value_or(HubMetrics::kDefaultMaxLinks)),
       site_([this](const Topology& fabric, LinkId link, double since) {
         try {
@@ -109,7 +93,8 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       otlp_(
           "graylink-hub", host_name(), [this] { return metrics_.collect(); }, otlp_over_http(),
           environment),
-      engine_({settings, clock_, counts, fleet_, drains_, writer_, webhook_.get(), switches,
+      engine_({settings, clock_, counts, fleet_, drains_, repairs_, writer_, webhook_.get(),
+               alertmanager_.get(), switches,
                [this](const std::shared_ptr<const HubView>& view) {
                  metrics_.update(view);
                  site_.update(view);
@@ -150,7 +135,10 @@ void Hub::handle(HttpRequest request, const Reply& reply) {
     engine_.mark_changed();
     reply(json_response("{}"));
   } else if (request.path.starts_with(wan::kRoutes)) {
-    if (!wan_) throw Refusal(404, "this hub keeps no WAN ledger; start it with --sites");
+    if (!wan_)
+      throw Refusal(404,
+                    "this hub keeps no WAN ledger; list your sites' addresses in a file, and run "
+                    "`graylink hub --sites FILE`");
     const std::string host = authenticated_host(request, settings_);
     wan_->handle(std::move(request), host, reply);
   } else if (request.method == "GET") {
@@ -167,7 +155,12 @@ void Hub::get(const HttpRequest& request, const Reply& reply) {
     reply(prolog(request));
   } else if (request.path == kDrainsPath) {
     const Stamp now = clock_.now();
-    reply(json_response(drains_json(drains_.places(now.uptime), now.t)));
+    reply(json_response(drains_json(drains_.places(now.uptime), repairs_.actuator(), now.t)));
+  } else if (request.path == kHistoryPath || request.path == kRisksPath) {
+    get_history(request, reply);
+  } else if (request.path == kAccessPath) {
+    const bool may_write = !settings_.token.empty() && bears(request, settings_.token);
+    reply(json_response(dump({{"may_write", may_write}})));
   } else if (request.path == kAgentsPath) {
     from_view(request, reply, [](const auto& view) { return json_response(agents_json(*view)); });
   } else if (request.path == kNeighboursPath) {
@@ -290,6 +283,31 @@ void Hub::get_verdict(const HttpRequest& request, const Reply& reply) {
       settings_.verdict_wait_s);
 }
 
+void Hub::get_history(const HttpRequest& request, const Reply& reply) {
+  constexpr auto kMost = static_cast<double>(HistoryQuery::kMaxListed);
+  const bool is_of_risks = request.path == kRisksPath;
+  const double limit = number_in(request, "limit").value_or(is_of_risks ? kRisksListed : kMost);
+  HistoryQuery query{.since = time_in(request, "since").value_or(0),
+                     .until = time_in(request, "until").value_or(INFINITY),
+                     .most = static_cast<size_t>(std::clamp(limit, 1.0, kMost))};
+  if (const std::optional<std::string> link = request.parameter("link")) {
+    query.link = LinkName::parse(*link);
+    if (!query.link) throw Refusal(400, "`link` cannot be {}; give two ends, as A,B", quote(*link));
+  }
+  const std::optional<double> finding = number_in(request, "finding");
+  const auto answer = [=, this](const HubView& view) {
+    const HistorySources sources = repairs_.sources(view);
+    if (is_of_risks) return risks_json(sources, query.most);
+    return finding ? ticket_json(sources, std::llround(*finding)) : history_json(sources, query);
+  };
+  engine_.when_current(
+      [=, this](const auto& snapshot) {
+        defer(history_worker_, request, reply,
+              [=] { return json_response(dump(answer(*snapshot->view))); });
+      },
+      settings_.verdict_wait_s);
+}
+
 void Hub::get_page(const HttpRequest& request, const Reply& reply) {
   defer(request.path == kPageLinkPath ? store_worker_ : export_worker_, request, reply, [=, this] {
     std::optional<PageAnswer> page = site_.answer(request.target);
@@ -326,9 +344,11 @@ std::function<void(bool)> Hub::confirming(const Reply& reply) {
 
 // The answer waits for a snapshot without the host, so that its next prolog passes.
 void Hub::free_drain(const HttpRequest& request, const Reply& reply) {
-  const std::string host = required(request, "host");
-  if (!drains_.free(host, clock_.uptime())) {
-    throw Refusal(404, "{} holds no place; see `graylink drains`", quote(host));
+  const std::string name = request.parameter("link").value_or("");
+  const std::string subject = name.empty() ? required(request, "host") : name;
+  const bool was_drained = repairs_.release(subject, *engine_.snapshot()->view->verdict->fabric);
+  if (!drains_.free(subject, clock_.uptime()) && !was_drained) {
+    throw Refusal(404, "{} holds no place; see `graylink drains`", quote(subject));
   }
   engine_.mark_changed();
   engine_.when_current([this, reply](const auto&) { engine_.save_drains(confirming(reply)); },

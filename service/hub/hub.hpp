@@ -11,6 +11,7 @@
 namespace graylink::service {
 
 constexpr std::string_view kPrologPath = "/api/v1/prolog";
+constexpr std::string_view kSilencesPath = "/api/v1/silences";
 
 // A hub whose store is open: its parts, and the routes that reach them.
 class Hub {
@@ -28,6 +29,7 @@ class Hub {
   void sync(const HttpRequest& request, const HttpServer::Reply& reply);
   void post_observations(HttpRequest request, const HttpServer::Reply& reply);
   void get_verdict(const HttpRequest& request, const HttpServer::Reply& reply);
+  void get_history(const HttpRequest& request, const HttpServer::Reply& reply);
   void get_page(const HttpRequest& request, const HttpServer::Reply& reply);
   void add_silence(const HttpRequest& request, const HttpServer::Reply& reply);
   void remove_silence(const HttpRequest& request, const HttpServer::Reply& reply);
@@ -50,8 +52,10 @@ class Hub {
   HubClock clock_;
   Fleet fleet_;
   Drains drains_;
+  RepairLoop repairs_;
   Writer writer_;
   std::unique_ptr<Webhook> webhook_;
+  std::unique_ptr<Webhook> alertmanager_;
   HubMetrics metrics_;
   Site site_;
   OtlpExporter otlp_;
@@ -59,6 +63,7 @@ class Hub {
   Worker view_worker_;
   Worker export_worker_;
   Worker store_worker_;
+  Worker history_worker_;
   Engine engine_;
   std::optional<wan::WanService> wan_;
 };

@@ -179,7 +179,7 @@ std::vector<FollowUp> PlanDraft::follow_ups(const Verdict& verdict,
   for (const auto& [rail, group] : groups_of(*this, *verdict.fabric, nodes)) {
     for (const FollowUp& it : plan_follow_ups(verdict, group.endpoints, group.flows,
                                               group.lookup(*this), packets_per_second)) {
-      all.push_back({group.by_nic(it.flow), it.probes_per_second});
+      all.push_back({group.by_nic(it.flow), it.probes_per_second, it.wants_trains});
     }
   }
   return all;

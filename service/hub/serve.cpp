@@ -38,6 +38,8 @@ void check_settings(const HubSettings& settings) {
         settings.address.text());
   }
   check_tls(settings.tls);
+  if (!settings.act.kubernetes_token_file.empty()) read_token(settings.act.kubernetes_token_file);
+  check_tls({.authority = settings.act.kubernetes_authority});
   if (settings.store.place.find("://") != std::string::npos)
     parse_url(settings.store.place, "--db");
   if (!settings.switches.empty())

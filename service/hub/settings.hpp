@@ -6,6 +6,7 @@
 
 #include "service/http/http.hpp"
 #include "service/hub/coordinator_settings.hpp"
+#include "service/repair/drain_targets.hpp"
 #include "service/store/store.hpp"
 #include "service/wan/wan_service.hpp"
 
@@ -29,6 +30,8 @@ struct HubSettings : CoordinatorSettings {
   double drain_hold_s = 86'400;
   double verdict_wait_s = 0.8;  // so that an answer takes less than a second
   std::optional<Url> webhook;
+  std::optional<Url> alertmanager;  // where its alerts are posted
+  ActSettings act;
   std::optional<size_t> metrics_max_links;
   double requests_per_second = 2000;  // from one address, apart from agents' reports
   size_t max_flows = 1'000'000;       // that posted batches may name in a minute

@@ -2,33 +2,19 @@
 
 #include <algorithm>
 
-#include "core/util/text.hpp"
-#include "service/hub/finding_log.hpp"
+#include "core/topology/link_name.hpp"
 
 namespace graylink::service {
 namespace {
 
-bool names_end(std::string_view target, const std::string& node, const std::string& port,
-               const Topology& fabric) {
-  if (equal_ignoring_case(target, node) || equal_ignoring_case(target, node + ":" + port)) {
-    return true;
-  }
-  const auto id = fabric.find(node);
-  return id && fabric.node(*id).is_nic() && same_host(target, host_of(fabric.node(*id)));
-}
-
 bool is_target(std::string_view target, const Suspect& suspect, const Topology& fabric) {
   if (suspect.kind == Suspect::Kind::host) return same_host(target, suspect.name);
-  if (suspect.kind != Suspect::Kind::link) return names_end(target, suspect.name, "", fabric);
-  const auto from = [&](auto name) {
-    return names_end(name, suspect.from, suspect.from_port, fabric);
-  };
-  const auto to = [&](auto name) { return names_end(name, suspect.to, suspect.to_port, fabric); };
-  const size_t comma = target.find(',');
-  if (comma == std::string_view::npos) return from(target) || to(target);
-  const std::string_view a = target.substr(0, comma);
-  const std::string_view b = target.substr(comma + 1);
-  return (from(a) && to(b)) || (from(b) && to(a));
+  if (suspect.kind != Suspect::Kind::link) return names_end(target, {suspect.name}, fabric);
+  const CableEnd from{suspect.from, suspect.from_port};
+  const CableEnd to{suspect.to, suspect.to_port};
+  const std::optional<LinkName> link = LinkName::parse(target);
+  return link ? link->names(from, to, fabric)
+              : names_end(target, from, fabric) || names_end(target, to, fabric);
 }
 
 }  // namespace

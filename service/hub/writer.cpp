@@ -71,7 +71,8 @@ Writer::Writer(Store& store, const HubClock& clock, Counts& counts, double reten
 
 void Writer::submit(Post post) {
   const std::scoped_lock lock(mutex_);
-  if (posts_.size() >= kMaxWaitingPosts || accepted_.records.size() >= kMaxWaitingRecords) {
+  if (posts_.size() >= kMaxWaitingPosts ||
+      accepted_.records.size() + accepted_.past_ports.size() >= kMaxWaitingRecords) {
     throw Refusal(503, "the hub is behind with its batches; send this one again later");
   }
   posts_.push_back(std::move(post));
@@ -86,7 +87,8 @@ void Writer::write(Changes changes, std::function<void(bool)> done) {
 
 Writer::Accepted Writer::take() {
   const std::scoped_lock lock(mutex_);
-  return {std::exchange(accepted_.records, {}), accepted_.batches};
+  return {std::exchange(accepted_.records, {}), std::exchange(accepted_.past_ports, {}),
+          accepted_.batches};
 }
 
 uint64_t Writer::batches_accepted() const {
@@ -230,6 +232,21 @@ void Writer::store_new(std::vector<Parsed>& group) {
   for (const std::string& key : counted) uncertain_.erase(key);
 }
 
+void Writer::accept(Parsed& batch) {
+  const std::scoped_lock lock(mutex_);
+  if (!batch.post.age_s) {
+    append(accepted_.records, batch.records, SIZE_MAX);
+    ++accepted_.batches;
+    return;
+  }
+  const size_t before = accepted_.past_ports.size();
+  for (Record& record : batch.records) {
+    if (auto* port = std::get_if<PortRecord>(&record))
+      accepted_.past_ports.emplace_back(batch.batch.at.t, std::move(*port));
+  }
+  accepted_.batches += accepted_.past_ports.size() > before ? 1 : 0;
+}
+
 void Writer::commit(std::vector<Post> posts) {
   for (auto next = posts.begin(); next != posts.end();) {
     std::vector<Parsed> group;
@@ -253,11 +270,7 @@ void Writer::commit(std::vector<Post> posts) {
         continue;
       }
       const size_t records = it.records.size();
-      if (!it.is_duplicate && !it.post.age_s) {
-        const std::scoped_lock lock(mutex_);
-        append(accepted_.records, it.records, SIZE_MAX);
-        ++accepted_.batches;
-      }
+      if (!it.is_duplicate) accept(it);
       counts_.change([&](HubCounts& counts) {
         ++(it.is_duplicate ? counts.duplicate_batches : counts.batches);
         counts.received_bytes += it.post.body.size();

@@ -30,6 +30,8 @@ class Writer {
   // The records of batches that have become durable.
   struct Accepted {
     std::vector<Record> records;
+    std::vector<std::pair<double, PortRecord>>
+        past_ports;        // of batches with an age, and their times
     uint64_t batches = 0;  // since the start, these included
   };
 
@@ -60,6 +62,7 @@ class Writer {
   Parsed parse(Post post);
   void limit_flows(const std::vector<Record>& records);
   void store_new(std::vector<Parsed>& group);
+  void accept(Parsed& batch);
   void absorb(Changes changes);
   void prune(double now);
   bool attempt(const std::function<void()>& work);

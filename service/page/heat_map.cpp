@@ -64,10 +64,16 @@ struct Cell {
   double rtt_sum_us = 0;
   double worst_delay_us = 0;
 
+  void add_way_back(const FlowReading& flow) {
+    ++flows;
+    sent += flow.sent - (flow.lost - flow.lost_back);
+    lost += flow.lost_back;
+  }
+
   void add(const FlowReading& flow) {
     ++flows;
     sent += flow.sent;
-    lost += flow.lost;
+    lost += flow.lost - flow.lost_back;
     if (flow.rtt_us <= 0) return;
     ++timed;
     rtt_sum_us += flow.rtt_us;
@@ -116,11 +122,16 @@ Json heat_map(const PageSnapshot& snapshot, const Query& query) {
   const Axis columns(snapshot, leaves, query, "dst");
   const size_t width = columns.bands().size();
   std::vector<Cell> cells(rows.bands().size() * width);
+  const auto cell_of = [&](NodeId src, NodeId dst) {
+    const uint32_t row = rows.band_of(layout.leaf(src));
+    const uint32_t column = columns.band_of(layout.leaf(dst));
+    return row == kOutside || column == kOutside ? nullptr : &cells[row * width + column];
+  };
   for (const FlowReading& flow : snapshot.verdict().flow_readings) {
     if (layout.tier(flow.src) != 0 || layout.tier(flow.dst) != 0) continue;
-    const uint32_t row = rows.band_of(layout.leaf(flow.src));
-    const uint32_t column = columns.band_of(layout.leaf(flow.dst));
-    if (row != kOutside && column != kOutside) cells[row * width + column].add(flow);
+    if (Cell* const cell = cell_of(flow.src, flow.dst)) cell->add(flow);
+    if (Cell* const cell = flow.is_round_trip ? cell_of(flow.dst, flow.src) : nullptr)
+      cell->add_way_back(flow);
   }
   Json values = Json::array();
   for (const Cell& cell : cells) values.push_back(cell.json());

@@ -25,7 +25,7 @@ class Filter {
   std::optional<int> rank(std::string_view text) const {
     if (wanted_.empty()) return 2;
     const auto found = std::ranges::search(text, wanted_, {}, absl::ascii_tolower);
-    if (found.empty()) return std::nullopt;
+    if (found.empty()) return is_fuller_name_of(text) ? std::optional(1) : std::nullopt;
     if (found.begin() != text.begin()) return 2;
     return text.size() == wanted_.size() ? 0 : 1;
   }
@@ -33,6 +33,12 @@ class Filter {
   bool passes(std::string_view text) const { return rank(text).has_value(); }
 
  private:
+  // As gpu19.example.com is of gpu19, and leaf6:swp7 of leaf6.
+  bool is_fuller_name_of(std::string_view text) const {
+    return !text.empty() && !canonical_ip(wanted_) &&
+           same_host(text, std::string_view(wanted_).substr(0, wanted_.find(':')));
+  }
+
   std::string wanted_;
 };
 
@@ -111,6 +117,21 @@ Json agent_list(const PageSnapshot& snapshot, const Query& query) {
   });
 }
 
+// All that a saved page searches. Each is its kind, its name, and then its addresses and GUID.
+Json name_list(const PageSnapshot& snapshot, const Query& /*query*/) {
+  Json names = Json::array();
+  std::set<std::string_view> hosts;
+  for (const Node& node : snapshot.fabric().nodes()) {
+    Json& json =
+        names.emplace_back(Json::array({node.is_nic() ? "NIC" : "switch", printable(node.name)}));
+    for (const std::string& address : node.addresses) json.push_back(printable(address));
+    if (!node.guid.empty()) json.push_back(printable(node.guid));
+    if (!node.host.empty() && node.host != node.name && hosts.insert(node.host).second)
+      names.push_back(Json::array({"host", printable(node.host)}));
+  }
+  return names;
+}
+
 Json search(const PageSnapshot& snapshot, const Query& query) {
   const Filter filter(query);
   const std::vector<Node>& nodes = snapshot.fabric().nodes();
@@ -139,6 +160,12 @@ Json search(const PageSnapshot& snapshot, const Query& query) {
     if (match.node) {
       result["kind"] = nodes[*match.node].is_nic() ? "NIC" : "switch";
       result["scope"] = snapshot.scope_query(*match.node, *match.node);
+      const std::string_view text = query.text("q");
+      const std::string_view port = text.substr(std::min(text.size(), text.find(':') + 1));
+      if (const std::optional<LinkId> link = snapshot.fabric().link_into(*match.node, port)) {
+        result["by"] = "port " + printable(port_label(snapshot.fabric().to(*link)));
+        result["link"] = snapshot.link_query(reverse(*link));
+      }
     }
     results.push_back(std::move(result));
   }

@@ -54,14 +54,22 @@ Json suspect_json(const PageSnapshot& snapshot, const Suspect& suspect) {
                                     : std::pair(to, from);
     const NodeId around = snapshot.layout->tier(lower) == 0 ? upper : lower;
     json["scope"] = snapshot.scope_query(around, around);
-  } else if (suspect.kind == Suspect::Kind::host) {
-    const auto& nodes = snapshot.fabric().nodes();
-    if (std::ranges::find(nodes, suspect.name, &Node::host) != nodes.end()) {
-      json["scope"] = {{"host", printable(suspect.name)}};
-    }
-  } else if (const std::optional<NodeId> node = snapshot.fabric().find(suspect.name)) {
-    json["scope"] = snapshot.scope_query(*node, *node);
+    return json;
   }
+  std::vector<LinkId> own;
+  const Topology& fabric = snapshot.fabric();
+  if (suspect.kind == Suspect::Kind::host) {
+    for (const NodeId nic : snapshot.layout->rows().front()) {
+      if (fabric.node(nic).host != suspect.name) continue;
+      json["scope"] = {{"host", printable(suspect.name)}};
+      std::ranges::copy(fabric.links_from(nic), std::back_inserter(own));
+    }
+  } else if (const std::optional<NodeId> node = fabric.find(suspect.name)) {
+    json["scope"] = snapshot.scope_query(*node, *node);
+    std::ranges::copy(fabric.links_from(*node), std::back_inserter(own));
+  }
+  // Its chart is that of a link into it, which is where its loss and delay are put.
+  if (!own.empty()) json["charted"] = {{"link", snapshot.link_query(reverse(own.front()))}};
   return json;
 }
 
@@ -87,7 +95,7 @@ Json finding_json(const PageSnapshot& snapshot, const Finding& finding) {
           {"began", time_json(snapshot, finding.began)},
           {"ended", time_json(snapshot, finding.ended)},
           {"outcome", name_of(finding.outcome)},
-          {"evidence", texts(finding.evidence)},
+          {"evidence", texts(evidence_of(*snapshot.view, finding))},
           {"next_steps", texts(finding.next_steps)},
           {"silenced_until", silence != nullptr ? Json(silence->until) : Json()}};
 }
@@ -159,6 +167,18 @@ Json episodes_json(const PageSnapshot& snapshot, LinkId link) {
 Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
   const HubView& view = *snapshot.view;
   const auto of_finding = [&](const Finding& finding) { return finding_json(snapshot, finding); };
+  const auto of_open = [&](size_t index) {
+    Json json = of_finding(view.verdict->findings[index]);
+    json["number"] = number_of(*view.verdict, index);
+    return json;
+  };
+  const auto of_suspect = [&](const SuspectCable& it) -> Json {
+    Json json =
+        suspect_json(snapshot, {.from = it.a.node, .to = it.b.node, .from_port = it.a.port});
+    json["reason"] = printable(it.reason);
+    return json;
+  };
+  const std::vector<Period>& periods = view.verdict->periods;
   const auto of_silence = [](const SilenceView& silence) -> Json {
     return {{"target", printable(silence.target)},
             {"reason", printable(silence.reason)},
@@ -166,13 +186,15 @@ Json overview(const PageSnapshot& snapshot, const Query& /*query*/) {
   };
   return {{"version", version()},
           {"now", view.now},
+          {"recorded_at", periods.empty() ? Json() : Json(periods.front().begin)},
           {"status", name_of(view.verdict->status)},
           {"reason", printable(view.verdict->reason)},
           {"groups", first_of(view.verdict->groups, kMaxOthers,
                               [](const FindingGroup& it) { return printable(it.headline); })},
           {"store_up", view.counts.store_up()},
           {"summary", summary_json(snapshot)},
-          {"findings", first_of(view.verdict->findings, kMaxOpen, of_finding)},
+          {"findings", first_of(snapshot.by_harm, kMaxOpen, of_open)},
+          {"suspects", first_of(view.suspects, kMaxOthers, of_suspect)},
           {"doubts", first_of(view.verdict->doubts, kMaxOthers, of_finding)},
           {"closed", first_of(view.closed, kMaxOthers, of_finding)},
           {"silences", first_of(view.silences, kMaxOpen, of_silence)},
@@ -188,13 +210,20 @@ Json link_history(const PageSnapshot& snapshot, const Query& query) {
                    quote(query.text("to")));
   }
   const LinkId link = parallel[index];
-  const double since =
-      snapshot.view->now - static_cast<double>(query.number("seconds", kDefaultSeconds));
+  const double until =
+      std::min(snapshot.view->now, static_cast<double>(query.number("until", UINT32_MAX)));
+  const double since = until - static_cast<double>(query.number("seconds", kDefaultSeconds));
+  const auto samples_of = [&](LinkId way) {
+    std::vector<LinkSample> samples = snapshot.history(snapshot.fabric(), way, since);
+    if (until < snapshot.view->now)
+      std::erase_if(samples, [&](const LinkSample& it) { return it.begin > until; });
+    return samples_json(samples);
+  };
   const float gbps = snapshot.fabric().from(link).rate_gbps;
   return {{"cable", snapshot.cable(link)},
           {"rate_gbps", gbps > 0 ? figure(gbps) : Json()},
-          {"out", samples_json(snapshot.history(snapshot.fabric(), link, since))},
-          {"back", samples_json(snapshot.history(snapshot.fabric(), reverse(link), since))},
+          {"out", samples_of(link)},
+          {"back", samples_of(reverse(link))},
           {"episodes", episodes_json(snapshot, link)},
           {"least_delay_us", figure(snapshot.verdict().least_delay_us)}};
 }

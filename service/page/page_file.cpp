@@ -39,7 +39,7 @@ class ResponseCollector {
         follow(answer);
       }
     }
-    return "{" + text + "}";
+    return fmt::format(R"({{{},"names":{}}})", text, dump(ask(*snapshot_, "names", {})));
   }
 
  private:

@@ -133,7 +133,7 @@ Json marks_json(const PageSnapshot& snapshot, const Grouping& grouping) {
         finding.alternatives, [&](const Suspect& other) { return other.is_reverse_of(suspect); });
     marks.push_back({{"from", from},
                      {"to", to},
-                     {"number", index + 1},
+                     {"number", number_of(snapshot.verdict(), index)},
                      {"finding", key_of(finding)},
                      {"certain", finding.names_one_cable()},
                      {"likeliest", &suspect == &finding.suspect},

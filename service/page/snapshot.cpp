@@ -45,6 +45,18 @@ PageSnapshot::PageSnapshot(std::shared_ptr<const HubView> shown,
       history(std::move(link_history)),
       links(link_states(verdict())),
       nodes(fabric().nodes().size(), LinkState::healthy) {
+  const std::vector<Finding>& findings = verdict().findings;
+  for (const Finding& finding : findings) {
+    by_harm.push_back(by_harm.size());
+    if (!finding.suspect.is_fabric_link() || !finding.names_one_cable()) continue;
+    for (const LinkId link : finding.suspect_links()) {
+      links[link] = LinkState::faulty;
+      blamed[link] = &finding;
+    }
+  }
+  std::ranges::stable_sort(by_harm, {}, [&](size_t i) {
+    return std::pair(silence_of(*view, findings[i]) != nullptr, -harm_of(findings[i]));
+  });
   std::map<std::string_view, LinkState> hosts;
   each_suspect(verdict(), [&](const Suspect& suspect, LinkState state, const Finding&) {
     if (suspect.kind != Suspect::Kind::host && !suspect.is_fabric_node()) return;
@@ -91,11 +103,18 @@ Json PageSnapshot::scope_query(NodeId first, NodeId last) const {
 }
 
 Json PageSnapshot::cable(LinkId link) const {
+  const bool is_at_suspect =
+      is_suspect(std::max(nodes[fabric().from(link).node], nodes[fabric().to(link).node]));
   const auto direction = [&](LinkId way) -> Json {
+    // A faulty link's row has its finding's figure, and not that of the last few seconds.
+    const Finding none;
+    const Finding& finding = blamed.contains(way) ? *blamed.at(way) : none;
+    const bool is_affected = is_at_suspect && links[way] == LinkState::healthy;
     return {{"port", printable(port_label(fabric().from(way)))},
-            {"state", name_of(links[way])},
-            {"delay_us", figure(sums[way].delay_us())},
-            {"loss_rate", figure(sums[way].loss_rate())}};
+            {"state", is_affected ? "affected" : name_of(links[way])},
+            {"delay_us",
+             figure(finding.added_delay_us ? finding.added_delay_us : sums[way].delay_us())},
+            {"loss_rate", figure(finding.loss_rate ? finding.loss_rate : sums[way].loss_rate())}};
   };
   return {{"link", link_query(link)}, {"out", direction(link)}, {"back", direction(reverse(link))}};
 }
@@ -107,6 +126,10 @@ std::string key_of(const Finding& finding) {
                                suspect.id, suspect.name));
 }
 
+uint64_t number_of(const Verdict& verdict, size_t index) {
+  return verdict.findings[index].id != 0 ? verdict.findings[index].id : index + 1;
+}
+
 Json figure(std::optional<double> value) {
   if (!value || !std::isfinite(*value)) return nullptr;
   return std::strtod(fmt::format("{:.4g}", *value).c_str(), nullptr);
@@ -114,12 +137,13 @@ Json figure(std::optional<double> value) {
 
 Json ask(const PageSnapshot& snapshot, std::string_view route, const Query& query) {
   using Route = std::pair<std::string_view, Json (*)(const PageSnapshot&, const Query&)>;
-  constexpr std::array<Route, 7> kRoutes{{{"overview", overview},
+  constexpr std::array<Route, 8> kRoutes{{{"overview", overview},
                                           {"fabric", fabric_scene},
                                           {"heat", heat_map},
                                           {"link", link_history},
                                           {"unobserved", unobserved_links},
                                           {"agents", agent_list},
+                                          {"names", name_list},
                                           {"search", search}}};
   for (const auto& [name, answer] : kRoutes) {
     if (name == route) return answer(snapshot, query);

@@ -49,6 +49,8 @@ struct PageSnapshot {
   LinkHistory history;
   std::vector<LinkState> links;
   std::vector<LinkState> nodes;
+  std::vector<size_t> by_harm;  // the verdict's findings, the worst first and the silenced last
+  std::map<LinkId, const Finding*> blamed;  // the links of findings that name one cable
 
   std::string name(NodeId node) const;
   NodeId node_named(std::string_view name) const;  // throws NotFound
@@ -68,6 +70,9 @@ struct PageSnapshot {
 // What identifies a finding in the page's URL. Only a hub's findings have ids.
 std::string key_of(const Finding& finding);
 
+// What a finding is called on the page: its id, or in a saved one its place in the report.
+uint64_t number_of(const Verdict& verdict, size_t index);
+
 // To four significant digits; null if unknown.
 Json figure(std::optional<double> value);
 
@@ -77,6 +82,7 @@ Json heat_map(const PageSnapshot& snapshot, const Query& query);
 Json link_history(const PageSnapshot& snapshot, const Query& query);
 Json unobserved_links(const PageSnapshot& snapshot, const Query& query);
 Json agent_list(const PageSnapshot& snapshot, const Query& query);
+Json name_list(const PageSnapshot& snapshot, const Query& query);
 Json search(const PageSnapshot& snapshot, const Query& query);
 
 // The answer of the route with this name. Throws NotFound, or Error for a bad parameter.

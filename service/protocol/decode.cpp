@@ -136,6 +136,21 @@ Light light_of(const pb::Light& in) {
           if_set(in.has_high_dbm(), finite(in.high_dbm()))};
 }
 
+Transceiver transceiver_of(const pb::Transceiver& in) {
+  const auto lanes = [](const auto& values) {
+    require(std::cmp_less_equal(values.size(), Transceiver::kMaxLanes),
+            "a module has over 8 lanes");
+    return list_of(values, finite<double>);
+  };
+  return {name(in.name()),
+          name(in.serial()),
+          if_set(in.has_celsius(), finite(in.celsius())),
+          if_set(in.has_max_celsius(), finite(in.max_celsius())),
+          lanes(in.rx_dbm()),
+          lanes(in.tx_dbm()),
+          lanes(in.bias_ma())};
+}
+
 PortRecord port_of(const pb::PortRecord& in) {
   PortRecord port{.t = if_set(in.has_t(), finite(in.t())),
                   .interval_s = if_set(in.has_interval_s(), finite(in.interval_s())),
@@ -146,7 +161,8 @@ PortRecord port_of(const pb::PortRecord& in) {
                   .pcie = if_set(in.has_pcie(), pcie_of(in.pcie())),
                   .max_pcie = if_set(in.has_max_pcie(), pcie_of(in.max_pcie())),
                   .rx_light = if_set(in.has_rx_light(), light_of(in.rx_light())),
-                  .tx_light = if_set(in.has_tx_light(), light_of(in.tx_light()))};
+                  .tx_light = if_set(in.has_tx_light(), light_of(in.tx_light())),
+                  .module = if_set(in.has_module(), transceiver_of(in.module()))};
   for (const pb::PortRecord::Count& count : in.counts()) {
     if (count.kind() < kCountKinds) port.counts[static_cast<Count>(count.kind())] = count.value();
   }

@@ -112,6 +112,16 @@ void put(const Light& light, pb::Light& out) {
   if (light.high_dbm) out.set_high_dbm(*light.high_dbm);
 }
 
+void put(const Transceiver& module, pb::Transceiver& out) {
+  out.set_name(module.name);
+  out.set_serial(module.serial);
+  if (module.celsius) out.set_celsius(*module.celsius);
+  if (module.max_celsius) out.set_max_celsius(*module.max_celsius);
+  out.mutable_rx_dbm()->Add(module.rx_dbm.begin(), module.rx_dbm.end());
+  out.mutable_tx_dbm()->Add(module.tx_dbm.begin(), module.tx_dbm.end());
+  out.mutable_bias_ma()->Add(module.bias_ma.begin(), module.bias_ma.end());
+}
+
 void put(const PortRecord& port, pb::PortRecord& out) {
   if (port.t) out.set_t(*port.t);
   if (port.interval_s) out.set_interval_s(*port.interval_s);
@@ -133,6 +143,7 @@ void put(const PortRecord& port, pb::PortRecord& out) {
   if (port.max_pcie) put(*port.max_pcie, *out.mutable_max_pcie());
   if (port.rx_light) put(*port.rx_light, *out.mutable_rx_light());
   if (port.tx_light) put(*port.tx_light, *out.mutable_tx_light());
+  if (port.module) put(*port.module, *out.mutable_module());
 }
 
 void put(const AgentReport& report, pb::AgentReport& out) {

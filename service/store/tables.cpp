@@ -70,6 +70,7 @@ class SqliteTables final : public Tables {
         t));
   }
 
+  const Sqlite* sqlite() const override { return &db_; }
   std::string name(const std::string& table) const override { return table; }
   std::string literal(const std::string& text) const override {
     return fmt::format("CAST(x'{}' AS TEXT)", absl::BytesToHexString(text));

@@ -45,6 +45,9 @@ class Tables {
   // Deletes what is from before this time, or some of it.
   virtual void prune(const std::string& table, int64_t t) = 0;
 
+  // The connection, if it is SQLite's.
+  virtual const Sqlite* sqlite() const { return nullptr; }
+
   // For use in statements.
   virtual std::string name(const std::string& table) const = 0;
   virtual std::string literal(const std::string& text) const = 0;

@@ -36,6 +36,7 @@ BENCHMARKS = {
              r"1 rounds in \d+ minutes opened \d+ findings", ON_6_12),
     "hub": ("bench.hub_scale --shape leaf-spine:4x2 --seconds 1", r"fault to finding, s +\d", []),
     "page": ("bench.fault_to_page --faults 1 --delay 15ms", r"cleared: median \d", ON_6_12),
+    "history": ("bench.history --shape leaf-spine:4x2", r"at risk: 1 of 1 worn", []),
     "agent": ("bench.agent_cost --seconds 1", r"outside ibv_post_send +\d", []),
     "captures": ("bench.capture_speed --program {program} --packets 10000 --rounds 1",
                  r"1,000 +65,535 +\d+ ms", []),

@@ -343,13 +343,20 @@ TEST_F(Host, ReadsACmisModuleAndLeavesOutLanesThatAreNotInUse) {
   write_module(eth0, 0x50, 0, 0, {0x19});
   write_module(eth0, 0x50, 0, 129, {'A', 'C', 'M', 'E', ' ', ' '});
   write_module(eth0, 0x50, 0, 210, {0xF0});
-  write_module(eth0, 0x50, 1, 160, {0x06});
+  write_module(eth0, 0x50, 1, 160, {0x0F});
   write_module(eth0, 0x50, 2, 176, kLimits);
   write_module(eth0, 0x50, 2, 192, kLimits);
   write_module(eth0, 0x50, 0x11, 154, {0x27, 0x10, 0x4E, 0x20});
   write_module(eth0, 0x50, 0x11, 186, {0x27, 0x10, 0x03, 0xE8});
+  write_module(eth0, 0x50, 0, 166, {'S', 'N', '7', ' '});
+  write_module(eth0, 0x50, 0, 14, {0x2D, 0x80});
+  write_module(eth0, 0x50, 0x11, 170, {0x0F, 0xA0});
   const PortState state = Collector({.sysfs = root}).sweep(kAmple).ports.at(0).state();
   EXPECT_EQ(state.module, "ACME");
+  const Transceiver module = only_record().module.value_or(Transceiver{});
+  EXPECT_EQ(module.serial, "SN7");
+  EXPECT_EQ(module.celsius, 45.5);
+  EXPECT_EQ(module.bias_ma.at(0), 16);  // the module doubles its unit
   EXPECT_EQ(state.rx_lanes.size(), 4);
   EXPECT_EQ(only_record().rx_light, (Light{-10, -12, 2.5}));
   EXPECT_EQ(only_record().tx_light, (Light{3.01, -12, 2.5}));

@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from testbed.fabric import PROGRAM, ROOT, TESTBED
-from tests.support.conda import from_conda_forge
 from tests.support.programs import run
 
 DEPLOY = ROOT / "deploy"
@@ -27,11 +26,6 @@ def test_a_unit_is_valid_and_its_command_takes_the_shipped_settings(service, tmp
     assert service == "hub" or not re.search("^(ProtectClock|PrivateDevices)=", text, re.M)
     command = re.search("^ExecStart=(.*)", text, re.M)[1]
     run(*command.replace("/etc/graylink", str(DEPLOY / "etc")).split(), "--config.check")
-
-
-@pytest.fixture(scope="module")
-def helm():
-    return shutil.which("helm") or from_conda_forge("kubernetes-helm") / "bin/helm"
 
 
 def test_the_chart_renders_commands_and_settings_that_graylink_accepts(helm, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from testbed.fabric import PROGRAM, ROOT
 from testbed.services import Service, fake_nics, until
-from tests.support.programs import VERDICTS, attempt, run, shell, started
+from tests.support.programs import VERDICTS, attempt, report, run, shell, started
 
 pytestmark = pytest.mark.isolated
 
@@ -109,6 +109,23 @@ def test_the_prolog_drains_only_the_node_whose_cable_is_bad(slurm, tmp_path):
         until(lambda: is_condemned() and nodes("drain"), pause=0.5)
         shell("srun -N2 true")
         assert nodes("drain") == ["gpu2"]
+
+
+def test_the_hub_drains_and_resumes_only_what_no_one_else_has_drained(slurm):
+    def outcomes():
+        hub.post("".join(json.dumps({
+            "kind": "counters", "nic": f"{node}/nic0", "interval_s": 1,
+            "counts": {"rx_packets": 2000, "crc_errors": 40 * (node != "gpu1")}}) + "\n"
+            for node in NODES).encode())
+        return sorted((it["host"], it["outcome"]) for it in hub.get("/api/v1/drains")["actions"])
+
+    with slurm(), Service("hub", "--db", ":memory:", "--act.slurm") as hub:
+        shell("scontrol update NodeName=gpu3 State=DRAIN Reason=fan")
+        hub.wait()
+        until(lambda: outcomes() == [("gpu2", "done"), ("gpu3", "left_alone")], pause=1)
+        assert nodes("drain") == ["gpu2", "gpu3"] and "graylink: finding" in shell("sinfo -R")
+        report("drains", "--hub", hub.url, "--free", "gpu2", "--free", "gpu3")
+        until(lambda: nodes("drain") == ["gpu3"])
 
 
 def test_status_knows_the_parts_of_arrays_and_heterogeneous_jobs(slurm, tmp_path):

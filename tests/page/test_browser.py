@@ -2,75 +2,13 @@
 
 import json
 import math
-import os
-import shutil
 import time
 
 import pytest
 from page_support import HOSTILE, RECORDING, Hub, probes
-from selenium import webdriver
-from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.chrome.service import Service
+from selenium.webdriver import Keys
 
-from testbed.services import until
 from tests.support.programs import VERDICTS, attempt, graylink
-
-
-class Page:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, url, width=1400, scheme="light"):
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-            "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False})
-        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        self.driver.get("about:blank")
-        self.errors()
-        self.driver.get(url)
-
-    def each(self, selector, expression="e.textContent"):
-        script = f"return [...document.querySelectorAll(arguments[0])].map((e) => {expression})"
-        return self.driver.execute_script(script, selector)
-
-    def labels(self, selector):
-        return self.each(selector, "e.getAttribute('aria-label')")
-
-    def wait(self, selector, text=""):
-        """Until an element that is on show holds the text."""
-        shown = "e.checkVisibility() && ` ${e.textContent}`"
-        until(lambda: any(held and text in held for held in self.each(selector, shown)))
-
-    def click(self, selector):
-        self.wait(selector)
-        self.driver.find_element("css selector", selector).click()
-
-    def press(self, *keys):
-        ActionChains(self.driver).send_keys(*keys).perform()
-
-    def errors(self):
-        log = self.driver.get_log("browser")
-        return [entry["message"] for entry in log if entry["level"] == "SEVERE"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update", "no-proxy-server",
-                 *(["no-sandbox"] if os.geteuid() == 0 else [])):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
-        yield Page(driver)
-
-
-@pytest.fixture
-def page(browser):
-    """Any error in the console fails the test, a breach of the content security policy included."""
-    yield browser
-    assert browser.errors() == []
 
 
 def written(folder, *args, stdin=b""):
@@ -220,28 +158,44 @@ def test_live_it_asks_for_the_token_follows_a_fault_and_says_when_it_is_stale(pa
     assert all("Failed to load resource" in error for error in page.errors())
 
 
-def test_the_wan_is_stacked_under_the_switchs_line(page, tmp_path):
-    (tmp_path / "sites.yaml").write_text("sites: {chicago: 10.1.0.0/16, nyc: 10.2.0.0/16}\n"
-                                         "circuits: {east: {between: [chicago, nyc]}}")
-    row = {"from_site": "nyc", "to_site": "chicago", "program": "cp", "peer": "10.2.0.9"}
-    batch = {"version": 1, "id": 1, "t": int(time.time()) // 60 * 60 - 120, "slot_s": 60,
-             "usage": [row | {"user": HOSTILE + "\u202e\n\x9b", "bytes": 1448e3},
-                       row | {"user": "bob", "bytes": 1448}],
-             "octets": [{"circuit": "east", "from_site": "nyc", "seconds": 60, "octets": 3e6,
-                         "bits_per_second": 1e6}]}
-    with Hub(tmp_path, "--sites", tmp_path / "sites.yaml") as hub:
-        assert hub.request("/api/v1/wan/batches", json.dumps(batch).encode())[0] == 200
-        page.open(hub.url)
-        page.click("#to-wan")
-        shown = HOSTILE + r"\xe2\x80\xae\x0a\xc2\x9b"
-        page.wait("#wan-top td", shown)
-        page.wait(".layers span", shown)
-        page.wait("#wan-coverage td.faulty", "51%")
-        tip, = (it for it in page.labels(".stacked rect") if "not read" not in it)
-        assert "switch: 400 kbit/s" in tip and "202 kbit/s" in tip
-        assert len(page.each(".stacked .area")) == 2
-        page.click("#wan-top td a")
-        page.wait("#wan-peers td", "10.2.0.9")
-        page.click("#wan-chart a[href*='by=program&']")
-        until(lambda: page.each(".layers span") == ["cp"])
+def test_a_finding_is_silenced_by_its_id_and_has_a_ticket_after_it_has_cleared(page, tmp_path):
+    with Hub(tmp_path, slow=True) as hub:
+        page.open(hub.url, width=375)
+        page.wait("#summary h1", "adds")
+        hub.faults["lossy"] = True
+        page.wait("#summary h1", "loses")
+        assert page.each(".finding .number") == ["2", "1"], "the worse one is first"
+        page.click("[data-silence]")
+        page.wait("#summary h1", "adds")
+        assert [it["id"] for it in hub.verdict()["findings"] if "silenced" in it] == [2]
+
+        hub.faults["slow"] = False
+        page.wait("#incidents tr", "Recovered")
+        page.click("#incidents tbody tr:last-child a")
+        page.wait("#record h2", "Ticket for finding #1")
+        page.wait("#record", "At leaf2")
+        assert not [it for it in page.each(".finding.open, #record") if "Drain the" in it]
+        assert page.each("html", "e.scrollWidth <= e.clientWidth") == [True]
+
+        page.open(f"{hub.url}/#until={time.time() - 3600:.0f}")
+        page.wait("#incidents", "There was none")
+        page.open(f"{hub.url}/#finding=99")
+        page.wait("#record", "no finding 99")
+        assert page.each(".finding.open") == [] and all("404" in it for it in page.errors())
         page.open("about:blank")
+
+
+def test_loss_on_the_way_back_is_drawn_on_the_way_back(page, tmp_path):
+    page.open(written(tmp_path, "-", stdin=probes(lossy=True) * 3) + "#heat=loss")
+    page.wait("#heat .cell")
+    hot = page.labels("#heat .cell:has(.level2, .level3, .level4)")
+    assert hot and all("→ leaf3" in label for label in hot)
+
+
+def test_search_knows_a_hosts_full_name_and_a_port(page, recorded):
+    page.open(recorded)
+    page.wait(".scene")
+    page.press("/", "gpu3.example.com", Keys.ENTER)
+    page.wait("#fabric .trail", "gpu3")
+    page.press("/", "leaf3:to-spine2", Keys.ENTER)
+    page.wait("#cables h2", "leaf3")

@@ -1,7 +1,9 @@
 """A fabric of nine hosts, and batches about it."""
 
 import json
+from contextlib import contextmanager
 from itertools import permutations, product
+from threading import Event, Thread
 
 LEAF = {f"gpu{n}/nic0": f"leaf{(n + 2) // 3}" for n in range(1, 10)}
 TOPOLOGY = {
@@ -21,6 +23,24 @@ def batch(*lossy, sent=1000):
         lines.append({"src": src, "dst": dst, "sport": 50000 + spine, "path": path, "sent": sent,
                       "lost": len(crossed) * sent // 20})
     return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+@contextmanager
+def posting(hub, lines):
+    done = Event()
+
+    def post():
+        while not done.is_set():
+            hub.post(lines)
+            done.wait(1)
+
+    thread = Thread(target=post)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def links(verdict):

@@ -4,11 +4,9 @@ import gzip
 import json
 import signal
 import time
-from contextlib import contextmanager
 from pathlib import Path
-from threading import Event, Thread
 
-from hub_support import UPLINK, batch
+from hub_support import UPLINK, batch, posting
 
 from testbed.fabric import PROGRAM, ROOT, free_port
 from testbed.services import until
@@ -18,24 +16,6 @@ from tests.support.programs import attempt, run
 def counters(nic, **counts):
     return json.dumps({"kind": "counters", "nic": nic, "interval_s": 1,
                        "counts": {"rx_packets": 2000, "crc_errors": 0} | counts}).encode() + b"\n"
-
-
-@contextmanager
-def posting(hub, lines):
-    done = Event()
-
-    def post():
-        while not done.is_set():
-            hub.post(lines)
-            done.wait(1)
-
-    thread = Thread(target=post)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def prolog(hub, host):

@@ -186,8 +186,10 @@ void add_loss_facts(Candidate& c, const inference::Fault& fault, const AffectedF
 void add_delay_facts(Candidate& c, const AffectedFlows& seen, const Group& controls,
                      const inference::DelayModel& model) {
   const auto add = [&](Which which, const Group& group) {
-    const double us =
-        which == Which::control ? model.typical_us().value_or(0) : median(group.excesses);
+    // The flows over it may also meet other faults, or this one twice, and the fit allows for that.
+    double us = c.finding.added_delay_us.value_or(0);
+    if (which == Which::small) us = median(group.excesses);
+    if (which == Which::control) us = model.typical_us().value_or(0);
     c.facts.emplace_back(fact::Delay{{which, group.flows, group.affected}, us});
   };
   if (seen.over.affected > 0) add(Which::over, seen.over);

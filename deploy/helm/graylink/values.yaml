@@ -24,6 +24,8 @@ hub:
     log.format: json
   # The text of a cabling file: --set-file hub.topology=fabric.json
   topology: ""
+  # Lets the hub taint a node whose cable is at fault. See docs/repair.md.
+  taintNodes: false
   # The hub deletes its oldest history to stay within 80% of this.
   storage: 10Gi
   resources:

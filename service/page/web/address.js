@@ -34,14 +34,15 @@ export function hrefTo(changes, cleared = []) {
 }
 
 /** @param {Query} scope */
-export const scopeHref = (scope) => hrefTo(scope, SCOPE);
+export const scopeHref = (scope) => hrefTo(scope, [...SCOPE, ...LINK]);
 
 /** @param {LinkQuery} link */
-export const linkHref = (link) => hrefTo(link, LINK);
+export const linkHref = (link) => hrefTo(link, [...LINK, "finding"]);
 
 /**
- * Selects a finding and shows its link.
+ * Selects a finding, and shows its link at its own time.
  * @param {string} id
  * @param {LinkQuery | undefined} link
  */
-export const findingHref = (id, link) => hrefTo({ finding: id, ...link }, link ? LINK : []);
+export const findingHref = (id, link) =>
+  hrefTo({ finding: id, ...link }, [...LINK, "until", "seconds"]);

@@ -1,7 +1,7 @@
 // The answers of /api/v1/page/*, which service/page/*.cpp write. Null is unknown.
 
 type Query = Record<string, string | undefined>;
-type State = "healthy" | "unobserved" | "possible" | "faulty";
+type State = "healthy" | "unobserved" | "affected" | "possible" | "faulty";
 
 interface LinkQuery extends Query {
   from: string;
@@ -14,6 +14,7 @@ interface Suspect {
   probability: number;
   link?: LinkQuery;
   scope?: Query;
+  charted?: { link: LinkQuery };
 }
 
 interface Harm {
@@ -25,6 +26,7 @@ interface Harm {
 
 interface Finding extends Harm {
   id: string;
+  number?: number;
   headline: string;
   suspect: Suspect;
   alternatives: Suspect[];
@@ -34,7 +36,7 @@ interface Finding extends Harm {
   confidence: number;
   began: number | null;
   ended: number | null;
-  outcome: "open" | "recovered" | "unmeasured";
+  outcome: "open" | "recovered" | "unmeasured" | "repaired";
   evidence: string[];
   next_steps: string[];
   silenced_until: number | null;
@@ -43,6 +45,7 @@ interface Finding extends Harm {
 interface Overview {
   version: string;
   now: number;
+  recorded_at: number | null;
   status: "healthy" | "degraded" | "unknown";
   reason: string;
   groups: string[];
@@ -62,6 +65,7 @@ interface Overview {
     silent_agents: number;
   };
   findings: Finding[];
+  suspects: (Suspect & { reason: string })[];
   doubts: Finding[];
   closed: Finding[];
   silences: { target: string; reason: string; until: number }[];
@@ -88,6 +92,7 @@ interface Box {
   count: number;
   state: State;
   focus?: boolean;
+  label?: string;
   scope: Query;
 }
 
@@ -171,6 +176,59 @@ interface Match {
   kind: string;
   by: string;
   scope: Query;
+  link?: LinkQuery;
+}
+
+// The rest are of the routes in docs/repair.md, whose text is not yet printable.
+
+interface CableName {
+  a: string;
+  b: string;
+  a_port?: string;
+  b_port?: string;
+}
+
+interface Incident {
+  id: number;
+  began: number;
+  ended: number | null;
+  outcome: Finding["outcome"];
+  headline: string;
+  from?: string;
+  to?: string;
+  evidence: string[];
+  proof?: { t: number; text: string };
+}
+
+interface Trend {
+  measure: string;
+  limit: number;
+  points: [time: number, value: number][];
+}
+
+interface CableEnd {
+  node: string;
+  port?: string;
+  module?: string;
+  serial?: string;
+  link_downs: number[];
+  swaps: { t: number; serial: string }[];
+  charts: Trend[];
+}
+
+interface Past {
+  t: number;
+  incidents: Incident[];
+  cables: (CableName & { incidents: number; suspect: boolean; ends?: CableEnd[] })[];
+  actions: { t: number; action: string; subject: string; outcome: string; detail: string }[];
+  summary: { incidents: number };
+  finding?: Incident;
+  work?: string[];
+}
+
+interface Risks {
+  at_risk: (CableName & { reasons: string[]; days_left: number | null; chart: Trend })[];
+  summary: { ports: number };
 }
 
 interface Answers {
@@ -180,6 +238,10 @@ interface Answers {
   heat: HeatMap;
   unobserved: Paged<Cable>;
   agents: Paged<Agent>;
+  incidents: Past;
+  record: Past;
+  risks: Risks;
+  access: { may_write: boolean };
   search: { total: number; results: Match[] };
 }
 

@@ -1,17 +1,32 @@
 // A link's added delay and loss over time, in both directions.
 
-import { hrefTo, linkHref, selected } from "./address.js";
+import { LINK, hrefTo } from "./address.js";
 import { h, svg } from "./dom.js";
-import { addedDelay, clock, count, microseconds, percent } from "./format.js";
+import {
+  addedDelay,
+  bareClock,
+  clock,
+  count,
+  isDated,
+  microseconds,
+  percent,
+  zoneName,
+} from "./format.js";
 import { badge, emptyState } from "./icons.js";
 
 const SPANS = { "5 min": "300", "1 h": "3600", "24 h": "86400", "7 d": "604800" };
 const PLOT = { left: 54, top: 8, height: 104, bottom: 22 };
 const TICK_SECONDS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400, 172800,
+  604800, 2419200,
 ];
 
-export const chosenSeconds = () => selected("seconds") ?? SPANS["5 min"];
+/**
+ * The shortest span on offer that holds this many seconds.
+ * @param {number} seconds
+ */
+export const spanFor = (seconds) =>
+  Object.values(SPANS).find((it) => Number(it) >= seconds) ?? SPANS["7 d"];
 
 /** @typedef {{title: string, of: (sample: Sample) => number | null,
  *             words: (value: number | null) => string, axis: (value: number) => string}} Measure */
@@ -36,7 +51,7 @@ const LOSS = {
  * The next value up that halves into a round one.
  * @param {number} value
  */
-function roundCeiling(value) {
+export function roundCeiling(value) {
   const unit = 10 ** Math.floor(Math.log10(value));
   return unit * ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= value) ?? 10);
 }
@@ -79,12 +94,13 @@ function seriesPaths(samples, measure, x, y) {
  * @param {number} end
  * @param {number} most
  */
-function timeTicks(begin, end, most) {
+export function timeTicks(begin, end, most) {
   const step = TICK_SECONDS.find((each) => (end - begin) / each <= most) ?? end - begin;
   const detail = step >= 21600 ? "day" : step >= 60 ? "minute" : "second";
   const ticks = [];
-  for (let time = Math.ceil(begin / step) * step; time <= end; time += step) {
-    ticks.push({ time, label: clock(time, detail) });
+  const zone = isDated(begin) ? new Date(begin * 1000).getTimezoneOffset() * 60 : 0;
+  for (let time = Math.ceil((begin - zone) / step) * step + zone; time <= end; time += step) {
+    ticks.push({ time, label: bareClock(time, detail) });
   }
   return ticks;
 }
@@ -103,7 +119,7 @@ function plot(history, measure, least, width) {
   } = history;
   const all = [...out, ...back];
   const values = all.map(measure.of).filter((value) => value !== null);
-  if (values.length === 0) return emptyState("Not measured on this link.");
+  if (values.length === 0) return emptyState("Not measured on this link in this time.");
   const begin = Math.min(...all.map((sample) => sample[0]));
   const end = Math.max(begin + 1, ...all.map((sample) => sample[1]));
   const top = roundCeiling(Math.max(least, ...values));
@@ -213,9 +229,9 @@ export function choiceRow(label, choices, name, current) {
 /**
  * @param {LinkHistory} history
  * @param {number} room
- * @param {boolean} live
+ * @param {string | undefined} seconds  The span, which a saved page has no choice of.
  */
-export function historyView(history, room, live) {
+export function historyView(history, room, seconds) {
   const { link, out, back } = history.cable;
   const width = room >= 720 ? Math.floor((room - 24) / 2) : room;
   /** @type {(node: string, way: Direction) => Content} */
@@ -246,7 +262,7 @@ export function historyView(history, room, live) {
         badge(out.state),
         history.rate_gbps !== null && h("small", {}, `${history.rate_gbps} Gb/s`),
       ),
-      live && choiceRow("Time span", SPANS, "seconds", chosenSeconds()),
+      seconds && choiceRow("Time span", SPANS, "seconds", seconds),
     ),
     h(
       "div",
@@ -264,11 +280,12 @@ export function historyView(history, room, live) {
         stroke("back"),
         h(
           "a",
-          { href: linkHref({ ...link, from: link.to, to: link.from }) },
+          { href: hrefTo({ ...link, from: link.to, to: link.from }, LINK) },
           "The other direction",
         ),
       ),
       history.episodes.length > 0 && h("li", {}, h("span", { class: "swatch" }), "While at fault"),
+      isDated(history.out[0]?.[0] ?? 0) && h("li", {}, `Times are ${zoneName()}`),
     ),
   ];
 }

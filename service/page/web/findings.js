@@ -1,17 +1,18 @@
 // The findings, of which one is open with its evidence and next steps.
 
-import { findingHref, linkHref, scopeHref, selected } from "./address.js";
+import { LINK, SCOPE, findingHref, hrefTo, linkHref, scopeHref, selected } from "./address.js";
 import { h } from "./dom.js";
 import { clock, confidence, count, duration, harmOf, percent, titled } from "./format.js";
 import { badge, icon } from "./icons.js";
 
 /**
- * The one that was chosen, or else the first.
+ * The one that was chosen, which may be too old to be among these, or else the first.
  * @param {Overview} overview
  * @returns {Finding | undefined}
  */
 export function currentFinding({ findings, closed }) {
-  return [...findings, ...closed].find(({ id }) => id === selected("finding")) ?? findings[0];
+  const chosen = selected("finding");
+  return chosen ? [...findings, ...closed].find(({ id }) => id === chosen) : findings[0];
 }
 
 /** @param {Finding} finding */
@@ -23,7 +24,7 @@ function subjectOf({ suspect: { link, label }, either_way }) {
 const hasRivals = (finding) => finding.alternative_count > (finding.either_way ? 1 : 0);
 
 /** @type {(title: string, tag: string, sentences: string[]) => Content} */
-const sentenceList = (title, tag, sentences) =>
+export const sentenceList = (title, tag, sentences) =>
   sentences.length > 0 && [
     h("h4", {}, title),
     h(
@@ -45,7 +46,11 @@ function suspectList(finding) {
         h(
           "li",
           {},
-          h("a", { class: "name", href: link ? linkHref(link) : scope && scopeHref(scope) }, label),
+          h(
+            "a",
+            { class: "name", href: link ? hrefTo(link, LINK) : scope && scopeHref(scope) },
+            label,
+          ),
           h("span", {}, percent(probability)),
         ),
       ),
@@ -57,8 +62,27 @@ function suspectList(finding) {
 /** @param {number} time */
 const timeOf = (time) => clock(time, Date.now() / 1000 - time > 43200 ? "day" : "second");
 
-/** @param {Finding} finding */
-function findingDetail(finding) {
+/**
+ * A button for those who may, and for the rest a command to copy.
+ * @param {Finding} finding
+ * @param {boolean} mayWrite
+ */
+function silencing({ id }, mayWrite) {
+  const hub = location.href.replace(/\/?(#.*)?$/, "");
+  return mayWrite
+    ? h("button", { class: "button", type: "button", "data-silence": id }, "Silence it for 1 h")
+    : [
+        h("h4", {}, "To silence it"),
+        h("code", { class: "command" }, `graylink silence ${id} --duration 1h --hub ${hub}`),
+      ];
+}
+
+/**
+ * @param {Finding} finding
+ * @param {boolean | undefined} mayWrite  Unknown in a saved page.
+ */
+function findingDetail(finding, mayWrite) {
+  const isOpen = finding.outcome === "open";
   const { scope } = finding.suspect;
   /** @type {(label: string, value: string) => Element} */
   const fact = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));
@@ -83,8 +107,17 @@ function findingDetail(finding) {
     finding.either_way && h("p", { class: "aside" }, "The evidence does not tell the direction."),
     hasRivals(finding) && suspectList(finding),
     sentenceList("Evidence", "ul", finding.evidence),
-    sentenceList("What to do", "ol", finding.next_steps),
-    scope && h("a", { class: "button", href: scopeHref(scope) }, "Show it in the fabric"),
+    isOpen && sentenceList("What to do", "ol", finding.next_steps),
+    scope &&
+      h(
+        "a",
+        { class: "button", href: hrefTo({ ...scope, finding: finding.id }, [...SCOPE, ...LINK]) },
+        "Show it in the fabric",
+      ),
+    isOpen &&
+      mayWrite !== undefined &&
+      finding.silenced_until === null &&
+      silencing(finding, mayWrite),
   );
 }
 
@@ -92,12 +125,13 @@ function findingDetail(finding) {
  * @param {Finding} finding
  * @param {Content} emblem
  * @param {string} remark
- * @param {boolean} open
+ * @param {Content} detail  Only the open card has it.
  */
-function findingCard(finding, emblem, remark, open) {
+function findingCard(finding, emblem, remark, detail) {
+  const open = Boolean(detail);
   return h(
     "article",
-    { class: `card finding${open ? " open" : ""}` },
+    { class: `card finding${open ? " open" : ""}${finding.silenced_until ? " silenced" : ""}` },
     h(
       "h3",
       {},
@@ -114,7 +148,7 @@ function findingCard(finding, emblem, remark, open) {
         h("span", { class: "harm" }, harmOf(finding)),
       ),
     ),
-    open && findingDetail(finding),
+    detail,
   );
 }
 
@@ -140,10 +174,21 @@ const sideList = (title, items) =>
     ),
   ];
 
-/** @param {Overview} overview */
-export function findingsView(overview) {
-  const { findings, closed, doubts, silences, notes, status, now, summary } = overview;
+const ENDINGS = {
+  open: "",
+  recovered: "Cleared",
+  repaired: "Repaired",
+  unmeasured: "Unmeasured, last seen",
+};
+
+/**
+ * @param {Overview} overview
+ * @param {boolean | undefined} mayWrite
+ */
+export function findingsView(overview, mayWrite) {
+  const { findings, suspects, closed, doubts, silences, notes, status, now, summary } = overview;
   const current = currentFinding(overview);
+  const detailOf = (/** @type {Finding} */ it) => it === current && findingDetail(it, mayWrite);
   const unlisted = summary.findings - findings.length;
   return [
     h("h2", {}, "Findings"),
@@ -155,16 +200,20 @@ export function findingsView(overview) {
           ? badge("healthy", "Nothing is at fault")
           : badge("unobserved", "None yet"),
       ),
-    findings.map((finding, i) =>
+    findings.map((finding) =>
       findingCard(
         finding,
-        h("span", { class: "number" }, `${i + 1}`),
+        h("span", { class: "number" }, `${finding.number}`),
         remarkOn(finding),
-        finding === current,
+        detailOf(finding),
       ),
     ),
     unlisted > 0 &&
       h("p", { class: "aside" }, `graylink status lists the other ${count(unlisted)}.`),
+    sideList(
+      "Suspect between bursts",
+      suspects.map(({ link, reason }) => h("a", { href: link && linkHref(link) }, reason)),
+    ),
     sideList(
       "Too weak to blame",
       doubts.map((doubt) => doubt.headline),
@@ -180,8 +229,8 @@ export function findingsView(overview) {
           return findingCard(
             finding,
             icon(isUnmeasured ? "unobserved" : "healthy"),
-            (isUnmeasured ? "Unmeasured, last seen" : "Cleared") + ago,
-            finding === current,
+            `#${finding.id} · ${ENDINGS[finding.outcome]}${ago}`,
+            detailOf(finding),
           );
         }),
       ),

@@ -2,8 +2,8 @@
 
 export const UNKNOWN = "–";
 
-// Times before this are counted from the start of a recording, not from 1970.
-const FIRST_UNIX_TIME = 1e9;
+// Earlier times are counted from the start of a recording, not from 1970.
+export const isDated = (/** @type {number} */ time) => time >= 1e9;
 
 /** @param {number} value */
 function twoDigits(value) {
@@ -49,6 +49,13 @@ export function byteSize(bytes) {
   return bytes < 1e6 ? `${twoDigits(bytes / 1e3)} kB` : `${twoDigits(bytes / 1e6)} MB`;
 }
 
+/** @type {(value: number, unit: string) => string} */
+export function scaled(value, unit) {
+  const rounded = Number(value.toPrecision(3));
+  const power = Math.min(5, Math.max(0, Math.floor(Math.log10(Math.abs(rounded) || 1) / 3)));
+  return `${Number((rounded / 1000 ** power).toPrecision(3))} ${" kMGTP".charAt(power).trim()}${unit}`;
+}
+
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 90) return `${Math.round(Math.max(seconds, 0))} s`;
@@ -56,25 +63,43 @@ export function duration(seconds) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} d`;
 }
 
+/** The reader's, such as "UTC" or "GMT+1". */
+export const zoneName = (time = Date.now() / 1000) =>
+  new Intl.DateTimeFormat("en-GB", { timeZoneName: "short" }).formatToParts(time * 1000).at(-1)
+    ?.value ?? "";
+
 /**
- * A time in the reader's zone.
+ * A time as a date-and-time field holds it.
+ * @param {number} time
+ */
+export function fieldValue(time) {
+  const date = new Date(time * 1000);
+  return new Date(+date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
+}
+
+/**
+ * A time in the reader's zone, for an axis whose caption names that.
  * @param {number} time
  * @param {"second" | "minute" | "day" | "full"} [detail]
  */
-export function clock(time, detail = "second") {
-  if (time < FIRST_UNIX_TIME) return `${Number(time.toFixed(1))} s`;
+export function bareClock(time, detail = "second") {
+  if (!isDated(time)) return `${Number(time.toFixed(1))} s`;
   /** @type {Record<string, Intl.DateTimeFormatOptions>} */
   const styles = {
     second: { timeStyle: "medium" },
     minute: { timeStyle: "short" },
     day: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" },
-    full: { dateStyle: "medium", timeStyle: "long" },
+    full: { dateStyle: "medium", timeStyle: "medium" },
   };
   return new Date(time * 1000).toLocaleString("en-GB", styles[detail]);
 }
 
+/** @type {typeof bareClock} */
+export const clock = (time, detail) =>
+  bareClock(time, detail) + (isDated(time) ? ` ${zoneName(time)}` : "");
+
 /**
- * As printable() in core/util/text.hpp, for the WAN's responses, whose names are unescaped.
+ * As printable() in core/util/text.hpp, for the responses whose names are unescaped.
  * @param {string} text
  */
 export const printable = (text) =>
@@ -96,13 +121,36 @@ export function harmOf(harm) {
 }
 
 /**
- * Names in a fabric differ at their ends, so the middle is cut.
  * @param {string} text
  * @param {number} most
  */
-export function shortened(text, most) {
+function shortened(text, most) {
   const letters = [...text];
   if (letters.length <= most) return text;
   const head = Math.floor((most - 1) / 2);
   return `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - most).join("")}`;
+}
+
+/**
+ * Gives a function that shortens these names. It cuts what the long ones share at either end.
+ * @param {string[]} names
+ * @param {number} most
+ * @returns {(name: string) => string}
+ */
+export function shortener(names, most) {
+  const long = [...new Set(names)].map((name) => [...name]).filter((it) => it.length > most);
+  const [first = []] = long;
+  /** @param {(i: number) => number} place */
+  const shared = (place) =>
+    first.findIndex((_, i) => long.some((it) => it.at(place(i)) !== first.at(place(i))));
+  const [head, tail] = [shared((i) => i), shared((i) => -1 - i)];
+  return (name) => {
+    const letters = [...name];
+    if (letters.length <= most || head < 0 || tail < 0) return shortened(name, most);
+    // What differs keeps a little of what follows it, and as much before it as there is room for.
+    const end = Math.min(letters.length, Math.max(letters.length - tail + 1, most - 1));
+    const begin = Math.max(0, Math.min(head, end - most + 2));
+    const kept = shortened(letters.slice(begin, end).join(""), most - 1);
+    return (begin > 0 ? "…" : "") + kept + (end < letters.length ? "…" : "");
+  };
 }

@@ -3,7 +3,7 @@
 import { HEAT, hrefTo, selected } from "./address.js";
 import { choiceRow } from "./chart.js";
 import { h, svg } from "./dom.js";
-import { addedDelay, countOf, microseconds, percent, shortened } from "./format.js";
+import { addedDelay, countOf, microseconds, percent, shortener } from "./format.js";
 import { emptyState } from "./icons.js";
 
 const HEAT_CHOICES = { "Added delay": "delay", Loss: "loss", "Round trip": "rtt" };
@@ -47,8 +47,12 @@ function heatSquare(level, size, full = false) {
  * @param {number} room
  */
 function heatDrawing({ rows, columns, cells, grouped }, valueOf, words, top, room) {
+  const shorten = shortener(
+    [...rows, ...columns].map((band) => band.first),
+    14,
+  );
   /** @param {Band} band */
-  const caption = (band) => shortened(band.first, 14) + (band.count > 1 ? "…" : "");
+  const caption = (band) => shorten(band.first) + (band.count > 1 ? "…" : "");
   const letters = Math.max(...[...rows, ...columns].map((band) => [...caption(band)].length));
   const margin = Math.ceil(letters * 6.4) + 10;
   const size = Math.max(

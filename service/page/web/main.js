@@ -1,17 +1,19 @@
 // Wires the panels to the hub, the address and the reader.
 
-import { HEAT, LINK, SCOPE, selected, selectedQuery } from "./address.js";
-import { chosenSeconds, historyView } from "./chart.js";
+import { HEAT, LINK, SCOPE, hrefTo, selected, selectedQuery } from "./address.js";
+import { historyView, spanFor } from "./chart.js";
 import { byId, h, inputById, render } from "./dom.js";
 import { fabricHeader, fabricView } from "./fabric.js";
 import { currentFinding, findingsView } from "./findings.js";
-import { clock, duration, titled } from "./format.js";
+import { clock, duration, fieldValue, isDated, titled, zoneName } from "./format.js";
 import { heatHeader, heatView } from "./heat.js";
-import { emptyState, icon } from "./icons.js";
+import { emptyState } from "./icons.js";
 import { Panel } from "./panel.js";
 import { refreshTip, watchPointer } from "./pointer.js";
+import { chosenPeriod, incidentsView, linkOfIncident, recordView, risksView } from "./repairs.js";
 import { watchSearch } from "./search.js";
-import { keyOf, recorded, token } from "./source.js";
+import { reveal, showSignIn, showWarning, watchSignIn, watchWidth } from "./session.js";
+import { askHub, keyOf, recorded } from "./source.js";
 import { summaryView } from "./summary.js";
 import { agentsView, cablesView, unobservedView } from "./tables.js";
 import { watchTheme } from "./theme.js";
@@ -36,19 +38,63 @@ const listQuery = (list) => ({ offset: selected(list), q: filterOf(list) });
  */
 let restingLink;
 
+const shownFinding = () => panels.overview.answer && currentFinding(panels.overview.answer);
+
+/** The chosen finding as the hub's history has it, however old it is. */
+function chosenIncident() {
+  const incident = panels.record.answer?.finding;
+  return `${incident?.id}` === selected("finding") ? incident : undefined;
+}
+
 /** @returns {LinkQuery | undefined} */
 function shownLink() {
   const { from, to, cable } = selectedQuery(LINK);
   if (from && to) return { from, to, cable };
-  const found = panels.overview.answer && currentFinding(panels.overview.answer)?.suspect.link;
-  restingLink = found ?? restingLink ?? panels.fabric.answer?.cables[0]?.link;
+  const suspect = shownFinding()?.suspect;
+  const incident = chosenIncident();
+  const found = suspect?.link ?? suspect?.charted?.link ?? (incident && linkOfIncident(incident));
+  if (selected("finding")) return found;
+  const scene = panels.fabric.answer;
+  if (scene && scene.kind !== "fabric") {
+    const links = scene.cables.map(({ link }) => link);
+    const isFound = (/** @type {LinkQuery} */ it) =>
+      [it.from, it.to].every((end) => end === found?.from || end === found?.to);
+    return links.some(isFound) ? found : links[0];
+  }
+  restingLink = found ?? restingLink ?? scene?.cables[0]?.link;
   return restingLink;
+}
+
+/** The time that the reader picked, or else that of a finding that has closed. */
+function shownTime() {
+  const { began, ended } = shownFinding() ?? chosenIncident() ?? {};
+  const length = began && ended ? ended - began : 0;
+  const margin = Math.max(30, length / 5);
+  return {
+    until: selected("until") ?? (ended ? `${Math.ceil(ended + margin)}` : undefined),
+    seconds: selected("seconds") ?? spanFor(length + 2 * margin),
+  };
 }
 
 /** @returns {Query | undefined} */
 function historyQuery() {
   const link = shownLink();
-  return link && { ...link, seconds: live ? chosenSeconds() : undefined };
+  return link && { ...link, ...(live ? shownTime() : {}) };
+}
+
+/** @returns {Query | undefined} */
+function incidentsQuery() {
+  const until = selected("until");
+  return live
+    ? { until, since: `${Number(until ?? 0) - Number(chosenPeriod())}`, limit: "400" }
+    : undefined;
+}
+
+/** @returns {Query | undefined} */
+function recordQuery() {
+  const { from, to, finding } = selectedQuery([...LINK, "finding"]);
+  if (live && finding) return { finding };
+  return live && from && to ? { link: `${from},${to}`, limit: "50" } : undefined;
 }
 
 /**
@@ -69,16 +115,11 @@ function draw(id, { answer, refusal }, view, header) {
 function drawOverview() {
   const { answer, refusal } = panels.overview;
   const locked = Boolean(refusal?.wantsToken);
-  const wasLocked = !byId("sign-in").hidden;
-  byId("sign-in").hidden = !locked;
+  showSignIn(locked);
   byId("main").hidden = locked || !answer;
-  document.body.classList.toggle("locked", locked);
-  byId("token-problem").textContent =
-    locked && token.get() ? "The hub did not accept that token." : "";
-  if (locked && !wasLocked) byId("token").focus();
   if (!answer || locked) return;
   render(byId("summary"), summaryView(answer, live));
-  render(byId("findings"), findingsView(answer));
+  render(byId("findings"), findingsView(answer, panels.access.answer?.may_write));
   render(byId("footer"), `graylink ${answer.version}${recorded ? ` · ${recorded.source}` : ""}`);
 }
 
@@ -93,16 +134,31 @@ function drawFabric() {
 }
 
 function drawHistory() {
+  const until = selected("until");
+  if (document.activeElement !== byId("until"))
+    inputById("until").value = Number(until) > 0 ? fieldValue(Number(until)) : "";
+  render(byId("zone"), [
+    zoneName(),
+    " ",
+    until && h("a", { class: "button", href: hrefTo({}, ["until"]) }, "Now"),
+  ]);
   draw(
     "history",
     panels.link,
-    (history) => historyView(history, roomIn("history"), live),
+    (history) => historyView(history, roomIn("history"), live ? shownTime().seconds : undefined),
     h("header", {}, h("h2", {}, "History of a link")),
   );
 }
 
+function drawRepairs() {
+  byId("record").hidden = !recordQuery();
+  draw("record", panels.record, recordView);
+  draw("incidents", panels.incidents, incidentsView, incidentsView(undefined));
+  draw("risks", panels.risks, risksView, h("header", {}, h("h2", {}, "Cables at risk")));
+}
+
 function drawHeat() {
-  const finding = panels.overview.answer && currentFinding(panels.overview.answer);
+  const finding = shownFinding();
   draw("heat", panels.heat, (map) => heatView(map, roomIn("heat"), finding), heatHeader(undefined));
 }
 
@@ -114,7 +170,8 @@ function drawLists() {
 }
 
 function drawAll() {
-  for (const each of [drawOverview, drawFabric, drawHistory, drawHeat, drawLists]) each();
+  for (const each of [drawOverview, drawFabric, drawHistory, drawRepairs, drawHeat, drawLists])
+    each();
 }
 
 /** @type {{[Route in Exclude<keyof Answers, "search">]: Panel<Route>}} */
@@ -137,8 +194,22 @@ const panels = {
   link: new Panel(
     "link",
     historyQuery,
-    () => Math.min(60, Number(chosenSeconds()) / 150) || 2,
+    () => Math.min(60, Number(shownTime().seconds) / 150) || 2,
     drawHistory,
+  ),
+  record: new Panel("record", recordQuery, () => 3, drawRepairs),
+  incidents: new Panel("incidents", incidentsQuery, () => 5, drawRepairs),
+  risks: new Panel(
+    "risks",
+    () => (live ? { limit: "20" } : undefined),
+    () => 60,
+    drawRepairs,
+  ),
+  access: new Panel(
+    "access",
+    () => (live ? {} : undefined),
+    () => 60,
+    drawOverview,
   ),
   heat: new Panel(
     "heat",
@@ -160,6 +231,8 @@ const panels = {
   ),
 };
 
+let silenceProblem = "";
+
 /** Says whether what is on the page is still true. */
 function drawFreshness() {
   const { answer, refusal, freshAt } = panels.overview;
@@ -172,10 +245,12 @@ function drawFreshness() {
   if (!stale && answer && !answer.store_up) warning = "The hub cannot write to its database.";
   let pulse = stale ? "Stale" : "Live";
   if (stale && answer) pulse += ` for ${duration(age)}`;
-  if (recorded && answer) pulse = `Written ${clock(answer.now, "full")}`;
-  document.body.classList.toggle("stale", stale);
+  if (recorded && answer) {
+    const at = answer.recorded_at ?? 0;
+    pulse = isDated(at) ? `Recorded ${clock(at, "full")}` : `Written ${clock(answer.now, "full")}`;
+  }
   document.title = `${stale ? "Stale · " : answer ? `${titled(answer.status)} · ` : ""}graylink`;
-  render(byId("warning"), warning && h("p", {}, icon("faulty"), warning));
+  showWarning(warning || silenceProblem, stale);
   render(byId("pulse"), (answer || stale) && h("span", { class: live && "live" }, pulse));
 }
 
@@ -201,27 +276,37 @@ function watchAddress() {
     const after = keys();
     drawAll();
     tick();
+    silenceProblem = "";
     if (after.fabric !== before.fabric) {
-      byId("fabric").scrollIntoView({ block: "nearest" });
-    } else if (after.link !== before.link && after.finding === before.finding) {
-      byId("history").scrollIntoView({ block: "nearest" });
+      reveal(byId("fabric"));
+    } else if (after.finding && after.finding !== before.finding) {
+      reveal(document.querySelector(".finding.open") ?? byId("record"));
+    } else if (after.link !== before.link) {
+      reveal(byId("history"));
     }
     before = after;
   });
+  byId("until").addEventListener("change", () => {
+    const time = Date.parse(inputById("until").value) / 1000;
+    location.hash = hrefTo({ until: time > 0 ? `${time}` : undefined }, ["incidents"]);
+  });
 }
 
-function watchSignIn() {
-  byId("sign-in").addEventListener("submit", (event) => {
-    event.preventDefault();
-    // A header cannot carry other characters, and the hub then refuses the token in its own way.
-    token.set(
-      inputById("token")
-        .value.trim()
-        .replace(/[^ -~]/g, "?"),
+function askAgain() {
+  for (const panel of Object.values(panels)) panel.expire();
+  tick();
+}
+
+function watchSilencing() {
+  byId("findings").addEventListener("click", async ({ target }) => {
+    const id = target instanceof HTMLElement && target.dataset.silence;
+    if (!id) return;
+    const body = JSON.stringify({ target: id, duration_s: 3600, reason: "from the page" });
+    silenceProblem = await askHub("silences", { method: "POST", body }).then(
+      () => "",
+      (error) => `It was not silenced: ${error.message}`,
     );
-    inputById("token").value = "";
-    for (const panel of Object.values(panels)) panel.expire();
-    tick();
+    askAgain();
   });
 }
 
@@ -230,12 +315,8 @@ watchTheme();
 watchAddress();
 watchPointer();
 watchSearch();
-watchSignIn();
-let drawnWidth = 0;
-new ResizeObserver(() => {
-  if (drawnWidth === byId("main").clientWidth) return;
-  drawnWidth = byId("main").clientWidth;
-  requestAnimationFrame(drawAll);
-}).observe(byId("main"));
+watchSignIn(askAgain);
+watchSilencing();
+watchWidth(byId("main"), drawAll);
 setInterval(tick, TICK_MS);
 tick();

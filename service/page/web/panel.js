@@ -41,7 +41,12 @@ export class Panel {
   /** Asks if the question has changed, or if it is time and the last answer has come. */
   async poll() {
     const query = this.#query();
-    if (!query) return;
+    if (!query) {
+      if (!this.answer) return;
+      [this.answer, this.#key, this.#pending] = [undefined, "", null];
+      this.#changed();
+      return;
+    }
     const key = keyOf(this.#route, query);
     const isNew = key !== this.#key;
     const due = !recorded && performance.now() - this.#askedAt >= this.#seconds() * 1000;

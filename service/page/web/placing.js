@@ -1,6 +1,6 @@
 // Where the boxes and the cables of a scene go.
 
-import { count, shortened } from "./format.js";
+import { count, shortener } from "./format.js";
 
 const LETTER = 6.7; // the width of one, in the names' monospaced font
 const GUTTER = 58; // for the rows' titles
@@ -11,7 +11,7 @@ const ARCH = 76;
 /** @param {Box} box */
 export function captionOf(box) {
   const sign = box.state === "healthy" ? "" : box.state === "faulty" ? "! " : "? ";
-  return sign + (box.count > 1 ? `×${count(box.count)}` : shortened(box.name, 20));
+  return sign + (box.count > 1 ? `×${count(box.count)}` : (box.label ?? box.name));
 }
 
 /** @param {string} text */
@@ -56,13 +56,15 @@ export function placeBoxes(scene, width) {
   /** @param {Box} box */
   const matters = (box) => marked.has(box) || box.state !== "healthy" || Boolean(box.focus);
   const tiers = [...new Set(scene.boxes.map((box) => box.tier))];
-  const rows = tiers.map((tier) =>
-    sizeRow(
-      scene.boxes.filter((box) => box.tier === tier),
-      matters,
-      width - GUTTER,
-    ),
-  );
+  const rows = tiers.map((tier) => {
+    const boxes = scene.boxes.filter((box) => box.tier === tier);
+    const shorten = shortener(
+      boxes.map((box) => box.name),
+      20,
+    );
+    for (const box of boxes) box.label = shorten(box.name);
+    return sizeRow(boxes, matters, width - GUTTER);
+  });
   const room = Math.max(width - GUTTER, ...rows.map((row) => total(row.map((b) => b.width + 2))));
   /** @type {Placed[]} */
   const placed = [];

@@ -1,6 +1,6 @@
 // The box that finds a switch, host or NIC, and shows the fabric around it.
 
-import { scopeHref } from "./address.js";
+import { LINK, SCOPE, hrefTo } from "./address.js";
 import { byId, h, inputById, render } from "./dom.js";
 import { count } from "./format.js";
 import { ask } from "./source.js";
@@ -54,7 +54,7 @@ export function watchSearch() {
   /** @param {Match | undefined} match */
   function choose(match) {
     if (!match) return;
-    location.hash = scopeHref(match.scope);
+    location.hash = hrefTo({ ...match.scope, ...match.link }, [...SCOPE, ...LINK, "finding"]);
     input.value = "";
     matches = [];
     input.blur();

@@ -5,6 +5,12 @@ const NEEDS_TLS =
   "The hub takes no such token from here. Reach it over HTTPS or an SSH tunnel, with the read token.";
 const PATIENCE_MS = 10000;
 
+/**
+ * Where the routes are that are not the page's own.
+ * @type {Record<string, string | undefined>}
+ */
+const PATHS = { incidents: "history", record: "history", risks: "risks", access: "access" };
+
 /** @type {{source: string, answers: Record<string, any>} | null} */
 export const recorded = JSON.parse(document.getElementById("recorded")?.textContent ?? "null");
 
@@ -68,27 +74,50 @@ export const keyOf = (route, query) =>
   [route, ...parametersOf(query).map((pair) => pair.join("="))].join("\t");
 
 /**
- * A file is searched among the parts of the fabric that it holds.
- * @param {Record<string, any>} answers
+ * As search() in lists.cpp.
+ * @param {[kind: string, name: string, ...addresses: string[]][]} names
  * @param {string} text
  * @returns {Answers["search"]}
  */
-function searchRecorded(answers, text) {
-  const results = Object.entries(answers)
-    .filter(
-      ([key, scene]) =>
-        key.startsWith("fabric\t") &&
-        scene.kind !== "group" &&
-        scene.title.toLowerCase().includes(text.toLowerCase()),
-    )
-    .map(([, { title, kind }]) => ({
-      name: title,
-      kind,
-      by: "",
-      scope: { [kind === "host" ? "host" : "first"]: title },
-    }))
-    .sort((a, b) => a.name.length - b.name.length || a.name.localeCompare(b.name));
+function searchRecorded(names, text) {
+  const wanted = text.toLowerCase();
+  const isFuller = (/** @type {string} */ name) =>
+    !/^[\d.]+$/.test(name) && [".", ":"].some((mark) => wanted.startsWith(name + mark));
+  const results = names
+    .flatMap(([kind, name, ...addresses]) => {
+      const isNamed = name.toLowerCase().includes(wanted) || isFuller(name.toLowerCase());
+      const by = isNamed ? "" : addresses.find((it) => it.includes(wanted));
+      const scope = { [kind === "host" ? "host" : "first"]: name };
+      return by === undefined ? [] : [{ name, kind, by, scope }];
+    })
+    .sort((a, b) => a.name.length + a.by.length - b.name.length - b.by.length);
   return { total: results.length, results: results.slice(0, 12) };
+}
+
+/**
+ * @param {string} path  Below /api/v1/.
+ * @param {RequestInit} [request]
+ * @returns {Promise<{answer: any, age: number}>}  The age is in seconds.
+ */
+export async function askHub(path, request) {
+  let response;
+  let text;
+  try {
+    response = await fetch(`api/v1/${path}`, {
+      ...request,
+      headers: token.get() ? { Authorization: `Bearer ${token.get()}` } : {},
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    text = await response.text();
+  } catch {
+    throw new Refusal(0, "The hub does not answer.");
+  }
+  if (response.status === 403) throw new Refusal(403, NEEDS_TLS);
+  const type = response.headers.get("Content-Type") ?? "";
+  const body = type.includes("json") ? JSON.parse(text) : undefined;
+  if (response.ok && body) return { answer: body, age: Number(response.headers.get("Age")) };
+  const why = type.startsWith("text/plain") ? text.trim() : body?.error;
+  throw new Refusal(response.status, why || `The hub answered HTTP ${response.status}.`);
 }
 
 /**
@@ -101,25 +130,11 @@ export async function ask(route, query) {
   if (recorded) {
     const answer =
       route === "search"
-        ? searchRecorded(recorded.answers, query.q ?? "")
+        ? searchRecorded(recorded.answers.names, query.q ?? "")
         : recorded.answers[keyOf(route, query)];
     if (!answer) throw new Refusal(404, "This file leaves that part out, to stay small.");
     return { answer, age: 0 };
   }
-  let response;
-  let body;
-  try {
-    response = await fetch(`api/v1/page/${route}?${new URLSearchParams(parametersOf(query))}`, {
-      headers: token.get() ? { Authorization: `Bearer ${token.get()}` } : {},
-      signal: AbortSignal.timeout(PATIENCE_MS),
-    });
-    body = await response.json().catch(() => null);
-  } catch {
-    throw new Refusal(0, "The hub does not answer.");
-  }
-  if (response.status === 403) throw new Refusal(403, NEEDS_TLS);
-  if (!response.ok || !body) {
-    throw new Refusal(response.status, body?.error ?? `The hub answered HTTP ${response.status}.`);
-  }
-  return { answer: body, age: Number(response.headers.get("Age")) };
+  const path = PATHS[route] ?? `page/${route}`;
+  return askHub(`${path}?${new URLSearchParams(parametersOf(query))}`);
 }

@@ -10,8 +10,12 @@ import { icon } from "./icons.js";
  */
 function verdictSentences({ status, reason, groups, summary, findings }) {
   const [group] = groups;
-  if (group) return [group, `There are ${countOf(summary.findings, "finding")} in all.`];
+  if (group && !findings[0]?.silenced_until)
+    return [group, `There are ${countOf(summary.findings, "finding")} in all.`];
   const [first] = findings;
+  if (first?.silenced_until) {
+    return [`${summary.findings > 1 ? "Every" : "The one"} finding is silenced.`, first.headline];
+  }
   if (first) {
     const others = summary.findings - 1;
     return [first.headline, others > 0 ? `And ${countOf(others, "other finding")}.` : ""];
@@ -48,7 +52,7 @@ export function summaryView(overview, live) {
   const { status, summary } = overview;
   const state = /** @type {const} */ ({
     healthy: "healthy",
-    degraded: "faulty",
+    degraded: overview.findings[0]?.silenced_until ? "possible" : "faulty",
     unknown: "unobserved",
   })[status];
   const [sentence, remark] = verdictSentences(overview);

@@ -10,7 +10,7 @@ import { badge, emptyState } from "./icons.js";
  * @param {number} figuresFrom  The first column that holds figures.
  * @param {Content[][]} rows
  */
-function table(titles, figuresFrom, rows) {
+export function table(titles, figuresFrom, rows) {
   /** @param {number} column */
   const classOf = (column) => column >= figuresFrom && "figure";
   return h(
@@ -57,7 +57,7 @@ function portNames({ out, back }) {
  * @param {Paged<unknown>} page
  * @param {string} name  The parameter that holds its offset.
  */
-function pager({ total, offset, size, rows }, name) {
+export function pager({ total, offset, size, rows }, name) {
   /** @type {(title: string, to: number) => Element} */
   const step = (title, to) =>
     h(
@@ -81,7 +81,7 @@ function pager({ total, offset, size, rows }, name) {
 
 /** @param {Scene} scene */
 export function cablesView({ kind, title, cables }) {
-  const order = ["healthy", "unobserved", "possible", "faulty"];
+  const order = ["healthy", "unobserved", "affected", "possible", "faulty"];
   /** @type {(out: string, back: string) => Content} */
   const bothWays = (out, back) => [out, h("small", {}, back)];
   const rows = cables.map((cable) => {

@@ -26,7 +26,10 @@ spec:
       annotations:
         checksum/config: {{ toYaml .Values.hub | sha256sum }}
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: {{ .Values.hub.taintNodes }}
+      {{- if .Values.hub.taintNodes }}
+      serviceAccountName: {{ .Release.Name }}-hub
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65534
@@ -43,6 +46,11 @@ spec:
             {{- if .Values.serviceMonitor.enabled }}
             - --read-token-file=/run/token/read-token
             - --web.plain-tokens=read
+            {{- end }}
+            {{- if .Values.hub.taintNodes }}
+            - --act.kubernetes=https://kubernetes.default.svc
+            - --act.kubernetes.token-file=/var/run/secrets/kubernetes.io/serviceaccount/token
+            - --act.kubernetes.ca-file=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt
             {{- end }}
             {{- if .Values.hub.topology }}
             - --topology=/etc/graylink/topology
