@@ -69,6 +69,9 @@ def main(rows: int) -> None:
             db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             fill(db.execute, "", rows, "WITH RECURSIVE s(n) AS (SELECT 0 UNION ALL SELECT n + 1 "
                  "FROM s LIMIT {}) SELECT n FROM s", f"(n * 1440 / {rows})", "({})")
+        began = time.monotonic()
+        create(path, folder)  # it sums up the rows, as it would have while they were written
+        print(f"SQLite, summing up: {time.monotonic() - began:.0f} s")
         report("SQLite", path, rows)
 
 

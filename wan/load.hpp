@@ -14,6 +14,16 @@ struct Load {
   double bits_per_second = 0;
   double payload = 0;
   double reverse_payload = 0;
+  double pending = 0;  // the part of the payload whose owner is not yet known
+
+  void add(const Load& other) {
+    seconds += other.seconds;
+    octets += other.octets;
+    bits_per_second = other.bits_per_second;
+    payload += other.payload;
+    reverse_payload += other.reverse_payload;
+    pending += other.pending;
+  }
 
   // The payload in full TCP segments with their headers.
   double framed(const Circuit& circuit) const {
@@ -27,8 +37,14 @@ struct Load {
     return framed(circuit) + std::clamp(octets - framed(circuit), 0.0, most_acks);
   }
 
+  double unowned(const Circuit& circuit) const {
+    return std::max(octets - explained(circuit), 0.0);
+  }
+
+  // The share of the switch's count that has an owner.
   std::optional<double> coverage(const Circuit& circuit) const {
-    return octets > 0 ? std::optional(explained(circuit) / octets) : std::nullopt;
+    const double owned = explained(circuit) - Load{.payload = pending}.framed(circuit);
+    return octets > 0 ? std::optional(owned / octets) : std::nullopt;
   }
 
   std::optional<double> utilisation() const {

@@ -32,6 +32,8 @@ class WanQuestion final : public Command {
                       "host, server, mount and file",
                       &by_});
     add_for({"top"}, {"--where", "KEY=VALUE", "Count only these; may be repeated", &filters_});
+    add_for({"top"}, {"--circuit", "NAME", "Count only what crosses this circuit", &circuit_});
+    add_for({"top"}, {"--from", "SITE", "In the direction that leaves this site", &from_});
     add_for({"top"}, {"--sort", "bytes|change", "Change is against the range before", &sort_});
     add_for({"top", "peers"}, {"--limit", "N", "Rows to show (default: 20 in a table, else all)",
                                Bounded{&limit_, 1, 1'000'000'000}});
@@ -55,8 +57,9 @@ class WanQuestion final : public Command {
 
  private:
   std::string ask() const {
-    service::HttpFields parameters{
-        {"since", since_}, {"until", until_}, {"by", by_}, {"sort", sort_}, {"program", program_}};
+    service::HttpFields parameters{{"since", since_}, {"until", until_},     {"by", by_},
+                                   {"sort", sort_},   {"program", program_}, {"circuit", circuit_},
+                                   {"from", from_}};
     if (last_ > 0s) parameters.emplace_back("last", fmt::format("{}e-3", last_.count()));
     if (limit_) parameters.emplace_back("limit", std::to_string(*limit_));
     for (const std::string& filter : filters_) parameters.emplace_back("where", filter);
@@ -82,6 +85,8 @@ class WanQuestion final : public Command {
   std::string until_;
   std::string by_;
   std::vector<std::string> filters_;
+  std::string circuit_;
+  std::string from_;
   std::string sort_;
   std::optional<int64_t> limit_;
   std::string program_;

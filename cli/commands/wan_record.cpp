@@ -62,6 +62,9 @@ class LedgerWriter {
   void finish() {
     flush();
     if (!outbox_.is_empty()) throw Error("some rows were not written: {}", failure_);
+    const std::scoped_lock lock(mutex_);
+    while (roll_up({0, 0})) {
+    }
   }
 
  private:
@@ -79,6 +82,17 @@ class LedgerWriter {
       return wan::Outbox::Outcome::taken;
     };
     while (outbox_.send_oldest(write)) {
+    }
+    roll_up(ledger_.open_slots());
+  }
+
+  // Answers are exact without it, only slower.
+  bool roll_up(wan::Range kept_open) {
+    try {
+      return failure_.empty() && ledger_.roll_up(kept_open);
+    } catch (const std::runtime_error& error) {
+      log::warn("cannot sum up the ledger: {}", error.what());
+      return false;
     }
   }
 

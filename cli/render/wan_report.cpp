@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "cli/options/service_options.hpp"
+#include "cli/render/csv.hpp"
 #include "cli/render/terminal.hpp"
 #include "core/util/error.hpp"
 #include "core/util/json_writer.hpp"
@@ -19,42 +20,6 @@ std::string format_bytes(double bytes) {
   size_t unit = 0;
   for (; std::abs(bytes) >= 999.5 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
   return fmt::format("{:.3g} {}", bytes, kUnits.at(unit));
-}
-
-std::vector<std::string> columns_of(const Json& rows) {
-  std::vector<std::string> columns;
-  for (const Json& row : rows) {
-    for (const auto& [name, value] : row.items()) {
-      if (std::ranges::count(columns, name) == 0) columns.push_back(name);
-    }
-  }
-  return columns;
-}
-
-// Guards against formula injection: a spreadsheet evaluates a cell that begins like a formula, even
-// after leading blanks.
-std::string csv_cell(const Json& value) {
-  if (!value.is_string()) return value.is_null() ? "" : dump(value);
-  std::string text = printable(value.get<std::string>());
-  const size_t sign = text.find_first_of("=+-@");
-  if (sign != std::string::npos && sign == text.find_first_not_of(' ')) text.insert(0, "'");
-  if (text.find_first_of(",;\"") == std::string::npos) return text;
-  return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
-}
-
-std::string csv(const Json& rows) {
-  const std::vector<std::string> columns = columns_of(rows);
-  std::string text;
-  const auto add_line = [&](const auto& cell_of) {
-    for (const std::string& column : columns) {
-      text += cell_of(column) + (&column == &columns.back() ? '\n' : ',');
-    }
-  };
-  add_line([](const std::string& column) { return column; });
-  for (const Json& row : rows) {
-    add_line([&](const std::string& column) { return csv_cell(row.value(column, Json())); });
-  }
-  return text;
 }
 
 Span coverage_span(double coverage) {
@@ -80,7 +45,7 @@ Cell cell_of(const Json& row, const std::string& column) {
 }
 
 void write_rows(const Json& rows, Page& page) {
-  std::vector<std::string> columns = columns_of(rows);
+  std::vector<std::string> columns = keys_of(rows);
   std::erase(columns, "error_bytes");
   std::vector<Row> table(1);
   for (const std::string& column : columns) {
@@ -100,6 +65,9 @@ void write_coverage(const Json& answer, Page& page) {
   for (const Json& row : answer.at("rows")) {
     Cell& cell = cells[{row.at("from_site"), row.at("to_site")}] = cell_of(row, "coverage");
     cell.push_back({" " + format_bytes(row.at("bytes")), Tone::faint});
+    if (row.value("coverage", 1.0) < 1 - kGoodCoverage && row.value("unowned_bytes", 0.0) > 0)
+      cell.push_back(
+          {fmt::format(", {} unowned", format_bytes(row.at("unowned_bytes"))), Tone::faint});
   }
   const std::vector<std::string> sites = answer.at("sites");
   std::vector<Row> map(1);
@@ -128,6 +96,12 @@ std::string table(std::string_view question, Json answer) {
   }
   if (const double total = answer.value("total_bytes", 0.0); total > 0) {
     for (Json& row : answer["rows"]) row["share"] = row.value("bytes", 0.0) / total;
+    if (answer.contains("owners") && answer["owners"].size() < answer.value("groups", size_t{0})) {
+      for (Json& row : answer["owners"]) row["share"] = row.value("bytes", 0.0) / total;
+      page.line("The largest owners:");
+      write_rows(answer["owners"], page);
+      page.blank_line();
+    }
   }
   if (question == "coverage") {
     write_coverage(answer, page);
@@ -140,6 +114,12 @@ std::string table(std::string_view question, Json answer) {
     page.line(
         fmt::format("{} more; raise --limit to see them.", format_count(groups - rows.size())),
         Tone::faint);
+  }
+  for (const Json& link : answer.value("unowned", Json::array())) {
+    page.line(fmt::format("Nobody owns {} more, which the switch counted on {}, {} → {}.",
+                          format_bytes(link.at("bytes")), link.value("circuit", ""),
+                          link.value("from_site", ""), link.value("to_site", "")),
+              Tone::warning);
   }
   return page.text();
 }
@@ -155,7 +135,8 @@ std::string wan_report(std::string_view question, const std::string& answer, Wan
     return lines;
   }
   if (format == WanFormat::json) return dump(json, 2) + '\n';
-  return format == WanFormat::csv ? csv(json["rows"]) : table(question, json);
+  return format == WanFormat::csv ? csv(json["rows"], keys_of(json["rows"]))
+                                  : table(question, json);
 }
 
 }  // namespace graylink::cli

@@ -44,6 +44,7 @@ bool read_kind(std::string_view kind, const JsonValue& json, CircuitRecord& reco
     filler.via = text_at(item, "via");
     filler.server = text_at(item, "server");
     filler.file = text_at(item, "file");
+    filler.files = item.whole_at<uint64_t>("files").value_or(0);
     filler.share = item.at("share").number(0, 1);
   });
   return true;
@@ -75,6 +76,7 @@ Json to_json(const CircuitRecord& record) {
                                {"server", filler.server},
                                {"file", filler.file},
                                {"share", filler.share}});
+    if (filler.files > 1) json["fillers"].back()["files"] = filler.files;
   }
   return json;
 }

@@ -33,6 +33,7 @@ struct CircuitRecord {
     std::string server;
     std::string file;
     double share = 0;
+    uint64_t files = 0;  // if there are several, of which `file` is the largest
   };
 
   std::optional<double> t;

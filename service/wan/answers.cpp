@@ -1,6 +1,7 @@
 #include "service/wan/answers.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include <absl/strings/numbers.h>
 
@@ -10,14 +11,18 @@
 #include "core/util/text.hpp"
 #include "core/util/time_text.hpp"
 #include "service/wan/circuits.hpp"
+#include "service/wan/fullness.hpp"
 #include "wan/log_lines.hpp"
 
 namespace graylink::wan {
 namespace {
 
 constexpr std::string_view kDefaultKeys = "user,workflow,program,pair,via,server,file";
+constexpr std::string_view kAllCircuits = "*";
 constexpr int64_t kMaxSteps = 240;
 constexpr size_t kMaxLayers = 7;
+constexpr size_t kMaxOwners = 5;
+constexpr double kMinUnowned = 0.05;  // of a switch's count, below which it is framing and rounding
 constexpr size_t kMaxProgramBytes = 15;
 
 // The columns that a key stands for.
@@ -48,20 +53,25 @@ class Question {
       : ledger_(ledger), slot_s_(ledger.layout().slot_s), parameters_(parameters) {
     read_range(now);
     read_keys();
+    read_link();
   }
 
   Json top() {
-    std::map<Group, std::pair<Amount, double>> groups;  // with the bytes of the range before
+    std::map<Group, std::pair<Amount, double>> groups;  // with what its change leaves out
     double total = 0;
-    for (const auto& [key, amount] : ledger_.totals(query_)) {
+    for (const auto& [key, amount] : totals_in(query_.range)) {
       groups[key.second].first = amount;
       total += amount.bytes;
     }
-    if (is_bounded()) {
-      Query before = query_;
-      before.range = {2 * query_.range.since - query_.range.until, query_.range.since};
-      for (const auto& [key, amount] : ledger_.totals(before))
-        groups[key.second].second = amount.bytes;
+    // Slots that are not yet reported are no part of the change, and have no like in the range
+    // before.
+    const bool has_change = is_bounded() && reported_.until > reported_.since;
+    if (has_change) {
+      for (const Range range : {Range{2 * reported_.since - reported_.until, reported_.since},
+                                Range{reported_.until, query_.range.until}}) {
+        for (const auto& [key, amount] : totals_in(range))
+          groups[key.second].second += amount.bytes;
+      }
     }
     const bool by_change = text("sort") == "change";
     if (!is_one_of(text("sort"), {"", "bytes"}) && !(by_change && is_bounded())) {
@@ -84,43 +94,45 @@ class Question {
       Json& row = rows.emplace_back(named(*group));
       row["bytes"] = bytes_json(amount.bytes);
       row["error_bytes"] = bytes_json(1.96 * std::sqrt(amount.variance));
-      if (is_bounded()) row["change_bytes"] = bytes_json(amount.bytes - before);
+      if (has_change) row["change_bytes"] = bytes_json(amount.bytes - before);
     }
+    set_known(json, "owners", owners_json(groups));
+    set_known(json, "unowned", unowned_json());
     return json;
   }
 
-  // The largest groups over time, and the switch's count, on the busiest or the chosen link.
+  // The largest groups over time, and the switch's count, on the chosen link or else the fullest.
   Json series() {
     if (!is_bounded()) throw Error("a series needs a range; give `last` or `since`");
-    const Range range = query_.range;
-    const int64_t step_s = ((range.until - range.since) / slot_s_ / kMaxSteps + 1) * slot_s_;
-    const int64_t first = range.since - range.since % step_s;
+    const Range range = reported_.until > reported_.since ? reported_ : query_.range;
+    int64_t step_s = ((range.until - range.since) / slot_s_ / kMaxSteps + 1) * slot_s_;
+    if (step_s > 1800 && 3600 % slot_s_ == 0) step_s = (step_s + 3599) / 3600 * 3600;
+    const int64_t first = step_of(range.since, step_s);
     const auto steps = static_cast<size_t>((range.until - first + step_s - 1) / step_s);
+    std::vector<int64_t> seconds;  // the first and the last are cut short by the range
+    for (int64_t t = first; t < range.until; t += step_s)
+      seconds.push_back(std::min(t + step_s, range.until) - std::max(t, range.since));
     Json json = begun();
-    json.update({{"first", first}, {"step_s", step_s}, {"steps", steps}});
+    json.update({{"first", first}, {"step_s", step_s}, {"steps", steps}, {"seconds", seconds}});
 
-    Loads loads = ledger_.loads(range, step_s);
-    const std::optional<Link> link = chosen_link(loads, json["links"] = Json::array());
-    Query query = query_;
-    query.step_s = step_s;
-    query.keys.insert(query.keys.begin(), {"from_site", "to_site"});
+    Loads loads = ledger_.loads(range, slot_s_);
+    add_links(json, fullness_of(ledger_, range, loads), range.until);
     std::map<Group, std::vector<double>> layers;
-    for (const auto& [key, amount] : ledger_.totals(query)) {
-      const auto& [t, group] = key;
-      if (link && !crosses({group[0], group[1]}, *link)) continue;
+    for (const auto& [key, amount] : totals_in(range, step_s)) {
       const double bytes =
-          link ? Load{.payload = amount.bytes}.framed(ledger_.circuit(*link)) : amount.bytes;
-      layers.try_emplace({group.begin() + 2, group.end()}, steps)
-          .first->second.at((t - first) / step_s) += bytes;
+          link_ ? Load{.payload = amount.bytes}.framed(ledger_.circuit(*link_)) : amount.bytes;
+      layers.try_emplace(key.second, steps).first->second.at((key.first - first) / step_s) += bytes;
     }
     json["layers"] = layers_json(layers);
-    json["switch"] = Json(steps, nullptr);
-    if (!link) return json;
-    json["link"] = link_json(*link);
-    for (const auto& [t, load] : loads[*link]) {
-      json["switch"][(t - first) / step_s] =
-          bytes_json(load.octets / load.seconds * static_cast<double>(step_s));
-      json["bits_per_second"] = load.bits_per_second;
+    json["switch"] = json["unowned"] = Json(steps, nullptr);
+    if (!link_) return json;
+    std::map<size_t, Load> by_step;
+    for (const auto& [t, load] : loads[*link_]) by_step[(t - first) / step_s].add(load);
+    for (const auto& [i, load] : by_step) {
+      const double whole = static_cast<double>(seconds[i]) / load.seconds;
+      json["switch"][i] = bytes_json(whole * load.octets);
+      if (query_.filters.empty())
+        json["unowned"][i] = bytes_json(whole * load.unowned(ledger_.circuit(*link_)));
     }
     return json;
   }
@@ -138,6 +150,7 @@ class Question {
       row["attributed_bytes"] = bytes_json(load.payload);
       row["framed_bytes"] = bytes_json(load.explained(circuit));
       row["gap_bytes"] = bytes_json(load.octets - load.explained(circuit));
+      row["pending_bytes"] = bytes_json(load.pending);
       set_known(row, "coverage", load.coverage(circuit));
       set_known(row, "utilisation", load.utilisation());
       row["seconds"] = load.seconds;
@@ -151,7 +164,7 @@ class Question {
     for (const auto& [pair, bytes] : pairs) {
       Json& row = rows.emplace_back(
           Json{{"from_site", pair.first}, {"to_site", pair.second}, {"bytes", bytes_json(bytes)}});
-      set_known(row, "coverage", worst_coverage(pair, loads));
+      add_worst_link(row, pair, loads);
     }
     return json;
   }
@@ -240,6 +253,7 @@ class Question {
     if (since) range.since = slot_of(*since, slot_s_);
     if (last) range.since = std::max<int64_t>(0, slot_of(until.value_or(now) - *last, slot_s_));
     if (range.since >= range.until) throw Error("the range ends before it begins; check the times");
+    reported_ = {range.since, std::clamp(ledger_.reported_until(now), range.since, range.until)};
   }
 
   void read_keys() {
@@ -258,8 +272,69 @@ class Question {
       if (columns.size() != 1 || !contains(value, "=")) {
         throw Error("where cannot be {}; write it as user=alice or to_site=nyc", quote(value));
       }
-      query_.filters[column_of(columns[0])] = wanted;
+      query_.filters[column_of(columns[0])].emplace(wanted);
     }
+  }
+
+  void read_link() {
+    const std::string circuit = text("circuit");
+    if (circuit == kAllCircuits || (circuit + text("from")).empty()) return;
+    for (const Link& link : links_of(ledger_.layout())) {
+      if (link.circuit == circuit && link.from_site == text("from")) link_ = link;
+    }
+    if (link_) return;
+    throw Error(
+        "no circuit {} leaves {}; give both `circuit` and `from`, as the sites file has them",
+        quote(circuit), quote(text("from")));
+  }
+
+  // By the question's keys and filters, and over its link if it has one.
+  Totals totals_in(Range range, int64_t step_s = 0) const {
+    if (range.since >= range.until) return {};
+    Query query{range, query_.keys, query_.filters, step_s};
+    if (!link_) return ledger_.totals(query);
+    query.keys.insert(query.keys.begin(), {"from_site", "to_site"});
+    Totals totals;
+    for (const auto& [key, amount] : ledger_.totals(query)) {
+      const auto& [t, group] = key;
+      if (!crosses(ledger_.layout(), {group[0], group[1]}, *link_)) continue;
+      Amount& sum = totals[{t, {group.begin() + 2, group.end()}}];
+      sum.bytes += amount.bytes;
+      sum.variance += amount.variance;
+    }
+    return totals;
+  }
+
+  // Rows by file may scatter the largest owner over hundreds of small ones.
+  Json owners_json(const std::map<Group, std::pair<Amount, double>>& groups) const {
+    const auto place_of = [&](const char* key) -> size_t {
+      return std::ranges::find(names_, key) - names_.begin();
+    };
+    const size_t user = place_of("user");
+    const size_t workflow = place_of("workflow");
+    if (std::max({user, workflow, place_of("file")}) == names_.size()) return {};
+    std::map<Group, double> sums;
+    for (const auto& [group, it] : groups) {
+      if (it.first.bytes > 0) sums[{group[user], group[workflow]}] += it.first.bytes;
+    }
+    std::vector<std::pair<Group, double>> ranked(sums.begin(), sums.end());
+    std::ranges::stable_sort(ranked, std::greater(), &std::pair<Group, double>::second);
+    Json owners = Json::array();
+    for (const auto& [owner, bytes] : ranked | std::views::take(kMaxOwners))
+      owners.push_back({{"user", owner[0]}, {"workflow", owner[1]}, {"bytes", bytes_json(bytes)}});
+    return owners;
+  }
+
+  // What the switches counted and no host or log did.
+  Json unowned_json() const {
+    Json rows = Json::array();
+    if (!query_.filters.empty() || reported_.until == reported_.since) return rows;
+    for (auto& [link, steps] : ledger_.loads(reported_, 0)) {
+      const double bytes = steps[0].unowned(ledger_.circuit(link));
+      if ((link_ && link != *link_) || bytes <= kMinUnowned * steps[0].octets) continue;
+      rows.emplace_back(link_json(link))["bytes"] = bytes_json(bytes);
+    }
+    return rows;
   }
 
   bool is_bounded() const { return query_.range.since > 0; }
@@ -281,24 +356,29 @@ class Question {
     return {{"circuit", link.circuit}, {"from_site", link.from_site}, {"to_site", link.to_site}};
   }
 
-  bool crosses(const SitePair& pair, const Link& link) const {
-    const auto route = ledger_.layout().routes.find(pair);
-    return route != ledger_.layout().routes.end() && std::ranges::count(route->second, link) > 0;
-  }
-
-  std::optional<Link> chosen_link(Loads& loads, Json& all) const {
-    std::optional<Link> chosen;
-    double most = -1;
-    for (const Circuit& it : ledger_.layout().circuits) {
-      for (const Link& link : {Link{it.name, it.a, it.b}, Link{it.name, it.b, it.a}}) {
-        all.push_back(link_json(link));
-        double busy = link.circuit == text("circuit") && link.from_site == text("from") ? 1e30 : 0;
-        for (const auto& [t, load] : loads[link]) busy += load.utilisation().value_or(0);
-        if (busy > most) chosen = link;
-        most = std::max(most, busy);
-      }
+  void add_links(Json& json, const std::vector<Fullness>& links, int64_t until) {
+    if (text("circuit").empty() && !links.empty()) {
+      link_ = std::ranges::max(links, {}, [](const Fullness& it) {
+                return std::pair(it.utilisation.value_or(0), it.bytes);
+              }).link;
     }
-    return chosen;
+    json["links"] = Json::array();
+    for (const Fullness& it : links) {
+      Json& row = json["links"].emplace_back(link_json(it.link));
+      set_known(row, "utilisation", it.utilisation);
+      set_known(row, "full_since", it.full_since);
+      if (it.link != link_) continue;
+      const std::optional<Riser> riser =
+          it.full_since ? riser_on(ledger_, it.link, *it.full_since, until) : std::nullopt;
+      if (riser) {
+        row["riser"] = {{"user", riser->owner[0]},
+                        {"workflow", riser->owner[1]},
+                        {"bits_per_second", std::round(riser->bits_per_second)}};
+      }
+      const Json chosen = row;
+      json["link"] = chosen;
+      if (it.bits_per_second > 0) json["bits_per_second"] = it.bits_per_second;
+    }
   }
 
   // The last layer has no labels if it is the sum of the smaller ones.
@@ -324,20 +404,27 @@ class Question {
   }
 
   // A switch cannot tell pairs apart, so a pair is as well covered as the worst of its circuits.
-  std::optional<double> worst_coverage(const SitePair& pair, const Loads& loads) const {
-    std::optional<double> worst;
+  void add_worst_link(Json& row, const SitePair& pair, const Loads& loads) const {
+    double worst = -1;
     for (const auto& [link, steps] : loads) {
-      const std::optional<double> it = steps.at(0).coverage(ledger_.circuit(link));
-      if (it && crosses(pair, link) && (!worst || std::abs(*it - 1) > std::abs(*worst - 1)))
-        worst = it;
+      const Load& load = steps.at(0);
+      const std::optional<double> coverage = load.coverage(ledger_.circuit(link));
+      const double off = coverage ? std::abs(*coverage - 1) : -0.5;
+      if (off <= worst || !crosses(ledger_.layout(), pair, link)) continue;
+      worst = off;
+      set_known(row, "coverage", coverage);
+      row["switch_bytes"] = bytes_json(load.octets);
+      row["unowned_bytes"] = bytes_json(load.unowned(ledger_.circuit(link)));
+      row["pending_bytes"] = bytes_json(load.pending);
     }
-    return worst;
   }
 
   Ledger& ledger_;
   int64_t slot_s_;
   const service::HttpFields& parameters_;
   Query query_;
+  Range reported_;  // the part of its range that hosts have had time to report
+  std::optional<Link> link_;
   std::vector<std::string> names_;  // of the keys, as they were asked for
 };
 

@@ -9,15 +9,6 @@ constexpr double kMinMeasured = 0.8;  // of a range, for a budget to trust the s
 constexpr double kBusy = 0.7;
 constexpr double kMinFiller = 0.01;
 
-std::vector<Link> links_of(const Layout& layout) {
-  std::vector<Link> links;
-  for (const Circuit& circuit : layout.circuits) {
-    links.push_back({circuit.name, circuit.a, circuit.b});
-    links.push_back({circuit.name, circuit.b, circuit.a});
-  }
-  return links;
-}
-
 std::span<const Link> route_of(const Layout& layout, const SitePair& pair) {
   const auto route = layout.routes.find(pair);
   return route == layout.routes.end() ? std::span<const Link>() : route->second;
@@ -53,7 +44,49 @@ std::vector<CircuitRecord::Path> paths_over(const Link& link, const Layout& layo
   return paths;
 }
 
+// An owner's bytes may be spread over many files, so owners are ranked first. Each has the labels
+// that all of its bytes share, and its largest file.
+std::vector<CircuitRecord::Filler> owners_among(
+    const std::vector<std::pair<double, Group>>& groups) {
+  std::map<std::pair<std::string, std::string>, CircuitRecord::Filler> owners;
+  std::set<Group> files;
+  for (const auto& [share, it] : groups) {
+    const CircuitRecord::Filler part{it[0], it[1], it[2], it[3], it[4], it[5]};
+    CircuitRecord::Filler& owner =
+        owners.try_emplace({part.user, part.workflow}, part).first->second;
+    owner.share = std::min(1.0, owner.share + share);
+    using Filler = CircuitRecord::Filler;
+    for (const auto label : {&Filler::program, &Filler::via, &Filler::server}) {
+      if (owner.*label != part.*label) (owner.*label).clear();
+    }
+    if (owner.file.empty()) owner.file = part.file;
+    if (!part.file.empty() &&
+        files.insert({part.user, part.workflow, part.server, part.file}).second)
+      ++owner.files;
+  }
+  std::vector<CircuitRecord::Filler> largest;
+  for (auto& [name, owner] : owners) {
+    if (owner.share >= kMinFiller) largest.push_back(std::move(owner));
+  }
+  std::ranges::stable_sort(largest, std::greater(), &CircuitRecord::Filler::share);
+  largest.resize(std::min(largest.size(), CircuitRecord::kMaxFillers));
+  return largest;
+}
+
 }  // namespace
+
+std::vector<Link> links_of(const Layout& layout) {
+  std::vector<Link> links;
+  for (const Circuit& circuit : layout.circuits) {
+    links.push_back({circuit.name, circuit.a, circuit.b});
+    links.push_back({circuit.name, circuit.b, circuit.a});
+  }
+  return links;
+}
+
+bool crosses(const Layout& layout, const SitePair& pair, const Link& link) {
+  return std::ranges::count(route_of(layout, pair), link) > 0;
+}
 
 std::vector<std::pair<double, Group>> fillers_of(const Ledger& ledger, const Totals& totals,
                                                  const Link& link, const Load& load) {
@@ -61,7 +94,7 @@ std::vector<std::pair<double, Group>> fillers_of(const Ledger& ledger, const Tot
   double all = 0;
   for (const auto& [key, amount] : totals) {
     const Group& group = key.second;
-    if (std::ranges::count(route_of(ledger.layout(), {group[0], group[1]}), link) == 0) continue;
+    if (!crosses(ledger.layout(), {group[0], group[1]}, link)) continue;
     sums[Group(group.begin() + 2, group.end())] += amount.bytes;
     all += amount.bytes;
   }
@@ -91,10 +124,7 @@ std::vector<CircuitRecord> circuit_records(Ledger& ledger, Range range) {
                          .utilisation = load.utilisation(),
                          .reverse_utilisation = loads[link.reversed()][0].utilisation()};
     record.paths = paths_over(link, ledger.layout(), samples, loads);
-    for (const auto& [share, it] : fillers_of(ledger, totals, link, load)) {
-      if (share < kMinFiller || record.fillers.size() == CircuitRecord::kMaxFillers) break;
-      record.fillers.push_back({it[0], it[1], it[2], it[3], it[4], it[5], share});
-    }
+    record.fillers = owners_among(fillers_of(ledger, totals, link, load));
     if (record.utilisation || !record.paths.empty()) records.push_back(std::move(record));
   }
   return records;

@@ -8,6 +8,9 @@
 // The ledger as seen from each circuit.
 namespace graylink::wan {
 
+std::vector<Link> links_of(const Layout& layout);
+bool crosses(const Layout& layout, const SitePair& pair, const Link& link);
+
 // The groups whose bytes cross a link, largest first, from totals whose first keys are the sites.
 // The sites are taken out of each group, and the bytes become a share of the link's traffic.
 std::vector<std::pair<double, Group>> fillers_of(const Ledger& ledger, const Totals& totals,

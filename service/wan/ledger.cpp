@@ -113,6 +113,8 @@ Ledger::Ledger(const service::StoreSettings& store, Layout layout)
     if (before && encode_layout(*before) == bytes) return;
     tables_->insert("wan_layout", std::array{row_of(StoredLayout{0, unix_now(), bytes})});
   });
+  if (const service::Sqlite* db = tables_->sqlite()) Rollups::create(*db, layout_.slot_s);
+  open_rollups();
 }
 
 Ledger::Ledger(const service::StoreSettings& store)
@@ -121,6 +123,26 @@ Ledger::Ledger(const service::StoreSettings& store)
   if (!layout)
     throw Error("--db has no WAN ledger; run `wan record` on it, or the hub with --sites");
   layout_ = *layout;
+  open_rollups();
+}
+
+void Ledger::open_rollups() {
+  const service::Sqlite* db = tables_->sqlite();
+  if (db != nullptr && Rollups::exist(*db))
+    rollups_.emplace(*db, layout_.slot_s, std::bind_front(&Ledger::add_sockets, this));
+}
+
+Range Ledger::open_slots() const {
+  const int64_t until = reported_until(unix_now());
+  return {until - 2 * layout_.slot_s, until + 4 * layout_.slot_s};
+}
+
+int64_t Ledger::reported_until(double now) const {
+  return slot_of(now - std::max(1.5, static_cast<double>(layout_.slot_s) / 2), layout_.slot_s);
+}
+
+bool Ledger::roll_up(Range kept_open) {
+  return rollups_ && rollups_->refresh(kept_open);
 }
 
 const Circuit& Ledger::circuit(const Link& link) const {

@@ -1,35 +1,11 @@
 #pragma once
 
 #include "service/store/tables.hpp"
+#include "service/wan/rollups.hpp"
 #include "wan/both_ends.hpp"
-#include "wan/load.hpp"
 #include "wan/rows.hpp"
 
 namespace graylink::wan {
-
-// The slots that begin from `since` up to `until`.
-struct Range {
-  static constexpr int64_t kNever = 200'000'000'000;
-
-  int64_t since = 0;
-  int64_t until = kNever;
-};
-
-struct Query {
-  Range range;
-  std::vector<std::string> keys;  // columns of Labels
-  std::map<std::string, std::string> filters;
-  int64_t step_s = 0;  // a multiple of the slot; 0 sums the whole range
-};
-
-struct Amount {
-  double bytes = 0;
-  double variance = 0;
-};
-
-using Group = std::vector<std::string>;                      // the value of each key
-using Totals = std::map<std::pair<int64_t, Group>, Amount>;  // by the step's start, and group
-using Loads = std::map<Link, std::map<int64_t, Load>>;       // by the step's start
 
 // The bytes between sites, each counted once. Rows are only ever added, and which end counts is
 // settled when they are read, so it does not matter in what order, or how late, reports come.
@@ -42,6 +18,9 @@ class Ledger {
   // To read.
   explicit Ledger(const service::StoreSettings& store);
 
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+
   const Layout& layout() const { return layout_; }
   const Circuit& circuit(const Link& link) const;
 
@@ -49,6 +28,13 @@ class Ledger {
   void add(std::span<const Batch> batches);
   void add(const Action& action);
   void prune(int64_t before);
+  // Sums up a few of the slots that have changed, but none of `kept_open`. Returns whether there
+  // were any.
+  bool roll_up(Range kept_open);
+  // Those that the reports of this moment still change.
+  Range open_slots() const;
+  // The end of the last slot that hosts have had time to report.
+  int64_t reported_until(double now) const;
 
   // The last slot of the range that has switch counters.
   std::optional<int64_t> last_polled(Range range);
@@ -64,18 +50,21 @@ class Ledger {
   using SumVisitor =
       std::function<void(const Totals::key_type&, Amount, std::span<const service::Tables::Value>)>;
 
+  void open_rollups();
   std::set<int64_t> known(const std::string& table, const std::vector<int64_t>& ids);
   std::vector<const Transfer*> unknown_transfers(std::span<const Batch* const> batches);
   std::string counted(Range range) const;
   void sum_usage(const Query& query, std::string condition,
                  std::span<const service::Tables::Column> more, const SumVisitor& visit);
   EndpointCounts count_endpoints(Range range);
+  void add_sockets(const Query& query, Totals& totals);
   void add_usage(const Query& query, Totals& totals);
   void add_unrecorded_parts(const Query& query, Totals& totals);
   void add_services(const Query& query, Totals& totals);
 
   std::unique_ptr<service::Tables> tables_;
   Layout layout_;
+  std::optional<Rollups> rollups_;
 };
 
 }  // namespace graylink::wan

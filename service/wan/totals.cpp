@@ -13,10 +13,6 @@ namespace {
 constexpr std::string_view kAccepted = "yields_to != 0 AND server != peer";
 constexpr std::string_view kOpened = "(via = 'nfs' OR server = peer)";
 
-int64_t step_of(int64_t t, int64_t step_s) {
-  return step_s == 0 ? 0 : t - t % step_s;
-}
-
 std::optional<Group> group_of(const Labels& labels, const Query& query) {
   Group group(query.keys.size());
   bool passes = true;
@@ -24,7 +20,7 @@ std::optional<Group> group_of(const Labels& labels, const Query& query) {
     for (size_t i = 0; i < group.size(); ++i) {
       if (query.keys[i] == name) group[i] = value;
     }
-    for (const auto& [key, wanted] : query.filters) passes &= key != name || value == wanted;
+    for (const auto& [key, wanted] : query.filters) passes &= key != name || wanted.contains(value);
   });
   return passes ? std::optional(group) : std::nullopt;
 }
@@ -60,8 +56,10 @@ void Ledger::sum_usage(const Query& query, std::string condition,
     groups.push_back(column);
     shape.push_back(type);
   }
-  for (const auto& [key, value] : query.filters) {
-    condition += fmt::format(" AND `{}` = {}", key, tables_->literal(value));
+  for (const auto& [key, values] : query.filters) {
+    std::vector<std::string> literals;
+    for (const std::string& value : values) literals.push_back(tables_->literal(value));
+    condition += fmt::format(" AND `{}` IN ({})", key, fmt::join(literals, ", "));
   }
   const std::string sql =
       fmt::format("sum(bytes), sum(variance), {0} FROM {1} WHERE {2} GROUP BY {0}",
@@ -107,8 +105,10 @@ EndpointCounts Ledger::count_endpoints(Range range) {
 }
 
 void Ledger::add_usage(const Query& query, Totals& totals) {
-  sum_usage(query, counted(query.range), {},
-            [&](const Totals::key_type& key, Amount amount, auto) { totals[key] = amount; });
+  sum_usage(query, counted(query.range), {}, [&](const Totals::key_type& key, Amount amount, auto) {
+    totals[key].bytes += amount.bytes;
+    totals[key].variance += amount.variance;
+  });
 
   const auto repeats = repeated_shares(count_endpoints(query.range), layout_.slot_s);
   if (repeats.empty()) return;
@@ -190,39 +190,52 @@ void Ledger::add_services(const Query& query, Totals& totals) {
     Amount& amount = totals[{step_of(row.t, query.step_s), *group}];
     amount.bytes += static_cast<double>(row.bytes);
     amount.variance += row.variance;
+    amount.pending += static_cast<double>(row.bytes);
   }
+}
+
+void Ledger::add_sockets(const Query& query, Totals& totals) {
+  add_usage(query, totals);
+  add_unrecorded_parts(query, totals);
 }
 
 Totals Ledger::totals(const Query& query) {
   Totals totals;
-  add_usage(query, totals);
-  add_unrecorded_parts(query, totals);
+  if (rollups_) {
+    rollups_->add(query, totals);
+  } else {
+    add_sockets(query, totals);
+  }
   add_services(query, totals);
   std::erase_if(totals, [](const auto& it) { return it.second.bytes <= 0; });
   return totals;
 }
 
 Loads Ledger::loads(Range range, int64_t step_s) {
-  std::map<std::pair<Link, int64_t>, double> payloads;
+  const std::vector<Octets> polled = read<Octets>(*tables_, "wan_octets", within(range),
+                                                  {"seconds", "octets"}, {"bits_per_second"});
+  if (polled.empty()) return {};
+  std::map<std::pair<Link, int64_t>, Amount> payloads;
   for (const auto& [key, amount] : totals({range, {"from_site", "to_site"}, {}, layout_.slot_s})) {
     const auto route = layout_.routes.find({key.second[0], key.second[1]});
     if (route == layout_.routes.end()) continue;
-    for (const Link& link : route->second) payloads[{link, key.first}] += amount.bytes;
+    for (const Link& link : route->second) {
+      payloads[{link, key.first}].bytes += amount.bytes;
+      payloads[{link, key.first}].pending += amount.pending;
+    }
   }
   Loads loads;
   const auto slot_s = static_cast<double>(layout_.slot_s);
-  for (const Octets& row : read<Octets>(*tables_, "wan_octets", within(range),
-                                        {"seconds", "octets"}, {"bits_per_second"})) {
+  for (const Octets& row : polled) {
     const auto it = std::ranges::find(layout_.circuits, row.circuit, &Circuit::name);
     if (it == layout_.circuits.end() || row.seconds <= 0) continue;
     const Link link{it->name, row.from_site, row.from_site == it->a ? it->b : it->a};
-    Load& load = loads[link][step_of(row.t, step_s)];
     const double once = std::min(1.0, slot_s / row.seconds);  // if several have polled the switch
-    load.seconds += once * row.seconds;
-    load.octets += once * row.octets;
-    load.bits_per_second = it->bits_per_second > 0 ? it->bits_per_second : row.bits_per_second;
-    load.payload += payloads[{link, row.t}];
-    load.reverse_payload += payloads[{link.reversed(), row.t}];
+    const Amount& own = payloads[{link, row.t}];
+    loads[link][step_of(row.t, step_s)].add(
+        {once * row.seconds, once * row.octets,
+         it->bits_per_second > 0 ? it->bits_per_second : row.bits_per_second, own.bytes,
+         payloads[{link.reversed(), row.t}].bytes, own.pending});
   }
   return loads;
 }

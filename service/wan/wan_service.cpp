@@ -28,6 +28,7 @@ using Reply = service::HttpServer::Reply;
 constexpr size_t kMaxBatchRows = 200'000;
 constexpr size_t kRowsPerCommit = 50'000;
 constexpr auto kBetweenCommits = 200ms;
+constexpr double kRollUpSeconds = 10;
 constexpr int64_t kSlotsEvaluated = 3;
 
 service::StoreSettings for_budget(service::StoreSettings store) {
@@ -170,8 +171,14 @@ class WanService::Impl {
   }
 
   void keep_writing(const std::stop_token& stop) {
-    for (double next_prune = 0; !stop.stop_requested();) {
+    for (double next_prune = 0, next_roll_up = 0; !stop.stop_requested();) {
       if (!commit_some()) sleep_for(kBetweenCommits, stop);
+      if (unix_now() >= next_roll_up) {
+        next_roll_up = unix_now() + kRollUpSeconds;
+        attempt("sum up the WAN's ledger", [&] {
+          if (writer_.roll_up(writer_.open_slots())) next_roll_up = 0;
+        });
+      }
       if (unix_now() < next_prune) continue;
       next_prune = unix_now() + 10;
       // The uptime and the calendar must agree, so that no step of the clock deletes a row.
@@ -195,12 +202,10 @@ class WanService::Impl {
             }});
   }
 
-  // Agents have half a slot, or at least a second, in which to report.
   void keep_evaluating(const std::stop_token& stop) {
     const int64_t slot_s = sites_.layout.slot_s;
-    const double grace = std::max(1.5, static_cast<double>(slot_s) / 2);
     for (int64_t evaluated = 0; !stop.stop_requested(); sleep_for(250ms, stop)) {
-      const int64_t until = slot_of(unix_now() - grace, slot_s);
+      const int64_t until = evaluator_.reported_until(unix_now());
       if (std::exchange(evaluated, until) == until) continue;
       attempt("evaluate the circuits", [&] {
         // A switch may be up to a minute late with its counts.

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
@@ -91,6 +92,32 @@ TEST_F(LedgerTest, OneEndCountsUntilTheEndThatAskedReportsHoweverLate) {
   EXPECT_EQ(by_user(), (Sums{{"www", 1000}}));
   add(client(600, 1000));
   EXPECT_EQ(by_user(), (Sums{{"alice", 1000}}));
+}
+
+TEST_F(LedgerTest, SumsThatAreKeptEqualThoseOfTheRowsWhateverArrivesLate) {
+  std::mt19937 random(1);
+  const auto below = [&](int64_t count) { return static_cast<int64_t>(random() % count); };
+  Ledger plain({.place = folder + "/plain.db"}, sites.layout);
+  for (int64_t id = 1; id <= 150; ++id) {
+    // Around the turn of an hour.
+    const int64_t t = 60 * (below(4) == 0 ? below(180) : 55 + below(10));
+    const auto bytes = static_cast<uint64_t>(1 + below(9000));
+    const auto began = static_cast<double>(t);
+    const std::array batch{read_batch(
+        to_json_text(std::array{client(t, bytes), server(t, bytes), client(t, bytes, "10.1.0.9"),
+                                server(t, bytes, "xferd"), logged(id, began, began + 90, 3000)}
+                         .at(below(5))))};
+    ledger.add(batch);
+    plain.add(batch);
+    while (below(20) > 0 && ledger.roll_up({0, 0})) {
+    }
+    const Query query{{60 * below(2) * below(60), 60 * (60 + below(130))},
+                      {below(2) == 0 ? "user" : "from_site"}};
+    Totals kept = ledger.totals(query);
+    for (const auto& [key, amount] : plain.totals(query))
+      ASSERT_NEAR(kept[key].bytes, amount.bytes, 0.01) << "after batch " << id;
+    ASSERT_EQ(kept.size(), plain.totals(query).size());
+  }
 }
 
 TEST_F(LedgerTest, BytesThatAreReadASlotLaterOrBehindNatCountOnce) {

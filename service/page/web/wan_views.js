@@ -1,114 +1,57 @@
-// Draws the ledger's answers.
+// The ledger's tables, and the sentence about the chosen link.
 
-import { h, svg } from "./dom.js";
-import { clock, printable, titled } from "./format.js";
+import { h } from "./dom.js";
+import { clock, count, percent, printable, scaled, titled } from "./format.js";
+import { emptyState, icon } from "./icons.js";
+import { table } from "./tables.js";
+import {
+  ALL_CIRCUITS,
+  EVERY_KEY,
+  OWNERS,
+  addressWith,
+  chosen,
+  narrowedTo,
+  sameCommand,
+} from "./wan_address.js";
+import { nameOf, rate } from "./wan_chart.js";
 
-const HEIGHT = 280;
-const LEFT = 78;
-const BOTTOM = 22;
+const SOME_COVERAGE = 0.2;
+const GOOD_COVERAGE = 0.05;
 
-/** @type {(value: number, unit: string) => string} */
-function scaled(value, unit) {
-  const power = Math.min(5, Math.max(0, Math.floor(Math.log10(Math.abs(value) || 1) / 3)));
-  return `${Number((value / 1000 ** power).toPrecision(3))} ${" kMGTP".charAt(power).trim()}${unit}`;
-}
+/** @param {WanLink} link */
+export const linkName = (link) => printable(`${link.from_site} → ${link.to_site}`);
 
-/** @param {Record<string, string> | null} labels */
-const nameOf = (labels) =>
-  labels ? printable(Object.values(labels).filter(Boolean).join(" · ")) || "unnamed" : "the rest";
-
-/**
- * The groups, stacked under the line of the switch's own count. What lies between is unattributed.
- * @param {WanSeries} series
- * @param {number} width
- */
-export function stackedView(series, width) {
-  const { first, step_s: step, steps, layers } = series;
-  const rate = (/** @type {number} */ bytes) => scaled((8 * bytes) / step, "bit/s");
-  let floor = series.switch.map(() => 0);
-  const bands = layers.map(({ bytes }) => {
-    const below = floor;
-    floor = below.map((held, i) => held + (bytes[i] ?? 0));
-    return { below, above: floor };
-  });
-  const capacity = ((series.bits_per_second ?? 0) * step) / 8;
-  const peak = Math.max(1, ...floor, ...series.switch.map((bytes) => bytes ?? 0));
-  const top = 1.08 * (capacity < 2 * peak ? Math.max(peak, capacity) : peak);
-  const x = (/** @type {number} */ i) => LEFT + (i * (width - LEFT)) / steps;
-  const y = (/** @type {number} */ bytes) => (HEIGHT - BOTTOM) * (1 - bytes / top);
-  const stairs = (/** @type {number[]} */ values) =>
-    values.flatMap((bytes, i) => [`${x(i)},${y(bytes)}`, `${x(i + 1)},${y(bytes)}`]);
-  /** @type {(bytes: number, kind: string) => Element} */
-  const level = (bytes, kind) =>
-    svg("line", { class: kind, x1: LEFT, x2: width, y1: y(bytes), y2: y(bytes) });
-  const counted = series.switch.map((bytes, i) =>
-    bytes === null
-      ? ""
-      : `${(series.switch[i - 1] ?? null) === null ? "M" : "L"}${x(i)},${y(bytes)}H${x(i + 1)}`,
+/** @param {WanSeries} series */
+export function sentenceView({ link, links, first, seconds, step_s }) {
+  const others = links.filter(
+    (it) => it.full_since && linkName(it) + it.circuit !== (link && linkName(link) + link.circuit),
   );
-  const tip = (/** @type {number} */ i) =>
-    [
-      clock(first + i * step, "day"),
-      `switch: ${series.switch[i] === null ? "not read" : rate(series.switch[i] ?? 0)}`,
-      ...layers
-        .filter(({ bytes }) => bytes[i])
-        .map((it) => `${nameOf(it.labels)}: ${rate(it.bytes[i] ?? 0)}`),
-    ].join("\n");
-
-  return [
-    svg(
-      "svg",
-      {
-        class: "stacked",
-        viewBox: `0 0 ${width} ${HEIGHT}`,
-        role: "group",
-        tabindex: 0,
-        "data-arrows": true,
-        "aria-label": "Bytes over time",
-      },
-      [0, 0.3, 0.6, 0.9].flatMap((share) => [
-        level(share * top, "rule"),
-        svg("text", { x: LEFT - 8, y: y(share * top) + 4, class: "rate" }, rate(share * top)),
-      ]),
-      [0, 0.4, 0.8].map((share) =>
-        svg(
-          "text",
-          { x: x(share * steps), y: HEIGHT - 5 },
-          clock(first + share * steps * step, steps * step > 86400 ? "day" : "minute"),
-        ),
-      ),
-      bands.map(({ below, above }, i) =>
-        svg("polygon", {
-          class: `area layer${i}`,
-          points: [...stairs(above), ...stairs(below).reverse()].join(" "),
-        }),
-      ),
-      capacity > 0 && capacity < top && level(capacity, "capacity"),
-      svg("path", { class: "counted", d: counted.join("") }),
-      floor.map((_, i) =>
-        svg("rect", {
-          x: x(i),
-          width: x(1) - LEFT,
-          height: HEIGHT - BOTTOM,
-          role: "img",
-          tabindex: -1,
-          "data-tip": true,
-          "data-row": 0,
-          "aria-label": tip(i),
-        }),
-      ),
-    ),
+  const also = others.length > 0 ? `Full: ${others.map(linkName).join(", ")}.` : "";
+  let sentence = "Every link together.";
+  let state = "unobserved";
+  if (link) {
+    const name = `${linkName(link)} (${printable(link.circuit)})`;
+    const { utilisation, full_since: since, riser } = link;
+    const rise = riser
+      ? `, when ${nameOf({ user: riser.user, workflow: riser.workflow })} rose by ${rate(riser.bits_per_second)}`
+      : "";
+    const isFromStart = (since ?? 0) <= first + step_s - (seconds[0] ?? 0);
+    if (since)
+      sentence = `${name} has been full since ${clock(since, "day")}${isFromStart ? " or earlier" : rise}.`;
+    else if (utilisation === undefined) sentence = `It is not known how full ${name} is.`;
+    else sentence = `${name} is ${percent(utilisation)} full.`;
+    if (utilisation !== undefined) state = since ? "faulty" : "healthy";
+  }
+  return h(
+    "div",
+    { class: `verdict ${state}` },
     h(
-      "p",
-      { class: "caption layers" },
-      layers.map(({ labels }, i) => h("span", { class: `layer${i}` }, nameOf(labels))),
+      "div",
+      { class: "statement" },
+      h("div", { class: "emblem" }, icon(/** @type {State} */ (state))),
+      h("div", {}, h("h1", {}, sentence), also && h("p", { class: "remark" }, also)),
     ),
-    h(
-      "p",
-      { class: "caption" },
-      "The solid line is the switch's count, and the dashed one the capacity. The areas include framing.",
-    ),
-  ];
+  );
 }
 
 /** @type {(row: WanRow, column: string) => string} */
@@ -116,6 +59,7 @@ function cellText(row, column) {
   const value = row[column];
   if (typeof value !== "number") return printable(value || "–");
   if (column === "t") return clock(value, "day");
+  if (column === "share") return percent(value);
   if (!column.endsWith("bytes")) return String(value);
   const error =
     column === "bytes" && row.error_bytes ? ` ± ${scaled(Number(row.error_bytes), "B")}` : "";
@@ -124,91 +68,146 @@ function cellText(row, column) {
 
 /**
  * @param {WanRow[]} rows
- * @param {string} empty
- * @param {(program: string) => string} [peersOf]  Gives the address of a program's peers.
+ * @param {string[]} columns
+ * @param {(row: WanRow, column: string) => string | false} [hrefOf]
  */
-export function rowsView(rows, empty, peersOf) {
-  if (!rows[0]) return h("p", { class: "empty" }, empty);
-  const columns = Object.keys(rows[0]).filter((column) => column !== "error_bytes");
-  const style = (/** @type {string} */ column) => ({ class: column.endsWith("bytes") && "figure" });
-  /** @type {(row: WanRow, column: string) => Content} */
-  const cell = (row, column) =>
-    peersOf && column === "program" && row.program
-      ? h("a", { href: peersOf(String(row.program)) }, cellText(row, column))
-      : cellText(row, column);
-  return h(
-    "div",
-    { class: "rows", tabindex: 0 },
-    h(
-      "table",
-      {},
-      h(
-        "thead",
-        {},
+export const rowsView = (rows, columns, hrefOf) =>
+  table(
+    columns.map((it) => (it === "t" ? "Time" : titled(it.replace("_bytes", "")))),
+    columns.length,
+    rows.map((row) =>
+      columns.map((it) =>
         h(
-          "tr",
-          {},
-          columns.map((it) =>
-            h("th", style(it), it === "t" ? "Time" : titled(it.replace("_bytes", ""))),
-          ),
-        ),
-      ),
-      h(
-        "tbody",
-        {},
-        rows.map((row) =>
-          h(
-            "tr",
-            {},
-            columns.map((it) => h("td", style(it), cell(row, it))),
-          ),
+          "a",
+          {
+            href: hrefOf?.(row, it),
+            class: /bytes|share/.test(it) && "figure",
+            "data-bytes": it === "bytes" && row.bytes,
+          },
+          cellText(row, it),
         ),
       ),
     ),
+  );
+
+/** @type {(row: WanRow, column: string) => string | false} */
+function narrowing(row, column) {
+  const value = row[column];
+  if (typeof value !== "string" || !value || row.is_unowned) return false;
+  if (column === "program") return addressWith({ program: value });
+  // Within a workflow, the next question is which files.
+  const goesDeeper = column === "workflow" && chosen().get("by") === OWNERS;
+  return narrowedTo({ [column]: value }, goesDeeper ? { by: EVERY_KEY } : {});
+}
+
+const filterChips = () =>
+  chosen()
+    .getAll("where")
+    .map((filter, _, all) =>
+      h(
+        "a",
+        {
+          class: "button",
+          href: addressWith({ where: all.filter((it) => it !== filter) }),
+          "aria-label": `Remove the filter ${printable(filter)}`,
+        },
+        `${printable(filter)} ×`,
+      ),
+    );
+
+/** @param {WanAnswers} answers */
+export function topView({ top, series }) {
+  const total = top.total_bytes;
+  const keys = Object.keys(top.rows[0] ?? { user: "" }).filter((it) => !it.endsWith("bytes"));
+  const [name = "user", ...labels] = keys;
+  /** @type {WanRow[]} */
+  const rows = top.rows.map((row) => ({ ...row, share: Number(row.bytes) / total }));
+  for (const link of top.unowned ?? []) {
+    const row = { [name]: `nobody, on ${linkName(link)}`, bytes: link.bytes, is_unowned: 1 };
+    const smaller = rows.findIndex((it) => Number(it.bytes) < link.bytes);
+    rows.splice(smaller < 0 ? rows.length : smaller, 0, row);
+  }
+  const filters = filterChips();
+  const nothing =
+    filters.length > 0
+      ? "No bytes match these filters in this range."
+      : [
+          "No host has reported bytes in this range. On each, run ",
+          h("code", {}, "graylink agent --sites sites.yaml --hub URL"),
+          ".",
+        ];
+  const change = top.rows[0]?.change_bytes === undefined ? [] : ["change_bytes"];
+  return [
+    h(
+      "p",
+      { class: "caption lead spread" },
+      h(
+        "span",
+        { id: "wan-total", "data-bytes": total },
+        `${scaled(total, "B")} in all${top.unowned ? ", besides what nobody owns" : ""}`,
+      ),
+      h("span", { class: "filters" }, filters),
+    ),
+    rows.length > 0
+      ? rowsView(rows, [name, "bytes", "share", ...labels, ...change], narrowing)
+      : emptyState(nothing),
+    top.groups > top.rows.length &&
+      h(
+        "p",
+        { class: "caption" },
+        `These are the first ${top.rows.length} of ${count(top.groups)} rows. Narrow them, or run:`,
+      ),
+    h("code", { class: "command caption" }, printable(sameCommand(series))),
+  ];
+}
+
+/** @param {WanCoverage["rows"][number]} row */
+function coverageCell({
+  from_site,
+  to_site,
+  bytes,
+  coverage,
+  switch_bytes,
+  unowned_bytes,
+  pending_bytes,
+}) {
+  const off = Math.abs((coverage ?? 1) - 1);
+  let tone = off <= GOOD_COVERAGE ? "healthy" : off <= SOME_COVERAGE ? "possible" : "faulty";
+  let text = `${Math.round(100 * (coverage ?? 0))}%`;
+  if (coverage === undefined) {
+    tone = switch_bytes === 0 && bytes > 0 ? "possible" : "unobserved";
+    text = switch_bytes === undefined ? "no switch" : "the switch counted 0";
+  }
+  /** @type {(amount: number | undefined, words: string) => Content} */
+  const part = (amount, words) =>
+    off > GOOD_COVERAGE &&
+    Boolean(amount) &&
+    h("small", {}, `${scaled(amount ?? 0, "B")} ${words}`);
+  return h(
+    "a",
+    {
+      class: tone,
+      href: narrowedTo({ from_site, to_site }, { circuit: ALL_CIRCUITS, from: undefined }),
+    },
+    text,
+    h("small", {}, `${scaled(bytes, "B")} recorded`),
+    part(pending_bytes, "owner pending"),
+    part(unowned_bytes, "nobody's"),
   );
 }
 
 /** @param {WanCoverage} coverage */
 export function coverageView({ sites, rows }) {
-  /** @type {(from: string, to: string) => Element} */
-  const cell = (from, to) => {
-    const row = rows.find((it) => it.from_site === from && it.to_site === to);
-    if (!row) return h("td");
-    const bytes = h("small", {}, scaled(row.bytes, "B"));
-    if (row.coverage === undefined) return h("td", { class: "unobserved" }, "no switch", bytes);
-    const off = Math.abs(row.coverage - 1);
-    const tone = off <= 0.05 ? "healthy" : off <= 0.2 ? "possible" : "faulty";
-    return h("td", { class: tone }, `${Math.round(100 * row.coverage)}%`, bytes);
-  };
   return [
-    h(
-      "div",
-      { class: "rows", tabindex: 0 },
-      h(
-        "table",
-        {},
-        h(
-          "thead",
-          {},
-          h(
-            "tr",
-            {},
-            ["From \\ to", ...sites].map((site) => h("th", {}, printable(site))),
-          ),
+    table(
+      ["From \\ to", ...sites.map(printable)],
+      sites.length + 1,
+      sites.map((from) => [
+        printable(from),
+        ...sites.map((to) =>
+          rows.filter((it) => it.from_site === from && it.to_site === to).map(coverageCell),
         ),
-        h(
-          "tbody",
-          {},
-          sites.map((from) =>
-            h(
-              "tr",
-              {},
-              h("th", {}, printable(from)),
-              sites.map((to) => cell(from, to)),
-            ),
-          ),
-        ),
-      ),
+      ]),
     ),
     h(
       "p",
@@ -216,4 +215,22 @@ export function coverageView({ sites, rows }) {
       "The share of the switch's count that has an owner, on the worst circuit between two sites.",
     ),
   ];
+}
+
+/** @param {WanRow[]} actions */
+export function budgetView(actions) {
+  if (actions.length === 0) return emptyState("It has done nothing in this range.");
+  const text = (/** @type {WanRow[string][]} */ ...parts) =>
+    printable(parts.filter(Boolean).join(" · "));
+  return table(
+    ["Action and outcome", "Of"],
+    2,
+    [...actions].reverse().map((it) => [
+      [h("strong", {}, text(it.action, it.outcome)), h("small", {}, clock(Number(it.t), "day"))],
+      [
+        text(it.user, it.workflow),
+        h("small", {}, text(`${it.from_site} → ${it.to_site}`, it.reason)),
+      ],
+    ]),
+  );
 }
