@@ -74,6 +74,7 @@ class SettingsReader final : public Reader {
     std::map<std::string, std::string>& values = reading.state.settings;
     values["firmware"] = read_attribute(device + "/fw_ver");
     values["driver"] = read_driver(sysfs_, device + "/device");
+    values["kernel"] = read_attribute(sysfs_ + "/../proc/sys/kernel/osrelease");
     if (!port_.members.empty()) {
       const std::string& member = port_.members.front();
       const std::string net = sysfs_ + "/class/net/";

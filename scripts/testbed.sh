@@ -39,7 +39,8 @@ Usage: $0 COMMAND [ARG]...
       [--limit-replies]      switches answer a host's traces once a second
       [--mtu N]              of every port (default 1500)
   up wan                     two sites, a slow circuit, an NFS filer and a transfer service
-  verify                     prove that RoCE crosses the cables and is delivered
+  verify [--json] [--junit FILE]
+                             prove that RoCE crosses the cables and is delivered
   traffic bw|lat [--from HOST] [--to HOST] [PERFTEST_FLAG]...
                              run ib_write_bw or ib_send_lat
   traffic allreduce|kv [--duration 10s] [--qps N] [--kib N] [--channels N] [--seed N]
@@ -61,10 +62,16 @@ Example:
 END
 }
 
+# The lines of the usage that are about one command.
+usage_of() {
+    echo "Usage: $0 $1 ..."
+    usage | awk -v command="$1" '/^  [a-z]/ || !/^  / { is_own = $1 == command && /^  / } is_own'
+}
+
 case ${1-} in
     -h | --help | help) usage ;;
     up | down | verify | traffic | fault | topology)
-        if [[ ${2-} == -h || ${2-} == --help ]]; then usage; else "command_$1" "${@:2}"; fi ;;
+        if [[ " $* " =~ \ (-h|--help)\  ]]; then usage_of "$1"; else "command_$1" "${@:2}"; fi ;;
     '') die_usage "no command given" ;;
     *) die_usage "no command '$1'" ;;
 esac

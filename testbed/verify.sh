@@ -4,20 +4,37 @@
 
 # Each host of the first half writes to one of the second, so that every NIC takes part.
 command_verify() {
-    (($# == 0)) || die_usage "verify takes no arguments"
-    require_testbed verify
+    local words=("$@") json=false junit=''
+    while (($#)); do
+        case $1 in
+            --json) json=true ;;
+            --junit=?*) junit=${1#*=} ;;
+            --junit) { junit=${2-} && shift && [[ $junit ]]; } || die_usage "--junit needs a file" ;;
+            *) die_usage "verify takes no '$1'" ;;
+        esac
+        shift
+    done
+    require_testbed verify "${words[@]}"
+    [[ -z $junit ]] || : >"$junit" || die "cannot write $junit" "Name a file in a folder that exists."
     require_programs tcpdump ib_write_bw unshare nsenter
     make_scratch
 
-    local i first hosts=$((${#NICS[@]} / RAILS))
+    local i first failed=0 hosts=$((${#NICS[@]} / RAILS))
     local half=$(((hosts + 1) / 2))
     for ((first = 0; first < ${#NICS[@]}; first += hosts)); do # each rail by itself
         for ((i = 0; i < half; i++)); do
             verify_path "${NICS[first + i]}" "${NICS[first + (i + half) % hosts]}"
+            # A pipeline wants every path, and a person the first that fails.
+            ((!failed)) || $json || [[ $junit ]] || exit 1
         done
     done
+    local report=(python3 "$PROJECT/testbed/verify_report.py" "$SCRATCH/paths")
+    [[ -z $junit ]] || "${report[@]}" junit >"$junit"
+    ! $json || "${report[@]}" json
+    return "$failed"
 }
 
+# Sets the caller's `failed`, and adds the path's fields to $SCRATCH/paths.
 verify_path() {
     local from=$1 to=$2 far=${PORTS[$2]#*:} capture iterations captured=false delivered=false
 
@@ -40,11 +57,14 @@ verify_path() {
 
     if $captured && $delivered; then
         echo "ok: ${from%/*} -> ${to%/*}: RoCE v2 seen on $far," \
-            "ib_write_bw completed $iterations iterations"
+            "ib_write_bw completed $iterations iterations" >"$SCRATCH/account"
+        $json || cat "$SCRATCH/account"
     else
-        explain_failure "$from" "$to" "$captured" "$delivered"
-        exit 1
+        explain_failure "$from" "$to" "$captured" "$delivered" 2>"$SCRATCH/account"
+        cat "$SCRATCH/account" >&2
+        failed=1
     fi
+    printf '%s\0' "$from" "$to" "$captured" "$delivered" "$(<"$SCRATCH/account")" >>"$SCRATCH/paths"
 }
 
 # Soft-RoCE resends for ever, so a run that counts iterations would never end on a dead path.
@@ -94,7 +114,7 @@ explain_failure() {
         mapfile -t output < <(grep -Ei "error|fail|unable|couldn't|not " "$SCRATCH/transfer")
         report+=("${output[@]/#/  }")
         explain_drops "$from" "$to" >"$SCRATCH/drops"
-        mapfile -t output <"$SCRATCH/drops"
+        mapfile -t output < <(sed 's/\bgl-\([^ :]*:\)/\1/g' "$SCRATCH/drops") # a switch's namespace
         report+=("drops in the kernel:" "${output[@]/#/  }")
     fi
 

@@ -3,7 +3,7 @@
 Many jobs of one user read one file from the New York filer, while a small transfer crawls.
 graylink is given the sites file and nothing else.
 
-Usage: python3 -m testbed.wan_case [JOBS]
+Usage: python3 -m testbed.wan_case [JOBS [LEDGER]]
 """
 
 import ctypes
@@ -95,7 +95,7 @@ def replay(jobs: int) -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        ledger = Path(folder) / "wan.db"
+        ledger = Path(sys.argv[2]) if len(sys.argv) > 2 else Path(folder) / "wan.db"
         with recording(ledger):
             replay(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
         for command in ("top", "coverage"):

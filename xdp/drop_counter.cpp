@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <span>
 
@@ -11,6 +12,7 @@
 #include <bpf/btf.h>
 #include <drops.skel.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include "base/bpf.hpp"
 #include "xdp/shared/drop.h"
@@ -70,6 +72,19 @@ bool was_delivered(const Drop& drop) {
   return drop.module == "rdma_rxe" ? is_among(kRxeConsumers) : is_among(kCaptures);
 }
 
+// "NAME:" for each namespace that `ip netns` knows, by its inode, but not for this process's own.
+std::map<uint64_t, std::string> namespace_prefixes() {
+  std::map<uint64_t, std::string> prefixes;
+  std::error_code ignored;
+  struct stat status{};
+  for (const auto& entry : std::filesystem::directory_iterator("/run/netns", ignored)) {
+    if (stat(entry.path().c_str(), &status) == 0)
+      prefixes[status.st_ino] = entry.path().filename().string() + ":";
+  }
+  if (stat("/proc/self/ns/net", &status) == 0) prefixes.erase(status.st_ino);
+  return prefixes;
+}
+
 }  // namespace
 
 struct DropCounter::Tracer {
@@ -98,6 +113,7 @@ DropCounter::~DropCounter() = default;
 DropReport DropCounter::report() const {
   DropReport report{.overflows = tracer_->program->bss->overflows};
   std::map<std::pair<std::string, std::string>, Drop> drops;
+  std::map<uint64_t, std::string> prefixes = namespace_prefixes();
   const int sites = bpf_map__fd(tracer_->program->maps.sites);
   DropSite site{};
   for (const DropSite* previous = nullptr; bpf_map_get_next_key(sites, previous, &site) == 0;
@@ -112,7 +128,8 @@ DropReport DropCounter::report() const {
     }
     Drop& drop = drops.try_emplace({found.function, found.reason}, found).first->second;
     drop.packets += tally.packets;
-    if (site.interface[0] != '\0') drop.interfaces.insert(text_of(site.interface));
+    if (site.interface[0] != '\0')
+      drop.interfaces.insert(prefixes[site.network] + text_of(site.interface));
   }
   for (auto& [key, drop] : drops) report.drops.push_back(std::move(drop));
   std::ranges::stable_sort(report.drops, std::greater(), &Drop::packets);

@@ -18,8 +18,21 @@ const volatile uint32_t has_reasons = true;
 uint64_t overflows = 0;
 
 // Only the fields that are used. CO-RE finds them in the running kernel.
+struct ns_common {
+  unsigned int inum;
+} __attribute__((preserve_access_index));
+
+struct net {
+  struct ns_common ns;
+} __attribute__((preserve_access_index));
+
+typedef struct {
+  struct net* net;
+} __attribute__((preserve_access_index)) possible_net_t;
+
 struct net_device {
   char name[16];
+  possible_net_t nd_net;
 } __attribute__((preserve_access_index));
 
 struct sk_buff {
@@ -97,7 +110,10 @@ int graylink_drops(struct bpf_raw_tracepoint_args* context) {
   struct DropSite site = {.location = context->args[1]};
   if (has_reasons) site.reason = (uint32_t)context->args[2];
   const struct net_device* device = BPF_CORE_READ(skb, dev);
-  if (device != NULL) bpf_core_read_str(site.interface, sizeof site.interface, &device->name);
+  if (device != NULL) {
+    bpf_core_read_str(site.interface, sizeof site.interface, &device->name);
+    site.network = BPF_CORE_READ(device, nd_net.net, ns.inum);
+  }
 
   struct DropTally* tally = bpf_map_lookup_elem(&sites, &site);
   if (tally == NULL) tally = add_site(&site);

@@ -8,8 +8,8 @@
 #include "cli/inputs/inputs.hpp"
 #include "cli/options/command.hpp"
 #include "cli/options/service_options.hpp"
-#include "cli/render/html_file.hpp"
 #include "cli/render/report.hpp"
+#include "cli/render/verdict_files.hpp"
 #include "core/report/link_verdict.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
@@ -38,7 +38,8 @@ class Check final : public Command {
                 {"--record", "FILE", "Also write the observations, for `graylink diagnose`",
                  &settings_.record_path},
                 {"--json", "", "Print the verdict as JSON", &json_},
-                html_.option(),
+                outputs_.html_option(),
+                outputs_.junit_option(),
                 {"--name", "HOST", "This host's name (default: its hostname)",
                  &settings_.agent.host},
                 {"--rendezvous", "HOST:PORT", "Where rank 0 listens for the others",
@@ -98,7 +99,7 @@ Examples:
       probing.topology = read_topologies(topologies_, &notes, &probing.routes);
       settings_.hub.link = parse_link(link_, probing.topology);
       settings_.hub.baseline = read_baseline(baseline_, probing.topology);
-      html_.open({topologies_, {&settings_.record_path, 1}});
+      outputs_.open({topologies_, {&settings_.record_path, 1}});
     }
     probes_.apply_to(probing);
     settings_.agent.ports.nccl = verbs::NcclSettings::of_this_process();
@@ -107,7 +108,7 @@ Examples:
     const auto announce = [&, source = "check from " + settings_.agent.host](Verdict verdict) {
       verdict.notes.insert(verdict.notes.begin(), notes.begin(), notes.end());
       if (settings_.hub.link) narrow_to_link(verdict, *settings_.hub.link);
-      return html_.publish(verdict, source, json_);
+      return outputs_.publish(verdict, source, json_);
     };
     return service::run_check(settings_, announce, stop_on_signal()).value_or(kExitUnknown);
   }
@@ -130,7 +131,7 @@ Examples:
   std::string baseline_;
   std::string link_;
   std::string expected_gbps_;
-  HtmlFile html_;
+  VerdictFiles outputs_;
   bool json_ = false;
 };
 

@@ -4,8 +4,8 @@
 #include "cli/inputs/hub_job.hpp"
 #include "cli/inputs/inputs.hpp"
 #include "cli/options/service_options.hpp"
-#include "cli/render/html_file.hpp"
 #include "cli/render/report.hpp"
+#include "cli/render/verdict_files.hpp"
 #include "core/report/link_verdict.hpp"
 #include "core/util/error.hpp"
 #include "core/util/text.hpp"
@@ -31,7 +31,8 @@ class Diagnose final : public Command {
         {"--json", "", "Print the verdict as JSON", &json_},
         {"--explain", "", "Print what each pass of the inference changed, on standard error",
          &explain_},
-        html_.option()};
+        outputs_.html_option(),
+        outputs_.junit_option()};
     std::vector<Option> of_hub;
     hub_.add_to(of_hub);
     of_hub.front().help = "Also ask this hub what it saw on the job's paths";
@@ -51,7 +52,7 @@ Examples:
   }
 
   int run() override {
-    html_.open({files_, topologies_});
+    outputs_.open({files_, topologies_});
     const std::optional<double> expected_gbps = parse_expected_gbps(expected_gbps_);
     Evidence evidence;
     auto [topology, account] = read_evidence(topologies_, files_, evidence, places_);
@@ -67,7 +68,7 @@ Examples:
     postmortem.complete(verdict, expected_gbps);
     if (link) narrow_to_link(verdict, *link);
     for (const std::string& line : explanation) fmt::print(stderr, "{}\n", printable(line));
-    return html_.publish(verdict, "diagnosis of " + list_some(files_, 3), json_);
+    return outputs_.publish(verdict, "diagnosis of " + list_some(files_, 3), json_);
   }
 
  private:
@@ -88,7 +89,7 @@ Examples:
   std::string baseline_;
   std::string link_;
   CapturePlaces places_;
-  HtmlFile html_;
+  VerdictFiles outputs_;
   bool json_ = false;
   bool explain_ = false;
 };

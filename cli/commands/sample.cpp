@@ -149,6 +149,16 @@ class JobRecorder {
               count_of(bytes_, "byte"), count_of(is_covered_.size(), "QP"),
               uncovered > 0 ? fmt::format(", {} of them uncovered,", uncovered) : "",
               operations_ > 0 ? " and " + count_of(operations_, "NCCL send") : "", path_);
+    if (completions_ > 0 || requests_ == 0) return;
+    if (waits_ > 0) {
+      log::warn("all {} may hold a wait for the receiver, and are in `rnr_us`; run it for longer",
+                count_of(waits_, "time"));
+    } else {
+      log::warn(
+          "none of its {} was timed: that takes one that is signalled, on a reliable QP, and "
+          "whose completion the program polls",
+          count_of(requests_, "request"));
+    }
   }
 
  private:
@@ -157,6 +167,8 @@ class JobRecorder {
     if (const auto* qp = std::get_if<QpReport>(&record.report); qp != nullptr && !qp->unlisted) {
       is_covered_[{record.process.pid, qp->device, qp->qpn}] = qp->uncovered.empty();
       completions_ += qp->completions.size();
+      waits_ += qp->rnr_us.size();
+      requests_ += qp->requests;
       bytes_ += qp->bytes;
     }
   }
@@ -174,6 +186,8 @@ class JobRecorder {
   std::vector<std::string> nics_;
   std::map<std::tuple<uint32_t, std::string, uint32_t>, bool> is_covered_;
   uint64_t completions_ = 0;
+  uint64_t waits_ = 0;
+  uint64_t requests_ = 0;
   uint64_t bytes_ = 0;
   uint64_t operations_ = 0;
 };

@@ -10,6 +10,7 @@
 #include "cli/inputs/hub_job.hpp"
 #include "cli/options/config_file.hpp"
 #include "cli/options/service_options.hpp"
+#include "cli/render/drivers_report.hpp"
 #include "cli/render/report.hpp"
 #include "cli/render/ticket.hpp"
 #include "core/records/drift_record.hpp"
@@ -119,6 +120,7 @@ class Status final : public Command {
         {"--job", "ID", "Is it the network, for this Slurm job, pod or workflow?", &job_},
         {"--finding", "ID", "Print a ticket for this finding, open or past", &finding_},
         {"--html", "FILE", "With --finding, also write the ticket as a web page", &html_},
+        {"--drivers", "", "Group failed RDMA calls by driver, firmware and kernel", &drivers_},
         {"--prolog", "", "Fail only for a confident fault in this host or its cables", &prolog_},
         {"--agent.config", "FILE", "Take the hub and the token from this agent's settings",
          &agent_config_},
@@ -142,6 +144,7 @@ Examples:
   int run() override {
     if (prolog_) return prolog();
     take_agents_settings();
+    if (drivers_) return drivers();
     if (!finding_.empty()) return ticket();
     if (!html_.empty()) throw Error("--html writes a ticket; add --finding ID");
     std::string target = "/api/v1/verdict?";
@@ -185,6 +188,21 @@ Examples:
     fmt::print("{}", json_ ? dump(verdict, 2) + "\n" : page.text());
     if (status == "healthy") return kExitOk;
     return status == "degraded" ? kExitFindings : kExitUnknown;
+  }
+
+  int drivers() const {
+    if (!(at_ + host_ + job_ + finding_ + html_).empty())
+      throw Error("--drivers is about the whole fleet now; give it only with --json");
+    try {
+      const Json report = Json::parse(hub_.ask("GET", "/api/v1/drivers", "", kHubTimeout));
+      Page page = Page::for_stdout();
+      write_drivers(report, page);
+      fmt::print("{}", json_ ? dump(report, 2) + "\n" : page.text());
+      const Json& failures = report.at("failures");
+      return !failures.empty() && failures.front().contains("stands_out") ? kExitFindings : kExitOk;
+    } catch (const Json::exception&) {
+      throw Error("the answer is not about drivers; check that --hub names a graylink hub");
+    }
   }
 
   int ticket() const {
@@ -245,6 +263,7 @@ Examples:
   std::string finding_;
   std::string html_;
   bool json_ = false;
+  bool drivers_ = false;
   bool prolog_ = false;
 };
 

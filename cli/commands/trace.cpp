@@ -144,6 +144,8 @@ class Trace final : public Command {
                     {"--record", "FILE", "Keep every call in this file", &record_},
                     {"--compare", "", "Show where two recordings, GOOD and BAD, first differ",
                      &compare_},
+                    {"--join", "", "Tell how connections failed, from recordings of their two ends",
+                     &join_},
                     {"--export", "RECORDING",
                      "Write a recording as Chrome trace JSON, for Perfetto", &export_}},
         .footer = R"(Examples:
@@ -151,13 +153,16 @@ class Trace final : public Command {
   graylink trace --json --output events.jsonl -- ./train
   graylink trace --function 'mlx5_ib:*_qp*' --record bad.jsonl -- ./train
   graylink trace --compare good.jsonl bad.jsonl
+  graylink trace --join client.jsonl server.jsonl
   graylink trace --export bad.jsonl --output bad.json)"};
   }
 
   int run() override {
-    if ((compare_ ? 1 : 0) + (export_.empty() ? 0 : 1) + (record_.empty() ? 0 : 1) > 1)
-      throw Error("--record, --compare and --export are separate steps; give one of them");
+    if (std::ranges::count(std::array{compare_, join_, !export_.empty(), !record_.empty()}, true) >
+        1)
+      throw Error("--record, --compare, --join and --export are separate steps; give one of them");
     if (compare_) return compare();
+    if (join_) return join();
     if (!export_.empty()) return export_recording();
     if (!words_.empty() && duration_ != kForEver)
       throw Error("--duration is for tracing the host; to limit a command, run it under `timeout`");
@@ -180,6 +185,25 @@ class Trace final : public Command {
     Page page = out.page();
     if (!json_) write_comparison(good, bad, page);
     out.add(json_ ? comparison_json(good, bad) : page.text());
+    out.flush();
+    return kExitOk;
+  }
+
+  int join() const {
+    if (words_.size() != 2)
+      throw Error("--join takes two recordings; give one of each end, as `--record` wrote them");
+    std::vector<tracer::RecordedEnd> ends;
+    for (const std::string& path : words_) {
+      refuse_to_overwrite(path);
+      InputFile file(path);
+      LineReader lines(file, file.name());
+      warn_of_gaps(ends.emplace_back(lines).facts);
+    }
+    const tracer::Joined joined = tracer::join(ends[0], ends[1]);
+    Sink out(output_);
+    Page page = out.page();
+    if (!json_) write_accounts(joined, page);
+    out.add(json_ ? accounts_json(joined) : page.text());
     out.flush();
     return kExitOk;
   }
@@ -209,6 +233,10 @@ class Trace final : public Command {
       out_->add(json_ ? tracer::line_of(event) : page.text());
       out_->flush();
       if (recording_) recording_->add(tracer::line_of(event));
+    };
+    settings_.on_twin = [this](const DriverRecord& error) {
+      if (json_) out_->add(tracer::line_of(error));
+      if (recording_) recording_->add(tracer::line_of(error));
     };
     if (record_.empty()) return;
     settings_.on_call = [this](const tracer::RecordedCall& call) {
@@ -313,6 +341,7 @@ class Trace final : public Command {
   bool json_ = false;
   bool summary_ = false;
   bool compare_ = false;
+  bool join_ = false;
 
   tracer::TracerSettings settings_;
   std::vector<RankFile> claims_;

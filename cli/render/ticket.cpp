@@ -1,10 +1,10 @@
 #include "cli/render/ticket.hpp"
 
-#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
 #include "cli/options/service_options.hpp"
 #include "cli/render/history_report.hpp"
+#include "cli/render/junit.hpp"
 #include "core/util/text.hpp"
 
 namespace graylink::cli {
@@ -55,10 +55,6 @@ std::vector<TicketSection> sections_of(const Json& ticket) {
   return sections;
 }
 
-std::string as_html(std::string_view text) {
-  return absl::StrReplaceAll(printable(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
-}
-
 }  // namespace
 
 void write_ticket(const Json& ticket, Page& page) {
@@ -75,8 +71,8 @@ std::string ticket_html(const Json& ticket) {
   std::string body;
   for (const auto& [title, lines, is_ordered] : sections_of(ticket)) {
     const char* list = is_ordered ? "ol" : "ul";
-    body += fmt::format("<h2>{}</h2>\n<{}>\n", as_html(title), list);
-    for (const std::string& line : lines) body += fmt::format("<li>{}</li>\n", as_html(line));
+    body += fmt::format("<h2>{}</h2>\n<{}>\n", as_markup(title), list);
+    for (const std::string& line : lines) body += fmt::format("<li>{}</li>\n", as_markup(line));
     body += fmt::format("</{}>\n", list);
   }
   return fmt::format(R"(<!doctype html>
@@ -96,8 +92,8 @@ li {{ margin: .3em 0 }}
 {1}<p><small>Written by graylink at {2}.</small></p>
 </html>
 )",
-                     as_html(ticket_title(ticket.at("finding"))), body,
-                     as_html(local_time(ticket.at("t"))));
+                     as_markup(ticket_title(ticket.at("finding"))), body,
+                     as_markup(local_time(ticket.at("t"))));
 }
 
 }  // namespace graylink::cli

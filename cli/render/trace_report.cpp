@@ -78,7 +78,8 @@ void write_event(const DriverRecord& event, Page& page) {
       fmt::format("{} {}{}: {}", time_of_day(event.t.value_or(0)),
                   event.event == Event::suppressed ? "graylink" : event.who(), where, event.what()),
       tone_of(event));
-  if (event.parted) {
+  if (!event.arguments.empty()) page.item("  With:   ", event.arguments);
+  if (event.parted && event.parted != event.t) {
     const std::string window =
         event.parted_within_s ? fmt::format(", or up to {:.1f} s earlier", *event.parted_within_s)
                               : "";
@@ -182,6 +183,46 @@ std::string comparison_json(const tracer::Run& good, const tracer::Run& bad) {
     set_known(found, "bad", it->bad);
   }
   return dump(json, 2) + '\n';
+}
+
+void write_accounts(const tracer::Joined& joined, Page& page) {
+  constexpr size_t kMaxAccounts = 20;
+  if (joined.connections == 0) {
+    page.line("No QP of one recording is connected to a QP of the other.", Tone::warning);
+    return;
+  }
+  page.line(fmt::format("{} of {} failed.", joined.failed.size(),
+                        count_of(joined.connections, "connection")),
+            joined.failed.empty() ? Tone::good : Tone::bad);
+  for (const tracer::Account& account : joined.failed | std::views::take(kMaxAccounts)) {
+    page.blank_line();
+    for (size_t side = 0; side < 2; ++side) {
+      page.line(fmt::format("{} is QP {} at {}, of {}", "AB"[side], account.sides.at(side)->qpn,
+                            account.sides.at(1 - side)->peer, account.sides.at(side)->who),
+                Tone::strong);
+    }
+    for (const auto& [t, side, text] : account.steps)
+      page.line(fmt::format("  {} {}  {}", time_of_day(t), "AB"[side], text));
+    page.item("  Cause:  ", account.cause);
+    page.item("  Next:   ", account.next_step);
+  }
+  if (joined.failed.size() > kMaxAccounts) page.line("Add --json for the rest.");
+}
+
+std::string accounts_json(const tracer::Joined& joined) {
+  Json failed = Json::array();
+  for (const tracer::Account& account : joined.failed) {
+    Json& it =
+        failed.emplace_back(Json{{"cause", account.cause}, {"next_step", account.next_step}});
+    for (size_t side = 0; side < 2; ++side) {
+      it["sides"].push_back({{"pid", account.sides.at(side)->pid},
+                             {"qpn", account.sides.at(side)->qpn},
+                             {"address", account.sides.at(1 - side)->peer}});
+    }
+    for (const auto& [t, side, text] : account.steps)
+      it["steps"].push_back({{"t", t}, {"side", side}, {"text", text}});
+  }
+  return dump({{"connections", joined.connections}, {"failed", failed}}, 2) + '\n';
 }
 
 }  // namespace graylink::cli

@@ -7,6 +7,7 @@
 #include "core/records/driver_record.hpp"
 #include "verbs/tracer/comparison.hpp"
 #include "verbs/tracer/counts.hpp"
+#include "verbs/tracer/joining.hpp"
 
 // What `graylink trace` prints.
 namespace graylink::cli {
@@ -21,5 +22,8 @@ std::string totals_of(const tracer::TraceCounts& counts);
 
 void write_comparison(const tracer::Run& good, const tracer::Run& bad, Page& page);
 std::string comparison_json(const tracer::Run& good, const tracer::Run& bad);
+
+void write_accounts(const tracer::Joined& joined, Page& page);
+std::string accounts_json(const tracer::Joined& joined);
 
 }  // namespace graylink::cli

@@ -61,7 +61,8 @@ std::vector<DriftLog::OddSetting> find_odd_settings(const std::vector<DriftLog::
       const bool has_close = close.size() > kParams.counters.min_siblings ||
                              close.most() == kParams.counters.min_siblings;
       const Census& census = has_close ? close : all.at({key, settings.model, ""});
-      if (census.is_odd(value))
+      // Of a kernel only its driver matters to the fabric.
+      if (key != "kernel" && census.is_odd(value))
         odd_settings.push_back({id, key, std::string(census.usual()), census.most()});
     }
   }

@@ -33,11 +33,14 @@ std::optional<Enum> named(const std::array<std::string_view, Size>& names, std::
 void each_field(auto& it, auto visit) {
   visit("t", it.t);
   visit("verb", it.verb);
+  visit("arguments", it.arguments);
   visit("errno", it.error);
   visit("function", it.function);
   visit("seconds", it.seconds);
   visit("object", it.object);
   visit("qpn", it.qpn);
+  visit("peer", it.peer);
+  visit("peer_qpn", it.peer_qpn);
   visit("handle", it.handle);
   visit("application", it.application);
   visit("kernel", it.kernel);
@@ -112,7 +115,7 @@ std::string DriverRecord::what() const {
   } else if (handle) {
     subject += fmt::format(" handle {}", *handle);
   }
-  switch (event) {
+  switch (event == Event::mismatch && !error.empty() ? Event::error : event) {
     case Event::error:
       return fmt::format(
           "{} failed with {}{}{}", verb, error, place,

@@ -41,6 +41,7 @@ Engine::Engine(Parts parts, Saved saved)
                    [this](const Record& record) {
                      const auto* port = std::get_if<PortRecord>(&record);
                      if (port && has_replayed_) parts_.repairs.add(*port, HubClock::unix_seconds());
+                     parts_.drivers.add(record, parts_.clock.uptime());
                    }),
       findings_(std::move(saved.hub.findings)),
       next_cable_save_(saved.uptime + kCableSaveSeconds),

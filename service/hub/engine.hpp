@@ -12,6 +12,7 @@
 #include "service/hub/announcer.hpp"
 #include "service/hub/coordinator.hpp"
 #include "service/hub/drains.hpp"
+#include "service/hub/driver_census.hpp"
 #include "service/hub/job_history.hpp"
 #include "service/hub/link_log.hpp"
 #include "service/hub/repair_loop.hpp"
@@ -48,6 +49,7 @@ class Engine {
     Fleet& fleet;
     Drains& drains;
     RepairLoop& repairs;
+    DriverCensus& drivers;
     Writer& writer;
     Webhook* webhook;                  // or null
     Webhook* alertmanager;             // likewise

@@ -24,6 +24,7 @@ constexpr std::string_view kAgentsPath = "/api/v1/agents";
 constexpr std::string_view kNeighboursPath = "/api/v1/neighbours";
 constexpr std::string_view kHistoryPath = "/api/v1/history";
 constexpr std::string_view kRisksPath = "/api/v1/risks";
+constexpr std::string_view kDriversPath = "/api/v1/drivers";
 constexpr std::string_view kAccessPath = "/api/v1/access";
 constexpr std::string_view kPageLinkPath = "/api/v1/page/link";
 
@@ -58,8 +59,9 @@ std::unique_ptr<Webhook> caller_of(const std::optional<Url>& url, const HubSetti
 }
 
 Refusal no_such_route(const HttpRequest& request) {
-  const std::array known{kSyncPath,     kObservationsPath, kVerdictPath, kPrologPath,  kAgentsPath,
-                         kSilencesPath, kNeighboursPath,   kDrainsPath,  kHistoryPath, kRisksPath};
+  const std::array known{kSyncPath,    kObservationsPath, kVerdictPath,    kPrologPath,
+                         kAgentsPath,  kSilencesPath,     kNeighboursPath, kDrainsPath,
+                         kHistoryPath, kRisksPath,        kDriversPath};
   if (std::ranges::count(known, request.path) == 0) {
     return {404, "there is nothing at this path; see /api/v1/verdict"};
   }
@@ -93,8 +95,8 @@ Hub::Hub(const HubSettings& settings, Counts& counts, counters::SwitchPoller* sw
       otlp_(
           "graylink-hub", host_name(), [this] { return metrics_.collect(); }, otlp_over_http(),
           environment),
-      engine_({settings, clock_, counts, fleet_, drains_, repairs_, writer_, webhook_.get(),
-               alertmanager_.get(), switches,
+      engine_({settings, clock_, counts, fleet_, drains_, repairs_, drivers_, writer_,
+               webhook_.get(), alertmanager_.get(), switches,
                [this](const std::shared_ptr<const HubView>& view) {
                  metrics_.update(view);
                  site_.update(view);
@@ -158,6 +160,10 @@ void Hub::get(const HttpRequest& request, const Reply& reply) {
     reply(json_response(drains_json(drains_.places(now.uptime), repairs_.actuator(), now.t)));
   } else if (request.path == kHistoryPath || request.path == kRisksPath) {
     get_history(request, reply);
+  } else if (request.path == kDriversPath) {
+    from_view(request, reply, [this](const auto&) {
+      return json_response(dump(drivers_.report(clock_.uptime())));
+    });
   } else if (request.path == kAccessPath) {
     const bool may_write = !settings_.token.empty() && bears(request, settings_.token);
     reply(json_response(dump({{"may_write", may_write}})));

@@ -53,6 +53,7 @@ class Hub {
   Fleet fleet_;
   Drains drains_;
   RepairLoop repairs_;
+  DriverCensus drivers_;
   Writer writer_;
   std::unique_ptr<Webhook> webhook_;
   std::unique_ptr<Webhook> alertmanager_;

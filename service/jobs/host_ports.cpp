@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 
 constexpr double kSurveySeconds = 30;
 
+constexpr size_t kRisesKept = 256;
+
 // Counters of the RNR NAKs that a port's requests were answered with, as each driver names them.
 constexpr std::array kRnrCounters{"rnr_nak_retry_err", "rcvd_rnr_err", "rnr_naks_rcvd",
                                   "req_rx_rnr_retry_err", "RNR received"};
@@ -88,8 +90,10 @@ void HostPorts::refresh(double now) {
   for (auto& [name, port] : ports_) {
     std::optional<uint64_t> naks;
     if (uint64_t count = 0; std::ifstream(port.rnr_path) >> count) naks = count;
-    // With no earlier count, any that it has may be new.
-    if (naks && *naks != port.facts.rnr_naks.value_or(0)) port.facts.last_rnr = now;
+    std::map<double, uint64_t>& rises = port.facts.rnr_rises;
+    if (naks && *naks > port.facts.rnr_naks.value_or(*naks))
+      rises[now] += *naks - port.facts.rnr_naks.value_or(0);
+    if (rises.size() > kRisesKept) rises.erase(rises.begin());
     port.facts.rnr_naks = naks;
   }
 }

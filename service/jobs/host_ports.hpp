@@ -12,9 +12,9 @@ struct HostPortFacts {
   std::map<std::string, std::string> interfaces;  // by the addresses in its RoCE v2 GIDs
   std::string address;                            // the first of them, IPv4 before IPv6
   bool follows_flow_label = false;
-  bool is_on_bond = false;           // so a trace may leave by another member than its QP
-  std::optional<uint64_t> rnr_naks;  // received
-  double last_rnr = -1e18;
+  bool is_on_bond = false;               // so a trace may leave by another member than its QP
+  std::optional<uint64_t> rnr_naks;      // received
+  std::map<double, uint64_t> rnr_rises;  // the latest, by when they were seen
 };
 
 // The ports of this host by name: "mlx5_0", or "mlx4_0:2" after the first.

@@ -126,8 +126,7 @@ QpSetting JobCollector::setting_of(const sampler::QpSlot& qp) {
   QpSetting setting{
       .is_watched = is_watched(device) && (is_own || src.empty() || !settings_.is_shared),
       .follows_flow_label = port->follows_flow_label,
-      .counts_rnr = port->rnr_naks.has_value(),
-      .last_rnr = port->last_rnr};
+      .rnr_naks = port->rnr_naks ? &port->rnr_rises : nullptr};
   const std::string dst = address_of(qp.remote_gid);
   if (!settings_.traces || !setting.is_watched || !is_own || !port->follows_flow_label ||
       port->is_on_bond || dst.empty() || dst == src) {

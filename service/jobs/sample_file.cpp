@@ -108,13 +108,18 @@ QpReport report_on(const Slot& before, const Slot& now, const std::string& host,
   // An unreliable QP's completion says only that the packet has left.
   if (qp.is_reliable == 0) return report;
 
-  // A wait for the receiver shows only in the port's counters. Without them, any time as long as
-  // the RNR timer may hold one.
-  for (const Sample& sample : new_samples(before, now)) {
+  // A wait for the receiver lasts as long as its RNR timer, which is taken to be like this QP's.
+  // Where the port counts such waits, only as many times as it counted can hold one.
+  const std::vector<Sample> samples = new_samples(before, now);
+  uint64_t naks = setting.rnr_naks != nullptr ? 0 : UINT64_MAX;
+  if (setting.rnr_naks != nullptr) {
+    for (const auto& [t, count] : *setting.rnr_naks) naks += t >= reported_at ? count : 0;
+  }
+  for (const Sample& sample : samples) {
     const double us = microseconds(sample.time_ns);
-    const bool may_have_waited =
-        setting.counts_rnr ? setting.last_rnr >= reported_at : us >= rnr_timer_us(qp.rnr_timer);
-    if (qp.needs_receives != 0 && may_have_waited) {
+    const auto longer = std::ranges::count_if(
+        samples, [&](const Sample& it) { return it.time_ns > sample.time_ns; });
+    if (qp.needs_receives != 0 && us >= rnr_timer_us(qp.rnr_timer) && std::cmp_less(longer, naks)) {
       report.rnr_us.push_back(us);
     } else {
       report.completions.push_back(

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <limits>
+#include <map>
 #include <string_view>
 
 #include "core/records/record.hpp"
@@ -42,8 +43,7 @@ struct QpSetting {
   bool is_watched = true;
   bool follows_flow_label = true;  // its driver takes the source port from that
   std::optional<Path> path;
-  bool counts_rnr = false;
-  double last_rnr = 0;  // when its port was last seen to have received an RNR NAK
+  const std::map<double, uint64_t>* rnr_naks = nullptr;  // by time, if its port counts them
 };
 
 // Turns one file's rising counts into records of what is new.

@@ -3,7 +3,8 @@ set(web
   index.html wan.html icon.svg
   base.css frame.css verdict.css drawings.css tables.css wan.css media.css
   dom.js format.js icons.js address.js source.js session.js theme.js panel.js pointer.js
-  summary.js findings.js placing.js fabric.js chart.js heat.js tables.js repairs.js search.js main.js
+  summary.js findings.js placing.js fabric.js chart.js heat.js tables.js repairs.js drivers.js
+  search.js main.js
   wan_address.js wan_chart.js wan_views.js wan.js)
 list(TRANSFORM web PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/web/)
 set(frame ${CMAKE_CURRENT_SOURCE_DIR}/web/frame.html)

@@ -74,7 +74,13 @@ void IncidentLog::touch(uint64_t id, bool is_news) {
 void IncidentLog::take(const Finding& finding, const Topology& fabric) {
   const auto [entry, is_new] = incidents_.try_emplace(finding.id);
   Incident& incident = entry->second;
-  if (!is_new && !tells_more(finding, incident.finding)) return;
+  if (!is_new && !tells_more(finding, incident.finding)) {
+    // Whether it is safe to drain changes with the rest of the fabric.
+    if (is_same(finding.suspect, incident.finding.suspect) &&
+        std::exchange(incident.finding.next_steps, finding.next_steps) != finding.next_steps)
+      touch(finding.id, false);
+    return;
+  }
   const std::string place = is_new ? "" : incident.place();
   incident.finding = finding;
   incident.cable = Cable::of(fabric, finding);

@@ -9,6 +9,13 @@ source "$JOB/job.sh"
 cd "$project"
 ulimit -l unlimited -n 65536 # RDMA pins the memory that it registers
 
+# If one fails the machine stops, and the host shows the console.
+while read -r module; do
+    [[ $module ]] || continue
+    modinfo --field depends "$module" | tr , '\n' | xargs --no-run-if-empty modprobe --all
+    insmod "$module"
+done <<<"$modules"
+
 : >"$JOB/started"
 
 # The command gets pipes, which unlike files and ports can be reopened as /dev/stdout and so on.

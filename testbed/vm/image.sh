@@ -14,6 +14,9 @@ prepare_image() {
     local series=$1 digest lock
     digest=$(cat "$PROJECT"/testbed/vm/{init,image.sh} "$(type -P busybox)" | sha256sum)
     KERNEL_DIR=$CACHE/$series
+    # A user's kernel is a new one whenever one of its files is.
+    [[ ${KERNEL_METAPACKAGES[$series]-} ]] || KERNEL_DIR=$CACHE/own-$(
+        find "$(realpath -- "$series")" -type f -printf '%p %s %T@\n' | sort | sha256sum | head -c 16)
     INITRAMFS=$KERNEL_DIR/initramfs-${digest:0:16}.cpio
     [[ ! -e $INITRAMFS ]] || return 0
 
@@ -22,7 +25,11 @@ prepare_image() {
     exec {lock}>"$KERNEL_DIR.lock"
     flock "$lock"
     rm -rf "$scratch"
-    [[ -e $KERNEL_DIR ]] || fetch_kernel "$series" "$scratch"
+    if [[ ${KERNEL_METAPACKAGES[$series]-} ]]; then
+        [[ -e $KERNEL_DIR ]] || fetch_kernel "$series" "$scratch"
+    else
+        [[ -e $KERNEL_DIR ]] || copy_kernel "$series" "$scratch/kernel"
+    fi
     [[ -e $INITRAMFS ]] || build_initramfs "$scratch"
     rm -rf "$scratch"
     exec {lock}>&-
@@ -61,6 +68,27 @@ fetch_kernel() {
     [[ -d $tree/lib ]] || ln -s usr/lib "$tree/lib"
     unpack_kernel "$tree"/boot/vmlinuz-* >"$tree/vmlinux"
     depmod -b "$tree" "$(ls "$tree/lib/modules")"
+    mv "$tree" "$KERNEL_DIR"
+}
+
+# copy_kernel PATH TREE
+copy_kernel() {
+    local own=$1 tree=$2 images
+    mkdir -p "$tree"
+    if [[ -d $own ]]; then
+        cp -a "$own"/{boot,lib} "$tree" || true
+    else
+        dpkg-deb --extract "$own" "$tree" || true
+    fi
+    [[ -d $tree/lib ]] || ln -s usr/lib "$tree/lib"
+    images=("$tree"/boot/vmlinuz*)
+    [[ ${#images[@]} == 1 && -f ${images[0]} && -d $tree/lib/modules ]] ||
+        die "$own does not hold one boot/vmlinuz* and its lib/modules" \
+            "Give the linux-image package of 'make bindeb-pkg'."
+    cp "${images[0]}" "$tree/vmlinux"
+    depmod -b "$tree" "$(ls "$tree/lib/modules")"
+    # Each try at a patch would otherwise leave a kernel behind.
+    find "$CACHE" -maxdepth 1 -name 'own-*' -mmin +1440 -exec rm -rf {} +
     mv "$tree" "$KERNEL_DIR"
 }
 
@@ -104,7 +132,7 @@ build_initramfs() {
     # Numbered in dependency order, and unpacked here, where it is fast.
     local order=100
     while read -r module; do
-        xz --decompress --stdout --force "$module" >"$tree/modules/$order.ko"
+        zstd --decompress --stdout --force "$module" >"$tree/modules/$order.ko"
         order=$((order + 1))
     done < <(
         modprobe --config /dev/null --dirname "$KERNEL_DIR" --show-depends \

@@ -71,11 +71,14 @@ describe_job() {
                 environment+=("$name=${!name}") ;;
         esac
     done
+    local paths
+    paths=$(printf '%s\n' "${MODULES[@]}")
     cat <<END
 project=${PROJECT@Q}
 build=${build@Q}
 kernel_dir=${KERNEL_DIR@Q}
 merge_output=$merge_output
+modules=${paths@Q}
 set -- ${environment[*]@Q} GRAYLINK_IN_VM=1 ${*@Q}
 END
 }

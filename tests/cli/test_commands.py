@@ -5,11 +5,12 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from testbed.fabric import PROGRAM
-from tests.support.programs import attempt
+from tests.support.programs import attempt, graylink
 
 # A real check on the Soft-RoCE fabric with 1 ms added from leaf2 to spine1, in format version 1.
 RECORDING = Path(__file__).with_name("recording-v1.jsonl.gz")
@@ -174,3 +175,13 @@ def test_what_is_given_twice_counts_once(tmp_path):
         status, out, err = attempt("diagnose", "--json", *(tmp_path / it for it in names))
         assert (status, out) == once[:2] and err.count("leaving out") == len(names) - 1
     assert "flap" in attempt("diagnose", "--json", tmp_path / "a", tmp_path / "other")[1]
+
+
+def test_junit_has_a_failure_for_a_finding_and_an_error_for_too_little_evidence(tmp_path):
+    def results(*files, status):
+        graylink("diagnose", "--junit", tmp_path / "junit.xml", *files, status=status,
+                 stdin='{"src": "<a\\"", "dst": "b", "sent": 1}')
+        return [it.tag for it in ElementTree.parse(tmp_path / "junit.xml").iterfind("testcase/*")]
+
+    assert results(RECORDING, status=1) == ["failure"]
+    assert results("-", status=3) == ["error"]

@@ -119,7 +119,7 @@ def test_the_hub_drains_and_resumes_only_what_no_one_else_has_drained(slurm):
             for node in NODES).encode())
         return sorted((it["host"], it["outcome"]) for it in hub.get("/api/v1/drains")["actions"])
 
-    with slurm(), Service("hub", "--db", ":memory:", "--act.slurm") as hub:
+    with slurm(), Service("hub", "--db", "/dev/shm/hub.db", "--act.slurm") as hub:
         shell("scontrol update NodeName=gpu3 State=DRAIN Reason=fan")
         hub.wait()
         until(lambda: outcomes() == [("gpu2", "done"), ("gpu3", "left_alone")], pause=1)

@@ -140,7 +140,7 @@ def test_live_it_asks_for_the_token_follows_a_fault_and_says_when_it_is_stale(pa
         page.wait(".status", "Healthy")
         assert all("401" in error for error in page.errors())
 
-        page.click("#agents-filter")
+        page.each("#agents-filter", "e.focus()")
         hub.faults["slow"] = True
         page.wait("#summary h1", f"Link {HOSTILE}2 → spine1 adds")
         page.wait(".tag", "µs")
@@ -159,8 +159,10 @@ def test_live_it_asks_for_the_token_follows_a_fault_and_says_when_it_is_stale(pa
 
 
 def test_a_finding_is_silenced_by_its_id_and_has_a_ticket_after_it_has_cleared(page, tmp_path):
-    with Hub(tmp_path, slow=True) as hub:
+    with Hub(tmp_path, slow=True, token="secret", environment={"GRAYLINK_TOKEN": "secret"}) as hub:
         page.open(hub.url, width=375)
+        page.wait("#token:focus")
+        page.press("secret", Keys.ENTER)
         page.wait("#summary h1", "adds")
         hub.faults["lossy"] = True
         page.wait("#summary h1", "loses")
@@ -181,7 +183,7 @@ def test_a_finding_is_silenced_by_its_id_and_has_a_ticket_after_it_has_cleared(p
         page.wait("#incidents", "There was none")
         page.open(f"{hub.url}/#finding=99")
         page.wait("#record", "no finding 99")
-        assert page.each(".finding.open") == [] and all("404" in it for it in page.errors())
+        assert page.each(".finding.open") == [] and all(" 40" in it for it in page.errors())
         page.open("about:blank")
 
 
@@ -199,3 +201,12 @@ def test_search_knows_a_hosts_full_name_and_a_port(page, recorded):
     page.wait("#fabric .trail", "gpu3")
     page.press("/", "leaf3:to-spine2", Keys.ENTER)
     page.wait("#cables h2", "leaf3")
+
+
+def test_failed_rdma_calls_are_listed(page, tmp_path):
+    with Hub(tmp_path) as hub:
+        hub.post(json.dumps({"event": "error", "kind": "trace", "verb": "reg_mr", "errno": "EIO",
+                             "host": "gpu1", "function": HOSTILE}).encode())
+        page.open(hub.url)
+        page.wait("#drivers td", f"reg_mr failed with EIO in {HOSTILE}: 1 time on 1 host")
+        page.open("about:blank")

@@ -1,5 +1,6 @@
 """The WAN's page in Chromium, against the command's answers."""
 
+import base64
 import json
 import random
 import shlex
@@ -12,8 +13,10 @@ import pytest
 from page_support import HOSTILE
 from selenium.webdriver import ActionChains
 
+from testbed import wan_case
+from testbed.fabric import ROOT
 from testbed.services import Service, until
-from tests.support.programs import report
+from tests.support.programs import RELEASE, report, run
 
 SITES = """sites: {chicago: 10.1.0.0/16, nyc: 10.2.0.0/16, london: 10.3.0.0/16}
 circuits:
@@ -52,7 +55,7 @@ def hub(tmp_path_factory):
                        ("ocean", "london"): FULL * 0.7}
 
     with hub_with(tmp_path_factory.mktemp("wan"), [minute(n >= 30) for n in range(40)]) as it:
-        yield it
+        yield it.restart()  # so that it diagnoses them now
 
 
 def total(page):
@@ -111,10 +114,13 @@ def test_a_drag_chooses_a_range_and_the_page_gives_the_command_for_it(page, hub)
     page.open("about:blank")
 
 
-def test_steady_traffic_has_no_change_and_what_nobody_owns_is_shown(page, hub):
-    steady = report("wan", "top", "--hub", hub.url, "--last=5m", "--by=user", "--where=user=user3",
-                    f"--until={hub.first + 2400}")
-    assert steady["rows"][0]["change_bytes"] == 0
+def test_a_slot_that_is_not_over_makes_no_change(tmp_path):
+    with hub_with(tmp_path, [([EAST | {"user": "bob", "bytes": 6000}], {})] * 15) as hub:
+        [row] = report("wan", "top", "--hub", hub.url, "--last=5m", "--by=user")["rows"]
+    assert row["change_bytes"] == 0 < row["bytes"]
+
+
+def test_what_nobody_owns_is_shown(page, hub):
     page.open(f"{hub.url}/wan#circuit=ocean&from=london")
     page.wait("#wan-top td", "nobody, on london → nyc")
     page.wait(".layers span", "nobody's")
@@ -124,10 +130,10 @@ def test_steady_traffic_has_no_change_and_what_nobody_owns_is_shown(page, hub):
 
 def test_names_stay_text_a_card_closes_and_a_hung_hub_is_noticed(page, tmp_path):
     row = EAST | {"user": HOSTILE + "\u202e\n\x9b", "program": "cp", "bytes": 999.7e6}
-    with hub_with(tmp_path, [([row], {("east", "nyc"): 0})] * 1) as hub:
+    with hub_with(tmp_path, [([row], {("east", "nyc"): 0})]) as hub:
         page.open(f"{hub.url}/wan#by=user,program")
         page.wait("#wan-top td", HOSTILE + r"\xe2\x80\xae\x0a\xc2\x9b")
-        page.wait("#wan-total", "1.00 GB")
+        page.wait("#wan-total", "1 GB")
         page.wait("#wan-coverage", "the switch counted 0")
         page.click("#wan-top a[href*='program=cp']")
         page.wait("#wan-peers td", "10.2.0.9")
@@ -136,4 +142,22 @@ def test_names_stay_text_a_card_closes_and_a_hung_hub_is_noticed(page, tmp_path)
         hub.process.send_signal(signal.SIGSTOP)
         page.click("#wan-chart a[href*='last=21600']")
         page.wait("#warning", "These figures are of")
+        page.open("about:blank")
+
+
+def test_the_testbeds_nfs_case_is_answered_by_the_page(page, tmp_path):
+    script = """scripts/testbed.sh up wan >&2; /usr/bin/python3 -B -m testbed.wan_case 300 /tmp/wan.db >&2
+                base64 /tmp/wan.db"""
+    ledger = run(ROOT / "scripts/vm.sh", "sh", "-ec", script, GRAYLINK_PROGRAM=RELEASE).stdout
+    (tmp_path / "wan.db").write_bytes(base64.b64decode(ledger))
+    (tmp_path / "sites.yaml").write_text(
+        "{sites: {chicago: 10.1.0.0/16, nyc: 10.2.0.0/16}, slot: 1s,"
+        " circuits: {chi-nyc: {between: [chicago, nyc]}}}")
+    with Service("hub", "--db", tmp_path / "wan.db", "--sites", tmp_path / "sites.yaml") as hub:
+        page.open(f"{hub.wait().url}/wan")
+        page.wait("#wan-top h2", "nyc → chicago")
+        page.wait("#wan-top tbody tr:first-child", wan_case.WORKFLOW)
+        page.click("#wan-top tbody tr:first-child a[href*='where=workflow']")
+        page.wait("#wan-top tbody tr:first-child", wan_case.FILE)
+        assert total(page) == pytest.approx(300 * wan_case.FILE_BYTES, rel=0.05)
         page.open("about:blank")

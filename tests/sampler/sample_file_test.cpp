@@ -104,21 +104,21 @@ TEST(SampleReader, TimesAndErrorsOfUnknownAgeAreLeftOutAndTheirBytesAreNot) {
   EXPECT_EQ(times_told(300, 5), "5 and 5 of 5") << "the file is new";
 }
 
-TEST(SampleReader, SendsAreSetApartOnlyWhileThePortCountsRnrNaks) {
+TEST(SampleReader, OnlyAsManySendsAreSetApartAsThePortCountsRnrNaks) {
   SampleReader reader({});
   std::vector<Record> records;
   for (uint16_t second = 1; second <= 4; ++second) {
-    Slot slot = busy_qp(17, second, second);
-    slot.qp.needs_receives = 1;
-    const auto setting_of = [&](const QpSlot&) {
-      return QpSetting{.counts_rnr = true, .last_rnr = second < 2 ? -100.0 : 2.0};
-    };
+    Slot slot = busy_qp(17, second, 5 * second + 10);
+    slot.qp.needs_receives = slot.qp.rnr_timer = 1;
+    std::map<double, uint64_t> naks;
+    if (second >= 2) naks[2] = 2;
+    const auto setting_of = [&](const QpSlot&) { return QpSetting{.rnr_naks = &naks}; };
     reader.read(image_of({slot}), {.now = 1.0 * second, .setting_of = setting_of}, records);
   }
   std::vector<size_t> set_apart;
   set_apart.reserve(records.size());
   for (const Record& record : records) set_apart.push_back(qp_in(record).rnr_us.size());
-  EXPECT_EQ(set_apart, (std::vector<size_t>{0, 1, 1, 0}));
+  EXPECT_EQ(set_apart, (std::vector<size_t>{0, 2, 2, 0}));
 }
 
 TEST(SampleReader, AnErrorGoesFirstAndOutlastsAnyWait) {

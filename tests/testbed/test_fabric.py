@@ -5,6 +5,7 @@ import json
 import select
 import socket
 import time
+from xml.etree import ElementTree
 
 import pytest
 from testbed_support import run_testbed, topology
@@ -84,6 +85,17 @@ class Flow:
 def test_verify_uses_every_host():
     report = run_testbed("verify").stdout
     assert all(f"gpu{i}" in report for i in range(1, 7))
+
+
+def test_verify_tells_a_pipeline_of_every_path_and_names_the_switch_that_drops(tmp_path):
+    run_testbed("fault leaf3 gpu5 loss 100%")
+    try:
+        report = json.loads(run_testbed(f"verify --json --junit {tmp_path}/junit", status=1).stdout)
+    finally:
+        run_testbed("fault leaf3 gpu5 clear")
+    assert not report["ok"] and [it["ok"] for it in report["paths"]] == [True, False, True]
+    [failure] = ElementTree.parse(tmp_path / "junit").iterfind("testcase/failure")
+    assert " leaf3:to-gpu5" in failure.text
 
 
 @pytest.mark.parametrize("key", FAMILIES)

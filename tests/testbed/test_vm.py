@@ -92,6 +92,21 @@ def test_panic_shows_the_console():
     assert "6.12." in result.stderr
 
 
+def test_a_users_kernel_is_compared_with_and_without_their_module(tmp_path):
+    """Debian's kernel stands for the user's, and a Soft-RoCE that refuses every device for a patch."""
+    run(VM, "--timeout", "1s", "true", status=None)  # which fetches it
+    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME", pathlib.Path.home() / ".cache"))
+    kernel = cache / "graylink/vm/6.1"
+    [module] = kernel.rglob("rdma_rxe.ko")
+    run("objcopy", module, tmp_path / "rdma_rxe.ko")  # without its signature
+    patched = (tmp_path / "rdma_rxe.ko").read_bytes().replace(b"\0rxe\0", b"\0rxf\0")
+    (tmp_path / "rdma_rxe.ko").write_bytes(patched)
+    script = "ip link add n type dummy; rdma link add r type rxe netdev n; ibv_devinfo"
+    printed = run(VM, "--compare", "--kernel", kernel, "--module", tmp_path / "rdma_rxe.ko",
+                  "sh", "-c", script, status=1).stdout
+    assert "first differ at call 1 of ibv_devinfo" in printed
+
+
 def test_time_limit_ends_the_run():
     result = run(VM, "--timeout", "1s", "sleep", "1000", status=124)
     assert "timed out after 1s" in result.stderr
@@ -127,6 +142,8 @@ def test_nothing_outlives_a_signal(tmp_path, stop):
     ([], "no command"),
     (["--kernel", "5.10", "true"], "6.1 or 6.12"),
     (["--kernel"], "needs a value"),
+    (["--module", "gone.ko", "true"], "no 'gone.ko'"),
+    (["--compare", "true"], "needs --module"),
     (["--timeout", "0", "true"], "a time such as"),
     (["--fast", "true"], "unknown option"),
 ])

@@ -104,14 +104,24 @@ TEST_F(Audit, AProcessThatCatchesUpIsNotReported) {
   EXPECT_THAT(dumps(5), IsEmpty());
 }
 
-TEST_F(Audit, AnAccessEventNamesTheRegionThatWasDeregistered) {
+TEST_F(Audit, AnAccessEventWithoutItsKeyListsWhatIsPossible) {
   Object& region = now.app_views[kSerial].objects[2];
   region.ended_by = kPid;
   region.changed_ns = now.at_ns;
   device().qps[kQpn].state = kErr;
   notice(kQpEventHook, IBV_EVENT_QP_ACCESS_ERR);
-  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("application: stale_rkey, QP 17")));
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("application: remote_access, QP 17")));
   EXPECT_THAT(last.cause, HasSubstr("rkey 0x100"));
+}
+
+TEST_F(Audit, ADeregistrationAfterTheFailureIsNoCause) {
+  device().qps[kQpn].state = kErr;
+  notice(kQpEventHook, IBV_EVENT_QP_ACCESS_ERR);
+  Object& region = now.app_views[kSerial].objects[2];
+  region.ended_by = kPid;
+  region.changed_ns = now.at_ns + 2;
+  ASSERT_THAT(dumps(5), ElementsAre(HasSubstr("remote_access")));
+  EXPECT_THAT(last.cause, testing::Not(HasSubstr("deregistered")));
 }
 
 TEST_F(Audit, AFatalEventIsTheDriversEvenIfTheProcessHasLeft) {

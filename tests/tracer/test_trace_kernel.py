@@ -3,17 +3,19 @@
 import errno
 import json
 import os
+import re
 import subprocess
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from tracer_support import MISUSE, WITHOUT_MODULE_BTF, Misuse, Tracer, after_mounts, spare_device
+from tracer_support import (MISUSE, WITHOUT_MODULE_BTF, Misuse, Tracer, after_mounts,
+                            documented_mistakes, spare_device)
 
 from testbed import fabric
 from testbed.fabric import PROGRAM
 from testbed.services import Service, until
-from tests.support.programs import attempt, shell, started
+from tests.support.programs import attempt, finish, report, shell, started
 
 pytestmark = pytest.mark.vm
 
@@ -114,14 +116,17 @@ class TestMistakes:
         app = run.apps[name]
         assert app["result"] == result
         qp = {"qpn": app["qpn"]} if app["qpn"] else {}
-        report, = run.tracers[method].events("mismatch", pid=app["pid"], object=subject, **qp)
-        assert (report["kind"], report["application"]) == (kind, application)
-        assert report["kernel"] == (kernel or f"opened by process {app.process.pid}")
-        assert report["program"] == "rdma_misuse" and report["device"].startswith("rxe-")
-        assert report["parted"] <= report["t"] and report["cause"] and report["next_step"]
-        assert report["blame"] == ("configuration" if name == "memlock" else "application")
+        found, = run.tracers[method].events("mismatch", pid=app["pid"], object=subject, **qp)
+        if name == "stale_rkey" and method != "fexit":  # nothing saw the request's key
+            kind = "qp_error"
+            assert "deregistered" in found["cause"]
+        assert (found["kind"], found["application"]) == (kind, application)
+        assert found["kernel"] == (kernel or f"opened by process {app.process.pid}")
+        assert found["program"] == "rdma_misuse" and found["device"].startswith("rxe-")
+        assert found["parted"] <= found["t"] and found["cause"] and found["next_step"]
+        assert found["blame"] == ("configuration" if name == "memlock" else "application")
         if app["handle"]:
-            assert report["handle"] == app["handle"]
+            assert found["handle"] == app["handle"]
 
     @pytest.mark.parametrize("method", METHODS)
     def test_what_is_done_to_a_device_is_reported_for_its_users(self, run, method):
@@ -201,6 +206,47 @@ class TestMistakes:
         assert [it["function"] for it in hooks if it.get("fired") == 0] == []
 
 
+def test_each_mistake_of_the_manual_is_explained_once_as_it_says(tmp_path):
+    mistakes = documented_mistakes()
+    assert len(mistakes) >= 20
+    with ExitStack() as stack:
+        tracer = Tracer(stack, tmp_path / "events").ready()
+        text = stack.enter_context(started(PROGRAM, "trace", ready="tracing"))
+        apps = {name: Misuse(stack, "rxe-a", name).hear() for name in [*mistakes, "find_a_limit"]}
+        for name in mistakes:
+            tracer.wait_for(None, pid=apps[name]["pid"])
+        printed = finish(text)
+        tracer.stop()
+        tracer.summary()
+    for name, words in mistakes.items():
+        causes = [it["cause"] for it in tracer.events(pid=apps[name]["pid"]) if it["event"] != "state"]
+        pattern = ".*".join(map(re.escape, words.split(" ... ")))
+        assert causes and all(re.search(pattern, it) for it in causes), (name, causes)
+    assert tracer.events(pid=apps["find_a_limit"]["pid"]) == tracer.events("suppressed") == []
+    assert printed.count(f"(pid {apps['memlock']['pid']})") == 1
+    [error] = tracer.events(pid=apps["on_demand"]["pid"])
+    assert re.fullmatch("addr=0x[0-9a-f]+ length=4096 access=IBV_ACCESS_ON_DEMAND", error["arguments"])
+
+
+@pytest.mark.kernel("6.12")
+def test_two_ends_recordings_make_one_account(tmp_path):
+    with ExitStack() as stack:
+        ends = [Misuse(stack, device, "meet_a_peer", before=[
+            PROGRAM, "trace", "--record", tmp_path / device, "--output", "/dev/null", "--"])
+            for device in ("rxe-a", "rxe-b")]
+        for end, line in zip(ends, [it.process.stdout.readline() for it in reversed(ends)]):
+            end.process.stdin.write(line)
+        writer, target = (it.hear() for it in ends)
+        assert writer.go_on().hear()["result"] == 10
+        writer.end()
+        target.end()
+    assert "--join" in (tmp_path / "rxe-a").read_text(), "alone, the writer cannot know"
+    [account] = report("trace", "--join", tmp_path / "rxe-a", tmp_path / "rxe-b")["failed"]
+    assert "ends 4 bytes past its MR" in account["cause"]
+    assert [(it["qpn"], it["address"]) for it in account["sides"]] == [
+        (writer["qpn"], "10.10.0.1"), (target["qpn"], "10.10.0.2")]
+
+
 WELL_BEHAVED = f"""
 await() {{ until "$@" | grep -q LISTEN; do sleep 0.2; done; }}
 both() {{ timeout 100 "$@" -x 1 -F -d rxe-b >/dev/null & await ss -lt sport = 18515
@@ -208,6 +254,13 @@ both() {{ timeout 100 "$@" -x 1 -F -d rxe-b >/dev/null & await ss -lt sport = 18
 ibv_devinfo -v | grep -c hca_id
 both ib_write_bw -n 50 -s 4096
 both ib_send_bw -n 50 -s 4096
+pair() {{ port=$1; peer=$2; shift 2; timeout 100 "$@" >/dev/null & await ss -lt sport = $port
+    "$@" $peer >/dev/null; wait $!; }}
+pair 47592 10.10.0.1 fi_pingpong -p verbs -e msg -I 10 -S 4096 -d rxe-a
+export UCX_NET_DEVICES=rxe-a:1 UCX_TLS=rc_verbs,ud_verbs UCX_WARN_UNUSED_ENV_VARS=n
+pair 13337 10.10.0.1 ucx_perftest -t tag_lat -n 10 -w 1
+timeout 100 qperf >/dev/null & await ss -lt sport = 19765
+qperf 10.10.0.2 -cm1 -t 1 rc_lat quit >/dev/null; wait $!
 timeout 100 rping -s -a 10.10.0.2 -C 3 & await rdma resource show cm_id
 rping -c -a 10.10.0.2 -I 10.10.0.1 -C 3; wait $!
 {PROGRAM} check --device rxe-a --device rxe-b --duration 1s >/dev/null || test $? != 2
@@ -220,7 +273,7 @@ def test_well_behaved_programs_are_counted_and_not_reported():
     with ExitStack() as stack:
         bystander = Misuse(stack, "rxe-a", "peer_gone_later").hear().go_on()
         done = attempt("trace", "--json", "--summary", "--hang-after", "100s", "--",
-                       "timeout", "110", "sh", "-ec", WELL_BEHAVED)
+                       "timeout", "280", "sh", "-ec", WELL_BEHAVED)
         bystander.hear()
     assert done.returncode == 7, done.stderr
     *events, summary = map(json.loads, done.stdout.splitlines())

@@ -1,6 +1,7 @@
 """Runs tracers, and the program that makes mistakes for them to find."""
 
 import json
+import re
 import select
 import signal
 import subprocess
@@ -36,11 +37,17 @@ def spare_device(name, subnet):
         shell(f"rdma link delete {name} 2>/dev/null || true; ip link delete {name}", status=None)
 
 
+def documented_mistakes():
+    """Each scenario of the manual's table, and the words that it gives for its cause."""
+    table = (ROOT / "docs/trace.md").read_text().split("## Mistakes")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `(\w+)` \| .* \| (.*) \|$", table, re.M))
+
+
 class Misuse:
-    def __init__(self, stack, device, scenario, **options):
+    def __init__(self, stack, device, scenario, before=(), **options):
         self.process = stack.enter_context(started(
-            MISUSE, device, scenario, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-            **options))
+            *before, MISUSE, device, scenario, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            bufsize=0, **options))
         self.told = []
 
     def hear(self):

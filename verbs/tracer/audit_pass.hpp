@@ -47,7 +47,8 @@ struct AuditMemory {
   bool watches_all = false;
   std::vector<Notice> waiting;  // about one QP or CQ
   std::vector<FailedCall> refusals;
-  std::deque<Notice> history;  // of what can explain others
+  std::deque<Notice> failed_qps;  // the latest, of which each can explain its peer's
+  std::deque<Notice> history;     // of what can explain others
   std::map<uint32_t, ContextMemory> contexts;
   std::map<uint32_t, std::pair<uint32_t, std::string>> devices;  // index and name, by node
   std::map<GidSlot, std::string> gids;                           // as they last were

@@ -3,6 +3,8 @@
 #include <climits>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "core/util/text.hpp"
 #include "verbs/tracer/qp_facts.hpp"
 #include "verbs/tracer/refusals.hpp"
@@ -49,6 +51,8 @@ DriverRecord record_of(const AuditPass& pass, const Object& object, const std::s
   record.handle = object.handle;
   record.application = object.type == kQp ? state_name(object.state) : "alive";
   if (object.type == kQp) record.qpn = object.number;
+  if (object.peer_qpn != 0) record.peer_qpn = object.peer_qpn;
+  record.peer = peer_name(object);
   return record;
 }
 
@@ -242,11 +246,13 @@ bool check_device(AuditPass& pass, const AppView& app, ContextMemory& context) {
 
 void report_leak(AuditPass& pass, const AppView& app, const ContextMemory& context) {
   DriverRecord& record = report_context(pass, app, context);
-  Explanation{
-      "leak_at_exit", Blame::application,
-      "The process exited or closed the device without destroying these, so the kernel did.",
-      "None is needed. If the process was meant to end cleanly, it was killed or it "
-      "skipped its cleanup."}
+  const uint32_t signal = app.context.signal;
+  Explanation{"leak_at_exit", Blame::application,
+              fmt::format("The process {} without destroying these, so the kernel did.",
+                          signal == 0 ? "exited or closed the device"
+                                      : "was killed by " + signal_name(signal)),
+              signal == 0 ? "None is needed, unless the process was meant to clean up."
+                          : "Find out who sent the signal. The QPs' peers will fail next."}
       .add_to(record);
   record.kernel = "destroyed";
   record.parted = pass.now.epoch.at(context.ended_ns);
@@ -286,9 +292,9 @@ void Auditor::add(const Notice& notice) {
   const bool is_of_qp = notice.hook == kQpEventHook || notice.hook == kRxeErrorHook;
   if ((is_of_qp || notice.hook == kCqEventHook) && memory_->waiting.size() < kMaxWaiting)
     memory_->waiting.push_back(notice);
-  if (is_of_qp) return;
-  if (memory_->history.size() == kMaxWaiting) memory_->history.pop_front();
-  memory_->history.push_back(notice);
+  std::deque<Notice>& kept = is_of_qp ? memory_->failed_qps : memory_->history;
+  if (kept.size() == kMaxWaiting) kept.pop_front();
+  kept.push_back(notice);
 }
 
 void Auditor::add(FailedCall call) {

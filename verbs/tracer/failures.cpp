@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "verbs/tracer/arguments.hpp"
+#include "verbs/tracer/broken_rules.hpp"
 #include "verbs/tracer/names.hpp"
 
 namespace graylink::tracer {
@@ -84,13 +86,17 @@ Maybe as_illegal_transition(const FailedCall& call) {
              "Take the QP through RESET, INIT, RTR and RTS in that order, and check the result of "
              "each step."}};
   }
+  if (app_object.type == kQp) {
+    const uint32_t to = knows_both ? request.state : app_object.state;
+    if (Maybe found = wrong_attributes(app_object.qp_type, app_object.state, to, request.mask))
+      return found;
+  }
   if (!failed_in(call, "ib_modify_qp_is_ok")) return std::nullopt;
   return {{"illegal_transition", Blame::application,
-           fmt::format("The kernel does not allow this change from the state that the QP is in, or "
-                       "not with the attributes {:#x}.",
-                       request.mask),
-           "Compare the attribute mask with the table in `man ibv_modify_qp`, and check with "
-           "ibv_query_qp that the QP has not failed."}};
+           "The kernel does not allow this change from the state that the QP is in, which may be "
+           "ERR, or not with these attributes.",
+           "Check with ibv_query_qp that the QP has not failed, and compare attr_mask with the "
+           "table in `man ibv_modify_qp`."}};
 }
 
 Maybe as_memlock(const FailedCall& call) {
@@ -103,8 +109,10 @@ Maybe as_memlock(const FailedCall& call) {
                            : failed_in(call, "ib_umem_get");
   if (limit == UINT64_MAX || !is_over) return std::nullopt;
   return {{"memlock", Blame::configuration,
-           fmt::format("The process may lock {} of memory, and had locked {} before this call.",
-                       format_bytes(limit), format_bytes(failure.pinned_bytes)),
+           fmt::format("Pinning {} would pass the limit on locked memory. The process may lock {}, "
+                       "and had locked {}.",
+                       wanted == 0 ? "this" : format_bytes(wanted), format_bytes(limit),
+                       format_bytes(failure.pinned_bytes)),
            "Raise the limit where the job starts: `ulimit -l unlimited`, LimitMEMLOCK=infinity for "
            "slurmd or the container runtime, or CAP_IPC_LOCK for a pod."}};
 }
@@ -225,8 +233,10 @@ const FailedFunction* root_cause(std::span<const FailedFunction> inner, uint32_t
 }
 
 Explanation explain(const FailedCall& call) {
-  if (Maybe found = as_firmware(call.failure.event.inner_failures)) return *found;
+  if (Maybe found = as_firmware(call.failure.event.inner_failures))
+    return found->blame == Blame::driver ? *found : broken_rule(call).value_or(*found);
   if (Maybe found = as_mismatch(call)) return *found;
+  if (Maybe found = broken_rule(call)) return *found;
   return by_errno(call);
 }
 
@@ -250,6 +260,7 @@ DriverRecord error_record(const FailedCall& call, std::vector<Call> others, Epoc
                       .pid = event.pid,
                       .tid = event.tid};
   record.verb = verb_name(event.call.verb);
+  record.arguments = Arguments(failure).text();
   record.error = errno_name(event.call.error);
   const FailedFunction* first = root_cause(call.inner, event.call.error);
   record.function = first != nullptr ? first->name : entry_point_name(failure.syscall_kind);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "verbs/tracer/bpf/shared.h"
+#include "verbs/tracer/device_limits.hpp"
 #include "verbs/tracer/explanation.hpp"
 
 // Explains a call that failed, from what the kernel knew at that moment.
@@ -20,6 +21,7 @@ struct FailedCall {
   Failure failure{};
   std::vector<FailedFunction> inner;  // innermost first
   std::string device;
+  DeviceLimits limits;
 };
 
 // The first inner failure that explains the call's error, or null. The kernel ignores some inner

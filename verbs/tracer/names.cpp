@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include <arpa/inet.h>
 #include <fmt/core.h>
 
 #include "verbs/tracer/bpf/shared.h"
@@ -15,6 +16,15 @@ std::string word(std::string_view list, uint32_t index, std::string_view otherwi
     list.remove_prefix(std::min(list.find(' '), list.size() - 1) + 1);
   list = list.substr(0, list.find(' '));
   return list.empty() || list == "-" ? fmt::format("{}{}", otherwise, index) : std::string(list);
+}
+
+std::string flag_names(std::string_view prefix, std::string_view list, uint64_t flags) {
+  std::string names;
+  for (uint32_t bit = 0; bit < 32; ++bit) {
+    if ((flags >> bit & 1) != 0)
+      names += fmt::format("{}{}{}", names.empty() ? "" : "|", prefix, word(list, bit, "BIT_"));
+  }
+  return names.empty() ? "0" : names;
 }
 
 constexpr std::string_view kCommands =
@@ -64,6 +74,41 @@ std::string qp_type_name(uint32_t type) {
 
 std::string entry_point_name(uint32_t syscall_kind) {
   return word("ib_uverbs_ioctl ib_uverbs_write ucma_write", syscall_kind, "");
+}
+
+std::string signal_name(uint32_t signal) {
+  const char* name = sigabbrev_np(static_cast<int>(signal));
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string access_names(uint64_t flags) {
+  return flag_names("IBV_ACCESS_",
+                    "LOCAL_WRITE REMOTE_WRITE REMOTE_READ REMOTE_ATOMIC MW_BIND ZERO_BASED "
+                    "ON_DEMAND HUGETLB FLUSH_GLOBAL FLUSH_PERSISTENT - - - - - - - - - - "
+                    "RELAXED_ORDERING",
+                    flags);
+}
+
+std::string qp_attribute_names(uint64_t mask) {
+  return flag_names("IBV_QP_",
+                    "STATE CUR_STATE EN_SQD_ASYNC_NOTIFY ACCESS_FLAGS PKEY_INDEX PORT QKEY AV "
+                    "PATH_MTU TIMEOUT RETRY_CNT RNR_RETRY RQ_PSN MAX_QP_RD_ATOMIC ALT_PATH "
+                    "MIN_RNR_TIMER SQ_PSN MAX_DEST_RD_ATOMIC PATH_MIG_STATE CAP DEST_QPN - - - - "
+                    "RATE_LIMIT",
+                    mask);
+}
+
+std::string gid_name(std::span<const uint8_t, 16> gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+  const std::string_view name = text.data();
+  return std::string(name.find('.') == std::string_view::npos ? name
+                                                              : name.substr(name.rfind(':') + 1));
+}
+
+std::string peer_name(const Object& qp) {
+  if (qp.has_gid != 0) return gid_name(qp.peer_gid);
+  return qp.peer_lid == 0 ? "" : fmt::format("LID {}", qp.peer_lid);
 }
 
 std::string format_bytes(uint64_t bytes) {

@@ -4,11 +4,10 @@
 #include <infiniband/verbs.h>
 
 #include "verbs/tracer/names.hpp"
+#include "verbs/tracer/refused_requests.hpp"
 
 namespace graylink::tracer {
 namespace {
-
-constexpr uint32_t kAccessNak = 0x62;  // the syndrome of an AETH
 
 Explanation link_down() {
   return {"link_down", Blame::network, "The NIC's port is down, or went down under the QP.",
@@ -24,36 +23,32 @@ Explanation stale_gid(uint32_t index, const std::string& was) {
           "Then connect again, with the index that the address has now."};
 }
 
-Explanation stale_rkey(const std::optional<Object>& region) {
-  return {"stale_rkey", Blame::application,
-          region
-              ? fmt::format("A remote access was refused. Process {} had deregistered the MR with "
-                            "rkey {:#x} ({}).",
-                            region->ended_by, region->rkey, format_bytes(region->length))
-              : "A remote access was refused: its rkey is stale or wrong, it lay outside the "
-                "MR, or the MR does not allow it.",
-          "Deregister a region only after every peer has stopped using its key, and check its "
-          "bounds and access flags."};
-}
-
 Explanation receiver_not_ready() {
   return {"receiver_not_ready", Blame::application,
           "The peer had posted no receive, and the sender ran out of retries.",
           "Post receives before the peer may send, or set rnr_retry to 7, which retries for ever."};
 }
 
-Explanation peer_gone(std::optional<uint32_t> ended_by) {
-  if (ended_by) {
+Explanation peer_gone(const QpFacts& facts) {
+  const std::string address = peer_name(facts.qp);
+  const std::string peer =
+      address.empty() ? "" : fmt::format(" (QP {} at {})", facts.qp.peer_qpn, address);
+  if (facts.peer_ended_by && facts.peer && facts.peers != nullptr) {
+    const uint32_t signal = facts.peers->context.signal;
+    std::string end = signal == 0 ? "exited" : "was killed by " + signal_name(signal);
+    if (facts.peer->ended_by != 0) end = "destroyed that QP";
     return {"peer_gone", Blame::application,
-            fmt::format("Process {} destroyed the peer's QP, or exited, so nothing answered.",
-                        *ended_by),
+            fmt::format("The peer{} did not answer, because process {} {}.", peer,
+                        *facts.peer_ended_by, end),
             "Find out why the peer left first: this failure only follows from that."};
   }
-  return {"peer_gone", Blame::unknown,
-          "The peer stopped answering, and the QP ran out of retries. Its process has gone, or the "
-          "path drops everything.",
-          "See whether the peer's process ended first. If it did not, run `graylink check` on the "
-          "two hosts."};
+  return {
+      "peer_gone", Blame::unknown,
+      fmt::format("The peer{} stopped answering, and the QP ran out of retries. Its process has "
+                  "gone, or the path drops everything.",
+                  peer),
+      "See whether the peer's process ended first. If it did not, run `graylink check` on the "
+      "two hosts."};
 }
 
 Explanation unexplained(std::string cause, Blame blame) {
@@ -63,16 +58,11 @@ Explanation unexplained(std::string cause, Blame blame) {
 }
 
 std::optional<Explanation> by_notice(const Notice& notice, const QpFacts& facts) {
-  if (notice.hook == kQpEventHook) {
-    if (notice.event == IBV_EVENT_QP_ACCESS_ERR) return stale_rkey(facts.deregistered);
-    if (notice.event == IBV_EVENT_QP_REQ_ERR)
-      return unexplained("The peer sent a request that this QP cannot take.", Blame::application);
+  if (auto refusal = explain_refusal(notice, facts)) return refusal;
+  if (notice.hook == kQpEventHook)
     return unexplained("The NIC reported a fatal error of this QP.", Blame::unknown);
-  }
-  if (notice.status == IBV_WC_REM_ACCESS_ERR || notice.nak == kAccessNak)
-    return stale_rkey(facts.deregistered);
   if (notice.status == IBV_WC_RNR_RETRY_EXC_ERR) return receiver_not_ready();
-  if (notice.status == IBV_WC_RETRY_EXC_ERR) return peer_gone(facts.peer_ended_by);
+  if (notice.status == IBV_WC_RETRY_EXC_ERR) return peer_gone(facts);
   if (notice.status == IBV_WC_SUCCESS || notice.status == IBV_WC_WR_FLUSH_ERR) return std::nullopt;
   return unexplained(fmt::format("A request failed with status {}, {}.", notice.status,
                                  ibv_wc_status_str(static_cast<ibv_wc_status>(notice.status))),
@@ -110,12 +100,21 @@ Explanation explain(const QpFacts& facts) {
   if (facts.notice) {
     if (auto told = by_notice(*facts.notice, facts)) return *told;
   }
-  if (facts.peer_ended_by) return peer_gone(facts.peer_ended_by);
-  if (facts.peer_failed && facts.deregistered) return stale_rkey(facts.deregistered);
+  if (facts.peer_ended_by) return peer_gone(facts);
+  if (facts.peer_failed) {
+    return unexplained(
+        "Both ends failed, as when one refuses a request: for a wrong or stale rkey, for bytes "
+        "outside "
+        "the MR, for a missing access flag, or for a receive buffer that is too small." +
+            last_deregistration(facts),
+        Blame::application);
+  }
   if (facts.port_was_refused && !facts.port_timed_out) return receiver_not_ready();
-  if (facts.port_timed_out && !facts.port_was_refused) return peer_gone(std::nullopt);
-  return unexplained("The kernel has given the QP up, and nothing that was seen says why.",
-                     Blame::unknown);
+  if (facts.port_timed_out && !facts.port_was_refused) return peer_gone(facts);
+  return unexplained(
+      "The kernel has given the QP up, and no hook saw why. The peer may have gone "
+      "or had no receive, or one end may have refused a request's key, bounds or length.",
+      Blame::unknown);
 }
 
 }  // namespace graylink::tracer

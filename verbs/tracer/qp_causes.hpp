@@ -5,6 +5,7 @@
 
 #include "verbs/tracer/bpf/shared.h"
 #include "verbs/tracer/explanation.hpp"
+#include "verbs/tracer/tables.hpp"
 
 namespace graylink::tracer {
 
@@ -17,10 +18,17 @@ struct QpFacts {
   std::optional<uint32_t> empty_gid;  // the index that it sends from, if that is empty now
   std::string gid_was;
 
+  Object qp{};
+  uint64_t failed_after_ns = 0;  // it failed between these two times
+  uint64_t failed_by_ns = 0;
+  const AppView* own = nullptr;
+
   // Only a peer on this host can be known.
+  const AppView* peers = nullptr;
+  std::optional<Object> peer;
+  std::optional<Notice> peers_notice;
   std::optional<uint32_t> peer_ended_by;
   bool peer_failed = false;
-  std::optional<Object> deregistered;  // an MR of either end's, lately
 
   // The port's counters rose in the same sweep.
   bool port_timed_out = false;

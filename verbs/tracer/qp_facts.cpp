@@ -13,19 +13,10 @@ void add_counter_facts(const AuditPass& pass, const DeviceView& device, const Ob
   facts.port_was_refused = device.ports.at(qp.port).refusals > before->ports.at(qp.port).refusals;
 }
 
-void add_deregistered(const AuditPass& pass, const AppView& app, uint32_t rkey, QpFacts& facts) {
-  for (const Object& it : app.objects | std::views::values) {
-    if (it.type != kMr || it.ended_by == 0 || it.changed_ns + kMemory < pass.now.at_ns) continue;
-    const bool is_better = !facts.deregistered || it.changed_ns > facts.deregistered->changed_ns;
-    if (rkey != 0 ? it.rkey == rkey : is_better) facts.deregistered = it;
-  }
-}
-
 void add_peer_facts(const AuditPass& pass, uint32_t serial, const Object& qp, uint64_t at_ns,
                     QpFacts& facts) {
   const auto own = pass.now.app_views.find(serial);
-  const uint32_t rkey = facts.notice && facts.notice->status == 0 ? facts.notice->rkey : 0;
-  if (own != pass.now.app_views.end()) add_deregistered(pass, own->second, rkey, facts);
+  if (own != pass.now.app_views.end()) facts.own = &own->second;
   // Two QPs that name each other are taken for a pair.
   for (auto [it, end] = pass.ends.equal_range({qp.peer_qpn, qp.number}); it != end; ++it) {
     const auto& [peer_serial, app, peer] = it->second;
@@ -37,7 +28,13 @@ void add_peer_facts(const AuditPass& pass, uint32_t serial, const Object& qp, ui
     const DeviceView* device = pass.device_of(context);
     facts.peer_failed = device != nullptr && device->qps.contains(peer->number) &&
                         has_failed(device->qps.at(peer->number).state);
-    if (rkey == 0) add_deregistered(pass, *app, 0, facts);
+    facts.peers = app;
+    facts.peer = *peer;
+    for (const Notice& notice : pass.memory.failed_qps) {
+      if (notice.key.context == peer_serial && notice.key.handle == peer->handle &&
+          notice.app_object.number == peer->number)
+        facts.peers_notice = notice;
+    }
   }
 }
 
@@ -61,6 +58,9 @@ QpFacts facts_of_failure(const AuditPass& pass, uint32_t serial, const Object& q
   QpFacts facts;
   if (notice != nullptr) facts.notice = *notice;
   const uint64_t at_ns = notice != nullptr ? notice->at_ns : pass.now.at_ns;
+  facts.qp = qp;
+  facts.failed_by_ns = at_ns;
+  facts.failed_after_ns = notice != nullptr ? at_ns : 0;
   if (const DeviceView* device = find_device(pass.now.kernel, &DeviceView::name, name)) {
     add_port_facts(pass, *device, qp, facts);
     if (notice == nullptr) add_counter_facts(pass, *device, qp, facts);

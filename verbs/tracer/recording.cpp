@@ -50,6 +50,9 @@ RecordedCall read_call(const JsonValue& json) {
   call.error = json.name_at("errno");
   call.function = json.name_at("function");
   call.syndrome = json.name_at("syndrome");
+  call.qpn = json.whole_at<uint32_t>("qpn");
+  call.peer_qpn = json.whole_at<uint32_t>("peer_qpn");
+  call.peer = json.name_at("peer");
   return call;
 }
 
@@ -88,6 +91,9 @@ RecordedCall recorded_call(const CallEvent& event, Epoch epoch) {
   call.arguments = arguments_of(event);
   call.error = errno_name(event.call.error);
   if (event.request.has_handle != 0) call.handle = event.request.handle;
+  if (event.call.verb == kCreateQp && event.call.error == 0) call.qpn = event.request.number;
+  if (event.request.peer_qpn != 0) call.peer_qpn = event.request.peer_qpn;
+  call.peer = peer_name(event.request);
   if (event.inner_failures.opcode != 0)
     call.syndrome = fmt::format("{:#x}", event.inner_failures.syndrome);
   return call;
@@ -107,6 +113,9 @@ std::string line_of(const RecordedCall& call) {
                {"pid", call.pid},   {"tid", call.tid}, {"verb", call.verb}};
   set_known(json, "arguments", call.arguments);
   set_known(json, "handle", call.handle);
+  set_known(json, "qpn", call.qpn);
+  set_known(json, "peer_qpn", call.peer_qpn);
+  set_known(json, "peer", call.peer);
   set_known(json, "errno", call.error);
   set_known(json, "function", call.function);
   set_known(json, "syndrome", call.syndrome);

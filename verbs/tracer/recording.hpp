@@ -26,6 +26,9 @@ struct RecordedCall {
   std::string error;
   std::string function;
   std::string syndrome;
+  std::optional<uint32_t> qpn;       // of a QP that it created
+  std::optional<uint32_t> peer_qpn;  // that it connected one to
+  std::string peer;
 
   // "modify_qp(state=RTS mask=0x12e01) = EINVAL in rxe_modify_qp"
   std::string text() const;

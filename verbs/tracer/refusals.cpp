@@ -52,7 +52,10 @@ void describe_busy(const Failure& failure, const Snapshot& now, const DeviceView
   const auto app = now.app_views.find(failure.context);
   if (app == now.app_views.end() || failure.app_object.type == kNoObject) return;
   const auto holders = holders_of(failure.app_object, app->second, failure.event.call.began_ns);
-  if (!holders.empty()) record.kernel += " by " + count_by_type(holders);
+  if (!holders.empty()) {
+    record.kernel += " by " + count_by_type(holders);
+    record.cause = fmt::format("The {} is still {}, so it lives on.", record.object, record.kernel);
+  }
   const auto qp = std::ranges::find(holders, kQp, &Object::type);
   if (qp != holders.end()) record.qpn = (*qp)->number;
   if (device == nullptr) return;
@@ -98,15 +101,10 @@ DriverRecord refusal_record(const FailedCall& call, const Snapshot& now, const D
   const Failure& failure = call.failure;
   const Object& request = failure.event.request;
   const Object& app_object = failure.app_object;
-  const DriverRecord error = error_record(call, {}, now.epoch);
-  DriverRecord record = mismatch_record(now, failure.event.pid, call.device);
+  DriverRecord record = error_record(call, {}, now.epoch);
+  record.event = DriverRecord::Event::mismatch;
+  record.parted = record.t;
   explain(call).add_to(record);
-  record.t = record.parted = error.t;
-  record.verb = error.verb;
-  record.object = error.object;
-  record.handle = error.handle;
-  record.qpn = error.qpn;
-
   if (record.kind == "illegal_transition") {
     record.application = request.state == kNoState ? "as it was" : state_name(request.state);
     record.kernel = state_at(failure, now, device);

@@ -5,6 +5,7 @@
 // After the kernel's types, which they use.
 #include <asm/ptrace.h>
 #include <bpf/bpf_tracing.h>
+#include <rdma/rdma_user_rxe.h>
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -244,15 +245,40 @@ int BPF_PROG(cq_event, struct ib_event* event) {
   return send(&notice);
 }
 
+// Queues are shared with user space, so their entries have a stable layout.
+INLINE const void* entry_before(const struct rxe_queue* queue, uint32_t index) {
+  const uint64_t last = (index - 1) & BPF_CORE_READ(queue, index_mask);
+  return (const void*)BPF_CORE_READ(queue, buf) + offsetof(struct rxe_queue_buf, data) +
+         (last << BPF_CORE_READ(queue, log2_elem_size));
+}
+
+#define TAKE(value, field) bpf_probe_read_kernel(&(value), sizeof(value), &(field))
+
 // The completion that the application is about to see is that of the last request taken off the
-// send queue.
-INLINE uint32_t last_send_status(const struct rxe_qp* qp) {
-  const struct rxe_queue* queue = BPF_CORE_READ(qp, sq.queue);
-  const uint64_t last = (BPF_CORE_READ(queue, index) - 1) & BPF_CORE_READ(queue, index_mask);
-  const struct rxe_send_wqe* request = (const void*)BPF_CORE_READ(queue, buf) +
-                                       bpf_core_field_offset(struct rxe_queue_buf, data) +
-                                       (last << BPF_CORE_READ(queue, log2_elem_size));
-  return BPF_CORE_READ(request, status);
+// send queue, or of one that failed as it was sent.
+INLINE void add_requests(struct Notice* notice, const struct rxe_qp* qp) {
+  const struct rxe_queue* sends = BPF_CORE_READ(qp, sq.queue);
+  const struct rxe_queue* receives = BPF_CORE_READ(qp, rq.queue);
+  const struct rxe_send_wqe* sent = entry_before(sends, BPF_CORE_READ(sends, index));
+  const struct rxe_recv_wqe* receive = entry_before(receives, BPF_CORE_READ(receives, index));
+  TAKE(notice->status, sent->status);
+  if (notice->status == 0) sent = entry_before(sends, BPF_CORE_READ(qp, req.wqe_index));
+  TAKE(notice->status, sent->status);
+  TAKE(notice->opcode, sent->wr.opcode);
+  TAKE(notice->local, sent->dma.sge[0]);
+  TAKE(notice->remote.address, sent->wr.wr.rdma.remote_addr);
+  TAKE(notice->remote.length, sent->dma.length);
+  if (notice->opcode == IB_UVERBS_WR_ATOMIC_CMP_AND_SWP ||
+      notice->opcode == IB_UVERBS_WR_ATOMIC_FETCH_AND_ADD) {
+    TAKE(notice->remote.key, sent->wr.wr.atomic.rkey);
+  } else {
+    TAKE(notice->remote.key, sent->wr.wr.rdma.rkey);
+  }
+  TAKE(notice->receive_bytes, receive->dma.length);
+  notice->nak = BPF_CORE_READ(qp, resp.aeth_syndrome);
+  notice->asked.address = BPF_CORE_READ(qp, resp.va);
+  notice->asked.length = BPF_CORE_READ(qp, resp.length);
+  notice->asked.key = BPF_CORE_READ(qp, resp.rkey);
 }
 
 SEC("fentry/rxe_qp_error")
@@ -261,8 +287,6 @@ int BPF_PROG(rxe_gives_up, struct rxe_qp* qp) {
   const bool was_asked = thread != NULL && thread->call.verb == kModifyQp;
   if (was_asked || (int)BPF_CORE_READ(qp, attr.qp_state) == kErr) return 0;
   struct Notice notice = notice_of(kRxeErrorHook, BPF_CORE_READ(qp, ibqp.device));
-  notice.status = last_send_status(qp);
-  notice.nak = BPF_CORE_READ(qp, resp.aeth_syndrome);
-  notice.rkey = BPF_CORE_READ(qp, resp.rkey);
+  add_requests(&notice, qp);
   return add_qp(&notice, __builtin_preserve_access_index(&qp->ibqp)) ? send(&notice) : 0;
 }

@@ -15,6 +15,7 @@
 #include "verbs/tracer/hangs.hpp"
 #include "verbs/tracer/names.hpp"
 #include "verbs/tracer/process_cache.hpp"
+#include "verbs/tracer/retries.hpp"
 #include "verbs/tracer/support.hpp"
 
 namespace graylink::tracer {
@@ -114,6 +115,8 @@ class Tracer::Impl {
   }
 
   void finish() {
+    drain();
+    release_failures(UINT64_MAX, kLastDumps);
     const Clock::time_point end = Clock::now() + kLastDumps;
     while (dump_ && Clock::now() < end) wait(end, -1);
     for (int round = 0; !dump_ && round < 2 && (round == 0 || wants_dump_); ++round) {
@@ -121,6 +124,7 @@ class Tracer::Impl {
       while (dump_ && Clock::now() < end) wait(end, -1);
     }
     drain();
+    release_failures(UINT64_MAX, 0s);
     report_suppressed();
   }
 
@@ -134,18 +138,22 @@ class Tracer::Impl {
         counts.verbs.push_back(
             {verb_name(verb), calls, static_cast<double>(it.total_ns) / 1e9, buckets});
     }
+    Retries::Counts waiting = retries_.waiting();
+    Retries::Counts questions = retries_.questions();
     for (const auto& [key, count] : tables_.read_errors()) {
-      const std::string device = device_name(key.node);
-      if (!watches(device)) continue;
-      (key.is_probe != 0 ? counts.probes
-                         : counts.errors)[{device, verb_name(key.verb), errno_name(key.error)}] +=
-          count;
+      const TraceCounts::Triple kind{device_name(key.node), verb_name(key.verb),
+                                     errno_name(key.error)};
+      if (!watches(std::get<0>(kind))) continue;
+      const Retries::Counts::key_type call{key.node, key.verb, key.error};
+      const uint64_t probes = key.is_probe != 0 ? count : std::min(count, questions[call]);
+      if (probes > 0) counts.probes[kind] += probes;
+      if (count > probes + waiting[call]) counts.errors[kind] += count - probes - waiting[call];
     }
     for (const HookState& it : hooks_.states()) {
       counts.hooks.push_back({it.module, it.function, std::string(name_of(it.method)),
                               it.fired ? static_cast<int64_t>(*it.fired) : -1});
     }
-    counts.suppressed += tables_.totals->suppressed;
+    counts.suppressed = suppressed();
     counts.unrecorded = tables_.totals->unrecorded;
     counts.overflows = tables_.totals->overflows;
     return counts;
@@ -161,6 +169,7 @@ class Tracer::Impl {
         self.calls_.push_back(copy_of<CallEvent>(bytes));
         break;
       case kFailureMessage:
+      case kRetryMessage:
         self.failures_.push_back(copy_of<Failure>(bytes));
         break;
       default:
@@ -186,7 +195,7 @@ class Tracer::Impl {
     for (const CallEvent& event : std::exchange(calls_, {})) record(event);
     if (failures_.empty()) return;
     const std::vector<ThreadState> threads = tables_.read_threads();
-    for (const Failure& failure : std::exchange(failures_, {})) report_failure(failure, threads);
+    for (const Failure& failure : std::exchange(failures_, {})) take_failure(failure, threads);
   }
 
   std::vector<FailedFunction> inner_of(const InnerFailures& inner_failures) const {
@@ -210,8 +219,9 @@ class Tracer::Impl {
     if (watches(call.device)) settings_.on_call(call);
   }
 
-  void report_failure(const Failure& failure, const std::vector<ThreadState>& threads) {
+  void take_failure(const Failure& failure, const std::vector<ThreadState>& threads) {
     const CallEvent& event = failure.event;
+    if (event.message == kRetryMessage) return retries_.answer(failure);
     processes_.note({event.pid, failure.parent, failure.uid, text_of(event.program)}, now_ns());
     std::vector<Call> others;
     for (const ThreadState& thread : threads) {
@@ -219,10 +229,24 @@ class Tracer::Impl {
         others.insert(others.end(), thread.recent.begin(), thread.recent.end());
     }
     FailedCall call{failure, inner_of(event.inner_failures), device_name(event.call.node)};
-    report(error_record(call, std::move(others), epoch_));
-    if (explain(call).kind.empty()) return;
-    auditor_.add(std::move(call));
-    request_dump();
+    // What the driver or the network does wrong is news, whatever the program does about it.
+    if (const Blame blame = explain(call).blame; blame == Blame::driver || blame == Blame::network)
+      return report(error_record(call, std::move(others), epoch_));
+    if (watches(call.device)) limits_.ask(call.device);
+    retries_.hold({std::move(call), std::move(others)});
+  }
+
+  void release_failures(uint64_t until_ns, Clock::duration patience) {
+    const Clock::time_point end = Clock::now() + patience;
+    for (auto& [call, others] : retries_.release(until_ns)) {
+      call.limits =
+          limits_.of(call.device, std::chrono::ceil<std::chrono::milliseconds>(end - Clock::now()));
+      const bool shows_mismatch = !explain(call).kind.empty();
+      report(error_record(call, std::move(others), epoch_), shows_mismatch);
+      if (!shows_mismatch) continue;
+      auditor_.add(std::move(call));
+      request_dump();
+    }
   }
 
   // A device that has gone keeps its name.
@@ -236,18 +260,23 @@ class Tracer::Impl {
     return device.empty() || settings_.watches(device);
   }
 
-  void report(DriverRecord record) {
+  void report(DriverRecord record, bool is_twin = false) {
     if (!watches(record.device)) return;
     if (record.event == Event::hang) ++counts_.hangs;
     record.host = settings_.host;
     if (!record.device.empty()) record.ip = addresses_[record.device];
     processes_.describe(record, now_ns());
-    settings_.on_event(record);
+    (is_twin ? settings_.on_twin : settings_.on_event)(record);
+  }
+
+  uint64_t suppressed() const {
+    return tables_.totals->suppressed + counts_.suppressed - retries_.unsent_questions();
   }
 
   void report_suppressed() {
-    const uint64_t total = tables_.totals->suppressed + counts_.suppressed;
-    if (total == told_suppressed_) return;
+    const uint64_t total = suppressed();
+    // Those of a search that goes on may yet turn out to be questions.
+    if (total <= told_suppressed_ || (retries_.is_waiting() && ticks_ % 16 != 0)) return;
     DriverRecord record{.event = Event::suppressed, .t = epoch_.at(now_ns())};
     record.count = total - std::exchange(told_suppressed_, total);
     report(std::move(record));
@@ -257,6 +286,8 @@ class Tracer::Impl {
     next_tick_ = Clock::now() + kTick;
     epoch_ = settings_.on_call ? epoch_ : present_epoch();  // a recording keeps to one clock
     hooks_.follow_modules();
+    drain();
+    release_failures(now_ns(), kSoon);
     const std::vector<ThreadState> threads = tables_.read_threads();
     for (auto& [record, node] : hangs_.look(threads, now_ns(), epoch_)) {
       record.device = device_name(node);
@@ -360,6 +391,8 @@ class Tracer::Impl {
   std::unique_ptr<ring_buffer, decltype(&ring_buffer__free)> ring_;
   Auditor auditor_;
   HangWatch hangs_;
+  Retries retries_;
+  LimitsCache limits_;
   ProcessCache processes_;
   Epoch epoch_ = present_epoch();
 

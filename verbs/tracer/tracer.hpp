@@ -20,6 +20,8 @@ struct TracerSettings {
   std::chrono::milliseconds dump_period = std::chrono::seconds(1);
   std::function<bool(const std::string& device)> watches = [](const std::string&) { return true; };
   std::function<void(const DriverRecord&)> on_event;
+  // A failure that shows a mismatch is told in full by that event. This gets the bare error too.
+  std::function<void(const DriverRecord&)> on_twin = [](const DriverRecord&) {};
   std::function<void(const RecordedCall&)> on_call;  // if set, it gets every call
 };
 

@@ -11,7 +11,7 @@ enum { kMaxDropSites = 4096 };
 struct DropSite {
   uint64_t location;  // the address that called kfree_skb()
   uint32_t reason;
-  uint32_t unused;
+  uint32_t network;  // the inode of the interface's namespace
   char interface[16];
 };
 

@@ -231,7 +231,26 @@ interface Risks {
   summary: { ports: number };
 }
 
+interface Drivers {
+  failures: {
+    headline: string;
+    cause: string;
+    stands_out?: string;
+    count: number;
+    hosts: number;
+    versions: {
+      component: string;
+      version: string;
+      hosts_hit: number;
+      hosts: number;
+      jobs_hit: number;
+      jobs: number;
+    }[];
+  }[];
+}
+
 interface Answers {
+  drivers: Drivers;
   overview: Overview;
   fabric: Scene;
   link: LinkHistory;

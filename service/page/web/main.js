@@ -3,6 +3,7 @@
 import { HEAT, LINK, SCOPE, hrefTo, selected, selectedQuery } from "./address.js";
 import { historyView, spanFor } from "./chart.js";
 import { byId, h, inputById, render } from "./dom.js";
+import { driversView } from "./drivers.js";
 import { fabricHeader, fabricView } from "./fabric.js";
 import { currentFinding, findingsView } from "./findings.js";
 import { clock, duration, fieldValue, isDated, titled, zoneName } from "./format.js";
@@ -157,6 +158,11 @@ function drawRepairs() {
   draw("risks", panels.risks, risksView, h("header", {}, h("h2", {}, "Cables at risk")));
 }
 
+function drawDrivers() {
+  byId("drivers").hidden = !panels.drivers.answer?.failures.length;
+  draw("drivers", panels.drivers, driversView);
+}
+
 function drawHeat() {
   const finding = shownFinding();
   draw("heat", panels.heat, (map) => heatView(map, roomIn("heat"), finding), heatHeader(undefined));
@@ -204,6 +210,12 @@ const panels = {
     () => (live ? { limit: "20" } : undefined),
     () => 60,
     drawRepairs,
+  ),
+  drivers: new Panel(
+    "drivers",
+    () => (live ? {} : undefined),
+    () => 15,
+    drawDrivers,
   ),
   access: new Panel(
     "access",

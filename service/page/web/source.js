@@ -9,7 +9,13 @@ const PATIENCE_MS = 10000;
  * Where the routes are that are not the page's own.
  * @type {Record<string, string | undefined>}
  */
-const PATHS = { incidents: "history", record: "history", risks: "risks", access: "access" };
+const PATHS = {
+  incidents: "history",
+  record: "history",
+  risks: "risks",
+  access: "access",
+  drivers: "drivers",
+};
 
 /** @type {{source: string, answers: Record<string, any>} | null} */
 export const recorded = JSON.parse(document.getElementById("recorded")?.textContent ?? "null");

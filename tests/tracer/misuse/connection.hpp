@@ -37,7 +37,8 @@ class Connection {
   static constexpr int kGidIndex = 1;  // Soft-RoCE's for its IPv4 address
   static constexpr int kAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
 
-  explicit Connection(std::string_view device, int cq_entries = 128)
+  // Without `connects`, each QP has yet to be given its peer.
+  explicit Connection(std::string_view device, int cq_entries = 128, bool connects = true)
       : context(open_device(device)),
         pd(must(ibv_alloc_pd(context), "allocate a PD")),
         cq(must(ibv_create_cq(context, cq_entries, nullptr, nullptr, 0), "create a CQ")),
@@ -45,10 +46,13 @@ class Connection {
         target(must(ibv_reg_mr(pd, &memory_[4096], 4096, kAccess), "register")),
         sender(new_qp()),
         receiver(new_qp()),
-        target_key_(target->rkey) {
-    must(ibv_query_gid(context, 1, kGidIndex, &gid_) == 0, "read the GID");
+        source_key(source->lkey),
+        target_key(target->rkey),
+        target_address(reinterpret_cast<uintptr_t>(target->addr)) {
+    must(ibv_query_gid(context, 1, kGidIndex, &gid) == 0, "read the GID");
+    if (!connects) return;
     for (const auto& [qp, peer] : {std::pair{sender, receiver}, {receiver, sender}})
-      must(to_init(qp) == 0 && to_rtr(qp, peer) == 0 && to_rts(qp) == 0, "connect");
+      must(to_init(qp) == 0 && to_rtr(qp, peer->qp_num) == 0 && to_rts(qp) == 0, "connect");
   }
 
   Connection(const Connection&) = delete;
@@ -73,17 +77,19 @@ class Connection {
   }
 
   static int to_init(ibv_qp* qp) {
-    ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT, .qp_access_flags = kAccess, .port_num = 1};
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT,
+                           .qp_access_flags = kAccess | IBV_ACCESS_REMOTE_READ,
+                           .port_num = 1};
     return ibv_modify_qp(qp, &attributes,
                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   }
 
-  int to_rtr(ibv_qp* qp, const ibv_qp* peer) const {
-    ibv_qp_attr attributes{
-        .qp_state = IBV_QPS_RTR, .path_mtu = IBV_MTU_1024, .dest_qp_num = peer->qp_num};
-    attributes.ah_attr = {.grh = {.dgid = gid_, .sgid_index = kGidIndex, .hop_limit = 1},
-                          .is_global = 1,
+  int to_rtr(ibv_qp* qp, uint32_t peer, uint8_t is_global = 1) const {
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_RTR, .path_mtu = IBV_MTU_1024, .dest_qp_num = peer};
+    attributes.ah_attr = {.grh = {.dgid = gid, .sgid_index = kGidIndex, .hop_limit = 1},
+                          .is_global = is_global,
                           .port_num = 1};
+    attributes.max_dest_rd_atomic = 1;
     attributes.min_rnr_timer = 1;
     return ibv_modify_qp(qp, &attributes,
                          IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
@@ -92,19 +98,28 @@ class Connection {
 
   // It waits about four seconds for an answer in all, so that a slow machine is not taken for a
   // peer that has gone, and never for a receive.
-  static int to_rts(ibv_qp* qp) {
-    ibv_qp_attr attributes{.qp_state = IBV_QPS_RTS, .timeout = 18, .retry_cnt = 3};
+  static int to_rts(ibv_qp* qp, uint8_t reads = 1) {
+    ibv_qp_attr attributes{
+        .qp_state = IBV_QPS_RTS, .max_rd_atomic = reads, .timeout = 18, .retry_cnt = 3};
     return ibv_modify_qp(qp, &attributes,
                          IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                              IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
   }
 
-  int post(ibv_wr_opcode opcode, unsigned flags = IBV_SEND_SIGNALED) const {
-    ibv_sge piece{reinterpret_cast<uintptr_t>(memory_.data()), 8, source->lkey};
-    ibv_send_wr request{.sg_list = &piece, .num_sge = 1, .opcode = opcode, .send_flags = flags};
-    request.wr.rdma = {reinterpret_cast<uintptr_t>(&memory_[4096]), target_key_};
+  int post(ibv_wr_opcode opcode) const {
+    ibv_sge piece{reinterpret_cast<uintptr_t>(memory_.data()), 8, source_key};
+    ibv_send_wr request{
+        .sg_list = &piece, .num_sge = 1, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
+    request.wr.rdma = {target_address, target_key};
     ibv_send_wr* refused = nullptr;
     return ibv_post_send(sender, &request, &refused);
+  }
+
+  void post_receive(uint32_t bytes) const {
+    ibv_sge piece{target_address, bytes, target->lkey};
+    ibv_recv_wr request{.sg_list = &piece, .num_sge = 1};
+    ibv_recv_wr* refused = nullptr;
+    must(ibv_post_recv(receiver, &request, &refused) == 0, "post a receive");
   }
 
   // The status of the next completion.
@@ -130,10 +145,11 @@ class Connection {
   ibv_qp* sender;
   ibv_qp* receiver;
   ibv_qp* spare = nullptr;
-
- private:
-  uint32_t target_key_;
-  ibv_gid gid_{};
+  // What requests are posted with, and QPs connected to.
+  uint32_t source_key;
+  uint32_t target_key;
+  uint64_t target_address;
+  ibv_gid gid{};
 };
 
 }  // namespace graylink::misuse

@@ -1,7 +1,9 @@
 // rdma_misuse DEVICE SCENARIO: makes one mistake on Soft-RoCE. It prints what it did as a line of
 // JSON, and holds its objects until standard input ends.
 #include <array>
+#include <csignal>
 #include <functional>
+#include <iostream>
 #include <map>
 #include <string>
 #include <thread>
@@ -104,7 +106,117 @@ void lose_the_peer(Connection& it) {
   send_and_tell(it, IBV_WR_RDMA_WRITE);
 }
 
+void tell_of_creation(const void* made) {
+  tell(0, made == nullptr ? errno : 0);
+}
+
+ibv_qp* create_qp(const Connection& it, ibv_qp_cap capacities) {
+  ibv_qp_init_attr wanted{
+      .send_cq = it.cq, .recv_cq = it.cq, .cap = capacities, .qp_type = IBV_QPT_RC};
+  return ibv_create_qp(it.pd, &wanted);
+}
+
+void register_with(const Connection& it, unsigned access) {
+  tell_of_creation(ibv_reg_mr(it.pd, it.source->addr, 4096, access));
+}
+
+void initialise_with(Connection& it, int mask, uint8_t port = 1) {
+  it.spare = it.new_qp();
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT, .port_num = port};
+  tell(it.spare->qp_num,
+       ibv_modify_qp(it.spare, &attributes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | mask));
+}
+
+void connect_with(Connection& it, uint8_t is_global, uint8_t reads) {
+  Connection::to_init(it.spare = it.new_qp());
+  const int error = it.to_rtr(it.spare, it.receiver->qp_num, is_global);
+  tell(it.spare->qp_num, error != 0 ? error : Connection::to_rts(it.spare, reads));
+}
+
+// No mistake: it halves a size until that fits.
+void find_a_limit(Connection& it) {
+  for (uint32_t bytes = 1 << 20; it.spare == nullptr; bytes /= 2)
+    it.spare = create_qp(it, {1, 1, 1, 1, bytes});
+  tell(0, 0);
+}
+
+// One end of a connection between two processes, which exchange a line. At the next line it writes
+// past the end of its peer's region.
+void meet_a_peer(Connection& it) {
+  const auto& own = it.gid.global;
+  std::printf("%u %llx %llx %x %lx\n", it.sender->qp_num, own.subnet_prefix, own.interface_id,
+              it.target_key, it.target_address);
+  std::fflush(stdout);
+  uint32_t qpn = 0;
+  std::cin >> qpn >> std::hex >> it.gid.global.subnet_prefix >> it.gid.global.interface_id >>
+      it.target_key >> it.target_address;
+  wait_for_a_line();
+  must(Connection::to_init(it.sender) == 0 && it.to_rtr(it.sender, qpn) == 0 &&
+           Connection::to_rts(it.sender) == 0,
+       "connect");
+  tell(it.sender->qp_num, 0);
+  if (std::getchar() == EOF) return;
+  it.target_address += 4092;
+  send_and_tell(it, IBV_WR_RDMA_WRITE);
+}
+
 const std::map<std::string, void (*)(Connection&)> kScenarios{
+    {"find_a_limit", find_a_limit},
+    {"meet_a_peer", meet_a_peer},
+    {"missing_attribute", [](Connection& it) { initialise_with(it, 0); }},
+    {"surplus_attribute",
+     [](Connection& it) { initialise_with(it, IBV_QP_ACCESS_FLAGS | IBV_QP_SQ_PSN); }},
+    {"no_such_port", [](Connection& it) { initialise_with(it, IBV_QP_ACCESS_FLAGS, 2); }},
+    {"no_gid", [](Connection& it) { connect_with(it, 0, 1); }},
+    {"too_many_reads", [](Connection& it) { connect_with(it, 1, 200); }},
+    {"too_many_sges", [](Connection& it) { tell_of_creation(create_qp(it, {1, 1, 200, 1})); }},
+    {"too_many_requests",
+     [](Connection& it) { tell_of_creation(create_qp(it, {1, 1 << 30, 1, 1})); }},
+    {"too_much_inline",
+     [](Connection& it) { tell_of_creation(create_qp(it, {1, 1, 1, 1, 4096})); }},
+    {"cq_too_long",
+     [](Connection& it) {
+       tell_of_creation(ibv_create_cq(it.context, 1 << 30, nullptr, nullptr, 0));
+     }},
+    {"no_such_vector",
+     [](Connection& it) { tell_of_creation(ibv_create_cq(it.context, 1, nullptr, nullptr, 999)); }},
+    {"srq_too_wide",
+     [](Connection& it) {
+       ibv_srq_init_attr wanted{.attr = {.max_wr = 1, .max_sge = 200}};
+       tell_of_creation(ibv_create_srq(it.pd, &wanted));
+     }},
+    {"remote_write_alone", [](Connection& it) { register_with(it, IBV_ACCESS_REMOTE_WRITE); }},
+    {"on_demand", [](Connection& it) { register_with(it, IBV_ACCESS_ON_DEMAND); }},
+    {"unmapped", [](Connection& it) { tell_of_creation(ibv_reg_mr(it.pd, nullptr, 4096, 0)); }},
+    {"past_the_end",
+     [](Connection& it) {
+       it.target_address += 4092;
+       send_and_tell(it, IBV_WR_RDMA_WRITE);
+       ibv_dereg_mr(std::exchange(it.target, nullptr));
+     }},
+    {"wrong_rkey",
+     [](Connection& it) {
+       it.target_key = 0xbad00;
+       send_and_tell(it, IBV_WR_RDMA_WRITE);
+     }},
+    {"wrong_lkey",
+     [](Connection& it) {
+       it.source_key = it.target->lkey;
+       send_and_tell(it, IBV_WR_RDMA_WRITE);
+     }},
+    {"unreadable_region", [](Connection& it) { send_and_tell(it, IBV_WR_RDMA_READ); }},
+    {"qp_allows_no_atomics",
+     [](Connection& it) { send_and_tell(it, IBV_WR_ATOMIC_FETCH_AND_ADD); }},
+    {"short_receive",
+     [](Connection& it) {
+       it.post_receive(4);
+       send_and_tell(it, IBV_WR_SEND);
+     }},
+    {"killed",
+     [](Connection& it) {
+       tell(it.sender->qp_num, 0);
+       raise(SIGKILL);
+     }},
     {"idle", [](Connection& it) { tell(it.sender->qp_num, 0); }},
     {"drain", drain},
     {"hang", hang},
@@ -133,7 +245,7 @@ const std::map<std::string, void (*)(Connection&)> kScenarios{
        Connection::to_init(it.spare);
        tell(it.sender->qp_num, 0);
        wait_for_a_line();  // while its address is removed
-       tell(it.spare->qp_num, it.to_rtr(it.spare, it.receiver));
+       tell(it.spare->qp_num, it.to_rtr(it.spare, it.receiver->qp_num));
      }},
     {"busy_pd", [](Connection& it) { tell(0, ibv_dealloc_pd(it.pd), it.pd->handle); }},
     {"busy_cq", [](Connection& it) { tell(0, ibv_destroy_cq(it.cq), it.cq->handle); }},
@@ -200,7 +312,8 @@ int main(int argc, char** argv) {
   }
   alarm(300);
   if (scenario->first == "memlock") limit_locked_memory();
-  Connection connection(argv[1], scenario->first == "cq_overrun" ? 1 : 128);
+  Connection connection(argv[1], scenario->first == "cq_overrun" ? 1 : 128,
+                        scenario->first != "meet_a_peer");
   scenario->second(connection);
   while (std::getchar() != EOF) continue;
 }

@@ -14,7 +14,11 @@ INLINE uint32_t context_of(uint64_t file) {
 INLINE void close_context(uint64_t file) {
   const uint32_t serial = context_of(file);
   struct Context* context = bpf_map_lookup_elem(&contexts, &serial);
-  if (context != NULL) context->closed_ns = bpf_ktime_get_ns();
+  if (context != NULL) {
+    struct task_struct* task = current_task();
+    context->signal = BPF_CORE_READ(task, signal, group_exit_code) & 0x7f;
+    context->closed_ns = bpf_ktime_get_ns();
+  }
   bpf_map_delete_elem(&open_files, &file);
 }
 
@@ -40,13 +44,17 @@ INLINE void amend(struct Object* app_object, uint32_t verb, const struct Object*
   } else if (verb == kReregMr || verb == kResizeCq) {
     app_object->number = told->number;
     app_object->rkey = told->rkey;
-    if (told->length != 0) app_object->length = told->length;
+    // Its bounds and its flags may both have changed.
+    if (verb == kReregMr) app_object->length = 0;
   } else {
+    if (told->mask & kAccessBit) app_object->access = told->access;
     if (told->mask & kPortBit) app_object->port = told->port;
     if (told->mask & kPeerBit) app_object->peer_qpn = told->peer_qpn;
     if (told->mask & kPathBit || told->state == kReset) {
       app_object->has_gid = told->has_gid;
       app_object->gid_index = told->gid_index;
+      app_object->peer_lid = told->peer_lid;
+      __builtin_memcpy(app_object->peer_gid, told->peer_gid, sizeof told->peer_gid);
     }
     if (told->state == kNoState || told->state == app_object->state) return;
     app_object->state = told->state;

@@ -7,6 +7,7 @@
 
 #include "verbs/tracer/bpf/app_view.h"
 #include "verbs/tracer/bpf/feature_probes.h"
+#include "verbs/tracer/bpf/search.h"
 
 enum {
   kMaxAncestors = 64,
@@ -116,23 +117,14 @@ INLINE void describe_memory(struct Failure* failure) {
   if (capabilities >> CAP_IPC_LOCK & 1) failure->memlock_bytes = ~0ULL;
 }
 
-VERIFIED_ONCE fail(struct Thread* thread, const struct Object* request) {
-  if (thread == NULL || request == NULL) return 0;
-  const struct ErrorKey kind = {thread->call.node, thread->call.verb, thread->call.error,
-                                is_feature_probe(thread, request)};
-  const uint64_t none = 0;
-  bpf_map_update_elem(&errors, &kind, &none, BPF_NOEXIST);
-  uint64_t* total = bpf_map_lookup_elem(&errors, &kind);
-  count(total != NULL ? total : &totals.overflows);
-  if (kind.is_probe) return 0;
-
-  struct Failure* failure =
-      may_report(thread) ? bpf_ringbuf_reserve(&events, sizeof *failure, 0) : NULL;
-  if (failure == NULL) {
-    count(&totals.suppressed);
-    return 0;
-  }
-  describe(thread, request, kFailureMessage, &failure->event);
+VERIFIED_ONCE report(struct Thread* thread, const struct Object* request) {
+  if (thread == NULL || request == NULL) return false;
+  struct Failure* failure = bpf_ringbuf_reserve(&events, sizeof *failure, 0);
+  if (failure == NULL) return false;
+  describe(thread, request, thread->call.error == 0 ? kRetryMessage : kFailureMessage,
+           &failure->event);
+  copy_arguments(thread, &failure->arguments);
+  failure->search = thread->search;
   describe_memory(failure);
   bpf_probe_read_kernel(failure->recent, sizeof failure->recent, thread->recent);
   const struct ObjectKey key = {context_of(thread->file), request->handle};
@@ -146,7 +138,18 @@ VERIFIED_ONCE fail(struct Thread* thread, const struct Object* request) {
       request->has_handle ? bpf_map_lookup_elem(&objects, &key) : NULL;
   failure->app_object = app_object != NULL ? *app_object : (struct Object){};
   bpf_ringbuf_submit(failure, 0);
-  return 0;
+  return true;
+}
+
+INLINE void fail(struct Thread* thread, const struct Object* request, bool is_probe) {
+  const struct ErrorKey kind = {thread->call.node, thread->call.verb, thread->call.error, is_probe};
+  const uint64_t none = 0;
+  bpf_map_update_elem(&errors, &kind, &none, BPF_NOEXIST);
+  uint64_t* total = bpf_map_lookup_elem(&errors, &kind);
+  count(total != NULL ? total : &totals.overflows);
+  if (is_probe || (may_report(thread) && report(thread, request))) return;
+  count(&totals.suppressed);
+  thread->search.suppressed++;
 }
 
 static __noinline void record(const struct Thread* thread, const struct Object* request) {
@@ -161,8 +164,14 @@ VERIFIED_ONCE examine(struct Thread* thread) {
   struct Object request = {};
   read_request(thread, &request);
   if (records_calls) record(thread, &request);
+  const bool is_probe = thread->call.error != 0 && is_feature_probe(thread, &request);
+  const bool may_search =
+      !is_probe && (thread->call.error != 0 || thread->search.state != kNoSearch);
+  const enum SearchStep step = may_search ? follow_search(thread, &request) : kNoStep;
+  if (step == kRetried && spend(&totals.failures, thread->search.last_ns, kMaxPerHost))
+    report(thread, &request);
   if (thread->call.error != 0) {
-    fail(thread, &request);
+    fail(thread, &request, is_probe || step == kFoundLimit);
   } else if (changes_app_view(thread->call.verb)) {
     update_app_view(thread, &request);
   }
@@ -187,7 +196,9 @@ INLINE void leave(int64_t result) {
                 : result == -kRestartSys     ? EINTR
                 : result == -kNoIoctlCommand ? ENOTTY
                                              : -result;
-  if (call->error != 0 || records_calls || changes_app_view(call->verb)) examine(thread);
+  if (call->error != 0 || records_calls || changes_app_view(call->verb) ||
+      thread->search.state != kNoSearch)
+    examine(thread);
   if (call->error != 0 || !is_doorbell(call->verb))
     thread->recent[thread->calls++ % kRecentCalls] = *call;
   count_latency(call->verb, call->took_ns);

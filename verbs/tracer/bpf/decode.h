@@ -14,6 +14,7 @@ enum {
   kDriverIds = 0x1000,
   // Of ibv_qp_attr_mask.
   kStateBit = 1 << 0,
+  kAccessBit = 1 << 3,
   kPortBit = 1 << 5,
   kPathBit = 1 << 7,
   kPeerBit = 1 << 20,
@@ -170,7 +171,9 @@ INLINE void read_method(const struct Thread* thread, struct Object* it) {
       break;
     case kRegDmabufMr:
       it->pd = values[UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE];
+      it->address = values[UVERBS_ATTR_REG_DMABUF_MR_IOVA];
       it->length = values[UVERBS_ATTR_REG_DMABUF_MR_LENGTH];
+      it->access = values[UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS];
       FETCH(it->number, values[UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY]);
       FETCH(it->rkey, values[UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY]);
       break;
@@ -184,12 +187,15 @@ INLINE void read_modify_qp(uint64_t request, struct Object* it) {
   it->handle = command.qp_handle;
   it->mask = command.attr_mask;
   if (it->mask & kStateBit) it->state = command.qp_state;
+  if (it->mask & kAccessBit) it->access = command.qp_access_flags;
   if (it->mask & kPortBit) it->port = command.port_num;
   if (it->mask & kPeerBit) it->peer_qpn = command.dest_qp_num;
   if (it->mask & kPathBit) {
     FETCH(command.dest, request);
     it->has_gid = command.dest.is_global;
     it->gid_index = command.dest.sgid_index;
+    it->peer_lid = command.dest.dlid;
+    __builtin_memcpy(it->peer_gid, command.dest.dgid, sizeof it->peer_gid);
   }
 }
 
@@ -209,12 +215,17 @@ INLINE void read_command(const struct Thread* thread, uint64_t request, uint64_t
       break;
     case kAllocPd:
       break;
-    case kRegMr:
-      FETCH_FIELD(it->length, plain, ib_uverbs_reg_mr, length);
-      FETCH_FIELD(it->pd, plain, ib_uverbs_reg_mr, pd_handle);
+    case kRegMr: {
+      struct ib_uverbs_reg_mr region;
+      FETCH(region, plain);
+      it->address = region.hca_va;
+      it->length = region.length;
+      it->pd = region.pd_handle;
+      it->access = region.access_flags;
       FETCH_FIELD(it->number, response, ib_uverbs_reg_mr_resp, lkey);
       FETCH_FIELD(it->rkey, response, ib_uverbs_reg_mr_resp, rkey);
       break;
+    }
     case kReregMr:
       FETCH_FIELD(it->handle, plain, ib_uverbs_rereg_mr, mr_handle);
       FETCH_FIELD(it->length, plain, ib_uverbs_rereg_mr, length);
@@ -253,6 +264,25 @@ INLINE void read_command(const struct Thread* thread, uint64_t request, uint64_t
   }
 }
 
+// Where a command's request is. An ioctl's attributes must have been gathered.
+INLINE uint64_t request_of(const struct Thread* thread) {
+  if (thread->syscall_kind == kIoctlSyscall) return thread->values[UVERBS_ATTR_CORE_IN];
+  const bool is_extended = thread->syscall_kind == kWriteSyscall && thread->is_extended;
+  return thread->argument + sizeof(struct ib_uverbs_cmd_hdr) +
+         (is_extended ? sizeof(struct ib_uverbs_ex_cmd_hdr) : 0);
+}
+
+// A word at a time, since a request may end where its page does.
+INLINE void copy_arguments(struct Thread* thread, struct RawArguments* out) {
+  if (thread->syscall_kind == kIoctlSyscall) gather_attributes(thread);
+  out->is_method = thread->is_method;
+  out->is_extended = thread->syscall_kind != kCmSyscall && thread->is_extended;
+  bpf_probe_read_kernel(out->values, sizeof out->values, thread->values);
+  const uint64_t from =
+      thread->is_method ? thread->values[UVERBS_ATTR_CREATE_QP_CAP] : request_of(thread);
+  for (uint64_t i = 0; i < kRequestWords; i++) FETCH(out->words[i], from + i * sizeof(uint64_t));
+}
+
 // What a call that has returned says about its object.
 VERIFIED_ONCE read_request(struct Thread* thread, struct Object* it) {
   if (thread == NULL || it == NULL) return 0;
@@ -263,14 +293,10 @@ VERIFIED_ONCE read_request(struct Thread* thread, struct Object* it) {
   if (thread->is_method) {
     read_method(thread, it);
   } else {
-    uint64_t request = thread->values[UVERBS_ATTR_CORE_IN];
     uint64_t response = thread->values[UVERBS_ATTR_CORE_OUT];
-    if (thread->syscall_kind == kWriteSyscall) {
-      request = thread->argument + sizeof(struct ib_uverbs_cmd_hdr);
-      FETCH(response, request);
-      if (thread->is_extended) request += sizeof(struct ib_uverbs_ex_cmd_hdr);
-    }
-    read_command(thread, request, response, it);
+    if (thread->syscall_kind == kWriteSyscall)
+      FETCH(response, thread->argument + sizeof(struct ib_uverbs_cmd_hdr));
+    read_command(thread, request_of(thread), response, it);
   }
   it->has_handle = it->type != kNoObject;
   if (creates(verb) && thread->call.error != 0) it->has_handle = it->number = it->rkey = 0;

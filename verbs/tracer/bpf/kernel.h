@@ -50,6 +50,7 @@ struct rlimit {
 };
 
 struct signal_struct {
+  int group_exit_code;
   struct rlimit rlim[16];
 };
 
@@ -131,24 +132,28 @@ struct rxe_sq {
   struct rxe_queue* queue;
 };
 
+struct rxe_rq {
+  struct rxe_queue* queue;
+};
+
+struct rxe_req_info {
+  int wqe_index;
+};
+
 struct rxe_resp_info {
   __u8 aeth_syndrome;
+  __u64 va;
   __u32 rkey;
+  __u32 length;
 };
 
 struct rxe_qp {
   struct ib_qp ibqp;
   struct ib_qp_attr attr;
   struct rxe_sq sq;
+  struct rxe_rq rq;
+  struct rxe_req_info req;
   struct rxe_resp_info resp;
-};
-
-struct rxe_queue_buf {
-  __u8 data[0];
-};
-
-struct rxe_send_wqe {
-  __u32 status;
 };
 
 #pragma clang attribute pop

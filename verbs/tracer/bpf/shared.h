@@ -24,6 +24,7 @@ enum Verb {
   kRegMr = 9,
   kReregMr = 11,
   kDeregMr = 13,
+  kAllocMw = 14,
   kDeallocMw = 16,
   kCreateCq = 18,
   kResizeCq = 19,
@@ -36,7 +37,10 @@ enum Verb {
   kDestroyQp = 27,
   kPostSend = 28,
   kPostRecv = 29,
+  kAttachMcast = 30,
+  kDetachMcast = 31,
   kCreateSrq = 32,
+  kModifySrq = 33,
   kDestroySrq = 35,
   kPostSrqRecv = 36,
   kCloseXrcd = 38,
@@ -46,7 +50,13 @@ enum Verb {
   kDestroyRwqTable = 56,
 
   kFirstCmVerb = 64,
+  kCmBindIp = kFirstCmVerb + 2,
+  kCmResolveIp = kFirstCmVerb + 3,
+  kCmConnect = kFirstCmVerb + 6,
+  kCmListen = kFirstCmVerb + 7,
   kCmGetEvent = kFirstCmVerb + 12,
+  kCmBind = kFirstCmVerb + 20,
+  kCmResolveAddr = kFirstCmVerb + 21,
 
   kInfoHandles = 96,
   kQueryContext,
@@ -97,13 +107,18 @@ enum {
   kMaxInnerFailures = 4,
   kMaxAttributes = 24,
   kAttributeIds = 16,
+  kRequestWords = 36,
   kLatencyBuckets = 13,  // below 1, 4, 16 ... microseconds, and the rest
 };
 
 // A QP, MR, CQ or PD, either as one call describes it or as the application's calls have left it.
 struct Object {
   uint64_t changed_ns;
-  uint64_t length;  // an MR's bytes
+  uint64_t address;  // by which requests reach an MR
+  uint64_t length;   // an MR's bytes
+  uint8_t peer_gid[16];
+  uint32_t peer_lid;
+  uint32_t access;  // of ibv_access_flags
   uint32_t handle;
   uint32_t pid;       // who made it
   uint32_t ended_by;  // who destroyed it; 0 while it lives
@@ -139,7 +154,7 @@ struct Context {
   uint32_t uid;
   uint32_t node;          // the character device, as the kernel's dev_t
   uint32_t seen_opening;  // otherwise it is older than the tracer
-  uint32_t unused;
+  uint32_t signal;        // that killed the process which closed it
   char program[16];
 };
 
@@ -173,6 +188,23 @@ struct Attribute {
   uint64_t data;
 };
 
+// A thread's attempts at one thing, with nothing between them but queries and cleaning up.
+enum SearchState {
+  kNoSearch,
+  kFailing,     // so a success would be a retry
+  kSucceeded,   // and the search goes on only if it discards the result
+  kDiscarding,  // so it is looking for a limit, and a refusal is its answer
+};
+
+struct Search {
+  uint64_t subject;  // what must stay the same, such as the QP and the state that it is to reach
+  uint64_t first_ns;
+  uint64_t last_ns;
+  uint32_t suppressed;  // of its failures
+  uint16_t verb;
+  uint16_t state;
+};
+
 struct Thread {
   struct Call call;  // began_ns is 0 between calls
   uint64_t file;
@@ -185,6 +217,7 @@ struct Thread {
   uint16_t calls;
   struct InnerFailures inner_failures;
   struct Call recent[kRecentCalls];
+  struct Search search;
 
   // The rate limit on this thread's reports in the current second.
   uint64_t second;
@@ -225,7 +258,8 @@ struct Totals {
   uint64_t fired[kMaxHooks];
 };
 
-enum Message { kCallMessage, kFailureMessage, kNoticeMessage };
+// A retry is a success after failures, and is sent as a Failure is.
+enum Message { kCallMessage, kFailureMessage, kRetryMessage, kNoticeMessage };
 
 // Any call, for a recording.
 struct CallEvent {
@@ -239,10 +273,20 @@ struct CallEvent {
   struct InnerFailures inner_failures;
 };
 
+// A call's arguments as the caller laid them out.
+struct RawArguments {
+  uint64_t values[kAttributeIds];  // a method's
+  uint64_t words[kRequestWords];   // a command's request, or the capacities of a method's QP
+  uint32_t is_method;
+  uint32_t is_extended;
+};
+
 struct Failure {
   struct CallEvent event;
   struct Object app_object;  // about the request's handle; its type is kNoObject if there is none
   struct Call recent[kRecentCalls];
+  struct RawArguments arguments;
+  struct Search search;
   uint64_t pinned_bytes;
   uint64_t memlock_bytes;  // all ones if nothing limits it
   uint32_t context;
@@ -251,6 +295,13 @@ struct Failure {
   uint32_t uid;
   uint32_t syscall_kind;
   uint32_t unused;
+};
+
+// The memory that a request names.
+struct Access {
+  uint64_t address;
+  uint32_t length;
+  uint32_t key;
 };
 
 // An asynchronous kernel event, which no call of the application caused.
@@ -268,16 +319,19 @@ struct Notice {
   // Soft-RoCE's reason for moving a QP to the error state.
   uint32_t status;  // an ibv_wc_status
   uint32_t nak;
-  uint32_t rkey;
-  uint32_t unused;
+  uint32_t opcode;         // of the last request that it sent, an ibv_wr_opcode
+  uint32_t receive_bytes;  // of the last receive that it used
+  struct Access local;     // that request's first piece
+  struct Access remote;
+  struct Access asked;  // of it, by its peer
 };
 
-static_assert(sizeof(struct Object) == 64, "");
+static_assert(sizeof(struct Object) == 96, "");
 static_assert(sizeof(struct Context) == 64, "");
-static_assert(sizeof(struct Thread) == 800, "");
-static_assert(sizeof(struct CallEvent) == 152, "");
-static_assert(sizeof(struct Failure) == 448, "");
-static_assert(sizeof(struct Notice) == 184, "");
+static_assert(sizeof(struct Thread) == 832, "");
+static_assert(sizeof(struct CallEvent) == 184, "");
+static_assert(sizeof(struct Failure) == 968, "");
+static_assert(sizeof(struct Notice) == 264, "");
 
 #define VERB_BIT(verb) ((uint64_t)1 << (verb))
 

@@ -11,22 +11,28 @@
 
 namespace graylink::cli {
 
-// The --html option: the hub's page for one verdict, as one file.
-class HtmlFile {
+// The files that a verdict can also be written to: the hub's page, and JUnit XML.
+class VerdictFiles {
  public:
-  Option option();
+  Option html_option();
+  Option junit_option();
 
-  // Fails before the work starts if the file cannot be written, or is another of the command's
-  // files.
+  // Fails before the work starts if a file cannot be written, or is another of the command's files.
   void open(std::initializer_list<std::span<const std::string>> other_files);
 
-  // Writes the file, if one was opened, and then prints the verdict, since a reader that closes the
+  // Writes those that were opened, and then prints the verdict, since a reader that closes the
   // pipe ends this process. `source` says where the verdict came from. Returns its exit status.
   int publish(const Verdict& verdict, std::string_view source, bool as_json);
 
  private:
-  std::string path_;
-  std::optional<AtomicFile> file_;
+  struct Output {
+    const char* flag;
+    std::string path;
+    std::optional<AtomicFile> file;
+  };
+
+  Output html_{"--html"};
+  Output junit_{"--junit"};
 };
 
 }  // namespace graylink::cli
