@@ -3,6 +3,8 @@
 //   history_year SHAPE DB   prints the topology, and then each port that is wearing out
 #include <random>
 
+#include <fmt/format.h>
+
 #include "core/records/record_json.hpp"
 #include "service/repair/incident_log.hpp"
 #include "sim/forwarding.hpp"

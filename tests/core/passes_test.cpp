@@ -69,7 +69,7 @@ class Passes : public testing::Test {
     kept = std::move(candidates);
     std::vector<std::string> lines;
     for (Candidate& c : kept) {
-      describe(c, fabric.topology);
+      describe(c);
       if (c.is_significant())
         lines.push_back(c.finding.suspect.label() + ": " + std::string(name_of(c.finding.cause)));
     }

@@ -108,7 +108,7 @@ TEST(SampleReader, OnlyAsManySendsAreSetApartAsThePortCountsRnrNaks) {
   SampleReader reader({});
   std::vector<Record> records;
   for (uint16_t second = 1; second <= 4; ++second) {
-    Slot slot = busy_qp(17, second, 5 * second + 10);
+    Slot slot = busy_qp(17, second, static_cast<uint16_t>(5 * second + 10));
     slot.qp.needs_receives = slot.qp.rnr_timer = 1;
     std::map<double, uint64_t> naks;
     if (second >= 2) naks[2] = 2;

@@ -1,6 +1,7 @@
 // A port's gauges over months, and the warnings that they give.
 #include "service/repair/port_history.hpp"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 

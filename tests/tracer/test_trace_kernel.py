@@ -254,13 +254,12 @@ both() {{ timeout 100 "$@" -x 1 -F -d rxe-b >/dev/null & await ss -lt sport = 18
 ibv_devinfo -v | grep -c hca_id
 both ib_write_bw -n 50 -s 4096
 both ib_send_bw -n 50 -s 4096
-pair() {{ port=$1; peer=$2; shift 2; timeout 100 "$@" >/dev/null & await ss -lt sport = $port
-    "$@" $peer >/dev/null; wait $!; }}
-pair 47592 10.10.0.1 fi_pingpong -p verbs -e msg -I 10 -S 4096 -d rxe-a
-export UCX_NET_DEVICES=rxe-a:1 UCX_TLS=rc_verbs,ud_verbs UCX_WARN_UNUSED_ENV_VARS=n
-pair 13337 10.10.0.1 ucx_perftest -t tag_lat -n 10 -w 1
-timeout 100 qperf >/dev/null & await ss -lt sport = 19765
-qperf 10.10.0.2 -cm1 -t 1 rc_lat quit >/dev/null; wait $!
+timeout 100 fi_pingpong -p verbs -e msg -I 10 -S 4096 >/dev/null & await ss -lt sport = 47592
+fi_pingpong -p verbs -e msg -I 10 -S 4096 10.10.0.2 >/dev/null; wait $!
+export UCX_IB_GID_INDEX=1; ucx="ucx_perftest -t am_lat -x rc_verbs -d rxe-b:1 -n 10 -w 1"
+timeout 100 $ucx >/dev/null & await ss -lt sport = 13337
+$ucx 10.10.0.2 >/dev/null; wait $!
+await ss -lt sport = 19765; qperf 10.10.0.2 -cm1 -t 1 rc_lat >/dev/null
 timeout 100 rping -s -a 10.10.0.2 -C 3 & await rdma resource show cm_id
 rping -c -a 10.10.0.2 -I 10.10.0.1 -C 3; wait $!
 {PROGRAM} check --device rxe-a --device rxe-b --duration 1s >/dev/null || test $? != 2
@@ -271,6 +270,7 @@ exit 7
 def test_well_behaved_programs_are_counted_and_not_reported():
     shell("modprobe rdma_ucm")
     with ExitStack() as stack:
+        stack.enter_context(started("qperf"))  # untraced, since Debian's crashes after each test
         bystander = Misuse(stack, "rxe-a", "peer_gone_later").hear().go_on()
         done = attempt("trace", "--json", "--summary", "--hang-after", "100s", "--",
                        "timeout", "280", "sh", "-ec", WELL_BEHAVED)
@@ -281,6 +281,7 @@ def test_well_behaved_programs_are_counted_and_not_reported():
     # The bystander's QP sends one, and so may a late change of a GID. No call does.
     assert summary["messages"] < 20 < 1000 < sum(it["calls"] for it in summary["verbs"])
     assert ("query_device", "ENOSPC") in {(it["verb"], it["errno"]) for it in summary["probes"]}
+    assert ("create_qp", "EINVAL") in {(it["verb"], it["errno"]) for it in summary["probes"]}
     calls = {it["verb"]: it for it in summary["verbs"]}
     assert {"modify_qp", "reg_mr", "post_send", "create_ah", "rdma_connect"} <= calls.keys()
     assert all(sum(it["buckets"]) == it["calls"] and it["seconds"] > 0 for it in calls.values())

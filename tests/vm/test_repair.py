@@ -48,7 +48,7 @@ def test_a_cable_fails_three_times_and_is_drained_mended_proved_and_back(tmp_pat
                 with fabric.impaired([FAULT]):
                     wait_for("open", *["recovered"] * earlier)
                 wait_for(*["recovered"] * (earlier + 1))
-            assert "has had 2 incidents" in graylink("status", "--hub", hub.url).stdout
+            assert "has had 2 incidents" in attempt("status", "--hub", hub.url).stdout
             assert "2 incidents" in on_page("suspects")[0]["reason"]
 
             hub.stop()

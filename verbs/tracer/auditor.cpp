@@ -252,7 +252,7 @@ void report_leak(AuditPass& pass, const AppView& app, const ContextMemory& conte
                           signal == 0 ? "exited or closed the device"
                                       : "was killed by " + signal_name(signal)),
               signal == 0 ? "None is needed, unless the process was meant to clean up."
-                          : "Find out who sent the signal. The QPs' peers will fail next."}
+                          : "Find out why. The QPs' peers will fail next."}
       .add_to(record);
   record.kernel = "destroyed";
   record.parted = pass.now.epoch.at(context.ended_ns);

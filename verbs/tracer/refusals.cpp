@@ -97,6 +97,14 @@ std::optional<uint32_t> kernel_context(const AppView& app, const DeviceView& dev
   return std::nullopt;
 }
 
+bool was_left_behind(const Failure& failure, const AppViews& apps) {
+  const auto app = apps.find(failure.context);
+  if (app == apps.end() || app->second.context.closed_ns == 0) return false;
+  const auto held = app->second.objects.find(failure.event.request.handle);
+  return held != app->second.objects.end() && held->second.ended_by == 0 &&
+         holders_of(held->second, app->second, UINT64_MAX).empty();
+}
+
 DriverRecord refusal_record(const FailedCall& call, const Snapshot& now, const DeviceView* device) {
   const Failure& failure = call.failure;
   const Object& request = failure.event.request;

@@ -15,4 +15,8 @@ std::optional<uint32_t> kernel_context(const AppView& app, const DeviceView& dev
 // "2 QPs and 1 MR"
 std::string count_by_type(const std::vector<const Object*>& objects);
 
+// Whether a PD or a CQ that was busy is all that its process left, having destroyed the rest and
+// closed the device. That is as harmless as never trying to destroy it.
+bool was_left_behind(const Failure& failure, const AppViews& apps);
+
 }  // namespace graylink::tracer

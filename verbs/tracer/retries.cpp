@@ -31,6 +31,10 @@ void Retries::answer(const Failure& success) {
   unsent_ += success.search.suppressed;
 }
 
+void Retries::excuse(const Call& call) {
+  ++questions_[kind_of(call)];
+}
+
 std::vector<Retries::Held> Retries::release(uint64_t now_ns) {
   std::vector<Held> due;
   for (; !held_.empty(); held_.pop_front()) {

@@ -21,6 +21,8 @@ class Retries {
 
   void hold(Held failure) { held_.push_back(std::move(failure)); }
   void answer(const Failure& success);
+  // Counts one that was released as a question after all.
+  void excuse(const Call& call);
   // Those that were not retried in time.
   std::vector<Held> release(uint64_t now_ns);
 

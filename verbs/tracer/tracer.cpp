@@ -15,6 +15,7 @@
 #include "verbs/tracer/hangs.hpp"
 #include "verbs/tracer/names.hpp"
 #include "verbs/tracer/process_cache.hpp"
+#include "verbs/tracer/refusals.hpp"
 #include "verbs/tracer/retries.hpp"
 #include "verbs/tracer/support.hpp"
 
@@ -238,7 +239,15 @@ class Tracer::Impl {
 
   void release_failures(uint64_t until_ns, Clock::duration patience) {
     const Clock::time_point end = Clock::now() + patience;
+    std::optional<AppViews> apps;
     for (auto& [call, others] : retries_.release(until_ns)) {
+      if (call.failure.event.call.error == EBUSY) {
+        if (!apps) apps = tables_.read_app_views();
+        if (was_left_behind(call.failure, *apps)) {
+          retries_.excuse(call.failure.event.call);
+          continue;
+        }
+      }
       call.limits =
           limits_.of(call.device, std::chrono::ceil<std::chrono::milliseconds>(end - Clock::now()));
       const bool shows_mismatch = !explain(call).kind.empty();
