@@ -42,9 +42,10 @@ def main(shape: str) -> bool:
             for flags in [], ["--json"], ["--link", f"{cable['a']},{cable['b']}"], ["--at-risk"]:
                 seconds = ask(hub, "history", *flags)[0]
                 slowest = max(slowest, seconds)
-                print(f"history {' '.join(flags)}: {seconds:.2f} s, {seconds / peer:.1f} times status")
+                print("history", *flags, f"{seconds:.2f} s, {seconds / peer:.1f} times status")
             risks = hub.get("/api/v1/risks")["at_risk"]
-            found = sum(any(f"at {port}," in " ".join(it["reasons"]) for port in worn) for it in risks)
+            reasons = " ".join(reason for it in risks for reason in it["reasons"])
+            found = sum(f"at {port}," in reasons for port in worn)
             print(f"at risk: {found} of {len(worn)} worn modules, and {len(risks) - found} others")
             print("the hub's peak memory:", int(hub.proc_status("VmHWM")) // 1000, "MB")
     return slowest <= TARGET_S

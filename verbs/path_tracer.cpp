@@ -8,13 +8,19 @@
 
 namespace graylink::verbs {
 
+namespace {
+
+double share_of_gap(const FlowHeaders& flow) {
+  return Random(mix(std::hash<std::string>()(flow.src + flow.dst) + flow.sport)).fraction();
+}
+
+}  // namespace
+
 void PathTracer::resize(Traceroute& trace, uint8_t hops, Time now) {
   if (trace.sized && trace.path.size() == hops) return;
   if (!trace.sized) {
-    const FlowHeaders& flow = trace.flow;
     trace.last_pass = now;
-    trace.next_gap =
-        Random(mix(std::hash<std::string>()(flow.src + flow.dst) + flow.sport)).fraction();
+    trace.next_gap = share_of_gap(trace.flow);
   }
   trace.path.assign(hops, {});
   trace.sized = true;
@@ -34,6 +40,17 @@ void PathTracer::watch(const FlowHeaders& flow, std::optional<uint8_t> hops, Tim
     if (other->second.sized) hops = other->second.path.size();
   }
   if (hops && *hops <= kMaxHops) resize(trace, *hops, now);
+}
+
+void PathTracer::retrace(Time now) {
+  for (auto& [key, trace] : traces_) {
+    // They are spread over the gap, as first traces are, unless one is overdue anyway.
+    if (trace.refresh_due > now && now - trace.last_pass > gap_) {
+      trace.last_pass = now;
+      trace.next_gap = share_of_gap(trace.flow);
+    }
+    trace.due = trace.refresh_due = now;
+  }
 }
 
 Time PathTracer::step(Time now) {

@@ -42,6 +42,9 @@ class PathTracer {
   // it. A switch that N flows of the whole fleet cross then gets N packets in that time.
   void set_gap(Clock::duration gap) { gap_ = gap; }
 
+  // Brings every path's refresh forward.
+  void retrace(Time now);
+
   // Reads answers and sends what is due. Returns when to call again, if no descriptor is ready.
   Time step(Time now);
   std::vector<int> descriptors() const;

@@ -87,6 +87,8 @@ class Prober::Impl {
     flows_changed_.notify_one();
   }
 
+  void retrace() { traceroute_.retrace(); }
+
   void finish() {
     const std::scoped_lock lock(mutex_);
     finishing_ = true;
@@ -409,6 +411,10 @@ const PortInfo& Prober::port() const {
 
 void Prober::assign(std::vector<ProbeTask> tasks, double packets_per_second) {
   impl_->assign(std::move(tasks), packets_per_second);
+}
+
+void Prober::retrace() {
+  impl_->retrace();
 }
 
 std::vector<Observation> Prober::paths() const {

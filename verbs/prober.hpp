@@ -39,6 +39,9 @@ class Prober {
   // starts.
   void assign(std::vector<ProbeTask> tasks, double packets_per_second);
 
+  // Traces every path again.
+  void retrace();
+
   // Stops starting probes; those of others are still answered.
   void finish();
 

@@ -39,6 +39,12 @@ void TracerouteThread::set_gap(Clock::duration gap) {
   if (std::exchange(gap_, gap) != gap) wakeup_.ring();
 }
 
+void TracerouteThread::retrace() {
+  const std::scoped_lock lock(mutex_);
+  must_retrace_ = true;
+  wakeup_.ring();
+}
+
 void TracerouteThread::take(std::vector<Observation>& out) {
   const std::scoped_lock lock(mutex_);
   std::ranges::move(outbox_, std::back_inserter(out));
@@ -75,9 +81,11 @@ void TracerouteThread::run(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     const auto flows = std::exchange(inbox_, {});
     const Clock::duration gap = gap_;
+    const bool retraces = std::exchange(must_retrace_, false);
     lock.unlock();
     std::unique_lock tracing(tracer_mutex_);
     tracer_.set_gap(gap);
+    if (retraces) tracer_.retrace(Clock::now());
     for (const auto& [flow, hops] : flows) tracer_.watch(flow, hops, Clock::now());
     const Time next = tracer_.step(Clock::now());
     std::vector<Observation> paths;

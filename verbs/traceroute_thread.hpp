@@ -19,6 +19,7 @@ class TracerouteThread {
   void watch(const Peer& peer, uint16_t port_slot, ServiceClass service, uint8_t hops);
 
   void set_gap(Clock::duration gap);
+  void retrace();
   void take(std::vector<Observation>& out);
   std::vector<Observation> known() const;
 
@@ -33,6 +34,7 @@ class TracerouteThread {
   std::vector<std::pair<FlowHeaders, std::optional<uint8_t>>> inbox_;
   std::vector<Observation> outbox_;
   Clock::duration gap_{};
+  bool must_retrace_ = false;
   bool has_tried_port_ = false;
   EventFd wakeup_;
   std::jthread thread_;

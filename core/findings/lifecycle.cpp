@@ -187,6 +187,7 @@ Lifecycle::Changes Lifecycle::update(std::span<const Candidate> candidates, doub
     if (entry.finding.id == 0) changes.doubts.push_back(c.finding);
   }
 
+  follow_recovered(now, survey, changes);
   follow_unmeasured(now, survey, changes);
   close_unsupported(now, survey, changes);
   changes.unmeasured = unmeasured();
@@ -220,11 +221,28 @@ void Lifecycle::close_unsupported(double now, const Survey& survey, Changes& cha
     closed_.push_back({finding, now, entry.is_restored ? 0 : entry.hold});
     changes.closed.push_back(finding);
     entry.last_supported = now;
-    if (!is_measured) unmeasured_.push_back(std::move(entry));
+    (is_measured ? recovered_ : unmeasured_).push_back(std::move(entry));
     return true;
   });
   if (unmeasured_.size() > kMaxUnmeasured)
     unmeasured_.erase(unmeasured_.begin(), unmeasured_.end() - kMaxUnmeasured);
+}
+
+// Flows that a drain has moved keep their old paths until they are traced again. Their clean
+// packets then turn out to have said nothing of the link.
+void Lifecycle::follow_recovered(double now, const Survey& survey, Changes& changes) {
+  std::erase_if(recovered_, [&](Entry& entry) {
+    const auto is_it = [&](const Finding& other) { return same_subject(entry.finding, other); };
+    if (!entry.is_placed || !entry.is_from_flows || std::ranges::any_of(changes.opened, is_it) ||
+        now - entry.last_supported > kParams.lifecycle.relapse_s)
+      return true;
+    if (!survey.is_bypassed(entry.finding)) return false;
+    entry.finding.outcome = Finding::Outcome::unmeasured;
+    entry.last_supported = now;
+    changes.closed.push_back(entry.finding);
+    unmeasured_.push_back(std::move(entry));
+    return true;
+  });
 }
 
 // A fault that is still there takes a while to show again, and is then a new finding.
@@ -234,7 +252,8 @@ void Lifecycle::follow_unmeasured(double now, const Survey& survey, Changes& cha
     const auto is_it = [&](const Finding& other) { return same_subject(finding, other); };
     if (std::ranges::any_of(changes.opened, is_it)) return true;
     if (!entry.is_placed || !survey.is_complete || std::ranges::any_of(changes.doubts, is_it) ||
-        !survey.has_measured(finding, entry.is_from_flows, finding.ended.value_or(0)))
+        !survey.has_measured(finding, entry.is_from_flows, finding.ended.value_or(0)) ||
+        (entry.is_from_flows && survey.is_bypassed(finding)))
       entry.last_supported = now;
     if (now - entry.last_supported <= kParams.lifecycle.hold_s) return false;
     finding.outcome = Finding::Outcome::recovered;
@@ -291,6 +310,7 @@ void Lifecycle::move_to(const Topology& fabric) {
   };
   std::ranges::for_each(entries_, move);
   std::ranges::for_each(unmeasured_, move);
+  std::ranges::for_each(recovered_, move);
 }
 
 }  // namespace graylink

@@ -27,6 +27,8 @@ class Lifecycle {
     // Whether a finding's suspects have been measured since a time, by flows or else by counters.
     std::function<bool(const Finding&, bool by_flows, double since)> has_measured;
     std::function<bool(const Candidate&, double since)> has_news;  // of any of its flows
+    // Whether flows now go round a finding's link, and not over it.
+    std::function<bool(const Finding&)> is_bypassed = [](const Finding&) { return false; };
   };
 
   Changes update(std::span<const Candidate> candidates, double now, const Survey& survey);
@@ -63,11 +65,13 @@ class Lifecycle {
   bool may_open(const Candidate& c, double now) const;
   void support(Entry& entry, const Candidate& c, double now, Changes& changes);
   void close_unsupported(double now, const Survey& survey, Changes& changes);
+  void follow_recovered(double now, const Survey& survey, Changes& changes);
   void follow_unmeasured(double now, const Survey& survey, Changes& changes);
   double hold_for(const Finding& finding) const;
 
   std::vector<Entry> entries_;
   std::vector<Entry> unmeasured_;  // whose `last_supported` is when they last were so
+  std::vector<Entry> recovered_;   // lately, whose `last_supported` is when they closed
   std::vector<Closed> closed_;
   uint64_t last_id_ = 0;
 };

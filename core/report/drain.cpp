@@ -153,7 +153,11 @@ void advise_drains(const Topology& fabric, const Router& router, std::span<Candi
   for (const Candidate& c : candidates) {
     if (c.is_significant() && is_down(c.finding)) take_out(c.finding);
   }
-  for (Candidate& c : candidates) {
+  // Where not all can be drained, the worst is.
+  std::vector<std::reference_wrapper<Candidate>> by_harm(candidates.begin(), candidates.end());
+  std::ranges::stable_sort(by_harm, std::greater(),
+                           [](const Candidate& c) { return harm_of(c.finding); });
+  for (Candidate& c : by_harm) {
     Finding& finding = c.finding;
     const Suspect& suspect = finding.suspect;
     const bool is_unmapped = suspect.from == kUnmappedNetwork || suspect.to == kUnmappedNetwork ||

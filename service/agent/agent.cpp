@@ -146,6 +146,8 @@ void Agent::apply(HubOrders orders) {
           tasks.front().task.trace_gap_s / static_cast<double>(2 * tasks.size());
     probers_.assign(std::move(*orders.assignments), orders.packets_per_second);
   }
+  if (std::exchange(trace_round_, orders.trace_round) != orders.trace_round)
+    std::ranges::for_each(probers_.all(), &verbs::Prober::retrace);
   finishing_ = orders.phase == HubOrders::Phase::finish;
   if (finishing_) std::ranges::for_each(probers_.all(), &verbs::Prober::finish);
 }

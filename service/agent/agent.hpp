@@ -58,6 +58,7 @@ class Agent {
   Sensors sensors_;
   AgentView view_;
   bool released_ = false;
+  uint32_t trace_round_ = 0;
   bool finishing_ = false;
   std::string introduced_;  // what the hub knows, encoded
   std::string offered_;

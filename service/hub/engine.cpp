@@ -280,6 +280,8 @@ void Engine::turn(bool last) {
   for (const Record& record : accepted.records) add(record, now.uptime);
   poll_switches(now.uptime);
   Monitor::Update update = coordinator_.update(now.uptime);
+  if (retracing_.is_due(update, parts_.repairs.actuator().drains().size(), now.uptime))
+    parts_.fleet.retrace();
   parts_.repairs.test(update, coordinator_.has_follow_ups(), now);
   const FindingLog::News news = findings_.update(update, now);
   const std::shared_ptr<HubView> view = view_of(std::move(update.verdict), now);

@@ -16,6 +16,7 @@
 #include "service/hub/job_history.hpp"
 #include "service/hub/link_log.hpp"
 #include "service/hub/repair_loop.hpp"
+#include "service/hub/retracing.hpp"
 #include "service/hub/saved.hpp"
 #include "service/hub/settings.hpp"
 #include "service/hub/webhook.hpp"
@@ -91,6 +92,7 @@ class Engine {
   Coordinator coordinator_;
   Monitor& monitor_ = coordinator_.monitor();
   FindingLog findings_;
+  Retracing retracing_;
   Announcer announcer_;
   Alerts alerts_;
   LinkLog link_log_;

@@ -91,7 +91,8 @@ HubOrders Fleet::sync(AgentReport report, double now) {
   Agent& agent = agents_[id];
   HubOrders orders{.phase = HubOrders::Phase::probe,
                    .report_after_ms = kReportPeriod.count(),
-                   .packets_per_second = packets_per_second_};
+                   .packets_per_second = packets_per_second_,
+                   .trace_round = trace_round_};
   if (report.finished) depart(id);
   agent.last_heard = now;
   agent.was_stopped = report.finished;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -68,6 +69,8 @@ class Fleet {
 
   Round take(double now);
   void assign(AgentId agent, std::vector<Assignment> assignments);
+  // Has every agent trace its paths again, within the usual budget.
+  void retrace() { ++trace_round_; }
 
   // Has an agent send again all the paths that it knows.
   void ask_for_paths(AgentId agent);
@@ -108,6 +111,7 @@ class Fleet {
   bool is_silent(const Agent& agent, double now) const;
 
   const double packets_per_second_;
+  std::atomic<uint32_t> trace_round_ = 0;
   const double timeout_s_;
 
   mutable std::mutex mutex_;

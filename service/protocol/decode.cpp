@@ -191,7 +191,8 @@ AgentReport report_of(const pb::AgentReport& in) {
           .finished = in.finished(),
           .footprint = {finite(in.cpu_ratio()), in.resident_bytes(), in.spooled_bytes()},
           .records = in.records(),
-          .load = in.load()};
+          .load = in.load(),
+          .trace_round = in.trace_round()};
 }
 
 Assignment assignment_of(const pb::Assignment& in) {
@@ -225,7 +226,8 @@ HubOrders orders_of(const pb::HubOrders& in) {
           .assignments = if_set(in.reassigns(), list_of(in.assignments(), assignment_of)),
           .packets_per_second = in.packets_per_second(),
           .exit_status = narrow<uint8_t>(in.exit_status()),
-          .load = in.load()};
+          .load = in.load(),
+          .trace_round = in.trace_round()};
 }
 
 verbs::LoadConnection::Offer offer_of(const pb::LoadOffer& in) {

@@ -197,6 +197,7 @@ void put(const HubOrders& orders, pb::HubOrders& out) {
     for (const Assignment& it : *orders.assignments) put(it, *out.add_assignments());
   }
   out.set_packets_per_second(orders.packets_per_second);
+  out.set_trace_round(orders.trace_round);
   out.set_exit_status(orders.exit_status);
   out.set_load(orders.load);
 }

@@ -85,6 +85,7 @@ struct HubOrders {
   double packets_per_second = 1;                       // for each NIC
   uint8_t exit_status = 0;                             // when leaving
   std::string load;                                    // a LoadOrder
+  uint32_t trace_round = 0;  // when it changes, every path is traced again
 };
 
 // Takes as many of the records as fit in a report. The rest are for the next, up to a limit.

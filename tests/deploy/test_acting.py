@@ -37,7 +37,8 @@ def ask(url, body=None, authority=None):
 def kubernetes(tmp_path, helm):
     """Its URL. It has nodes gpu4 and gpu5, and the token in tmp_path has the chart's role alone."""
     programs = from_conda_forge("kubernetes-server=1.34", "etcd") / "bin"
-    etcd, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
+    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    port = free_port()
     (tmp_path / "users").write_text(f"{ADMIN},admin,1,system:masters\n"
                                     "the-token-of-the-hub,system:serviceaccount:default:it-hub,2\n")
     (tmp_path / "token").write_text("the-token-of-the-hub")
@@ -51,9 +52,9 @@ def kubernetes(tmp_path, helm):
         "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "cert.pem", cwd=tmp_path)
     with ExitStack() as stack:
         stack.enter_context(started(
-            programs / "etcd", "--data-dir=etcd", f"--listen-client-urls={etcd}", "--unsafe-no-fsync",
+            programs / "etcd", "--data-dir=etcd", f"--listen-client-urls={etcd}",
             f"--advertise-client-urls={etcd}", f"--listen-peer-urls={peer}", "--log-level=error",
-            cwd=tmp_path))
+            "--unsafe-no-fsync", cwd=tmp_path))
         stack.enter_context(started(
             programs / "kube-apiserver", f"--etcd-servers={etcd}", "--bind-address=127.0.0.1",
             f"--secure-port={port}", "--advertise-address=192.0.2.1", "--token-auth-file=users",
@@ -77,7 +78,7 @@ def alertmanager(tmp_path):
         yield f"http://{address}"
 
 
-def test_it_drains_within_its_floor_and_undoes_only_its_own_work(kubernetes, alertmanager, tmp_path):
+def test_it_drains_within_its_floor_and_undoes_only_its_work(kubernetes, alertmanager, tmp_path):
     def marks(name):
         node = ask(f"{kubernetes}/api/v1/nodes/{name}", authority=tmp_path / "cert.pem")
         return ([it["key"] for it in node["spec"]["taints"]],
@@ -113,8 +114,10 @@ def test_it_drains_within_its_floor_and_undoes_only_its_own_work(kubernetes, ale
 
         hub.restart()
         [cable] = (it for it in report("drains", "--hub", hub.url)["drained"] if "a" in it)
-        graylink("drains", "--hub", hub.url, "--free", "gpu5", "--free", f"{cable['a']},{cable['b']}")
+        graylink("drains", "--hub", hub.url, "--free", "gpu5",
+                 "--free", f"{cable['a']},{cable['b']}")
         until(lambda: len(actions(hub)) == 5)
         assert marks("gpu5") == marks("gpu4") == ([OWN_TAINT["key"]], [])
     drain, resume = (tmp_path / "calls").read_text().splitlines()
-    assert drain.startswith(f"drain {cable['a']} swp") and resume == drain.replace("drain", "resume")
+    assert drain.startswith(f"drain {cable['a']} swp")
+    assert resume == drain.replace("drain", "resume")

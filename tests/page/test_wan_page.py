@@ -34,7 +34,8 @@ def hub_with(folder, minutes):
     with Service("hub", "--db", folder / "hub.db", "--sites", folder / "sites.yaml") as hub:
         hub.wait().first = (int(time.time()) // 60 - len(minutes)) * 60
         for n, (usage, octets) in enumerate(minutes):
-            batch = {"version": 1, "id": n + 1, "t": hub.first + 60 * n, "slot_s": 60, "usage": usage,
+            batch = {"version": 1, "id": n + 1, "t": hub.first + 60 * n, "slot_s": 60,
+                     "usage": usage,
                      "octets": [{"circuit": name, "from_site": site, "seconds": 60, "octets": count,
                                  "bits_per_second": 8e6} for (name, site), count in octets.items()]}
             assert hub.request("/api/v1/wan/batches", json.dumps(batch).encode())[0] == 200
@@ -43,14 +44,15 @@ def hub_with(folder, minutes):
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """The ocean is busier on the whole. Ten minutes ago, a workflow of 200 files filled the east."""
+    """The ocean is busier overall. Ten minutes ago, a workflow of 200 files filled the east."""
     def minute(is_full):
         usage = [EAST | {"user": f"user{n}", "program": "cp", "via": "tcp", "bytes": FULL * 0.02}
                  for n in range(6)]
         usage += [EAST | {"user": "alice", "workflow": "align", "program": "bwa", "via": "nfs",
                           "server": "filer", "file": f"/ref/{n}", "bytes": FULL * 0.004}
                   for n in range(200 * is_full)]
-        usage.append(OCEAN | {"user": "user1", "program": "rsync", "via": "tcp", "bytes": FULL * 0.3})
+        usage.append(OCEAN | {"user": "user1", "program": "rsync", "via": "tcp",
+                              "bytes": FULL * 0.3})
         return usage, {("east", "nyc"): FULL * (0.97 if is_full else 0.126),
                        ("ocean", "london"): FULL * 0.7}
 
@@ -107,7 +109,7 @@ def test_a_drag_chooses_a_range_and_the_page_gives_the_command_for_it(page, hub)
     page.open(f"{hub.url}/wan")
     everything = total(page)
     chart = page.driver.find_element("css selector", ".stacked")
-    ActionChains(page.driver).move_to_element(chart).drag_and_drop_by_offset(chart, 200, 0).perform()
+    ActionChains(page.driver).drag_and_drop_by_offset(chart, 200, 0).perform()
     until(lambda: 0 < total(page) < everything)
     words = shlex.split(page.each("#wan-top .command")[0])[1:]
     assert report(*words, "--hub", hub.url)["total_bytes"] == total(page)
@@ -146,7 +148,8 @@ def test_names_stay_text_a_card_closes_and_a_hung_hub_is_noticed(page, tmp_path)
 
 
 def test_the_testbeds_nfs_case_is_answered_by_the_page(page, tmp_path):
-    script = """scripts/testbed.sh up wan >&2; /usr/bin/python3 -B -m testbed.wan_case 300 /tmp/wan.db >&2
+    script = """scripts/testbed.sh up wan >&2
+                /usr/bin/python3 -B -m testbed.wan_case 300 /tmp/wan.db >&2
                 base64 /tmp/wan.db"""
     ledger = run(ROOT / "scripts/vm.sh", "sh", "-ec", script, GRAYLINK_PROGRAM=RELEASE).stdout
     (tmp_path / "wan.db").write_bytes(base64.b64decode(ledger))

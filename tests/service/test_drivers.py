@@ -8,7 +8,8 @@ from tests.support.programs import graylink, report
 def fleet(hosts):
     """Firmware follows the first eight hosts, and the kernel every other host."""
     return [{"kind": "settings", "host": f"gpu{n}", "device": "mlx5_0", "values": {
-        "firmware": "28.40.1" if n < 8 else "28.39.2", "kernel": f"6.{n % 2}"}} for n in range(hosts)]
+        "firmware": "28.40.1" if n < 8 else "28.39.2", "kernel": f"6.{n % 2}"}}
+        for n in range(hosts)]
 
 
 def failures(verb, hosts, job=None):

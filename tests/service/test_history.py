@@ -15,7 +15,8 @@ SERIAL = "=<b>SN1"
 
 
 def port(name="swp2", **fields):
-    return json.dumps({"kind": "counters", "switch": "leaf1", "port": name} | fields).encode() + b"\n"
+    record = {"kind": "counters", "switch": "leaf1", "port": name} | fields
+    return json.dumps(record).encode() + b"\n"
 
 
 def test_bursts_are_one_cables_incidents_and_make_a_ticket(start, tmp_path):
@@ -75,3 +76,15 @@ def test_a_fading_module_and_a_daily_link_down_add_up_but_fail_no_prolog(start):
     assert (risk["a"], risk["b"]) == UPLINK and 20 < risk["days_left"] < 45
     assert "dimmest lane" in graylink("history", "--hub", hub.url, "--at-risk").stdout
     assert hub.verdict()["findings"] == []
+
+
+def test_a_link_that_flows_turn_out_to_go_round_has_not_recovered(start):
+    def outcome_is(wanted):
+        return [it["outcome"] for it in hub.get("/api/v1/history")["incidents"]] == [wanted]
+
+    hub = start()
+    traced_again = b"".join(it for it in batch().splitlines(True) if b'leaf1", "spine2' not in it)
+    for lines, outcome in ((batch(UPLINK), "open"), (batch(), "recovered"),
+                           (traced_again, "unmeasured"), (batch(), "recovered")):
+        with posting(hub, lines):
+            until(lambda it=outcome: outcome_is(it), pause=0.5)

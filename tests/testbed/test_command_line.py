@@ -67,8 +67,8 @@ def test_bad_usage_is_explained(arguments, complaint):
     assert result.stdout == ""
 
 
-@pytest.mark.parametrize("command", ["up fabric", "down", "verify --json", "traffic bw", "fault a b",
-                                     "topology"])
+@pytest.mark.parametrize("command", ["up fabric", "down", "verify --json", "traffic bw",
+                                     "fault a b", "topology"])
 def test_each_command_has_its_own_help(command):
     lines = run_testbed(f"{command} --help").stdout.splitlines()[1:]
     assert {it.split()[0] for it in lines if it[2] != " "} == {command.split()[0]}

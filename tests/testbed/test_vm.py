@@ -93,7 +93,7 @@ def test_panic_shows_the_console():
 
 
 def test_a_users_kernel_is_compared_with_and_without_their_module(tmp_path):
-    """Debian's kernel stands for the user's, and a Soft-RoCE that refuses every device for a patch."""
+    """Debian's kernel stands for the user's, and a Soft-RoCE that is renamed for a patch."""
     run(VM, "--timeout", "1s", "true", status=None)  # which fetches it
     cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME", pathlib.Path.home() / ".cache"))
     kernel = cache / "graylink/vm/6.1"

@@ -219,13 +219,15 @@ def test_each_mistake_of_the_manual_is_explained_once_as_it_says(tmp_path):
         tracer.stop()
         tracer.summary()
     for name, words in mistakes.items():
-        causes = [it["cause"] for it in tracer.events(pid=apps[name]["pid"]) if it["event"] != "state"]
+        causes = [it["cause"] for it in tracer.events(pid=apps[name]["pid"])
+                  if it["event"] not in ("state", "hang")]
         pattern = ".*".join(map(re.escape, words.split(" ... ")))
         assert causes and all(re.search(pattern, it) for it in causes), (name, causes)
     assert tracer.events(pid=apps["find_a_limit"]["pid"]) == tracer.events("suppressed") == []
     assert printed.count(f"(pid {apps['memlock']['pid']})") == 1
     [error] = tracer.events(pid=apps["on_demand"]["pid"])
-    assert re.fullmatch("addr=0x[0-9a-f]+ length=4096 access=IBV_ACCESS_ON_DEMAND", error["arguments"])
+    assert re.fullmatch("addr=0x[0-9a-f]+ length=4096 access=IBV_ACCESS_ON_DEMAND",
+                        error["arguments"])
 
 
 @pytest.mark.kernel("6.12")
