@@ -39,7 +39,8 @@ def main(shape: str) -> bool:
             peer = ask(hub.wait(), "status")[0]
             cable = hub.get("/api/v1/history?limit=1")["cables"][0]
             slowest = 0.0
-            for flags in [], ["--json"], ["--link", f"{cable['a']},{cable['b']}"], ["--at-risk"]:
+            link = f"{cable['a']},{cable['b']}"
+            for flags in ("--since=7d",), ("--json",), (f"--link={link}",), ("--at-risk",):
                 seconds = ask(hub, "history", *flags)[0]
                 slowest = max(slowest, seconds)
                 print("history", *flags, f"{seconds:.2f} s, {seconds / peer:.1f} times status")

@@ -191,8 +191,7 @@ AgentReport report_of(const pb::AgentReport& in) {
           .finished = in.finished(),
           .footprint = {finite(in.cpu_ratio()), in.resident_bytes(), in.spooled_bytes()},
           .records = in.records(),
-          .load = in.load(),
-          .trace_round = in.trace_round()};
+          .load = in.load()};
 }
 
 Assignment assignment_of(const pb::Assignment& in) {
