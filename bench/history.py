@@ -33,8 +33,10 @@ def main(shape: str) -> bool:
         db, topology = Path(name) / "hub.db", Path(name) / "topology.json"
         line, *worn = subprocess.check_output(
             [Path(PROGRAM).parent / "bench/history_year", shape, db], text=True).splitlines()
-        topology.write_text(line)
-        print(f"{2 * len(json.loads(line)['links']):,} links: {db.stat().st_size / 1e6:.0f} MB")
+        fabric = json.loads(line)
+        del fabric["kind"]
+        topology.write_text(json.dumps(fabric))
+        print(f"{2 * len(fabric['links']):,} links: {db.stat().st_size / 1e6:.0f} MB")
         with Service("hub", "--db", db, "--topology", topology) as hub:
             peer = ask(hub.wait(), "status")[0]
             cable = hub.get("/api/v1/history?limit=1")["cables"][0]
