@@ -52,7 +52,8 @@ void add_incidents(IncidentLog& incidents, const std::shared_ptr<const Topology>
                    double now) {
   const uint64_t count = std::min<uint64_t>(IncidentLog::kMaxIncidents, fabric->link_count());
   for (uint64_t id = 1; id <= count; ++id) {
-    const double began = now - kDays * kDaySeconds * (1 - double(id) / double(count + 1));
+    const double began =
+        now - kDays * kDaySeconds * (1 - static_cast<double>(id) / static_cast<double>(count + 1));
     Finding finding{
         .id = id,
         .suspect = Suspect::of_link(*fabric, static_cast<LinkId>(id * 7919 % fabric->link_count())),

@@ -144,8 +144,9 @@ class EvidenceFiles {
         std::error_code ignored;
         if (it->path().filename().string().starts_with('.')) {
           it.disable_recursion_pending();
-        } else if (it->is_regular_file(ignored) && it->file_size(ignored) > 0 &&
-                   access(it->path().c_str(), R_OK) == 0) {
+        } else if (access(it->path().c_str(), R_OK) != 0 && errno == EACCES) {
+          skipped_.push_back(it->path().string() + ": this user may not read it");
+        } else if (it->is_regular_file(ignored) && it->file_size(ignored) > 0) {
           within_folders_[all.emplace_back(it->path())] = it->path().lexically_relative(argument);
         }
         if (all.size() > kMaxFiles)

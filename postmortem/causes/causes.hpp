@@ -15,7 +15,8 @@ std::vector<EventRecord> nic_faults(Account& account);
 // The processes that failed before anything else did.
 struct Failures {
   std::vector<Finding> findings;
-  std::string summary;  // empty if there was none
+  std::string summary;           // empty if there was none
+  bool is_only_silence = false;  // a node stopped answering its scheduler
 };
 Failures first_failures(Account& account);
 

@@ -120,6 +120,7 @@ Failures first_failures(Account& account) {
   if (owners > kMaxFailuresNamed)
     std::erase_if(by_owner, [&](const auto& it) { return it.first != lead.who(); });
   Failures failures;
+  failures.is_only_silence = lead.detail == "Node failure";
   failures.summary =
       fmt::format("{} failed first ({}){}", lead.who().empty() ? "a process" : lead.who(),
                   lead.detail, owners > 1 ? ", as did " + count_of(owners - 1, "other") : "");

@@ -111,7 +111,9 @@ void Postmortem::complete(Verdict& verdict, std::optional<double> expected_gbps)
   };
   if (!failures_.summary.empty() && !has_nic_fault_ &&
       std::ranges::none_of(verdict.findings, is_of_network))
-    verdict.answer = fmt::format("Not the network: {}.", failures_.summary);
+    verdict.answer = failures_.is_only_silence
+                         ? fmt::format("A node died or was cut off: {}.", failures_.summary)
+                         : fmt::format("Not the network: {}.", failures_.summary);
   verdict.findings.insert(verdict.findings.begin(), failures_.findings.begin(),
                           failures_.findings.end());
 

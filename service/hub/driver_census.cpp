@@ -217,7 +217,8 @@ Json DriverCensus::report(double now) {
     Json& json = failures.emplace_back(Json{{"headline", latest.what()}, {"verb", latest.verb}});
     set_known(json, "errno", latest.error);
     set_known(json, "function", latest.function);
-    if (latest.firmware) json["syndrome"] = fmt::format("{:#x}", latest.firmware->syndrome);
+    if (const auto firmware = latest.firmware)
+      json["syndrome"] = fmt::format("{:#x}", firmware->syndrome);
     const std::vector<Share> shares = shares_of(hit, everyone);
     set_known(json, "stands_out", standing_out(shares, all.jobs.size()));
     json.update({{"blame", name_of(latest.blame)},

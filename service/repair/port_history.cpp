@@ -145,6 +145,7 @@ void PortHistory::touch(const Entry& entry, bool is_news) {
 }
 
 void PortHistory::note_module(Entry& entry, const PortRecord& record, double t) {
+  if (!record.module) return;
   PortPast& past = entry.past;
   const Transceiver& module = *record.module;
   if (!module.serial.empty() && !past.serial.empty() && module.serial != past.serial) {
@@ -184,7 +185,7 @@ void PortHistory::add(const PortRecord& record, double t) {
   if (!has_gauges || (!past.swaps.empty() && t < past.swaps.back().t) ||
       (is_late && past.series.has(day)))
     return;
-  if (record.module && t >= entry->today.sampled) note_module(*entry, record, t);
+  if (t >= entry->today.sampled) note_module(*entry, record, t);
   if (record.rx_light) past.rx_low_dbm = record.rx_light->low_dbm;
   if (record.tx_light) past.tx_low_dbm = record.tx_light->low_dbm;
 

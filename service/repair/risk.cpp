@@ -42,7 +42,9 @@ std::optional<double> dimness(const PortSample& sample, const Gauge& gauge) {
 std::optional<double> most_wrong_symbols(const PortSample& sample) {
   const std::span<const uint8_t> bins = sample.of(gauges::kFecBins);
   if (bins.front() == 0) return std::nullopt;
-  return bins.rend() - std::find_if(bins.rbegin(), bins.rend(), [](uint8_t it) { return it > 1; });
+  size_t most = bins.size();
+  while (most > 0 && bins[most - 1] <= 1) --most;
+  return most;
 }
 
 // Without a limit of the module's, it is half of the light that it first had.

@@ -358,9 +358,10 @@ class Question {
 
   void add_links(Json& json, const std::vector<Fullness>& links, int64_t until) {
     if (text("circuit").empty() && !links.empty()) {
-      link_ = std::ranges::max(links, {}, [](const Fullness& it) {
-                return std::pair(it.utilisation.value_or(0), it.bytes);
-              }).link;
+      const Fullness fullest = std::ranges::max(links, {}, [](const Fullness& it) {
+        return std::pair(it.utilisation.value_or(0), it.bytes);
+      });
+      if (fullest.utilisation > 0 || fullest.bytes > 0) link_ = fullest.link;
     }
     json["links"] = Json::array();
     for (const Fullness& it : links) {

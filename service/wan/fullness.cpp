@@ -28,7 +28,7 @@ std::vector<Fullness> fullness_of(Ledger& ledger, Range range, Loads& loads) {
     for (const auto& [key, amount] : pairs) {
       const auto& [t, sites] = key;
       if (!crosses(ledger.layout(), {sites[0], sites[1]}, link)) continue;
-      if (t >= recent) it.bytes += amount.bytes;
+      it.bytes += amount.bytes;
       if (has_switch) continue;
       Load& load = slots.try_emplace(t, Load{static_cast<double>(slot_s), 0, it.bits_per_second})
                        .first->second;

@@ -9,7 +9,7 @@ struct Fullness {
   Link link;
   std::optional<double> utilisation;  // by its switch, or else by the ledger and its capacity
   double bits_per_second = 0;         // that it can carry; 0 if unknown
-  double bytes = 0;                   // lately, by the ledger
+  double bytes = 0;                   // in the range, by the ledger
   std::optional<int64_t> full_since;
 };
 

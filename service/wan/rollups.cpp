@@ -74,12 +74,14 @@ class RollupSum {
       return codec::list_of(column->rows(), [&](uint32_t name) { return values.at(name); });
     };
     std::vector<std::vector<uint32_t>> passes;
+    passes.reserve(query_.filters.size());
     for (const auto& [key, values] : query_.filters) {
       passes.push_back(column_as(key, [&wanted = values](const std::string& name) -> uint32_t {
         return wanted.contains(name) ? 1 : 0;
       }));
     }
     std::vector<std::vector<uint32_t>> numbers;
+    numbers.reserve(query_.keys.size());
     for (size_t i = 0; i < query_.keys.size(); ++i)
       numbers.push_back(
           column_as(query_.keys[i], std::bind_front(&Numbering::number_of, &numberings_[i])));

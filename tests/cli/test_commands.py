@@ -58,7 +58,7 @@ Fabric: 24 flows, 24,000 packets
   ↑ away from the hosts, ↓ towards them
 
 What to do
-  - Drain the link at leaf1, so that traffic takes the other paths.
+  - Drain the link at leaf1, so that traffic takes the other paths: leaf1 keeps 1 of 2 uplinks.
   - Read the CRC and FEC error counters at spine2. If they rise, clean or replace the optics and the
     cable.
   - If they do not, read the discard counters at leaf1.

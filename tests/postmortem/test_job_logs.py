@@ -1,6 +1,7 @@
 """Why a job died, from its output and its hosts' kernel logs."""
 
 import gzip
+import os
 import random
 
 import pytest
@@ -198,3 +199,12 @@ def test_the_first_line_answers_and_a_log_cannot_drive_the_terminal(tmp_path):
     assert result.returncode == 1 and "\x1b" not in result.stdout
     assert result.stdout.startswith("Not the network: rank 5 failed first (ValueError")
     assert "<b>" not in (tmp_path / "page.html").read_text()
+
+
+def test_a_node_that_slurm_lost_does_not_clear_the_network_and_a_closed_file_is_named(tmp_path):
+    (tmp_path / "slurm-7.out").write_text("srun: error: Node failure on gpu3\n")
+    (tmp_path / "dmesg").write_text("private")
+    (tmp_path / "dmesg").chmod(0)
+    as_a_user = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    printed = " ".join(attempt("diagnose", tmp_path, before=as_a_user).stdout.split())
+    assert "died or was cut off: gpu3" in printed and "may not read it" in printed

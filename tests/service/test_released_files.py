@@ -67,10 +67,13 @@ def check_saved_state(hub):
     assert sorted(found) == [it["id"] for it in FINDINGS]
     for finding in FINDINGS:
         served = found[finding["id"]]
-        del served["evidence"][len(finding["evidence"]):]  # a restart adds a remark
+        # The history and a restart each add a remark.
+        served["evidence"] = [it for it in served["evidence"] if "time this week" not in it]
+        del served["evidence"][len(finding["evidence"]):]
         if finding["symptom"] == "absent":  # it is found anew at once
             finding = finding | {"confidence": 0.9999, "probability": 0.9999}
-        assert holds(served, finding), (served, finding)
+        assert holds(served, finding), [(key, served.get(key), it) for key, it in finding.items()
+                                        if served.get(key) != it]
     closed = hub.get("/api/v1/page/overview")["closed"]
     assert sorted(it["symptom"] for it in closed) == ["delay"] * 4 + ["loss"]
     assert all(it["ended"] > it["began"] and it["evidence"] for it in closed)

@@ -51,11 +51,11 @@ def test_every_answer_from_either_store(tmp_path, db):
     assert series["switch"] == [None, 60e6]
     assert series["layers"][0]["bytes"] == [round(1e6 * FRAMING), round(40e6 * FRAMING)]
 
-    # London's bytes cross both circuits.
+    # London's bytes cross both circuits, and a megabyte has no owner yet.
     coverage = ask("coverage")
     assert {it["circuit"]: it["coverage"] for it in coverage["links"]} == pytest.approx(
-        {"east": 48 * FRAMING / 60, "ocean": 1})
-    assert "▒ 84% 5 MB" in wan("coverage", "--db", db)
+        {"east": 47 * FRAMING / 60, "ocean": 1})
+    assert "▒ 82% 5 MB" in wan("coverage", "--db", db)
     assert [(it["peer"], it["peer_site"], it["sent_bytes"], it["received_bytes"])
             for it in ask("peers", "/usr/bin/cp")["rows"]] == [
         ("10.2.0.9", "nyc", 0, 40e6), ("10.1.0.4", "chicago", 9, 0)]

@@ -196,7 +196,13 @@ class Tracer::Impl {
     for (const CallEvent& event : std::exchange(calls_, {})) record(event);
     if (failures_.empty()) return;
     const std::vector<ThreadState> threads = tables_.read_threads();
-    for (const Failure& failure : std::exchange(failures_, {})) take_failure(failure, threads);
+    for (const Failure& failure : std::exchange(failures_, {})) {
+      if (failure.event.message == kRetryMessage) {
+        retries_.answer(failure);
+      } else {
+        take_failure(failure, threads);
+      }
+    }
   }
 
   std::vector<FailedFunction> inner_of(const InnerFailures& inner_failures) const {
@@ -222,7 +228,6 @@ class Tracer::Impl {
 
   void take_failure(const Failure& failure, const std::vector<ThreadState>& threads) {
     const CallEvent& event = failure.event;
-    if (event.message == kRetryMessage) return retries_.answer(failure);
     processes_.note({event.pid, failure.parent, failure.uid, text_of(event.program)}, now_ns());
     std::vector<Call> others;
     for (const ThreadState& thread : threads) {
@@ -231,8 +236,11 @@ class Tracer::Impl {
     }
     FailedCall call{failure, inner_of(event.inner_failures), device_name(event.call.node)};
     // What the driver or the network does wrong is news, whatever the program does about it.
-    if (const Blame blame = explain(call).blame; blame == Blame::driver || blame == Blame::network)
-      return report(error_record(call, std::move(others), epoch_));
+    if (const Blame blame = explain(call).blame;
+        blame == Blame::driver || blame == Blame::network) {
+      report(error_record(call, std::move(others), epoch_));
+      return;
+    }
     if (watches(call.device)) limits_.ask(call.device);
     retries_.hold({std::move(call), std::move(others)});
   }
