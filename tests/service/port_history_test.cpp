@@ -65,7 +65,8 @@ class PortHistoryTest : public testing::Test {
 
 TEST_F(PortHistoryTest, FadingLanesAreRankedByTheTimeLeftAndOutlastARestart) {
   run(100, [](int port, int day, Transceiver& module) {
-    module.rx_dbm[2] -= day * (port == 3 ? 0.04 : port == 7 ? 0.06 : 0);
+    if (port == 3) module.rx_dbm[2] -= 0.04 * day;
+    if (port == 7) module.rx_dbm[2] -= 0.06 * day;
   });
   EXPECT_THAT(at_risk(history), testing::ElementsAre("swp7", "swp3"));
   EXPECT_NEAR(rank_risks(history, now(), 1).risks.at(0).days_left.value_or(0), 38, 8);

@@ -159,3 +159,19 @@ class TestVerdict:
         assert [(it["kind"], it["to"]) for it in verdict["findings"]] == [("link", "gpu3/nic0")]
         assert any(it.startswith("The application's own doing, on gpu3/mlx5_0: train")
                    for it in verdict["notes"])
+
+
+@pytest.mark.parametrize("killed_at, cause", [(103, "train (pid 2) was killed by SIGKILL"),
+                                              (109, "while its peer was alive")])
+def test_a_join_blames_a_peer_only_if_it_had_gone_before_the_failure(tmp_path, killed_at, cause):
+    def end(pid, qpn, peer_qpn, event):
+        connecting = calls(pid, {"verb": "create_qp", "handle": 3, "qpn": qpn},
+                           {"verb": "modify_qp", "handle": 3, "peer_qpn": peer_qpn, "peer": "::1"})
+        mismatch = {"event": "mismatch", "pid": pid, "qpn": qpn, "application": "RTS"} | event
+        return save(tmp_path / str(pid), START, *connecting, mismatch, END)
+
+    done = attempt("trace", "--join", end(1, 17, 18, {"kind": "peer_gone", "parted": 105}), end(
+        2, 18, 17, {"kind": "leak_at_exit", "parted": killed_at, "informational": True,
+                    "cause": "The process was killed by SIGKILL without destroying these"}))
+    assert done.stdout.startswith("1 of 1 connection failed.")
+    assert cause in " ".join(done.stdout.split())

@@ -3,13 +3,13 @@
 
 #include <filesystem>
 #include <fstream>
-#include <random>
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
 #include "core/monitor.hpp"
 #include "core/util/error.hpp"
+#include "core/util/random.hpp"
 #include "service/http/gzip.hpp"
 #include "service/wan/outbox.hpp"
 #include "wan/budget.hpp"
@@ -95,8 +95,8 @@ TEST_F(LedgerTest, OneEndCountsUntilTheEndThatAskedReportsHoweverLate) {
 }
 
 TEST_F(LedgerTest, SumsThatAreKeptEqualThoseOfTheRowsWhateverArrivesLate) {
-  std::mt19937 random(1);
-  const auto below = [&](int64_t count) { return static_cast<int64_t>(random() % count); };
+  Random random(1);
+  const auto below = [&](int64_t count) { return static_cast<int64_t>(random.next() % count); };
   Ledger plain({.place = folder + "/plain.db"}, sites.layout);
   for (int64_t id = 1; id <= 150; ++id) {
     // Around the turn of an hour.
