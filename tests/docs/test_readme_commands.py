@@ -28,7 +28,8 @@ EXPECTED = {"doctor": "rxe1", "check": "Fabric: .* flows",
             "diagnose": "Fabric: .* flows|timed out against gpu2",
             "counters": "rxe1 +veth-gpu1 +up", "topology": '"gpu1/veth-gpu1"',
             "flows": "eth2: 0 packets", "drops": "dropped no RoCE", "sample": "of 2 QPs",
-            "trace": "calls, 0 errors", "wan": "The ledger has nothing"}
+            "trace": "calls, 0 errors", "history": "no port has reported",
+            "wan": "The ledger has nothing"}
 # Those that run until they are interrupted, and what they print once they are under way.
 ENDLESS = {"counters": EXPECTED["counters"], "flows": "watching"}
 

@@ -14,7 +14,7 @@ from sampler_support import SAMPLER, qps_in, records_in
 from testbed import fabric as harness
 from testbed.fabric import TESTBED, Fault
 from testbed.services import Service, until
-from tests.support.programs import attempt, diagnose, graylink, run, started
+from tests.support.programs import attempt, diagnose, graylink, run, shell, started
 
 pytestmark = pytest.mark.vm
 
@@ -70,6 +70,19 @@ class TestUnmodifiedPrograms:
         size, iterations = map(int, re.findall(r"^ (\d+) +(\d+) +[\d.]+ ", printed, re.M)[0])
         assert qp["bytes"] == size * iterations == 100_000
         assert set(qp["read"]) <= {program == "ib_read_bw"}
+
+    def test_libfabrics_times_are_not_taken_for_waits_however_short_the_run(self, output):
+        def sampled(size, iterations):
+            shell("modprobe rdma_ucm")
+            command = ["fi_pingpong", "-p", "verbs", "-e", "msg", "-S", size, "-I", iterations]
+            with started(*command, stdout=subprocess.DEVNULL):
+                until(self.listens(47592))
+                return graylink("sample", "--output", output, "--", *command, "10.10.0.2").stderr
+
+        sampled(4096, 200)
+        [qp] = qps_in(output)
+        assert len(qp["completion_us"]) > len(qp.get("rnr_us", []))
+        assert re.search("wrote [1-9]|may hold a wait", sampled(8, 3))
 
     @pytest.mark.parametrize("flags", [[], ["--new_send"], ["--events"]])
     def test_pingpong(self, output, flags):
