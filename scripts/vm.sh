@@ -44,13 +44,15 @@ compare() {
     ((${#MODULES[@]})) || good=6.1
     [[ $good != "$kernel" || ${MODULES[*]} ]] || die_usage "--compare needs --module or a kernel of your own"
     [[ -x $program ]] || die "--compare needs $program" "Run scripts/build.sh."
+    # shellcheck disable=SC2016 # the guest's shell expands it
+    local record=(sh -c 'modprobe ib_uverbs; exec "$@"' sh "$program" trace --record)
     mkdir -p "$runs"
     rm -f "$runs"/{good,bad}.jsonl
     # The command may well fail, but the machine must not.
-    "$0" "$limit" --kernel "$good" "$program" trace --record "$runs/good.jsonl" -- "$@" >&2 ||
+    "$0" "$limit" --kernel "$good" "${record[@]}" "$runs/good.jsonl" -- "$@" >&2 ||
         [[ -s $runs/good.jsonl ]] || exit "$FAILURE_STATUS"
     "$0" "$limit" --kernel "$kernel" "${MODULES[@]/#/--module=}" \
-        "$program" trace --record "$runs/bad.jsonl" -- "$@" >&2 ||
+        "${record[@]}" "$runs/bad.jsonl" -- "$@" >&2 ||
         [[ -s $runs/bad.jsonl ]] || exit "$FAILURE_STATUS"
     "$program" trace --compare "$runs"/{good,bad}.jsonl
     [[ $("$program" trace --compare --json "$runs"/{good,bad}.jsonl 2>/dev/null) == *'"divergence": null'* ]]

@@ -101,8 +101,8 @@ def test_a_users_kernel_is_compared_with_and_without_their_module(tmp_path):
     run("objcopy", module, tmp_path / "rdma_rxe.ko")  # without its signature
     patched = (tmp_path / "rdma_rxe.ko").read_bytes().replace(b"\0rxe\0", b"\0rxf\0")
     (tmp_path / "rdma_rxe.ko").write_bytes(patched)
-    script = "ip link add n type veth; modprobe rdma_rxe; rdma link add r type rxe netdev n"
-    script += "; sleep 2; ibv_devinfo"
+    script = "ip link add v0 type veth; modprobe rdma_rxe; rdma link add r type rxe netdev v0"
+    script += "; ibv_devinfo"
     printed = run(VM, "--compare", "--kernel", kernel, "--module", tmp_path / "rdma_rxe.ko",
                   "sh", "-c", script, status=1).stdout
     assert "first differ at call 1 of ibv_devinfo" in printed

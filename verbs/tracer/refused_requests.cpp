@@ -186,7 +186,8 @@ std::optional<Explanation> explain_refusal(const Notice& notice, const QpFacts& 
   if (notice.status == IBV_WC_REM_ACCESS_ERR)
     return check_region({notice.remote, sent, true, facts.peers, peer}, notice.at_ns);
   if (notice.status == IBV_WC_REM_INV_REQ_ERR) return invalid_request(&notice, peers, peer);
-  if (notice.status == IBV_WC_LOC_PROT_ERR) {
+  // Linux 6.12 gives the second for bytes outside the MR.
+  if (notice.status == IBV_WC_LOC_PROT_ERR || notice.status == IBV_WC_LOC_QP_OP_ERR) {
     const bool writes = notice.opcode == IBV_WR_RDMA_READ;
     const Operation local{sent.name, writes ? uint32_t{IBV_ACCESS_LOCAL_WRITE} : 0};
     return check_region({notice.local, local, false, facts.own, own_qp}, notice.at_ns);
