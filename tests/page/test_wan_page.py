@@ -157,7 +157,7 @@ def test_the_testbeds_nfs_case_is_answered_by_the_page(page, tmp_path):
         "{sites: {chicago: 10.1.0.0/16, nyc: 10.2.0.0/16}, slot: 1s,"
         " circuits: {chi-nyc: {between: [chicago, nyc]}}}")
     with Service("hub", "--db", tmp_path / "wan.db", "--sites", tmp_path / "sites.yaml") as hub:
-        page.open(f"{hub.wait().url}/wan")
+        page.open(f"{hub.wait().url}/wan#circuit=chi-nyc&from=nyc")
         page.wait("#wan-top h2", "nyc → chicago")
         page.wait("#wan-top tbody tr:first-child", wan_case.WORKFLOW)
         page.click("#wan-top tbody tr:first-child a[href*='where=workflow']")
