@@ -207,7 +207,8 @@ struct Parameters {
     double log_odds_to_show = 5;
     // Derived: other traffic can take a link's whole rate, and so doubles the spacing at most.
     double margin_over_load = 1.15;
-    double busier_ratio = 2;  // of the waits over a link, to those elsewhere
+    double busier_ratio = 2;      // of the waits over a link, to those on calm paths
+    double calm_quantile = 0.25;  // of flows
     // That a link is slow, against its being always full.
     double log_odds_idle = 3;
     double log_odds_busy = -4;

@@ -58,7 +58,26 @@ TrainFit::TrainFit(const Window& window, const Incidence& incidence, double bits
   if (sample_.size() < 2 * kParams.capacity.min_peers) return;
   typical_us_ = floor_among(sample_);
   error_us_ = std::max(0.0, typical_us_ - quantile(sample_, 0.05)) / 1.645;
-  typical_wait_us_ = median(std::move(waits));
+  std::ranges::sort(waits);
+  if (!window[timed.front()][kLarge].software_clock)
+    find_queues(quantile(waits, kParams.trains.calm_quantile));
+}
+
+void TrainFit::find_queues(double calm_wait_us) {
+  const double long_wait_us = kParams.trains.busier_ratio * calm_wait_us + typical_us_;
+  waiting_shares_.resize(window_.table().fabric->link_count());
+  std::vector<float> flows(waiting_shares_.size());
+  for (uint32_t id = 0; id < legs_.size(); ++id) {
+    if (window_[id][kSmall].timed < 2) continue;
+    const Flow& flow = window_.table().flows[id];
+    const float waits = window_[id][kSmall].spread_us > long_wait_us ? 1 : 0;
+    for (const Route* route : {&flow.forward, &flow.back}) {
+      for (const GroupId link : *route) {
+        if (link < flows.size())
+          waiting_shares_[link] += (waits - waiting_shares_[link]) / ++flows[link];
+      }
+    }
+  }
 }
 
 double TrainFit::trains_of(uint32_t flow) const {
@@ -141,6 +160,53 @@ double TrainFit::log_odds(Place place, double limit_us, std::span<const LinkId> 
          chances * std::log1p(-usually_fast);
 }
 
+// A queue may spread a train or close it up, so one that meets a queue says nothing of the suspect,
+// unless the queue is its own. Those over another link must also go round the suspect.
+TrainFit::Split TrainFit::split_at(LinkId link, double us, LinkId suspect) const {
+  const auto is_in_the_way = [&](GroupId other) {
+    if (other / 2 == suspect / 2) return link != suspect;
+    return other < waiting_shares_.size() &&
+           waiting_shares_[other] > 1 - kParams.trains.calm_quantile;
+  };
+  Split split;
+  for_each_leg({link, false}, [&](uint32_t id, size_t way) {
+    const Flow& flow = window_.table().flows[id];
+    if (legs_[id][way] == 0 ||
+        std::ranges::any_of(way == 0 ? flow.forward : flow.back, is_in_the_way))
+      return;
+    if (legs_[id][way] < us) {
+      ++split.fast;
+    } else {
+      ++split.slow;
+      split.slow_trains += trains_of(id);
+    }
+  });
+  return split;
+}
+
+double TrainFit::log_odds_beyond(LinkId link, double us, std::span<const LinkId> others,
+                                 CrossTraffic traffic) const {
+  const auto [fast, slow, slow_trains] = split_at(link, us, link);
+  if (slow == 0) return 0;
+  const auto share_below = [&](double limit_us) {
+    Split all;
+    for (const LinkId other : others) {
+      const Split split = split_at(other, limit_us, link);
+      all = {all.fast + split.fast, all.slow + split.slow};
+    }
+    // Where they have few trains, they are taken to be like the whole fabric.
+    const double everywhere =
+        count_below(sample_, limit_us) / static_cast<double>(sample_.size() + 1);
+    return (all.fast + 2 * everywhere) / (all.fast + all.slow + 2);
+  };
+  // A leg is the closest of its flow's trains, so the traffic must have met them all.
+  const double expected = std::lerp(share_below(us), share_below(us - traffic.us),
+                                    std::pow(traffic.share, slow_trains / slow));
+  const double seen = (fast + 0.5) / (fast + slow + 1);
+  if (seen >= expected) return 0;
+  return fast * std::log(seen / expected) + slow * std::log((1 - seen) / (1 - expected));
+}
+
 // For each link, its slow trains less three times its fast ones. It is one pass in the order of the
 // flows, since a large fabric's links are far apart in memory.
 std::vector<int> TrainFit::count_slow_trains() const {
@@ -178,12 +244,10 @@ std::vector<TrainFit::Place> TrainFit::outliers() const {
   return places;
 }
 
-bool TrainFit::is_busier(Place place) const {
-  std::vector<double> waits;
-  for_each_leg(place, [&](uint32_t flow, size_t /*way*/) {
-    if (window_[flow][kSmall].timed > 1) waits.push_back(window_[flow][kSmall].spread_us);
-  });
-  return median(std::move(waits)) > kParams.trains.busier_ratio * typical_wait_us_ + typical_us_;
+bool TrainFit::has_queue(Place place) const {
+  return !waiting_shares_.empty() &&
+         std::max(waiting_shares_[place.link],
+                  waiting_shares_[place.both_ways ? reverse(place.link) : place.link]) >= 0.5;
 }
 
 void TrainFit::explain(Place place) {

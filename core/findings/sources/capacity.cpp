@@ -107,24 +107,40 @@ class CapacityModel {
     return ports_.busiest_gbps(link);
   }
 
-  // The log odds that a link whose trains are this far apart is slow, and not always full.
+  // The most that a link's load can do to spread trains this far. Its counters give a mean,
+  // which may come in bursts: it carries twice that for at most half of the time.
+  inference::TrainFit::CrossTraffic cross_traffic(LinkId link, double usual_us,
+                                                  double floor_us) const {
+    const double usual_gbps = gaps_.bits() / usual_us / 1000;
+    const double mean_load = peak_gbps(link, usual_gbps).value_or(usual_gbps) / usual_gbps;
+    const double stretch = floor_us / usual_us / kParams.trains.margin_over_load;
+    // A switch puts a packet between each two of a train at full load. A NIC takes turns among its
+    // QPs, so a busy one may stretch a train by any amount.
+    const bool is_nics = !router_.joins_switches(link);
+    const double needed_load = is_nics ? 1 - 1 / stretch : stretch - 1;
+    if (needed_load > 1)
+      return {std::min(mean_load, 1.0), (2 * kParams.trains.margin_over_load - 1) * usual_us};
+    return {needed_load > mean_load ? mean_load / needed_load : 1, floor_us};
+  }
+
+  // The log odds that a link whose trains are this far apart is slow, and not full.
   double against_load(LinkOrCable place, double usual_us, double floor_us, double limit_us) const {
     usual_us = std::max(usual_us, trains_.typical_us());
-    const double usual_gbps = gaps_.bits() / usual_us / 1000;
-    std::optional<double> load = peak_gbps(place.link, usual_gbps);
-    if (place.both_ways && load)
-      load = std::min(*load, peak_gbps(reverse(place.link), usual_gbps).value_or(*load));
-    // A NIC takes turns among its QPs, so a busy one may stretch a train by any amount.
-    const bool is_nics = !router_.joins_switches(place.link);
-    const double share = load ? std::min(*load / usual_gbps, 1.0) : 1;
-    const double stretch = is_nics ? 1 / (1 - std::min(share, 0.999)) : 1 + share;
-    if (floor_us > kParams.trains.margin_over_load * stretch * usual_us)
-      return kParams.trains.log_odds_beyond_load;
     // Only NICs pace their traffic so evenly that no train slips through.
-    if (gaps_.noise().includes_host_time) return kParams.trains.log_odds_idle;
-    return is_nics || load || trains_.is_busier(place) || has_busy_nic(limit_us)
-               ? kParams.trains.log_odds_busy
-               : kParams.trains.log_odds_idle;
+    const bool may_be_full =
+        !gaps_.noise().includes_host_time &&
+        (!router_.joins_switches(place.link) || ports_.busiest_gbps(place.link) ||
+         trains_.has_queue(place) || has_busy_nic(limit_us));
+    double odds = may_be_full ? kParams.trains.log_odds_busy : kParams.trains.log_odds_idle;
+    for (const LinkId link : {place.link, reverse(place.link)}) {
+      if (link != place.link && !place.both_ways) break;
+      const auto traffic = cross_traffic(link, usual_us, floor_us);
+      const auto beyond = [&](LinkId way) {
+        return trains_.log_odds_beyond(link, floor_us, capacities_.siblings_at_tail(way), traffic);
+      };
+      odds += std::min(beyond(link), beyond(reverse(link)));
+    }
+    return std::min(odds, kParams.trains.log_odds_beyond_load);
   }
 
   // A NIC that never pauses fills every link of its path without a queue.
