@@ -29,6 +29,7 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
       seed_(scenario.seed),
       rng_(scenario.seed, Stream::counters),
       effects_(fabric.lines.size()),
+      surges_(fabric.lines.size()),
       connections_of_(fabric.topology.nodes().size()) {
   for (const NodeId nic : fabric.nics) {
     for (int i = 0; i < 2; ++i) connect(nic, rng_.pick(fabric.nics));
@@ -40,11 +41,19 @@ PortCounters::PortCounters(const Fabric& fabric, const Forwarding& forwarding,
     if (cause_of(fault.kind) != Cause::congestion) continue;
     // Congestion comes from some connection's traffic on that link.
     const bool incast = fault.kind == FaultKind::incast;
-    const size_t wanted = connections_.size() + (incast ? 8 : 2);
+    const size_t first = connections_.size();
+    const size_t wanted = first + (incast ? 8 : 2);
     for (size_t tries = 0; tries < 8 * fabric.lines.size() && connections_.size() < wanted;
          ++tries) {
       const NodeId src = rng_.pick(fabric.nics);
       connect(src, incast ? fabric.to(fault.id) : rng_.pick(fabric.nics), fault.id);
+    }
+    const auto senders = std::span(connections_).subspan(first);
+    for (const Connection& sender : senders) {
+      for (const LinkId link : sender.route) {
+        surges_[link].emplace_back(
+            &fault, fabric.lines[fault.id].gbps / static_cast<double>(senders.size()));
+      }
     }
   }
 }
@@ -98,10 +107,7 @@ PortCounters::State PortCounters::state(LinkId link, Span time) const {
 double PortCounters::packets(LinkId link, const State& state, Span time) const {
   const Line& line = fabric_.lines[link];
   double gbps = job_ != nullptr ? job_->load(link).gbps : line.busy * line.gbps;
-  for (const auto& [fault, effect] : effects_[link]) {
-    if (cause_of(fault->kind) != Cause::congestion) continue;
-    gbps = std::lerp(gbps, 0.97 * line.gbps, fault->activity(time));
-  }
+  for (const auto& [fault, surge_gbps] : surges_[link]) gbps += surge_gbps * fault->activity(time);
   const double sending = std::max(0.0, 1 - state.paused) * (1 - state.down) * time.seconds();
   return std::min(gbps, 0.9 * state.gbps) * 1e9 / 8 / kPacketBytes * sending;
 }

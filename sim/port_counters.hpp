@@ -51,6 +51,7 @@ class PortCounters {
   uint64_t seed_;
   Rng rng_;
   std::vector<std::vector<std::pair<const Fault*, const Effect*>>> effects_;  // by link
+  std::vector<std::vector<std::pair<const Fault*, double>>> surges_;  // by link: Gb/s on top
   std::vector<Connection> connections_;
   std::vector<std::vector<size_t>> connections_of_;  // by NodeId: those that it sends or receives
 };
