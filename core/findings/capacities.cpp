@@ -117,10 +117,12 @@ std::optional<double> Capacities::port_speed(double us) const {
   return misfit(nearest) < kParams.capacity.speed_tolerance ? std::optional(nearest) : std::nullopt;
 }
 
-std::optional<double> Capacities::port_gbps(LinkId link) const {
+std::optional<double> Capacities::port_gbps(LinkId link) {
   if (const double gbps = stated_gbps(link); gbps > 0) return gbps;
-  const double us = trains_.floor_of({link}).us;
-  if (us == 0) return std::nullopt;
+  // Noisy stamps make the closest trains look too fast, so they can only lower it.
+  const std::optional<double> gbps = compare({link}).expected_gbps;
+  const double us = sibling_spacing_us(link);
+  if (!gbps || us <= time_at(*gbps)) return gbps;
   return port_speed(us).value_or(fit_.bits() / us / 1000);
 }
 

@@ -49,8 +49,8 @@ class Capacities {
   // The speed that a link between switches should have, if they are all alike.
   std::optional<double> typical_gbps(LinkId link) const;
 
-  // The speed of its ports, as it is stated or as its trains show it.
-  std::optional<double> port_gbps(LinkId link) const;
+  // The speed of its ports, as it is stated or as its siblings show it.
+  std::optional<double> port_gbps(LinkId link);
 
   double time_at(double gbps) const { return fit_.bits() / gbps / 1000; }
   double min_fault_us(std::optional<double> gbps) const;

@@ -40,8 +40,8 @@ bool PortView::is_paused(double part) const {
   return is_held_up(*this, Count::pause_received_us, Count::pauses_received, part);
 }
 
-bool PortView::is_pausing() const {
-  return is_held_up(*this, Count::pause_sent_us, Count::pauses_sent, 1);
+bool PortView::is_pausing(double part) const {
+  return is_held_up(*this, Count::pause_sent_us, Count::pauses_sent, part);
 }
 
 bool PortView::counts_pauses() const {

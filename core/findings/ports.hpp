@@ -27,7 +27,7 @@ struct PortView {
   // Whether it was held up by pause frames, or held up its peer, for much of the time. A part of
   // that, as at the edge of a storm, is no sign of one by itself.
   bool is_paused(double part = 1) const;
-  bool is_pausing() const;
+  bool is_pausing(double part = 1) const;
   bool counts_pauses() const;
   double share_of_time(Count microseconds) const;
 };

@@ -10,9 +10,12 @@
 namespace graylink::sim {
 namespace {
 
+using testing::AllOf;
 using testing::Contains;
+using testing::Ge;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Le;
 using testing::Not;
 
 Scenario small_and_busy(Workload workload, uint64_t seed = 1) {
@@ -173,6 +176,43 @@ TEST(Capacity, AShaperShowsInAQueueThatStandsWhileLittleIsCarried) {
   ASSERT_EQ(slow.size(), 1);
   EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
   EXPECT_NEAR(slow[0].rate_gbps.value_or(0), 60, 20);
+}
+
+TEST(Capacity, AShaperAtHalfTheRateShowsThoughItsQueueIsNoLongerThanAJobs) {
+  for (const uint64_t seed : {3, 8, 14}) {  // towards a NIC, down from a spine, and up to one
+    Scenario scenario = small_and_busy(Workload::overlap, seed);
+    scenario.faults = {{.kind = FaultKind::shaper, .size = 200}};
+    scenario.seconds = 20;
+    scenario.counters = true;
+    Simulation simulation(scenario);
+    const std::vector<Finding> slow = verdict_on(simulation).findings;
+    ASSERT_EQ(slow.size(), 1) << seed;
+    EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact) << seed;
+    EXPECT_THAT(slow[0].rate_gbps.value_or(0), AllOf(Ge(200), Le(270))) << seed;
+  }
+}
+
+TEST(Capacity, ADelayThatBeginsUnderAJobIsNoShaper) {
+  Scenario scenario = with(small_and_busy(Workload::ring), FaultKind::delay, 8);
+  scenario.faults[0].begin_s = 5;
+  scenario.seconds = 20;
+  scenario.counters = true;
+  Simulation simulation(scenario);
+  const Verdict verdict = verdict_on(simulation);
+  EXPECT_THAT(of_cause(verdict, Cause::reduced_rate), IsEmpty());
+  EXPECT_EQ(of_cause(verdict, Cause::added_delay).size(), 1);
+}
+
+// In a part of a recording only a few trains cross a link, and a queue may have met them all.
+TEST(Trains, ThatBurstsAndQueuesSpreadBlameNoLink) {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    const FaultRequest queue{.kind = seed % 2 == 0 ? FaultKind::incast : FaultKind::ecmp_collision};
+    Simulation simulation({.fabric = {.shape = "leaf-spine:4x2"},
+                           .faults = {queue, queue},
+                           .seed = seed,
+                           .counters = seed % 3 != 0});
+    EXPECT_THAT(of_cause(verdict_on(simulation), Cause::reduced_rate), IsEmpty()) << seed;
+  }
 }
 
 JobRecord qp_record(const Simulation& simulation, uint32_t index) {
