@@ -1,4 +1,4 @@
-// From what two hosts' kernels saw to what the ledger says, and the rules beside it.
+// From what two hosts' kernels saw to what the ledger says.
 #include "service/wan/ledger.hpp"
 
 #include <filesystem>
@@ -7,34 +7,19 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
-#include "core/monitor.hpp"
 #include "core/util/error.hpp"
 #include "core/util/random.hpp"
 #include "service/http/gzip.hpp"
 #include "service/wan/outbox.hpp"
-#include "wan/budget.hpp"
-#include "wan/circuit_poller.hpp"
+#include "tests/wan/sites.hpp"
 #include "wan/flow_aggregator.hpp"
 #include "wan/log_follower.hpp"
-#include "wan/names.hpp"
 #include "wan/pending.hpp"
-#include "wan/sampling.hpp"
 
 namespace graylink::wan {
 namespace {
 
-using testing::HasSubstr;
 using Sums = std::map<std::string, double>;
-
-constexpr const char* kSites = R"(
-sites: {chicago: [10.1.0.0/16], nyc: [10.2.0.0/16, "fd00:2::/32"], lab: 10.2.9.0/24}
-circuits: {east: {between: [chicago, nyc]}}
-services: {xfer: {programs: [xferd]}}
-)";
-
-Address ip(std::string_view text) {
-  return Address::parse(text).value_or(Address());
-}
 
 class LedgerTest : public testing::Test {
  protected:
@@ -265,244 +250,6 @@ TEST_F(LedgerTest, ALogIsFollowedThroughRenamingAndTruncation) {
   EXPECT_EQ(after(folder + "/log.1", "2\n", std::ios::app), "b22");
   EXPECT_EQ(after(service.log, "d,60,4\nnonsense\ne,60,5\n", std::ios::trunc), "d4e5");
   EXPECT_EQ(after(service.log, "\"f\"\"\ng\",60,6\nh\",60,7\n", std::ios::app), "f\"\ng6h\"7");
-}
-
-TEST(Sampling, SubsetsAreUnbiasedAndTheErrorBarsHold) {
-  std::vector<Usage> all(500);
-  double truth = 0;
-  for (int64_t i = 0; Usage & row : all) {
-    row = {.port = i % 3, .bytes = 1'000'000 / ++i};
-    truth += row.port == 1 ? static_cast<double>(row.bytes) : 0;
-  }
-  constexpr int kTrials = 400;
-  Random random(1);
-  double mean = 0;
-  int covered = 0;
-  for (int trial = 0; trial < kTrials; ++trial) {
-    std::vector<Usage> rows = all;
-    sample(rows, 100, random);
-    ASSERT_EQ(rows.size(), 100);
-    Amount sum;
-    for (const Usage& row : rows) {
-      if (row.port == 1)
-        sum = {sum.bytes + static_cast<double>(row.bytes), sum.variance + row.variance};
-    }
-    mean += sum.bytes / kTrials;
-    covered += std::abs(sum.bytes - truth) <= 1.96 * std::sqrt(sum.variance) ? 1 : 0;
-  }
-  EXPECT_NEAR(mean / truth, 1, 0.01);
-  EXPECT_NEAR(covered, 0.95 * kTrials, 0.04 * kTrials);
-}
-
-RC_GTEST_PROP(Pending, TransfersAtAnyPaceExplainAllOfTheirSockets,
-              (const std::vector<std::pair<uint8_t, std::vector<uint16_t>>>& paces)) {
-  std::vector<Usage> pending;
-  std::vector<Transfer> transfers;
-  for (const auto& [first, slots] : paces) {
-    int64_t t = int64_t{first} * 60;
-    Transfer& transfer = transfers.emplace_back(Transfer{.began = static_cast<double>(t)});
-    for (const uint16_t bytes : slots) {
-      pending.push_back({.t = std::exchange(t, t + 60), .bytes = bytes});
-      transfer.bytes += bytes;
-    }
-    transfer.ended = std::max(transfer.began, static_cast<double>(t - 1));
-  }
-  explain(pending, transfers, 60);
-  RC_ASSERT(std::ranges::all_of(pending, [](const Usage& it) { return it.bytes == 0; }));
-}
-
-RC_GTEST_PROP(Parsers, RefuseOrReadAnyText, (const std::string& text)) {
-  const Sites sites = parse_sites(kSites, "sites.yaml");
-  LogLines lines(sites, sites.services[0]);
-  lines.read("from,to,end,bytes,user", 0);
-  try {
-    const auto transfer = lines.read("nyc,chicago,60,5," + text, 0);
-    RC_ASSERT(transfer && transfer->bytes == 5);
-    parse_sites(kSites + text, "sites.yaml");
-  } catch (const Error& error) {
-    RC_ASSERT(std::string_view(error.what()).find(';') != std::string_view::npos);
-  }
-}
-
-TEST(Sites, TheLongestPrefixWins) {
-  const Sites sites = parse_sites(kSites, "sites.yaml");
-  EXPECT_EQ(sites.site_of(ip("10.2.9.1")), "lab");
-  EXPECT_EQ(sites.site_of(ip("::ffff:10.2.8.1")), "nyc");
-  EXPECT_EQ(sites.site_called("[fd00:2::1]:443"), "nyc");
-  EXPECT_EQ(sites.site_of(ip("10.3.0.1")), "");
-}
-
-TEST(Names, AFileIsInTheMountOfItsOwnFolder) {
-  const char* table =
-      "30 1 0:51 / /home rw - nfs4 filer:/home rw\n"
-      "31 1 0:51 / /mnt/my\\040data rw - nfs4 filer:/data rw\n";
-  EXPECT_EQ(mount_point_in(table, 51, "filer:/data/a"), "/mnt/my data");
-  EXPECT_EQ(mount_point_in(table, 52, "filer:/data/a"), "");
-}
-
-TEST(Names, ASitesOwnRulesNameTheWorkflowFirstAndInTheirOrder) {
-  const std::string own = R"(
-workflows: {variables: [PIPELINE, STAGE], cgroups: ["pipelines.slice/run-*.scope"]})";
-  const JobRules rules = parse_sites(kSites + own, "sites.yaml").jobs;
-
-  // The notes that the kernel sends of a process. Its cgroup comes from the leaf upwards.
-  const auto workflow_of = [&](std::string environment, std::string cgroup) {
-    Names names(rules);
-    for (auto [kind, text] : {std::pair{kWanEnvironmentNote, std::move(environment)},
-                              {kWanProcessNote, "cp " + std::move(cgroup)}}) {
-      std::ranges::replace(text, ' ', '\0');
-      const WanNote note{.id = 7, .kind = kind};
-      names.learn(std::string(reinterpret_cast<const char*>(&note), offsetof(WanNote, text)) +
-                  text);
-    }
-    return names.flow_of({.process = 7}).workflow;
-  };
-  const char* ruled = "run-nightly.scope pipelines.slice";
-  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own STAGE=align PIPELINE=genomes", ruled), "genomes");
-  EXPECT_EQ(workflow_of("PIPELINE= MY_PIPELINE=no STAGE=align", ruled), "align");
-  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own", ruled), "nightly");
-  EXPECT_EQ(workflow_of("GRAYLINK_WORKFLOW=own", "run-nightly.scope user.slice"), "own");
-}
-
-TEST(CircuitPoller, AMissedPollIsSpreadAndAResetIsDiscarded) {
-  const PortReading before{600, 1000, 5000, 1e6, 90'000};
-  const PortReading good{720, 1600, 5200, 1e6, 102'000};
-  const auto rows = [](PortReading from, PortReading to) {
-    return octets_between({"east", "chicago", "nyc"}, {&from, 1}, {&to, 1}, 60);
-  };
-  ASSERT_EQ(rows(before, good).size(), 4);
-  EXPECT_EQ(rows(before, good)[2].octets, 100);
-  EXPECT_EQ(rows(before, good)[3].octets, 300);
-  EXPECT_EQ(rows(before, good)[3].from_site, "nyc");
-  EXPECT_TRUE(rows(before, {720, 900, 5200, 1e6, 102'000}).empty());
-  EXPECT_TRUE(rows(before, {720, 1600, 5200, 1e6, 3000}).empty());
-  EXPECT_TRUE(rows(before, {720, 1600, 5200, 1e6, 102'000, 95'000}).empty());
-  EXPECT_TRUE(rows(before, {720, 1'000'000'000, 5200, 1e6, 102'000}).empty());
-  EXPECT_EQ(rows({600, 0, 0, 1e6, UINT32_MAX - 9000}, {720, 9, 9, 1e6, 3000}).size(), 4);
-}
-
-// The busiest and the idlest slot of a circuit that is 98% full, once the readings have begun.
-std::pair<double, double> utilisations(int refresh_s, int64_t slot_s, int phase_s) {
-  const Circuit circuit{"east", "chicago", "nyc"};
-  CircuitCounter counter(circuit, slot_s);
-  std::map<int64_t, Load> slots;
-  for (int64_t t = 6000; t < 6600; t += slot_s) {
-    const auto refreshed = static_cast<uint64_t>((t + phase_s) / refresh_s * refresh_s);
-    for (const Octets& row : counter.add({{static_cast<double>(t), 0, refreshed * 980, 8000,
-                                           static_cast<uint64_t>(100 * t)}})) {
-      if (row.from_site != "chicago") continue;
-      slots[row.t] = {slots[row.t].seconds + row.seconds, slots[row.t].octets + row.octets, 8000};
-    }
-  }
-  std::set<double> all;
-  for (const auto& [t, load] : slots) all.insert(load.utilisation().value_or(0));
-  return all.empty() ? std::pair(0.0, 0.0) : std::pair(*all.begin(), *all.rbegin());
-}
-
-TEST(CircuitPoller, ASwitchThatRefreshesRarelyShowsASteadyLoad) {
-  for (const int refresh_s : {1, 15, 60}) {
-    for (int phase_s = 0; phase_s < refresh_s; ++phase_s) {
-      const auto [least, most] = utilisations(refresh_s, 4, phase_s);
-      EXPECT_GT(least, 0.9) << refresh_s << ' ' << phase_s;
-      EXPECT_LT(most, 1.25) << refresh_s << ' ' << phase_s;
-    }
-  }
-}
-
-TEST(CircuitPoller, AnIdleCircuitReadsAsIdleOnceARefreshIsOverdue) {
-  const Circuit circuit{"east", "chicago", "nyc"};
-  CircuitCounter counter(circuit, 60);
-  double seconds = 0;
-  for (uint64_t t = 600; t <= 1200; t += 60) {
-    for (const Octets& row : counter.add({{static_cast<double>(t), 5, 5, 8000, 100 * t}})) {
-      EXPECT_EQ(row.octets, 0);
-      seconds += row.seconds / 2;
-    }
-  }
-  EXPECT_EQ(seconds, 600 - kLongestRefreshS);
-}
-
-TEST(CircuitPoller, ABurstOnASwitchThatIsPromptIsNotSpreadOverTheIdleTimeBeforeIt) {
-  const Circuit circuit{"east", "chicago", "nyc"};
-  CircuitCounter counter(circuit, 2);
-  std::vector<Octets> rows;
-  for (uint64_t t = 600; t <= 640; t += 2) {
-    const uint64_t out = t == 640 ? 2000 : std::min<uint64_t>(t, 606);
-    rows = counter.add({{static_cast<double>(t), 0, out, 8000, 100 * t}});
-  }
-  ASSERT_FALSE(rows.empty());
-  EXPECT_GE(rows.front().t, 634);
-}
-
-class BudgetTest : public testing::Test {
- protected:
-  std::string step(int64_t now, std::optional<double> utilisation, double coverage = 1) {
-    const LinkState state{{"east", "nyc", "chicago"},
-                          utilisation,
-                          coverage,
-                          {{"ops", "backup-eu", 0.4}, {"bob", "", 0.3}, {"alice", "align", 0.25}}};
-    std::optional<Action> action = budget.decide(now, state);
-    if (!action) return "";
-    if (action->outcome.empty()) action->outcome = outcome;
-    budget.note(*action);
-    return action->action + " " + action->workflow + " " + action->outcome;
-  }
-
-  Budget budget{{.acts = true, .exempt_workflows = {"backup-*"}}};
-  std::string outcome{kDone};
-};
-
-TEST_F(BudgetTest, ThrottlesPastExemptionsHoldsReleasesAndCoolsDown) {
-  EXPECT_EQ(step(0, 0.85), "");
-  EXPECT_EQ(step(60, 0.97), "throttle align done");
-  EXPECT_EQ(step(120, 0.5), "");
-  EXPECT_EQ(step(700, 0.85), "");
-  outcome = "failed: no";
-  EXPECT_EQ(step(760, 0.5, 0), "release align failed: no");
-  outcome = kDone;
-  EXPECT_EQ(step(820, 0.5, 0), "release align done");
-  EXPECT_EQ(step(2600, 1), "");
-  EXPECT_EQ(step(2620, 1), "throttle align done");
-  EXPECT_EQ(step(9000, std::nullopt), "");
-  EXPECT_EQ(step(9820, std::nullopt), "release align done");
-}
-
-TEST_F(BudgetTest, NeverThrottlesWhileCoverageIsPoorAndIsADryRunByDefault) {
-  EXPECT_EQ(step(0, 1, 0.7), "refrain  done");
-  EXPECT_EQ(step(60, 1, 1.4), "");
-  budget = Budget({});
-  EXPECT_EQ(step(120, 1), "throttle backup-eu dry run");
-  EXPECT_EQ(step(900, 0.1), "release backup-eu dry run");
-}
-
-Verdict judged(std::optional<double> utilisation, const std::vector<CircuitRecord::Path>& paths,
-               double now = 0) {
-  Monitor monitor{Topology()};
-  monitor.add(boxed(CircuitRecord{.from = "nyc",
-                                  .to = "chicago",
-                                  .utilisation = utilisation,
-                                  .paths = paths,
-                                  .fillers = {{.user = "alice", .share = 0.9}}}),
-              0);
-  return monitor.update(now).verdict;
-}
-
-TEST(Circuits, TheSameResendsAreAFullCircuitOrALossyOne) {
-  const std::vector<CircuitRecord::Path> paths{{"a", "x", 5000, 100, 20'500, 20'000},
-                                               {"b", "y", 5000, 90, 20'400, 20'000}};
-  const Finding full = judged(0.98, paths).findings.at(0);
-  EXPECT_EQ(full.cause, Cause::congestion);
-  EXPECT_THAT(full.evidence.back(), HasSubstr("90% of it is alice"));
-  EXPECT_EQ(judged(0.2, paths).findings.at(0).cause, Cause::silent_drop);
-  EXPECT_TRUE(judged(0.2, paths, 1000).findings.empty());
-  EXPECT_EQ(judged(std::nullopt, paths).status, Status::unknown);
-}
-
-TEST(Circuits, OneBadHostOrAnotherCircuitIsNoReasonToBlameThisOne) {
-  const CircuitRecord::Path bad{"a", "x", 5000, 100, 20'500, 20'000};
-  EXPECT_EQ(judged(0.2, {bad, {"b", "x", 5000, 90}}).status, Status::unknown);
-  EXPECT_EQ(judged(0.2, {bad, {"b", "y", 5000, 90, 0, 0, true}}).status, Status::unknown);
-  EXPECT_EQ(judged(0.2, {bad, {"b", "y", 5000, 0}, {"c", "z", 5000, 1}}).status, Status::healthy);
 }
 
 }  // namespace
