@@ -46,6 +46,7 @@ void each_field(auto& it, auto visit) {
   visit("kernel", it.kernel);
   visit("parted", it.parted);
   visit("parted_within_s", it.parted_within_s);
+  visit("signal", it.signal);
   visit("count", it.count);
   visit("pid", it.pid);
   visit("tid", it.tid);
@@ -143,6 +144,7 @@ bool read_kind(std::string_view kind, const JsonValue& json, DriverRecord& recor
   record.blame = named<DriverRecord::Blame>(kBlames, json.name_at("blame")).value_or(record.blame);
   if (kind != kRecordKind) record.kind = kind;
   record.informational = flag_at(json, "informational");
+  record.needs_peer = flag_at(json, "needs_peer");
   if (const auto firmware = json.find("firmware")) {
     record.firmware = {firmware->whole_at<uint32_t>("opcode").value_or(0),
                        firmware->whole_at<uint32_t>("status").value_or(0),
@@ -166,6 +168,7 @@ Json to_json(const DriverRecord& record) {
   each_field(record, [&](const char* key, const auto& value) { set_known(json, key, value); });
   json["blame"] = name_of(record.blame);
   if (record.informational) json["informational"] = true;
+  if (record.needs_peer) json["needs_peer"] = true;
   if (const auto& firmware = record.firmware) {
     json["firmware"] = {{"opcode", firmware->opcode},
                         {"status", firmware->status},

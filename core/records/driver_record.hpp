@@ -75,6 +75,9 @@ struct DriverRecord {
   std::optional<double> parted_within_s;  // how much earlier it may have been
   bool informational = false;             // no harm was done
 
+  std::string signal;       // that killed a process which left objects behind: "SIGKILL"
+  bool needs_peer = false;  // only the other end's recording can narrow the cause down
+
   std::optional<uint64_t> count;
   std::string cause;
   std::string next_step;

@@ -254,6 +254,7 @@ void report_leak(AuditPass& pass, const AppView& app, const ContextMemory& conte
               signal == 0 ? "None is needed, unless the process was meant to clean up."
                           : "Find out why. The QPs' peers will fail next."}
       .add_to(record);
+  if (signal != 0) record.signal = signal_name(signal);
   record.kernel = "destroyed";
   record.parted = pass.now.epoch.at(context.ended_ns);
   record.t = std::max(record.t, record.parted);

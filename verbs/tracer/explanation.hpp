@@ -15,12 +15,14 @@ struct Explanation {
   Blame blame = Blame::unknown;
   std::string cause;
   std::string next_step;
+  bool needs_peer = false;
 
   void add_to(DriverRecord& record) const {
     if (record.event == DriverRecord::Event::mismatch) record.kind = kind;
     record.blame = blame;
     record.cause = cause;
     record.next_step = next_step;
+    record.needs_peer = needs_peer;
   }
 };
 

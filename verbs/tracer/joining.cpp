@@ -14,7 +14,7 @@ int vagueness_of(const QpSide& side) {
   const DriverRecord& it = *side.failure;
   if (it.kind == "peer_gone" || it.kind == "qp_error") return 3;
   if (it.kind == "invalid_request") return 2;
-  return it.next_step.find("--join") != std::string::npos ? 1 : 0;
+  return it.needs_peer ? 1 : 0;
 }
 
 Account account_of(const std::array<const QpSide*, 2>& sides) {
@@ -72,11 +72,7 @@ RecordedEnd::RecordedEnd(LineReader& lines) {
          ++it) {
       QpSide& qp = qps[it->second];
       if (qp.end) continue;
-      const size_t signal = event.cause.find("SIG");
-      qp.end = {t, signal == std::string::npos
-                       ? "exited"
-                       : "was killed by " +
-                             event.cause.substr(signal, event.cause.find(' ', signal) - signal)};
+      qp.end = {t, event.signal.empty() ? "exited" : "was killed by " + event.signal};
       qp.steps.push_back({t, "its process " + qp.end->text});
     }
     const auto known = by_number.find({pid, event.device, event.qpn.value_or(0)});

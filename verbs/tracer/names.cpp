@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
+#include "core/util/text.hpp"
 #include "verbs/tracer/bpf/shared.h"
 
 namespace graylink::tracer {
@@ -101,9 +102,7 @@ std::string qp_attribute_names(uint64_t mask) {
 std::string gid_name(std::span<const uint8_t, 16> gid) {
   std::array<char, INET6_ADDRSTRLEN> text{};
   inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
-  const std::string_view name = text.data();
-  return std::string(name.find('.') == std::string_view::npos ? name
-                                                              : name.substr(name.rfind(':') + 1));
+  return canonical_ip(text.data()).value_or("");
 }
 
 std::string peer_name(const Object& qp) {

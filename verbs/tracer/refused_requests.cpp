@@ -55,11 +55,13 @@ Explanation check_region(const Check& check, uint64_t failed_ns) {
                        request + why, next_step};
   };
   if (check.owner == nullptr) {
-    return because(
+    Explanation vague = because(
         " was refused. The key is wrong or stale, the bytes lie outside its MR, or the MR does not "
         "allow this.",
         "Record both ends with `graylink trace --record`, and give them to `graylink trace "
         "--join`.");
+    vague.needs_peer = true;
+    return vague;
   }
   const auto objects = check.owner->objects | std::views::values;
   const auto region = std::ranges::find_if(objects, [&](const Object& it) {
