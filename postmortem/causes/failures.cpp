@@ -36,7 +36,7 @@ class FailureJudge {
 
   bool is_first(const Event& event) const {
     using enum Event::What;
-    if (event.what != crash && event.what != exited && event.what != host_fault) return false;
+    const bool ends_the_job = event.what == crash || event.what == node_lost;
     // A closed connection is reported at once, and may get into the log ahead of its cause.
     const bool follows = std::ranges::any_of(symptoms_, [&](const Event* it) {
       const bool counts = it->of_kernel ? it->role == Moment::Role::cause
@@ -47,9 +47,9 @@ class FailureJudge {
                               !event.origin.host.empty() &&
                               !peers_.contains(short_name(event.origin.host));
     if (follows || is_bystander) return false;
-    if (event.what == crash && symptoms_.empty()) return is_near_end(event);
+    if (ends_the_job && symptoms_.empty()) return is_near_end(event);
     return std::ranges::any_of(symptoms_, [&](const Event* it) { return leads_to(event, *it); }) ||
-           (event.what == crash && is_near_end(event));
+           (ends_the_job && is_near_end(event));
   }
 
  private:
@@ -120,7 +120,7 @@ Failures first_failures(Account& account) {
   if (owners > kMaxFailuresNamed)
     std::erase_if(by_owner, [&](const auto& it) { return it.first != lead.who(); });
   Failures failures;
-  failures.is_only_silence = lead.detail == "Node failure";
+  failures.is_only_silence = lead.what == Event::What::node_lost;
   failures.summary =
       fmt::format("{} failed first ({}){}", lead.who().empty() ? "a process" : lead.who(),
                   lead.detail, owners > 1 ? ", as did " + count_of(owners - 1, "other") : "");

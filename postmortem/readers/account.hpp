@@ -36,6 +36,7 @@ struct Event {
     fatal_error,
     // To a process or its host.
     crash,
+    node_lost,   // the scheduler no longer hears from it
     exited,      // with a status that gives no reason
     host_fault,  // a GPU's, or the out-of-memory killer
     absent,      // a barrier names it

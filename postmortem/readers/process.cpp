@@ -31,7 +31,7 @@ class ProcessReader final : public Reader {
         {crash,
          R"(process rank {rank} with PID \d+ on node {host} (?P<why>exited on signal (?:4|7|8|9|11) \([\w\s]+\)))"},
         {crash, R"((?P<why>Detected \d+ oom.kill event))"},
-        {crash, R"(error: (?P<why>Node failure) on {host})"},
+        {node_lost, R"(error: (?P<why>Node failure) on {host})"},
         {cancelled,
          R"(\*\*\* (?:JOB|STEP) (?P<job>\d+)\S* ON \S+ (?P<why>CANCELLED)(?: AT \S+ DUE TO (?P<reason>\w[\w\s]*\w))?)"},
         {kNothing,
