@@ -8,6 +8,9 @@
 
 namespace graylink {
 
+// Whether two paths lead to one regular file or folder.
+bool is_same_file(const std::string& a, const std::string& b);
+
 // A file written without buffering, so that what was written survives the death of the process.
 // It is opened at once, to fail early, but its old content stays until the first write.
 class OutputFile {

@@ -229,6 +229,15 @@ bool Localizer::has_measured(const Finding& finding, bool by_flows, Tick since) 
   return is_measured(finding.suspect) && std::ranges::all_of(finding.alternatives, is_measured);
 }
 
+bool Localizer::is_bypassed(LinkId link, Tick idle_since, Tick others_since) const {
+  const Router& router = *table_.router;
+  const auto is_in_use = [&](LinkId other) {
+    return router.joins_switches(other) && has_measured(other, true, others_since);
+  };
+  return router.joins_switches(link) && !has_measured(link, true, idle_since) &&
+         std::ranges::any_of(table_.fabric->links_from(router.tail(link)), is_in_use);
+}
+
 Verdict Localizer::verdict(std::vector<Finding> findings, std::vector<Finding> doubts,
                            std::span<const Finding> unmeasured) const {
   Verdict verdict =

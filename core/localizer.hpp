@@ -47,6 +47,9 @@ class Localizer {
   bool has_measured(const Finding& finding, bool by_flows, Tick since) const;
   bool has_news(uint32_t flow, Tick since) const;
 
+  // Whether flows have left a link between switches alone, and taken others from the same switch.
+  bool is_bypassed(LinkId link, Tick idle_since, Tick others_since) const;
+
   // One candidate for each fault, in words.
   std::vector<Candidate> conclude(const Window& latest, std::span<const AbsenceRecord> absences,
                                   std::span<const Finding> unmeasured,

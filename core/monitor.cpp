@@ -101,18 +101,10 @@ class Monitor::Impl {
              });
     };
     const auto is_bypassed = [&](const Finding& finding) {
-      const Suspect& link = finding.suspect;
-      const auto is_in_use = [&](LinkId it, double seconds) {
-        return table.router->joins_switches(it) &&
-               localizer.has_measured(
-                   {.suspect = Suspect::of_link(*table.fabric, it), .symptom = Symptom::loss}, true,
-                   tick_of(now - seconds));
-      };
       const double hold = kParams.lifecycle.hold_s;
-      return link.is_fabric_link() && table.router->joins_switches(link.id) &&
-             !is_in_use(link.id, 2 * hold) &&
-             std::ranges::any_of(table.fabric->links_from(table.router->tail(link.id)),
-                                 [&](LinkId other) { return is_in_use(other, hold / 2); });
+      return finding.suspect.is_fabric_link() &&
+             localizer.is_bypassed(finding.suspect.id, tick_of(now - 2 * hold),
+                                   tick_of(now - hold / 2));
     };
     Lifecycle::Changes changes = lifecycle_.update(
         candidates, now, {!localizer.is_cut_short(), has_measured, has_news, is_bypassed});

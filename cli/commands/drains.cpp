@@ -14,10 +14,7 @@ using namespace std::chrono_literals;
 constexpr const char* kDrainsPath = "/api/v1/drains";
 
 void write_places(const Json& drains, Page& page) {
-  if (drains.empty()) {
-    page.line("No host holds a place.");
-    return;
-  }
+  if (drains.empty()) return;
   std::vector<Row> rows(1);
   for (const char* title : {"Host", "Held until", "Reason"}) {
     rows[0].push_back({{title, Tone::strong}});
@@ -31,6 +28,8 @@ void write_places(const Json& drains, Page& page) {
 }
 
 void write_drains(const Json& answer, Page& page) {
+  if (answer.at("drains").empty() && answer.at("drained").empty())
+    page.line("Nothing is drained through this hub.");
   write_places(answer.at("drains"), page);
   if (!answer.at("drained").empty()) page.heading("Drained by the hub");
   for (const Json& drain : answer.at("drained")) {

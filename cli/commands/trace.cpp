@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -65,13 +64,6 @@ tracer::Method method_named(const std::string& name) {
     if (equal_ignoring_case(name, name_of(method))) return method;
   }
   throw Error("--hooks cannot be {}; give fexit, kprobe or tracepoint", quote(name));
-}
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first{};
-  struct stat second{};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 tracer::RecordingStart describe_host() {

@@ -2,24 +2,12 @@
 
 #include <chrono>
 
-#include <sys/stat.h>
-
 #include "cli/render/junit.hpp"
 #include "cli/render/report.hpp"
 #include "core/util/error.hpp"
 #include "service/page/site.hpp"
 
 namespace graylink::cli {
-namespace {
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first{};
-  struct stat second{};
-  return a == b || (stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
-                    first.st_dev == second.st_dev && first.st_ino == second.st_ino);
-}
-
-}  // namespace
 
 Option VerdictFiles::html_option() {
   return {html_.flag, "FILE", "Also write the verdict as a web page, in one file", &html_.path};
@@ -38,7 +26,7 @@ void VerdictFiles::open(std::initializer_list<std::span<const std::string>> othe
     if (output->path == "-")
       throw Error("{} cannot share standard output with the verdict; name a file", output->flag);
     for (const std::string& other : taken) {
-      if (is_same_file(output->path, other))
+      if (output->path == other || is_same_file(output->path, other))
         throw Error("{} would overwrite {}; name a new file", output->flag, other);
     }
     output->file.emplace(taken.emplace_back(output->path));

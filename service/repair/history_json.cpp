@@ -181,7 +181,7 @@ std::vector<std::string> order_of_work(const Incident& incident, const Json& his
   const std::string link = incident.cable->a.label() + "," + incident.cable->b.label();
   work.emplace_back("Before you unplug anything, match the ports and serial numbers at both ends.");
   work.push_back(is_drained ? fmt::format("Put it back with `graylink drains --free {}`.", link)
-                            : "Put it back into service.");
+                            : "If you took it out of service, put it back.");
   work.push_back(fmt::format(
       "Close this ticket when the hub calls it repaired, or `graylink check --link {}` exits 0.",
       link));
