@@ -124,6 +124,19 @@ TEST_F(Passes, MergeWindowsPrefersASlowLinkToTheQueueThatItCauses) {
   EXPECT_THAT(refined({queue, slow}), ElementsAre("leaf1 → spine1: reduced_rate"));
 }
 
+TEST_F(Passes, MergeWindowsSeesThatAQueueOnlyStoodStillWhicheverDirectionComesFirst) {
+  const auto on_cable = [&](const Link& first, Pattern pattern, double round_trips) {
+    Candidate c = found(first, pattern, 9);
+    c.finding.alternatives = {fabric.suspect(Link{first.second, first.first})};
+    c.round_trips = round_trips;
+    return c;
+  };
+  Candidate still = in_window(1, on_cable({"leaf1", "gpu1/nic0"}, Pattern::steady_delay, 10));
+  still.log_odds = 200;
+  EXPECT_THAT(refined({still, on_cable({"gpu1/nic0", "leaf1"}, Pattern::queue, 40)}),
+              ElementsAre("leaf1 → gpu1/nic0: congestion"));
+}
+
 TEST_F(Passes, CorrectForWindows) {
   short_windows = 10;
   const auto after = [&](double confidence, size_t window = SearchId::kWhole) {

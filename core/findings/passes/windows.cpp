@@ -19,6 +19,12 @@ size_t shared_flows(const Candidate& a, const Candidate& b) {
       a.flows, [&](uint32_t flow) { return std::ranges::binary_search(b.flows, flow); });
 }
 
+// Where round trips cannot tell a cable's directions apart, either may come first.
+bool name_one_place(const Finding& a, const Finding& b) {
+  return is_same(a.suspect, b.suspect) ||
+         (a.suspect.is_reverse_of(b.suspect) && !a.direction_is_known() && !b.direction_is_known());
+}
+
 // Whether some other search explains the flows of a switch better, by several smaller faults.
 bool is_outdone_by_parts(const Candidate& whole, std::span<const Candidate> candidates) {
   if (whole.is_link() || whole.flows.empty()) return false;
@@ -56,7 +62,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
              overlap(better.finding, c.finding);
     });
     if (same != kept.end()) {
-      if (!c.is_significant() || !is_same(same->finding.suspect, c.finding.suspect)) continue;
+      if (!c.is_significant() || !name_one_place(same->finding, c.finding)) continue;
       ++same->agreeing;
       // A queue may stand still for a moment, so the longer window tells it from a steady delay.
       if (c.pattern == Pattern::queue && same->pattern == Pattern::steady_delay &&
