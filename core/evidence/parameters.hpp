@@ -221,7 +221,8 @@ struct Parameters {
     size_t min_flows_elsewhere = 2;  // to tell what another link of a flow does to it
     double max_explained = 0.7;      // of a flow's probes, or the rest say too little
     double min_spread = 0.05;        // of the flows' late shares
-    double min_standing = 0.25;      // of the time
+    double late_to_screen = 0.2;  // of a flow's round trips, against the fastest of their moments
+    double min_standing = 0.25;   // of the time
     double max_rate_ratio = 0.75;
     double min_load = 0.02;          // of the full rate, that a link without counters is left with
     double min_counted_share = 0.8;  // of the probes' time, that the counters cover

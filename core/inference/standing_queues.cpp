@@ -38,6 +38,29 @@ StandingQueues::StandingQueues(const Window& window, const Incidence& incidence)
       incidence_(incidence),
       late_shares_(window.table().flows.size(), kNotYetCounted) {}
 
+// It is one pass in the order of the flows, since a large fabric's links are far apart in memory.
+std::vector<LinkId> StandingQueues::screen() const {
+  const FlowTable& table = window_.table();
+  std::vector<double> balances(table.fabric->link_count());
+  for (uint32_t id = 0; id < table.flows.size(); ++id) {
+    const auto& [small, large] = window_[id];
+    const float timed = small.timed + large.timed;
+    if (timed < kParams.delay.min_samples_for_queue || small.software_clock) continue;
+    const bool is_late = small.late + large.late > kParams.shapers.late_to_screen * timed;
+    for (const Route* route : {&table.flows[id].forward, &table.flows[id].back}) {
+      for (const GroupId link : *route) {
+        if (link < balances.size())
+          balances[link] += kParams.shapers.calm_quantile - (is_late ? 0 : 1);
+      }
+    }
+  }
+  std::vector<LinkId> links;
+  for (LinkId link = 0; link < balances.size(); ++link) {
+    if (balances[link] > 0) links.push_back(link);
+  }
+  return links;
+}
+
 std::optional<double> StandingQueues::late_share(uint32_t flow) {
   float& share = late_shares_[flow];
   if (share == kNotYetCounted)

@@ -11,8 +11,8 @@ namespace graylink::inference {
 // For what share of the time a queue stands at each link. Probes are sent at moments that have
 // nothing to do with the traffic, so that is the share of them that it makes late.
 //
-// Only traced probes with NIC timestamps take part. A NIC stamps a probe as it leaves, so no queue
-// shows on the link out of it.
+// Only traced probes with NIC timestamps take part. A NIC stamps a probe as it leaves, so a queue
+// on its cable is taken to be on the way in.
 class StandingQueues {
  public:
   struct Estimate {
@@ -23,6 +23,9 @@ class StandingQueues {
   };
 
   StandingQueues(const Window& window, const Incidence& incidence);
+
+  // The links over which nearly every flow is often late.
+  std::vector<LinkId> screen() const;
 
   // The most that it can be, from the flows over a link that are least often late. Those that also
   // cross `without` are left out.

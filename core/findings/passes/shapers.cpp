@@ -24,14 +24,15 @@ double seconds_probed(const Window& window, uint32_t flow) {
 // A port that is paused holds a queue and sends nothing. Where pauses are not counted, any queue
 // one hop further on may cause them.
 bool may_be_held_up(LinkId link, inference::StandingQueues& queues, const Context& context) {
-  const PortView* sender = context.ports.at_tail(link);
-  if (sender != nullptr && sender->counts_pauses())
-    return sender->is_paused(kParams.counters.slightly_paused);
+  const double part = kParams.counters.slightly_paused;
+  // The probes of a NIC that is paused also wait on their way out, inside its switch.
   if (context.router().is_nic(context.router().head(link))) {
     const PortView* nic = context.ports.at_head(link);
-    return nic == nullptr || !nic->recent.has(Count::pauses_sent) ||
-           nic->is_pausing(kParams.counters.slightly_paused);
+    return nic == nullptr || !nic->recent.has(Count::pauses_sent) || !nic->counts_pauses() ||
+           nic->is_pausing(part) || nic->is_paused(part);
   }
+  const PortView* sender = context.ports.at_tail(link);
+  if (sender != nullptr && sender->counts_pauses()) return sender->is_paused(part);
   const auto has_queue = [&](LinkId next) {
     return next != reverse(link) &&
            queues.most_at(next, link).value_or(0) >= kParams.shapers.min_standing;
@@ -95,7 +96,7 @@ void weigh_standing_queues(Candidates& candidates, const Context& context) {
   if (context.ports.all().empty()) return;
   LinkLoads loads(context.latest.evidence(), context.ports);
   inference::StandingQueues queues(context.whole(), context.incidence);
-  for (LinkId link = 0; link < context.table().fabric->link_count(); ++link) {
+  for (const LinkId link : queues.screen()) {
     if (context.router().is_nic(context.router().tail(link))) continue;
     std::optional<Candidate> shaper = shaper_at(link, queues, loads, context);
     if (shaper && !is_accounted_for(*shaper, candidates)) candidates.push_back(std::move(*shaper));
