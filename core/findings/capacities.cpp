@@ -202,6 +202,19 @@ std::optional<double> Capacities::sending_us(LinkId link) const {
   return fit_.sending_us(link);
 }
 
+// Of the median bias of the NICs at a link's ends, which is part of what it is seen to take.
+double Capacities::bias_error_us(LinkId link) {
+  std::vector<double> errors;
+  for (const NodeId end : {router_.tail(link), router_.head(link)}) {
+    for (const LinkId down : fabric_.links_from(end)) {
+      if (!router_.joins_switches(down) && estimate_of(down).flows > 0)
+        errors.push_back(estimate_of(down).error_us);
+    }
+  }
+  const double root = std::sqrt(std::max(1.0, static_cast<double>(errors.size())));
+  return median(std::move(errors)) / root;
+}
+
 Capacities::Comparison Capacities::compare(Place place) {
   const Estimate own = place.both_ways ? estimate_of(place.link) : fit_.estimate(place);
   const Comparison siblings = compare_with_siblings(place, own);
@@ -209,14 +222,15 @@ Capacities::Comparison Capacities::compare(Place place) {
   const std::optional<float> past_us = cables_.all()[place.link / 2].sending_us;
   if (!now_us || !past_us || !place.both_ways || own.flows == 0) return siblings;
   const double gbps = stated_gbps(place.link);
-  const Comparison past{.excess_us = *now_us - *past_us,
-                        // The biases of its leaf's NICs are told from it anew in each fit.
-                        .error_us = in_quadrature(
-                            own.error_us, own.error_us, fit_.floor_us() / 3,
-                            kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
-                        .flows = own.flows,
-                        .expected_gbps = speed_of(*past_us),
-                        .is_with_past = true};
+  const Comparison past{
+      .excess_us = *now_us - *past_us,
+      // The biases of its leaf's NICs are told from it anew in each fit.
+      .error_us = in_quadrature(
+          own.error_us, std::max(own.error_us, bias_error_us(place.link)), fit_.floor_us() / 3,
+          kParams.capacity.spread_errors * tier_of(place.link).lower_spread_us),
+      .flows = own.flows,
+      .expected_gbps = speed_of(*past_us),
+      .is_with_past = true};
   // A speed that has changed is judged among the counters.
   if (gbps > 0 && gbps < kParams.counters.slow_rate_ratio * past.expected_gbps.value_or(0))
     return siblings;
@@ -257,6 +271,12 @@ void Capacities::teach(inference::Cables& cables) {
     const double past_us = cables.all()[link / 2].sending_us.value_or(*us);
     const double margin_us = std::max(fit_.floor_us(), kParams.capacity.min_fault_ratio * past_us);
     const bool is_slower = *us > past_us + margin_us;
+    // What a queue makes of a few gaps must not become the time that it is held to.
+    const double usual_us =
+        cables.all()[link / 2].sending_us.value_or(fit_.typical_us().value_or(0));
+    if (*us < usual_us - margin_us &&
+        std::max(estimate_of(link).error_us, bias_error_us(link)) > fit_.floor_us())
+      continue;
     if (learns || is_slower) cables.note_sending(link / 2, static_cast<float>(*us), is_slower);
   }
 }

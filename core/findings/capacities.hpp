@@ -84,6 +84,7 @@ class Capacities {
   bool siblings_send_within(Place place, double us);
   std::optional<double> speed_of(double us) const;
   std::optional<double> sending_us(LinkId link) const;
+  double bias_error_us(LinkId link);
   Comparison compare_with_siblings(Place place, const Estimate& own);
 
   const Ports& ports_;

@@ -192,6 +192,20 @@ TEST(Capacity, AShaperAtHalfTheRateShowsThoughItsQueueIsNoLongerThanAJobs) {
   }
 }
 
+TEST(Capacity, ANicThatAShaperPausesIsNoShaperItself) {
+  Scenario scenario = with(small_and_busy(Workload::overlap, 7), FaultKind::shaper, 80);
+  scenario.seconds = 20;
+  scenario.counters = true;
+  Simulation simulation(scenario);
+  const Fabric& fabric = simulation.fabric();
+  ASSERT_TRUE(std::ranges::any_of(fabric.nics, [&](NodeId nic) {
+    return simulation.job()->load(fabric.uplink(nic)).standing > 0.4;
+  }));
+  const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
+  ASSERT_EQ(slow.size(), 1);
+  EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
+}
+
 TEST(Capacity, ADelayThatBeginsUnderAJobIsNoShaper) {
   Scenario scenario = with(small_and_busy(Workload::ring), FaultKind::delay, 8);
   scenario.faults[0].begin_s = 5;
