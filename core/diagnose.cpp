@@ -129,6 +129,13 @@ class Diagnosis {
       localizer_.examine(number++, part(index, parts));
     if (has_history() && can_afford()) localizer_.examine_load(number++, part(1, 2));
 
+    // A queue is often the first sign of a lost rate, which takes every train since, and none
+    // before.
+    if (const auto span = localizer_.span_of_plainest_delay(timeline_)) {
+      localizer_.examine_rates(
+          number++, Window(evidence_, timeline_, placement_.table(), span->end).widen(span->begin));
+    }
+
     const std::vector<inference::Episode> episodes = inference::find_episodes(whole_);
     const bool may_have_missed = is_long() || !can_afford();
     const size_t episode_budget = localizer_.work() + budget;

@@ -105,6 +105,29 @@ void Localizer::examine(size_t number, const Window& window, bool with_rates) {
   search(number, window, with_rates);
 }
 
+void Localizer::examine_rates(size_t number, const Window& window) {
+  found_[{number, SearchId::Model::capacity}] = {measure_cables(number, window)};
+}
+
+std::optional<TimeSpan> Localizer::span_of_plainest_delay(const Timeline& timeline) const {
+  const Candidate* plainest = nullptr;
+  for (const auto& [search, found] : found_) {
+    for (const Candidate& c : found.candidates) {
+      if (c.finding.symptom == Symptom::delay && c.is_link() && c.is_significant() &&
+          (plainest == nullptr || c.log_odds > plainest->log_odds))
+        plainest = &c;
+    }
+  }
+  if (plainest == nullptr || (!plainest->finding.began && !plainest->finding.ended))
+    return std::nullopt;
+  const auto tick_at = [&](std::optional<double> seconds, Tick edge) {
+    if (!seconds) return edge;
+    return edge + static_cast<Tick>((*seconds - timeline.seconds_at(edge)) * kTicksPerSecond);
+  };
+  return TimeSpan{tick_at(plainest->finding.began, timeline.span.begin),
+                  tick_at(plainest->finding.ended, timeline.span.end)};
+}
+
 void Localizer::examine_load(size_t number, const Window& window) {
   auto queues = in_parallel(table_, [&] {
     const DelayAnalysis waiting(DelayModel(window, DelayModel::Measure::waiting), *incidence_,

@@ -27,6 +27,12 @@ class Localizer {
   // window.
   void examine(size_t number, const Window& window, bool with_rates = true);
 
+  // Looks for slow cables only.
+  void examine_rates(size_t number, const Window& window);
+
+  // When the plainest delay of a link that has been found so far lasted, unless it always did.
+  std::optional<TimeSpan> span_of_plainest_delay(const Timeline& timeline) const;
+
   // Looks for what takes longer to show: queues, slow hosts, and delay under packet spraying.
   void examine_load(size_t number, const Window& window);
 

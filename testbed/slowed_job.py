@@ -1,5 +1,6 @@
 """A sampled all-reduce on the shaped fabric, of which one cable loses a part of its rate."""
 
+import json
 import math
 import random
 import subprocess
@@ -15,6 +16,7 @@ from testbed.troubles import Trouble
 
 ALL_REDUCE = ["allreduce", "--kib=16", "--channels=2", "--qps=1"]
 HEALTHY_S = 8
+SETTING_UP_S = 12  # the job, and the shaper
 
 
 @dataclass
@@ -31,12 +33,12 @@ class SlowedJob:
 
 def busiest_cable(fabric: Fabric) -> Link:
     """The cable between switches over which the job sends most, which its rings decide."""
-    def sent(link: Link) -> int:
-        return int(subprocess.check_output(
-            ["ip", "netns", "exec", f"gl-{link[0]}", "cat",
-             f"/sys/class/net/to-{link[1]}/statistics/tx_bytes"]))
-
-    return max(fabric.switch_links, key=sent)
+    sent = {}
+    for switch in {start for start, _ in fabric.switch_links}:
+        ports = subprocess.check_output(["ip", "-n", f"gl-{switch}", "-json", "-stats", "link"])
+        for port in json.loads(ports):
+            sent[switch, port["ifname"].removeprefix("to-")] = port["stats64"]["tx"]["bytes"]
+    return max(fabric.switch_links, key=sent.__getitem__)
 
 
 def pace(ends: list[float]) -> float:
@@ -52,7 +54,7 @@ def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Rand
     sampled = ["env", "SLURM_JOB_ID=4211", PROGRAM, "sample", "--output", str(samples), "--"]
     with shaped(fabric) as shape:
         ranks = fabric.start_check("--topology", str(fabric.topology_file), "--record",
-                                   str(recording), "--duration", f"{HEALTHY_S + slow_s + 5}s")
+                                   str(recording), "--duration", f"{HEALTHY_S + slow_s + SETTING_UP_S}s")
         until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
         with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={draw.randrange(1, 9999)}",
                      f"--log={log}", wrapper=sampled):

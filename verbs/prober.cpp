@@ -142,6 +142,7 @@ class Prober::Impl {
     WatchThrottle watch_throttle;
     Time next_extra;
     int probes_to_train = 0;
+    bool has_sent_train = false;
     TrainTimer trains;
   };
   using Flows = std::vector<std::shared_ptr<Flow>>;
@@ -255,7 +256,10 @@ class Prober::Impl {
     const int probes = is_pair ? 2 : 1;
     flow.probes_to_train = std::max(flow.probes_to_train - probes, 0);
     if (flow.probes_to_train > 0 || !send_train(flow)) return probes;
-    flow.probes_to_train = kProbesPerTrain;
+    // Flows begin together. Were they to stay in step, most seconds would have no train at all.
+    flow.probes_to_train = std::exchange(flow.has_sent_train, true)
+                               ? kProbesPerTrain
+                               : 1 + static_cast<int>(random_.next() % kProbesPerTrain);
     return probes + 2 * kTrainPackets / packets_per_probe();
   }
 

@@ -19,7 +19,8 @@ constexpr double kMaxCrossing = 24;   // unless this many have been tried in vai
 constexpr size_t kMaxGuesses = 8;     // for one suspect in one call
 constexpr double kMinWorth = 1.0 / 64;
 constexpr int kSharingRounds = 3;
-constexpr double kMaxBusyShare = 0.1;  // of a slow link's time, that follow-ups may take
+constexpr double kMaxBusyShare = 0.1;     // of a slow link's time, that follow-ups may take
+constexpr double kMaxHiddenSlowness = 4;  // a slower link shows in the delay of large probes
 
 bool leaves_a_choice(const Finding& finding, const Topology& fabric) {
   if (finding.alternatives.empty()) return false;
@@ -126,11 +127,14 @@ class Investigator {
   }
 
   // Slows the flows over a suspect, so that they build no queue there. It may take several times as
-  // long over a probe as a typical link, and the delay of a slow or full one may all be that time.
+  // long over a probe as a typical link. The delay of a slow one is all that time, and a queue's
+  // may be where no link's time is known.
   void spare(const Finding& slow, double typical_us, std::vector<FollowUp>& flows) {
-    const bool may_be_sending = slow.large_packets || slow.cause == Cause::congestion;
-    const double probe_us =
-        std::max(2 * typical_us, may_be_sending ? slow.added_delay_us.value_or(0) : 0);
+    const double delay_us = slow.added_delay_us.value_or(0);
+    double probe_us = slow.large_packets ? delay_us : 0;
+    if (slow.cause == Cause::congestion)
+      probe_us = typical_us > 0 ? std::min(delay_us, kMaxHiddenSlowness * typical_us) : delay_us;
+    probe_us = std::max(probe_us, 2 * typical_us);
     if (probe_us == 0) return;
     const auto crosses = [&](const FollowUp& it) {
       return appraise(it.flow, slow.suspect, {}).crosses;

@@ -193,13 +193,13 @@ TEST(Capacity, AShaperAtHalfTheRateShowsThoughItsQueueIsNoLongerThanAJobs) {
 }
 
 TEST(Capacity, ANicThatAShaperPausesIsNoShaperItself) {
-  Scenario scenario = with(small_and_busy(Workload::overlap, 7), FaultKind::shaper, 80);
+  Scenario scenario = with(small_and_busy(Workload::overlap, 13), FaultKind::shaper, 50);
   scenario.seconds = 20;
   scenario.counters = true;
   Simulation simulation(scenario);
   const Fabric& fabric = simulation.fabric();
   ASSERT_TRUE(std::ranges::any_of(fabric.nics, [&](NodeId nic) {
-    return simulation.job()->load(fabric.uplink(nic)).standing > 0.4;
+    return simulation.job()->load(fabric.uplink(nic)).standing > 0.25;
   }));
   const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
   ASSERT_EQ(slow.size(), 1);
@@ -399,6 +399,20 @@ TEST(Capacity, OnlyAMeasuredCableIsClearedOfItsQueue) {
   const Finding unmeasured = queue(true);
   EXPECT_THAT(unmeasured.evidence, Not(Contains(HasSubstr("has its full rate"))));
   EXPECT_THAT(unmeasured.next_steps, Contains(HasSubstr("could not be measured")));
+}
+
+TEST(Capacity, AMonitorThatStartsInAPauseStormLearnsNoImpossibleRate) {
+  Simulation simulation({.fabric = {.shape = "leaf-spine:4x2"},
+                         .faults = {{.kind = FaultKind::pause_storm}},
+                         .seed = 877,
+                         .seconds = 5});
+  Monitor monitor(simulation.fabric().topology);
+  simulation.tell_paths([&](const Record& record, size_t /*flow*/) { monitor.add(record, 0); });
+  for (int now = 1; now <= 5; ++now) {
+    simulation.step({now - 1.0, now + 0.0},
+                    [&](const Record& record, size_t /*flow*/) { monitor.add(record, now); });
+    EXPECT_THAT(of_cause(monitor.update(now).verdict, Cause::reduced_rate), IsEmpty()) << now;
+  }
 }
 
 TEST(Capacity, AMonitorOpensOneFindingAndClosesItAfterTheRepair) {

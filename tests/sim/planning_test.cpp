@@ -140,6 +140,10 @@ TEST_F(FollowUps, TakeATenthOfASlowLinksTime) {
   verdict.sending_us = 1000;
   simulation.follow_up(verdict, 100);
   EXPECT_NEAR(rate(over_it), 50, 10);
+  verdict.doubts[0].cause = Cause::congestion;
+  verdict.doubts[0].added_delay_us = 100'000;
+  simulation.follow_up(verdict, 100);
+  EXPECT_NEAR(rate(over_it), 25, 5) << "a long queue is not the time of one probe";
 }
 
 TEST_F(FollowUps, CrossEachAlternativeWithoutTheOther) {

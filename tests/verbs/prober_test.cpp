@@ -174,7 +174,7 @@ TEST(Prober, TimesATrainEachWayAfterEveryHundredProbes) {
   EXPECT_THAT(sum.train_us, Each(DoubleNear(0.083, 0.002)));
   EXPECT_THAT(sum.return_train_us, Each(DoubleNear(0.2, 0.002)));
   EXPECT_GE(sum.train_us.size(), 2);
-  EXPECT_LE(sum.train_us.size(), 1 + sum.sent / Prober::kProbesPerTrain);
+  EXPECT_LE(sum.train_us.size(), 2 + sum.sent / Prober::kProbesPerTrain);
 }
 
 TEST(Prober, ATrainThatLosesAPacketIsNeitherAnsweredNorLoss) {
