@@ -22,7 +22,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=4, help="at a half and a quarter in turn")
-    parser.add_argument("--seconds", type=int, default=20, help="for which the cable is slow")
+    parser.add_argument("--seconds", type=int, default=25, help="before the fault, and with it")
     parser.add_argument("--first-seed", type=int, default=1, help="chooses the rings")
     parser.add_argument("--recordings", type=Path, default=ROOT / "build/job-cost", metavar="DIR")
     args = parser.parse_args()
@@ -32,7 +32,7 @@ def main() -> int:
     with running_fabric() as fabric, TemporaryDirectory() as scratch:
         for seed in range(args.first_seed, args.first_seed + args.runs):
             job = run_slowed_job(fabric, Path(scratch), 0.5 if seed % 2 else 0.25,
-                                 random.Random(seed), args.seconds)
+                                 random.Random(seed), args.seconds, args.seconds)
             shutil.copytree(scratch, args.recordings / str(seed), dirs_exist_ok=True)
             verdict = json.loads(subprocess.run([PROGRAM, "diagnose", "--json", *job.inputs],
                                                 stdout=subprocess.PIPE).stdout)

@@ -29,7 +29,7 @@ def main() -> int:
     KEPT.mkdir(exist_ok=True)
     # The VM's share of build/ garbles a file that is read while it is written.
     with running_fabric() as fabric, TemporaryDirectory() as scratch:
-        job = run_slowed_job(fabric, Path(scratch), share, random.Random(), 20, say)
+        job = run_slowed_job(fabric, Path(scratch), share, random.Random(), 8, 20, say)
         inputs = [str(Path(shutil.copy(it, KEPT)).relative_to(ROOT)) for it in job.inputs]
     page = (KEPT / "verdict.html").relative_to(ROOT)
     print(flush=True)

@@ -15,7 +15,6 @@ from testbed.services import until
 from testbed.troubles import Trouble
 
 ALL_REDUCE = ["allreduce", "--kib=16", "--channels=2", "--qps=1"]
-HEALTHY_S = 8
 SETTING_UP_S = 12  # the job, and the shaper
 
 
@@ -46,7 +45,7 @@ def pace(ends: list[float]) -> float:
 
 
 def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Random,
-                   slow_s: int = 20,
+                   healthy_s: int, slow_s: int,
                    say: Callable[[str], None] = lambda _: None) -> SlowedJob:
     """Runs `graylink check` throughout, so that its probes cost the job the same all along."""
     recording, samples, log = (folder / name for name in ("check.jsonl", "job.jsonl", "rounds"))
@@ -54,12 +53,12 @@ def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Rand
     sampled = ["env", "SLURM_JOB_ID=4211", PROGRAM, "sample", "--output", str(samples), "--"]
     with shaped(fabric) as shape:
         ranks = fabric.start_check("--topology", str(fabric.topology_file), "--record",
-                                   str(recording), "--duration", f"{HEALTHY_S + slow_s + SETTING_UP_S}s")
+                                   str(recording), "--duration", f"{healthy_s + slow_s + SETTING_UP_S}s")
         until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
         with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={draw.randrange(1, 9999)}",
                      f"--log={log}", wrapper=sampled):
             say(f"an all-reduce runs on {len(fabric.hosts)} hosts, and `graylink check` beside it")
-            time.sleep(HEALTHY_S)
+            time.sleep(healthy_s)
             cable = busiest_cable(fabric)
             shape([cable, (cable[1], cable[0])], share)
             slowed = time.monotonic()
