@@ -53,7 +53,8 @@ def run_slowed_job(fabric: Fabric, folder: Path, share: float, draw: random.Rand
     sampled = ["env", "SLURM_JOB_ID=4211", PROGRAM, "sample", "--output", str(samples), "--"]
     with shaped(fabric) as shape:
         ranks = fabric.start_check("--topology", str(fabric.topology_file), "--record",
-                                   str(recording), "--duration", f"{healthy_s + slow_s + SETTING_UP_S}s")
+                                   str(recording), "--duration",
+                                   f"{healthy_s + slow_s + SETTING_UP_S}s")
         until(lambda: recording.exists() and b'"probe"' in recording.read_bytes())
         with traffic(fabric.hosts[0], *ALL_REDUCE, f"--seed={draw.randrange(1, 9999)}",
                      f"--log={log}", wrapper=sampled):

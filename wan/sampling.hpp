@@ -20,7 +20,7 @@ inline void sample(std::vector<Usage>& rows, size_t most, Random& random) {
     priorities.emplace_back(static_cast<double>(row.bytes) / (1 - random.fraction()),
                             priorities.size());
   }
-  const auto first_out = priorities.begin() + static_cast<ptrdiff_t>(most);
+  const auto first_out = priorities.begin() + static_cast<std::ptrdiff_t>(most);
   std::ranges::nth_element(priorities, first_out, std::greater());
   const double threshold = first_out->first;
   priorities.resize(most);

@@ -68,9 +68,9 @@ std::optional<double> StandingQueues::late_share(uint32_t flow) {
   return share == kTooFewTimed ? std::nullopt : std::optional<double>(share);
 }
 
-std::optional<double> StandingQueues::most_at(LinkId link, LinkId without) {
+std::optional<double> StandingQueues::most_at(LinkId queued, LinkId without) {
   std::vector<double> shares;
-  for (const Incidence::Passage passage : incidence_.passages(link)) {
+  for (const Incidence::Passage passage : incidence_.passages(queued)) {
     const Flow& flow = window_.table().flows[passage.flow];
     if (std::ranges::count(flow.forward, without) + std::ranges::count(flow.back, without) > 0)
       continue;

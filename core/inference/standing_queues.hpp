@@ -29,7 +29,7 @@ class StandingQueues {
 
   // The most that it can be, from the flows over a link that are least often late. Those that also
   // cross `without` are left out.
-  std::optional<double> most_at(LinkId link, LinkId without = kNone);
+  std::optional<double> most_at(LinkId queued, LinkId without = kNone);
 
   // Nothing, if too few of its flows can be told from those of other links.
   std::optional<Estimate> at(LinkId link);

@@ -162,14 +162,14 @@ double TrainFit::log_odds(Place place, double limit_us, std::span<const LinkId> 
 
 // A queue may spread a train or close it up, so one that meets a queue says nothing of the suspect,
 // unless the queue is its own. Those over another link must also go round the suspect.
-TrainFit::Split TrainFit::split_at(LinkId link, double us, LinkId suspect) const {
+TrainFit::Split TrainFit::split_at(LinkId over, double us, LinkId suspect) const {
   const auto is_in_the_way = [&](GroupId other) {
-    if (other / 2 == suspect / 2) return link != suspect;
+    if (other / 2 == suspect / 2) return over != suspect;
     return other < waiting_shares_.size() &&
            waiting_shares_[other] > 1 - kParams.trains.calm_quantile;
   };
   Split split;
-  for_each_leg({link, false}, [&](uint32_t id, size_t way) {
+  for_each_leg({over, false}, [&](uint32_t id, size_t way) {
     const Flow& flow = window_.table().flows[id];
     if (legs_[id][way] == 0 ||
         std::ranges::any_of(way == 0 ? flow.forward : flow.back, is_in_the_way))

@@ -63,7 +63,7 @@ class TrainFit {
     double slow_trains = 0;
   };
 
-  Split split_at(LinkId link, double us, LinkId suspect) const;
+  Split split_at(LinkId over, double us, LinkId suspect) const;
   template <class Visit>
   void for_each_leg(Place place, Visit visit) const;
   std::vector<double> spacings_over(Place place, LinkId without = kNone) const;
