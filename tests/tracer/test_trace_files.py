@@ -172,6 +172,6 @@ def test_a_join_blames_a_peer_only_if_it_had_gone_before_the_failure(tmp_path, k
 
     done = attempt("trace", "--join", end(1, 17, 18, {"kind": "peer_gone", "parted": 105}), end(
         2, 18, 17, {"kind": "leak_at_exit", "parted": killed_at, "informational": True,
-                    "cause": "The process was killed by SIGKILL without destroying these"}))
+                    "signal": "SIGKILL"}))
     assert done.stdout.startswith("1 of 1 connection failed.")
     assert cause in " ".join(done.stdout.split())
