@@ -7,18 +7,21 @@ namespace graylink::verbs {
 std::optional<std::chrono::nanoseconds> TrainTimer::add(const DatagramPort::Arrival& packet,
                                                         const std::optional<NicClock>& clock) {
   const ProbeMessage& message = packet.message;
-  if (message.position == 0) {
+  if (message.position >= kTrainPackets) return std::nullopt;
+  if (arrived_.none() || message.sequence != sequence_ || arrived_.test(message.position)) {
     sequence_ = message.sequence;
-    arrived_ = 0;
+    arrived_.reset();
     first_time_ = packet.time;
     first_ticks_ = packet.ticks;
   }
-  if (message.sequence != sequence_ || message.position != arrived_ || arrived_ == kTrainPackets)
-    return std::nullopt;
+  // Between NICs, packets pass each other only on different paths. A host's CPUs reorder them too.
+  const size_t turn = arrived_.count();
+  if (clock && message.position != turn) return std::nullopt;
+  arrived_.set(message.position);
   const std::chrono::nanoseconds offset =
       clock ? clock->between(first_ticks_, packet.ticks) : packet.time - first_time_;
-  offsets_ns_.at(arrived_++) = static_cast<float>(offset.count());
-  if (arrived_ < kTrainPackets) return std::nullopt;
+  offsets_ns_.at(turn) = static_cast<float>(offset.count());
+  if (!arrived_.all()) return std::nullopt;
 
   // A host that stalls reads most of a train at once.
   int apart = 0;

@@ -204,6 +204,19 @@ TEST(TrainTimer, BearsAFewLateStampsAndRefusesATrainThatWasReadAtOnce) {
   EXPECT_EQ(spacing_of([](int i) { return std::max(14 - i, 0) * 999us; }), std::nullopt);
 }
 
+TEST(TrainTimer, TimesATrainThatTheHostsCpusReordered) {
+  TrainTimer timer;
+  for (int train = 0; train < 2; ++train) {
+    std::optional<std::chrono::nanoseconds> spacing;
+    for (uint8_t i = 0; i < kTrainPackets; ++i) {
+      EXPECT_EQ(spacing, std::nullopt);
+      const auto swapped = static_cast<uint8_t>(i ^ 1U);
+      spacing = timer.add({.message = {.position = swapped}, .time = Time(i * 1ms)}, {});
+    }
+    EXPECT_EQ(spacing, 1ms);
+  }
+}
+
 TEST(Prober, FallsBackToSoftwareStampsAtEitherEnd) {
   for (const auto& [end, refusal] : {std::pair{0, &fake::Device::refuses_stamped_queues},
                                      {1, &fake::Device::refuses_stamped_queues},
