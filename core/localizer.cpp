@@ -120,12 +120,7 @@ std::optional<TimeSpan> Localizer::span_of_plainest_delay(const Timeline& timeli
   }
   if (plainest == nullptr || (!plainest->finding.began && !plainest->finding.ended))
     return std::nullopt;
-  const auto tick_at = [&](std::optional<double> seconds, Tick edge) {
-    if (!seconds) return edge;
-    return edge + static_cast<Tick>((*seconds - timeline.seconds_at(edge)) * kTicksPerSecond);
-  };
-  return TimeSpan{tick_at(plainest->finding.began, timeline.span.begin),
-                  tick_at(plainest->finding.ended, timeline.span.end)};
+  return span_of(plainest->finding, timeline);
 }
 
 void Localizer::examine_load(size_t number, const Window& window) {

@@ -215,6 +215,16 @@ struct Parameters {
     double log_odds_beyond_load = 8;
   } trains;
 
+  // Rows: causes/*, innocent/busy, and packet-level runs of training jobs.
+  struct Queues {
+    double several_steps_s = 30;
+    // The share of that time for which a queue must stand, to be a finding.
+    double min_share = 0.15;
+    double over_elsewhere = 3;      // and so much more for each share that other flows wait
+    double standing_share = 0.85;   // which is always enough
+    double max_mean_wait_us = 100;  // derived: the 1.5 MB at which ECN marks all, at 120 Gb/s
+  } queues;
+
   // Rows: capacity/shaper-*, innocent/busy.
   struct Shapers {
     double calm_quantile = 0.15;     // of the flows over a link, that meet few other queues

@@ -23,6 +23,14 @@ void Candidate::divide_odds(double divisor) {
   for (Suspect& other : finding.alternatives) other.probability *= factor;
 }
 
+TimeSpan span_of(const Finding& finding, const Timeline& timeline) {
+  const auto tick_at = [&](std::optional<double> seconds, Tick edge) {
+    if (!seconds) return edge;
+    return edge + static_cast<Tick>((*seconds - timeline.seconds_at(edge)) * kTicksPerSecond);
+  };
+  return {tick_at(finding.began, timeline.span.begin), tick_at(finding.ended, timeline.span.end)};
+}
+
 double posterior_after(double log_bayes_factor) {
   const double prior = kParams.prior.max_link;
   return 1 / (1 + (1 - prior) / prior * std::exp(-log_bayes_factor));

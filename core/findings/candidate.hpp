@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/evidence/clocks.hpp"
 #include "core/findings/facts.hpp"
 #include "core/findings/finding.hpp"
 
@@ -32,6 +33,13 @@ enum class Pattern {
   outage,      // most of the loss came when next to nothing got through
 };
 
+// How a queue compares with those that a job makes in each step.
+enum class Queueing {
+  stands_out,  // it stands for more of the time; also of anything that is no queue
+  deep,        // it comes and goes as they do, but packets wait far longer
+  ordinary,
+};
+
 // Whether a monitor should wait for more evidence.
 enum class Sampling {
   ample,
@@ -60,6 +68,7 @@ struct Candidate {
   size_t flaps = 0;             // outages that came and went
   Pattern pattern = Pattern::unknown;
   Sampling sampling = Sampling::ample;
+  Queueing queueing = Queueing::stands_out;
   bool is_agent = false;  // the suspect is a host's agent, which only probes to it would feel
 
   uint32_t serial = 0;  // follows it through the passes
@@ -77,6 +86,9 @@ struct Candidate {
   bool is_link() const { return finding.suspect.kind == Suspect::Kind::link; }
   bool is_queue() const { return pattern == Pattern::queue || pattern == Pattern::sporadic_queue; }
 };
+
+// From when a fault began until it ended, or else the edges of the evidence.
+TimeSpan span_of(const Finding& finding, const Timeline& timeline);
 
 // The posterior of a fault, from a link's prior and the log Bayes factor of one measurement.
 double posterior_after(double log_bayes_factor);

@@ -67,6 +67,7 @@ void join(Candidate& c, const Candidate& counted) {
     return;
   }
   c.facts.insert(c.facts.end(), counted.facts.begin(), counted.facts.end());
+  if (counted.is_significant()) c.queueing = Queueing::stands_out;
   if (port.rate_gbps) {
     finding.rate_gbps = port.rate_gbps;
     finding.expected_gbps = port.expected_gbps;

@@ -39,6 +39,8 @@ void fold_into_slow_cables(Candidates& candidates, const Context& context);
 void clear_full_cables(Candidates& candidates, const Context& context);
 // Drops the queues behind the root of a pause storm.
 void fold_pause_victims(Candidates& candidates, const Context& context);
+// Drops the queues that come and go as a job's do.
+void drop_ordinary_queues(Candidates& candidates, const Context& context);
 // Without pause counters, folds the queues that feed a longer one into it.
 void fold_back_pressure(Candidates& candidates, const Context& context);
 // Makes one candidate of a cable's two directions, for a fault that must be of both.
@@ -69,6 +71,7 @@ inline constexpr std::array kPasses{
     Pass{"weigh-standing-queues", weigh_standing_queues},
     Pass{"fold-into-slow-cables", fold_into_slow_cables},
     Pass{"fold-pause-victims", fold_pause_victims},
+    Pass{"drop-ordinary-queues", drop_ordinary_queues},
     Pass{"fold-back-pressure", fold_back_pressure},
     Pass{"clear-full-cables", clear_full_cables},
     Pass{"join-directions", join_directions},

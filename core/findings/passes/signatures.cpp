@@ -1,11 +1,16 @@
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "core/evidence/parameters.hpp"
 #include "core/findings/causes/causes.hpp"
 #include "core/findings/passes/passes.hpp"
+#include "core/util/text.hpp"
 
 namespace graylink::passes {
 namespace {
+
+constexpr size_t kMaxPlacesNoted = 3;
 
 void assign_cause(Candidate& c, std::span<const Candidate> all, const Context& context) {
   if (c.finding.cause == Cause::undetermined) {
@@ -36,6 +41,18 @@ void confirm_queues(Candidates& candidates, const Context& context) {
   }
   std::erase_if(candidates,
                 [](const Candidate& c) { return c.pattern == Pattern::sporadic_queue; });
+}
+
+void drop_ordinary_queues(Candidates& candidates, const Context& context) {
+  std::vector<std::string> places;
+  std::erase_if(candidates, [&](const Candidate& c) {
+    if (c.queueing != Queueing::ordinary) return false;
+    if (c.is_significant()) places.push_back(c.finding.suspect.label());
+    return true;
+  });
+  if (places.empty()) return;
+  context.notes.push_back(fmt::format("Queues come and go at {}, as they do under any job.",
+                                      list_some(places, kMaxPlacesNoted)));
 }
 
 void assign_causes(Candidates& candidates, const Context& context) {

@@ -60,6 +60,12 @@ void absorb_effects(Candidate& slow, const Candidates& candidates, const Router&
   slow.facts.emplace_back(fact::OwnQueue{longest_wait_us});
   fact::UpstreamQueues upstream =
       absorb_feeders(finding.suspect.id, longest_wait_us, candidates, router, is_effect);
+  // Where pauses reach the NICs, every flow waits, and a search may settle on any link.
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (candidates[i].queueing != Queueing::stands_out &&
+        candidates[i].finding.added_delay_us <= 2 * longest_wait_us)
+      is_effect[i] = true;
+  }
   if (!upstream.places.empty()) slow.facts.emplace_back(std::move(upstream));
 }
 

@@ -14,6 +14,12 @@ SymptomKind kind_of(const Candidate& c) {
   return {c.family(), c.finding.symptom == Symptom::rate};
 }
 
+// One search does not find a fault twice, and a queue that comes and goes makes no fixed delay.
+bool may_explain(const Candidate& better, const Candidate& c) {
+  return better.search != c.search && kind_of(better) == kind_of(c) &&
+         (c.pattern != Pattern::fixed_delay || better.queueing == Queueing::stands_out);
+}
+
 size_t shared_flows(const Candidate& a, const Candidate& b) {
   return std::ranges::count_if(
       a.flows, [&](uint32_t flow) { return std::ranges::binary_search(b.flows, flow); });
@@ -54,12 +60,10 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
     return std::pair(c.is_significant(), is_slowed ? 2 * c.log_odds : c.log_odds);
   });
   Candidates kept;
-  absl::flat_hash_map<std::pair<SymptomKind, uint32_t>, std::optional<SearchId>>
-      claimed;  // flows, and by whom
+  absl::flat_hash_map<std::pair<SymptomKind, uint32_t>, size_t> claimed;  // flows, and by whom
   for (Candidate& c : candidates) {
     const auto same = std::ranges::find_if(kept, [&](const Candidate& better) {
-      return better.search != c.search && kind_of(better) == kind_of(c) &&
-             overlap(better.finding, c.finding);
+      return may_explain(better, c) && overlap(better.finding, c.finding);
     });
     if (same != kept.end()) {
       if (!c.is_significant() || !name_one_place(same->finding, c.finding)) continue;
@@ -68,6 +72,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
       if (c.pattern == Pattern::queue && same->pattern == Pattern::steady_delay &&
           !same->finding.large_packets && c.round_trips > same->round_trips) {
         same->pattern = c.pattern;
+        same->queueing = c.queueing;
         same->facts = c.facts;
         same->finding.added_delay_us = c.finding.added_delay_us;
       }
@@ -78,7 +83,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
     }
     const auto shared = std::ranges::count_if(c.flows, [&](uint32_t flow) {
       const auto claim = claimed.find({kind_of(c), flow});
-      return claim != claimed.end() && claim->second != c.search;
+      return claim != claimed.end() && may_explain(kept[claim->second], c);
     });
     // Round trips cross a cable both ways, so its two directions go down on the same flows.
     const auto is_way_back = [&](const Candidate& better) {
@@ -89,7 +94,7 @@ void merge_windows(Candidates& candidates, const Context& /*context*/) {
         static_cast<double>(shared) >=
             kParams.causes.shared_flows * static_cast<double>(c.flows.size()))
       continue;
-    for (const uint32_t flow : c.flows) claimed.try_emplace({kind_of(c), flow}, c.search);
+    for (const uint32_t flow : c.flows) claimed.try_emplace({kind_of(c), flow}, kept.size());
     kept.push_back(std::move(c));
   }
   candidates = std::move(kept);

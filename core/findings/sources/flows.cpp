@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/evidence/parameters.hpp"
+#include "core/findings/queue_times.hpp"
 #include "core/findings/round_trips.hpp"
 #include "core/findings/sources/affected_flows.hpp"
 #include "core/findings/sources/sources.hpp"
@@ -252,6 +253,7 @@ Candidates loss(const Window& window, const inference::Incidence& incidence,
 
 Candidates delay(const Window& window, const inference::Incidence& incidence,
                  const inference::DelayAnalysis& analysis) {
+  QueueTimes times(window, &analysis.model);
   const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
                            const Group& controls) {
     const double added = typical(window, c.flows, &Tally::spread_us, &Tally::timed) -
@@ -265,7 +267,12 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
                     varies_as_a_queue(window, analysis.model, c, seen, fault.magnitude, added);
     const std::optional<bool> agree = flows_agree(window, c, seen);
     const bool fixed = agree == true && !c.finding.large_packets;
-    if (fixed) is_queue = false;
+    // Pause frames hold a queue nearly still for seconds, but never as still as a fixed delay.
+    const double variation =
+        agree == false ? kParams.causes.fixed_scatter : kParams.causes.queue_variation;
+    is_queue = !fixed && (is_queue || (!c.finding.large_packets &&
+                                       times.drift_us(c.flows) > kParams.causes.min_wait_us +
+                                                                     variation * fault.magnitude));
     if (c.finding.large_packets) {
       is_queue = (is_queue && agree == false) ||
                  !medians_differ_by_size(window, analysis.model, c.flows,
@@ -275,6 +282,7 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     c.pattern = is_queue ? Pattern::queue : Pattern::steady_delay;
     if (fixed) c.pattern = Pattern::fixed_delay;
     c.finding.added_delay_us = fault.magnitude + (is_queue ? std::max(added, 0.0) : 0);
+    if (is_queue) c.queueing = times.compare(c);
     if (is_noisy || are_undersampled(window, c.flows, c.finding.large_packets))
       c.sampling = Sampling::undersampled;
     if (were_cut_short(window, c.flows))
@@ -287,6 +295,7 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
 
 Candidates queues(const Window& window, const inference::Incidence& incidence,
                   const inference::DelayAnalysis& waiting) {
+  QueueTimes times(window);
   const auto measure = [&](Candidate& c, const inference::Fault& fault, const AffectedFlows& seen,
                            const Group& controls) {
     const double floor = waiting.model.floor();
@@ -299,6 +308,7 @@ Candidates queues(const Window& window, const inference::Incidence& incidence,
     const bool moves_median = median_us >= std::max(2 * floor, fault.magnitude / 2);
     c.pattern = is_plain || moves_median ? Pattern::queue : Pattern::sporadic_queue;
     c.finding.added_delay_us = fault.magnitude;
+    c.queueing = times.compare(c);
     add_delay_facts(c, seen, controls, waiting.model);
     return true;
   };

@@ -1,0 +1,109 @@
+// The queues of a job that runs in steps, beside those that are trouble.
+#include <gmock/gmock.h>
+
+#include "tests/core/synthetic.hpp"
+
+namespace graylink::synthetic {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Queues : public testing::Test {
+ protected:
+  struct Queue {
+    Link link;
+    double share = 1;  // of the packets
+    double us = 0;
+    int from_second = 0;
+    int until_second = 30;
+    bool is_paused = false;  // so that it hardly moves within a second
+  };
+
+  static bool crosses(const Observation& o, const Link& link) {
+    const auto has_it = [&](const std::string& from, const Path& path, const std::string& to) {
+      std::string previous = from;
+      for (const Hop& hop : path) {
+        if (Link{std::exchange(previous, hop.name), hop.name} == link) return true;
+      }
+      return Link{previous, to} == link;
+    };
+    return has_it(o.src, *o.path, o.dst) || has_it(o.dst, *o.return_path, o.src);
+  }
+
+  void wait_in(const Queue& queue, Observation& o) {
+    std::lognormal_distribution<double> length(0, 0.25);
+    const double held = length(random);
+    for (double& us : o.rtt_us) {
+      if (std::bernoulli_distribution(queue.share)(random))
+        us += queue.us * (queue.is_paused ? held : length(random));
+    }
+  }
+
+  // "leaf1 → spine1: congestion" for each finding.
+  std::vector<std::string> findings() {
+    fabric.probes = 3;
+    std::vector<Observation> all;
+    for (int second = 0; second < 30; ++second) {
+      for (Observation& o : fabric.probe()) {
+        o.t = 1001 + second;
+        o.interval_s = 1;
+        for (const Queue& queue : queues) {
+          if (second >= queue.from_second && second < queue.until_second && crosses(o, queue.link))
+            wait_in(queue, o);
+        }
+        all.push_back(std::move(o));
+      }
+    }
+    verdict = fabric.diagnose(all);
+    std::vector<std::string> lines;
+    lines.reserve(verdict.findings.size());
+    for (const Finding& it : verdict.findings)
+      lines.push_back(it.suspect.label() + ": " + std::string(name_of(it.cause)));
+    return lines;
+  }
+
+  Fabric fabric{4, 4, 3};
+  Link up{"leaf1", "spine1"};
+  std::vector<Queue> queues;
+  Verdict verdict;
+  std::mt19937_64 random{1};  // NOLINT(bugprone-random-generator-seed)
+};
+
+// The test of the pass drop-ordinary-queues.
+TEST_F(Queues, ThatFewPacketsMeetAreANote) {
+  queues = {{up, 0.08, 700}};
+  EXPECT_THAT(findings(), IsEmpty());
+  EXPECT_EQ(verdict.status, Status::healthy);
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("Queues come and go at leaf1 → spine1")));
+}
+
+TEST_F(Queues, ThatAreVeryDeepAreAFindingHoweverFewMeetThem) {
+  queues = {{up, 0.08, 5000}};
+  EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
+}
+
+TEST_F(Queues, MustStandOutFromThoseOfTheWholeFabric) {
+  queues = {{up, 0.35, 230}};
+  EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
+  for (const Link& link : fabric.switch_links()) queues.push_back({link, 0.07, 12});
+  EXPECT_THAT(findings(), IsEmpty());
+  queues.front() = {up, 0.95, 60};
+  EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
+}
+
+TEST_F(Queues, ThatPausesHoldStillAreNoAddedDelay) {
+  queues = {{.link = up, .us = 400, .from_second = 7, .until_second = 20, .is_paused = true}};
+  EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
+}
+
+TEST_F(Queues, HideNoFixedDelayOnTheirLink) {
+  fabric.faults[up].delay_us = 2;
+  queues = {{up, 0.1, 700}, {{"spine1", "leaf2"}, 0.1, 700}};
+  EXPECT_THAT(findings(), Contains("leaf1 → spine1: added_delay"));
+}
+
+}  // namespace
+}  // namespace graylink::synthetic
