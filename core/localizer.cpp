@@ -5,6 +5,7 @@
 
 #include "core/evidence/logs.hpp"
 #include "core/evidence/parallel.hpp"
+#include "core/evidence/waits.hpp"
 #include "core/findings/capacities.hpp"
 #include "core/findings/sources/sources.hpp"
 #include "core/inference/path_check.hpp"
@@ -147,7 +148,8 @@ void Localizer::examine_load(size_t number, const Window& window) {
 void Localizer::examine_whole(const Window& whole, bool refits_cables) {
   const auto found = search(SearchId::kWhole, whole, true);
   auto refit = in_parallel(table_, [&] {
-    return refits_cables && cables_.learn(*incidence_, found.second, 1, FaultyFlows::are_left_out);
+    return refits_cables && !is_all_queued(whole) &&
+           cables_.learn(*incidence_, found.second, 1, FaultyFlows::are_left_out);
   });
   doubts_paths_ = may_be_misled(*incidence_, found.first.model, found.first.found) ||
                   may_be_misled(*incidence_, found.second.model, found.second.found);

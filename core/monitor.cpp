@@ -4,6 +4,7 @@
 
 #include "core/evidence/parameters.hpp"
 #include "core/evidence/placement.hpp"
+#include "core/evidence/waits.hpp"
 #include "core/findings/lifecycle.hpp"
 #include "core/findings/sightings.hpp"
 #include "core/inference/path_check.hpp"
@@ -77,8 +78,11 @@ class Monitor::Impl {
     Localizer& localizer = view.localizer;
     localizer.prepare();
     if (table.flows.size() > view.flows_learned + view.flows_learned / 4) {
-      localizer.learn_cables(Window(evidence_, timeline, table, end).widen(timeline.span.begin));
-      view.flows_learned = table.flows.size();
+      Window whole(evidence_, timeline, table, end);
+      if (!is_all_queued(whole.widen(timeline.span.begin))) {  // or waits would be kept as length
+        localizer.learn_cables(whole);
+        view.flows_learned = table.flows.size();
+      }
     }
     Window latest(evidence_, timeline, table, end);
     latest.widen(std::max(end - kShortWindow, timeline.span.begin));

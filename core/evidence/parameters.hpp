@@ -217,6 +217,7 @@ struct Parameters {
 
   // Rows: causes/*, innocent/busy, and packet-level runs of training jobs.
   struct Queues {
+    double one_step_s = 10;  // a monitor watches a queue for this long before it is a finding
     double several_steps_s = 30;
     // The share of that time for which a queue must stand, to be a finding.
     double min_share = 0.15;

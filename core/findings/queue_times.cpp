@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/evidence/parameters.hpp"
+#include "core/evidence/waits.hpp"
 #include "core/util/statistics.hpp"
 
 namespace graylink {
@@ -10,33 +11,12 @@ namespace {
 
 constexpr uint32_t kMaxFollowed = 256;  // flows, through time
 
-std::span<const uint32_t> first_of(std::span<const uint32_t> flows) {
-  return flows.first(std::min<size_t>(flows.size(), kMaxFollowed));
-}
-
 bool is_within(TimeSpan slice, TimeSpan span) {
   const Tick middle = slice.begin + slice.length() / 2;
   return middle >= span.begin && middle <= span.end;
 }
 
 }  // namespace
-
-double QueueTimes::drift_us(std::span<const uint32_t> flows) const {
-  std::vector<double> drifts;
-  for (const uint32_t flow : first_of(flows)) {
-    for (const size_t size : {kSmall, kLarge}) {
-      const Tally& all = window_[flow][size];
-      if (all.software_clock) continue;
-      std::vector<double> medians;
-      window_.for_each_slice(flow, size, [&](TimeSpan slice, const Tally& part) {
-        if (part.timed > 0 && is_within(slice, window_.span()))
-          medians.push_back(part.low_us + part.spread_us);
-      });
-      if (!medians.empty()) drifts.push_back(median(std::move(medians)) - all.low_us);
-    }
-  }
-  return median(std::move(drifts));
-}
 
 std::optional<QueueTimes::Waits> QueueTimes::waits_of(uint32_t flow, TimeSpan span) const {
   if (!window_.table().flows[flow].is_probe()) return std::nullopt;
@@ -81,28 +61,36 @@ double QueueTimes::share_elsewhere(std::span<const uint32_t> flows) {
   return median(std::move(shares));
 }
 
-Queueing QueueTimes::compare(const Candidate& queue) {
-  const Timeline& timeline = window_.timeline();
-  const TimeSpan course = span_of(queue.finding, timeline);
+std::optional<QueueTimes::Waits> QueueTimes::waits_of(const Candidate& c) const {
+  const TimeSpan course = span_of(c.finding, window_.timeline());
   std::vector<double> shares;
   std::vector<double> means;
-  for (const uint32_t flow : first_of(queue.flows)) {
+  for (const uint32_t flow :
+       std::span(c.flows).first(std::min<size_t>(c.flows.size(), kMaxFollowed))) {
     const std::optional<Waits> waits = waits_of(flow, course);
     if (!waits) continue;
     shares.push_back(waits->share);
     means.push_back(waits->mean_us);
   }
-  if (shares.empty()) return Queueing::stands_out;
+  if (shares.empty()) return std::nullopt;
+  return Waits{median(std::move(shares)), median(std::move(means))};
+}
+
+void QueueTimes::compare(Candidate& queue) {
+  const std::optional<Waits> waits = waits_of(queue);
+  if (!waits) return;
 
   // One burst stands for all of its own time, so it is spread over that of several steps.
   const auto& params = kParams.queues;
-  const Tick steps = std::min(ticks_in(params.several_steps_s), timeline.span.length());
-  const double part = static_cast<double>(course.length()) / std::max({course.length(), steps, 1});
+  const Tick probed = span_probed(window_, queue.flows.front()).length();
+  const Tick length = std::min(span_of(queue.finding, window_.timeline()).length(), probed);
+  const Tick steps = std::min(ticks_in(params.several_steps_s), probed);
+  const double part = static_cast<double>(length) / std::max({length, steps, 1});
   const double enough = params.min_share + params.over_elsewhere * share_elsewhere(queue.flows);
-  if (part * median(std::move(shares)) >= std::min(enough, params.standing_share))
-    return Queueing::stands_out;
-  return part * median(std::move(means)) > params.max_mean_wait_us ? Queueing::deep
-                                                                   : Queueing::ordinary;
+  if (probed < ticks_in(params.one_step_s)) queue.sampling = Sampling::undersampled;
+  if (part * waits->share >= std::min(enough, params.standing_share)) return;
+  const bool is_deep = part * waits->mean_us > params.max_mean_wait_us;
+  queue.queueing = is_deep ? Queueing::deep : Queueing::ordinary;
 }
 
 }  // namespace graylink

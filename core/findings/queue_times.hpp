@@ -15,19 +15,19 @@ class QueueTimes {
   explicit QueueTimes(const Window& window, const inference::DelayModel* low = nullptr)
       : window_(window), low_(low) {}
 
-  // How far the median round trip of a typical flow lies above its fastest in the window. Unlike a
-  // tally's spread, it includes what changes from one second to the next. 0 by software stamps.
-  double drift_us(std::span<const uint32_t> flows) const;
+  // Sets a queue's `queueing`, by NIC stamps. Software stamps cannot tell a job's queues from busy
+  // CPUs.
+  void compare(Candidate& queue);
 
-  // By NIC stamps. Software stamps cannot tell a job's queues from busy CPUs.
-  Queueing compare(const Candidate& queue);
-
- private:
   struct Waits {
     double share = 0;  // of the probes, that waited longer than rate control allows
     double mean_us = 0;
   };
 
+  // Those of a typical one of its flows, while its fault lasted.
+  std::optional<Waits> waits_of(const Candidate& c) const;
+
+ private:
   std::optional<Waits> waits_of(uint32_t flow, TimeSpan span) const;
   double share_elsewhere(std::span<const uint32_t> flows);
 

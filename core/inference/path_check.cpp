@@ -9,6 +9,7 @@
 #include "core/evidence/logs.hpp"
 #include "core/evidence/parallel.hpp"
 #include "core/evidence/parameters.hpp"
+#include "core/evidence/waits.hpp"
 #include "core/inference/analysis.hpp"
 #include "core/util/statistics.hpp"
 
@@ -208,6 +209,10 @@ double case_against_paths(const ModelComparison& whole, Predicate is_worth_compa
   const auto log_odds_in = [&](Measure measure) {
     const ModelFit first = whole.fit(measure);
     if (!is_worth_comparing(first) || (measure == Measure::delay && first.faults > kMaxDelays))
+      return 0.0;
+    // The shortest waits in a queue differ from flow to flow, as if they had taken different paths.
+    if (measure == Measure::delay &&
+        median_wait_us(whole.window(), first.affected) > kParams.causes.min_wait_us)
       return 0.0;
     const ModelFit with = whole.fit_around(first.affected, measure, Traces::hold);
     const ModelFit without = whole.fit_around(first.affected, measure, Traces::mislead);

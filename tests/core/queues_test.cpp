@@ -1,6 +1,7 @@
 // The queues of a job that runs in steps, beside those that are trouble.
 #include <gmock/gmock.h>
 
+#include "core/monitor.hpp"
 #include "tests/core/synthetic.hpp"
 
 namespace graylink::synthetic {
@@ -42,26 +43,42 @@ class Queues : public testing::Test {
     }
   }
 
-  // "leaf1 → spine1: congestion" for each finding.
-  std::vector<std::string> findings() {
+  std::vector<Observation> probe(int second) {
     fabric.probes = 3;
-    std::vector<Observation> all;
-    for (int second = 0; second < 30; ++second) {
-      for (Observation& o : fabric.probe()) {
-        o.t = 1001 + second;
-        o.interval_s = 1;
-        for (const Queue& queue : queues) {
-          if (second >= queue.from_second && second < queue.until_second && crosses(o, queue.link))
-            wait_in(queue, o);
-        }
-        all.push_back(std::move(o));
+    std::vector<Observation> observations = fabric.probe();
+    for (Observation& o : observations) {
+      o.t = 1001 + second;
+      o.interval_s = 1;
+      for (const Queue& queue : queues) {
+        if (second >= queue.from_second && second < queue.until_second && crosses(o, queue.link))
+          wait_in(queue, o);
       }
     }
+    return observations;
+  }
+
+  static std::string line_of(const Finding& finding) {
+    return finding.suspect.label() + ": " + std::string(name_of(finding.cause));
+  }
+
+  std::vector<std::string> findings() {
+    std::vector<Observation> all;
+    for (int second = 0; second < 30; ++second)
+      std::ranges::move(probe(second), std::back_inserter(all));
     verdict = fabric.diagnose(all);
     std::vector<std::string> lines;
-    lines.reserve(verdict.findings.size());
-    for (const Finding& it : verdict.findings)
-      lines.push_back(it.suspect.label() + ": " + std::string(name_of(it.cause)));
+    std::ranges::transform(verdict.findings, std::back_inserter(lines), line_of);
+    return lines;
+  }
+
+  std::vector<std::string> opened_within(int seconds) {
+    Monitor monitor(fabric.topology);
+    std::vector<std::string> lines;
+    for (int second = 0; second < seconds; ++second) {
+      for (const Observation& o : probe(second)) monitor.add(o, second);
+      std::ranges::transform(monitor.update(second).opened, std::back_inserter(lines), line_of);
+      cables = monitor.history();
+    }
     return lines;
   }
 
@@ -69,6 +86,7 @@ class Queues : public testing::Test {
   Link up{"leaf1", "spine1"};
   std::vector<Queue> queues;
   Verdict verdict;
+  std::vector<CableHistory> cables;
   std::mt19937_64 random{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
@@ -103,6 +121,21 @@ TEST_F(Queues, HideNoFixedDelayOnTheirLink) {
   fabric.faults[up].delay_us = 2;
   queues = {{up, 0.1, 700}, {{"spine1", "leaf2"}, 0.1, 700}};
   EXPECT_THAT(findings(), Contains("leaf1 → spine1: added_delay"));
+}
+
+TEST_F(Queues, AreWatchedForAStepBeforeAMonitorOpensAFinding) {
+  queues = {{up, 0.95, 400}};
+  EXPECT_THAT(opened_within(6), IsEmpty());
+  EXPECT_THAT(opened_within(13), ElementsAre("leaf1 → spine1: congestion"));
+}
+
+TEST_F(Queues, InAMonitorsFirstSecondAreNotLearnedAsLength) {
+  for (const Link& link : fabric.switch_links()) {
+    const bool is_fuller = link.first == "spine2" || link.second == "spine2";
+    queues.push_back({.link = link, .us = is_fuller ? 9.0 : 6.0, .until_second = 2});
+  }
+  EXPECT_THAT(opened_within(4), IsEmpty());
+  for (const CableHistory& cable : cables) EXPECT_LT(std::abs(cable.small_us), 0.5) << cable.cable;
 }
 
 }  // namespace

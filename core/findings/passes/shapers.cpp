@@ -4,22 +4,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/evidence/waits.hpp"
 #include "core/findings/link_loads.hpp"
 #include "core/findings/passes/passes.hpp"
 #include "core/inference/standing_queues.hpp"
 
 namespace graylink::passes {
 namespace {
-
-// For how long the window holds the probes of a flow.
-double seconds_probed(const Window& window, uint32_t flow) {
-  Tick first = window.span().end;
-  window.for_each_slice(flow, kSmall, [&](TimeSpan span, const Tally& /*tally*/) {
-    first = std::min(first, span.begin);
-  });
-  return static_cast<double>(window.span().end - std::max(first, window.span().begin)) /
-         kTicksPerSecond;
-}
 
 // A port that is paused holds a queue and sends nothing. Where pauses are not counted, any queue
 // one hop further on may cause them.
@@ -63,7 +54,8 @@ std::optional<Candidate> shaper_at(LinkId link, inference::StandingQueues& queue
   const std::optional<double> full_gbps = context.capacities().port_gbps(link);
   if (!full_gbps) return std::nullopt;
   const uint32_t any_flow = context.incidence.passages(link).front().flow;
-  const auto carried = loads.most_gbps(link, seconds_probed(context.whole(), any_flow), *full_gbps);
+  const double seconds = span_probed(context.whole(), any_flow).length() / double{kTicksPerSecond};
+  const auto carried = loads.most_gbps(link, seconds, *full_gbps);
   if (!carried) return std::nullopt;
 
   // A link that is nearly as fast as it should be has no queue for longer than this.

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <set>
 
+#include "core/evidence/parameters.hpp"
 #include "core/findings/passes/passes.hpp"
+#include "core/findings/queue_times.hpp"
 
 namespace graylink::passes {
 namespace {
@@ -38,7 +40,7 @@ fact::UpstreamQueues absorb_feeders(LinkId cable, double wait_us, const Candidat
 }
 
 // Marks what one slow cable causes, and makes that its evidence.
-void absorb_effects(Candidate& slow, const Candidates& candidates, const Router& router,
+void absorb_effects(Candidate& slow, const Candidates& candidates, const Context& context,
                     std::vector<bool>& is_effect) {
   Finding& finding = slow.finding;
   double longest_wait_us = 0;
@@ -56,10 +58,14 @@ void absorb_effects(Candidate& slow, const Candidates& candidates, const Router&
       longest_wait_us = std::max(longest_wait_us, other.added_delay_us.value_or(0));
     }
   }
+  if (longest_wait_us > 0) slow.facts.emplace_back(fact::OwnQueue{longest_wait_us});
+  // Among many queues a search may miss the cable's own, in which its flows wait all the same.
+  const auto waits = QueueTimes(context.whole()).waits_of(slow);
+  if (waits && waits->share >= kParams.queues.min_share)
+    longest_wait_us = std::max(longest_wait_us, waits->mean_us / waits->share);
   if (longest_wait_us == 0) return;
-  slow.facts.emplace_back(fact::OwnQueue{longest_wait_us});
   fact::UpstreamQueues upstream =
-      absorb_feeders(finding.suspect.id, longest_wait_us, candidates, router, is_effect);
+      absorb_feeders(finding.suspect.id, longest_wait_us, candidates, context.router(), is_effect);
   // Where pauses reach the NICs, every flow waits, and a search may settle on any link.
   for (size_t i = 0; i < candidates.size(); ++i) {
     if (candidates[i].queueing != Queueing::stands_out &&
@@ -74,8 +80,7 @@ void absorb_effects(Candidate& slow, const Candidates& candidates, const Router&
 void fold_into_slow_cables(Candidates& candidates, const Context& context) {
   std::vector<bool> is_effect(candidates.size());
   for (Candidate& c : candidates) {
-    if (is_slow_cable(c) && c.is_significant())
-      absorb_effects(c, candidates, context.router(), is_effect);
+    if (is_slow_cable(c) && c.is_significant()) absorb_effects(c, candidates, context, is_effect);
   }
   Candidates kept;
   for (size_t i = 0; i < candidates.size(); ++i) {

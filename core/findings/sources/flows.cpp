@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/evidence/parameters.hpp"
+#include "core/evidence/waits.hpp"
 #include "core/findings/queue_times.hpp"
 #include "core/findings/round_trips.hpp"
 #include "core/findings/sources/affected_flows.hpp"
@@ -270,9 +271,10 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     // Pause frames hold a queue nearly still for seconds, but never as still as a fixed delay.
     const double variation =
         agree == false ? kParams.causes.fixed_scatter : kParams.causes.queue_variation;
-    is_queue = !fixed && (is_queue || (!c.finding.large_packets &&
-                                       times.drift_us(c.flows) > kParams.causes.min_wait_us +
-                                                                     variation * fault.magnitude));
+    is_queue =
+        !fixed && (is_queue || (!c.finding.large_packets &&
+                                median_wait_us(window, c.flows) >
+                                    kParams.causes.min_wait_us + variation * fault.magnitude));
     if (c.finding.large_packets) {
       is_queue = (is_queue && agree == false) ||
                  !medians_differ_by_size(window, analysis.model, c.flows,
@@ -282,7 +284,7 @@ Candidates delay(const Window& window, const inference::Incidence& incidence,
     c.pattern = is_queue ? Pattern::queue : Pattern::steady_delay;
     if (fixed) c.pattern = Pattern::fixed_delay;
     c.finding.added_delay_us = fault.magnitude + (is_queue ? std::max(added, 0.0) : 0);
-    if (is_queue) c.queueing = times.compare(c);
+    if (is_queue) times.compare(c);
     if (is_noisy || are_undersampled(window, c.flows, c.finding.large_packets))
       c.sampling = Sampling::undersampled;
     if (were_cut_short(window, c.flows))
@@ -308,7 +310,7 @@ Candidates queues(const Window& window, const inference::Incidence& incidence,
     const bool moves_median = median_us >= std::max(2 * floor, fault.magnitude / 2);
     c.pattern = is_plain || moves_median ? Pattern::queue : Pattern::sporadic_queue;
     c.finding.added_delay_us = fault.magnitude;
-    c.queueing = times.compare(c);
+    times.compare(c);
     add_delay_facts(c, seen, controls, waiting.model);
     return true;
   };
