@@ -79,8 +79,7 @@ class Diagnosis {
     std::vector<Finding> doubts;
     for (const Candidate& c : candidates) {
       // Of several windows, one may show a fault by chance.
-      const bool may_be_chance =
-          has_history() && c.agreeing == 1 && !c.stands_out_among(searches());
+      const bool may_be_chance = has_history() && c.may_be_chance(searches());
       say_when((c.is_significant() && !may_be_chance ? findings : doubts).emplace_back(c.finding),
                timeline_);
     }

@@ -165,7 +165,8 @@ std::vector<Candidate> Localizer::conclude(const Window& latest,
                                            std::span<const Finding> unmeasured,
                                            const passes::Observer& observer) {
   std::vector<Candidate> candidates;
-  Context context{*ports_, *incidence_, cables_, latest, counters_, 0, notes_};
+  Context context{*ports_,   *incidence_, cables_, latest,
+                  counters_, 0,           notes_,  static_cast<double>(searches())};
   for (const auto& [search, found] : found_) {
     if (search.window != SearchId::kWhole && search.model == SearchId::Model::loss)
       ++context.short_windows;

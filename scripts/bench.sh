@@ -22,7 +22,7 @@ bench_scale() { build/bench/accuracy --row scale; }                       # benc
 bench_diagnose_scale() { "${python[@]}" bench.diagnose_scale; }           # benchmarks.md
 bench_mass_failure() { "${python[@]}" bench.mass_failure; }               # benchmarks.md
 bench_troubles() { in_vms "6.1 6.12" bench.confirm --only '^(?!busy)' --repeats 3 --first-seed 7; } # benchmarks.md
-bench_busy() { in_vms "6.1 6.12" bench.confirm --only 'busy-(half|quarter|over)' --repeats 10 --duration 20s --first-seed 301; } # benchmarks.md
+bench_busy() { in_vms "6.1 6.12" bench.confirm --only 'busy-(half|quarter|over)' --repeats 10 --duration 20s --first-seed 901; } # benchmarks.md
 bench_job_cost() { in_vms "6.1 6.12" bench.job_cost --first-seed 101; }   # benchmarks.md
 bench_sweep() { in_vms "6.1 6.12" bench.sweep; }                          # benchmarks.md
 bench_soak() { in_vms 6.12 bench.soak --rate 75; }                        # benchmarks.md

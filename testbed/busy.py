@@ -73,8 +73,9 @@ def overloaded_link(fabric: Fabric, draw: random.Random) -> Trouble:
     seed = draw.randrange(1, 9999)
 
     def writes(sender: str) -> list[str]:
-        return ["bw", "--from", sender, "--to", receiver, "--size=16384", "--tx-depth=4",
-                "--qp-timeout=18"]
+        # A QP that waits out a timeout sends nothing, so it takes several to keep a link full.
+        return ["bw", "--from", sender, "--to", receiver, "--size=8192", "--tx-depth=4",
+                "--qp=4", "--qp-timeout=17"]
 
     @contextmanager
     def overloaded() -> Iterator[None]:

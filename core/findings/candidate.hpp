@@ -80,6 +80,8 @@ struct Candidate {
   // fault by chance. This is the Bonferroni correction.
   bool stands_out_among(double searches) const;
 
+  bool may_be_chance(double searches) const { return agreeing == 1 && !stands_out_among(searches); }
+
   void divide_odds(double divisor);
 
   Family family() const { return family_of(finding.symptom); }

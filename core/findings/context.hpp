@@ -20,6 +20,7 @@ struct Context {
   std::span<const Candidate> counters;  // what they show by themselves
   size_t short_windows = 0;             // searched for loss, besides the whole
   std::vector<std::string>& notes;
+  double searches = 0;
   mutable WholeFit fitted;
 
   const FlowTable& table() const { return ports.table(); }

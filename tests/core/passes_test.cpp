@@ -65,7 +65,8 @@ class Passes : public testing::Test {
 
   // "leaf1 → spine1: congestion" for each significant candidate.
   std::vector<std::string> refined(std::vector<Candidate> candidates) {
-    passes::run_all(candidates, {ports, incidence, cables, whole, counters, short_windows, notes});
+    passes::run_all(candidates,
+                    {ports, incidence, cables, whole, counters, short_windows, notes, 40});
     kept = std::move(candidates);
     std::vector<std::string> lines;
     for (Candidate& c : kept) {
@@ -261,6 +262,10 @@ TEST_F(Passes, FoldIntoSlowCables) {
   EXPECT_THAT(kept[0].finding.evidence, Contains(HasSubstr("spread: leaf2 → spine1")));
   EXPECT_EQ(refined({slow, found(Link{"leaf2", "spine1"}, Pattern::queue, 20)}).size(), 2)
       << "a cable with no queue holds nothing back";
+  slow.log_odds = 3;
+  EXPECT_THAT(refined({slow, found(down, Pattern::queue, 50)}),
+              Contains("spine1 → leaf1: congestion"))
+      << "a rate that may be chance will be no finding";
 }
 
 TEST_F(Passes, FoldPauseVictims) {

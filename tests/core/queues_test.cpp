@@ -92,7 +92,7 @@ class Queues : public testing::Test {
 
 // The test of the pass drop-ordinary-queues.
 TEST_F(Queues, ThatFewPacketsMeetAreANote) {
-  queues = {{up, 0.08, 700}};
+  queues = {{up, 0.11, 750}};
   EXPECT_THAT(findings(), IsEmpty());
   EXPECT_EQ(verdict.status, Status::healthy);
   EXPECT_THAT(verdict.notes, Contains(HasSubstr("Queues come and go at leaf1 → spine1")));

@@ -80,7 +80,8 @@ void absorb_effects(Candidate& slow, const Candidates& candidates, const Context
 void fold_into_slow_cables(Candidates& candidates, const Context& context) {
   std::vector<bool> is_effect(candidates.size());
   for (Candidate& c : candidates) {
-    if (is_slow_cable(c) && c.is_significant()) absorb_effects(c, candidates, context, is_effect);
+    if (is_slow_cable(c) && c.is_significant() && !c.may_be_chance(context.searches))
+      absorb_effects(c, candidates, context, is_effect);
   }
   Candidates kept;
   for (size_t i = 0; i < candidates.size(); ++i) {
