@@ -177,6 +177,25 @@ TEST(Prober, TimesATrainEachWayAfterEveryHundredProbes) {
   EXPECT_LE(sum.train_us.size(), 2 + sum.sent / Prober::kProbesPerTrain);
 }
 
+TEST(Prober, AFlowsSecondTrainComesEarlyToPutItOutOfStepWithOthers) {
+  int fewest_between = Prober::kProbesPerTrain;
+  for (int run = 0; run < 8; ++run) {
+    int in_trains = 0;
+    int between = 0;
+    const fake::Hardware hardware({connectx("a", "192.0.2.1"), connectx("b", "192.0.2.2")},
+                                  [&](const fake::Packet& p) {
+                                    if (p.from == "a" && p.is_in_train) ++in_trains;
+                                    if (p.from == "a" && !p.is_in_train)
+                                      between += in_trains == kTrainPackets ? 1 : 0;
+                                    return perfect(p);
+                                  });
+    probe(150);
+    ASSERT_GE(in_trains, kTrainPackets);
+    fewest_between = std::min(fewest_between, between);
+  }
+  EXPECT_LT(fewest_between, Prober::kProbesPerTrain - 10);
+}
+
 TEST(Prober, ATrainThatLosesAPacketIsNeitherAnsweredNorLoss) {
   int sent = 0;
   int answered = 0;
