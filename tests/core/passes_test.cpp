@@ -18,15 +18,20 @@ using testing::IsEmpty;
 using testing::Not;
 using testing::UnorderedElementsAre;
 
-Evidence evidence_of(Fabric& fabric) {
+Evidence evidence_of(Fabric& fabric, bool software_clock = false) {
   Evidence evidence;
-  for (const Observation& observation : fabric.probe()) evidence.add(observation);
+  for (Observation& observation : fabric.probe()) {
+    if (software_clock) observation.clock = Observation::Clock::software;
+    evidence.add(observation);
+  }
   return evidence;
 }
 
 // Each test runs all the passes, and is named after the one without which it fails.
 class Passes : public testing::Test {
  protected:
+  explicit Passes(bool software_clock = false) : evidence(evidence_of(fabric, software_clock)) {}
+
   // What a search of the whole would make of a fault, with every flow that meets it.
   Candidate found(Suspect suspect, Pattern pattern, double size) const {
     const bool is_delay = pattern == Pattern::steady_delay || pattern == Pattern::queue ||
@@ -78,7 +83,7 @@ class Passes : public testing::Test {
   }
 
   Fabric fabric{3, 2, 2};
-  Evidence evidence = evidence_of(fabric);
+  Evidence evidence;
   Placement placement{evidence, fabric.topology};
   const FlowTable& table = placement.table();
   Timeline timeline = evidence.timeline();
@@ -294,17 +299,47 @@ TEST_F(Passes, JoinDirections) {
   EXPECT_THAT(kept[0].finding.evidence, Not(Contains(HasSubstr("the other way"))));
 }
 
+TEST_F(Passes, JoinDirectionsKeepsTheCablesThatBothList) {
+  const auto one_of = [&](const Link& first, const std::vector<Link>& others) {
+    Candidate c = found(first, Pattern::outage, 1);
+    for (const Link& other : others) c.finding.alternatives.push_back(fabric.suspect(other));
+    return c;
+  };
+  const Link up2{"leaf1", "spine2"};
+  const Link down2{"spine2", "leaf1"};
+  ASSERT_EQ(refined({one_of(up, {up2, {"spine1", "leaf2"}}), one_of(down2, {down})}).size(), 1);
+  EXPECT_EQ(suspects_of(kept[0].finding),
+            (std::set{label(up), label(down), label(up2), label(down2)}));
+}
+
 TEST_F(Passes, DropOutageDelay) {
   EXPECT_THAT(refined({found(up, Pattern::outage, 0.7), found(up, Pattern::steady_delay, 9)}),
               ElementsAre("leaf1 → spine1: undetermined"));
 }
 
-TEST_F(Passes, DropCachedMtu) {
+class SoftRocePasses : public Passes {
+ protected:
+  SoftRocePasses() : Passes(true) {}
+};
+
+TEST_F(SoftRocePasses, DropCachedMtu) {
   const auto too_small = [&](const Link& link) {
     return found(link, Pattern::large_packet_loss, 1);
   };
-  EXPECT_THAT(refined({too_small(up), too_small(down), too_small({"spine2", "leaf1"})}),
+  Candidate far = too_small({"leaf2", "spine2"});
+  EXPECT_THAT(refined({too_small(up), too_small(down), too_small({"spine2", "leaf1"}), far}),
+              ElementsAre("leaf1 → spine1: small_mtu", "leaf2 → spine2: small_mtu"));
+  const std::vector<uint32_t> to_leaf1 = too_small({"spine2", "leaf1"}).flows;
+  std::erase_if(far.flows, [&](uint32_t id) { return std::ranges::count(to_leaf1, id) == 0; });
+  EXPECT_THAT(refined({too_small(up), too_small(down), far}),
               ElementsAre("leaf1 → spine1: small_mtu"));
+}
+
+TEST_F(Passes, ANicCachesNoMtu) {
+  std::vector<Candidate> all;
+  for (const Link& link : {up, down, Link{"spine2", "leaf1"}})
+    all.push_back(found(link, Pattern::large_packet_loss, 1));
+  EXPECT_THAT(refined(all), ElementsAre("leaf1 → spine1: small_mtu", "spine2 → leaf1: small_mtu"));
 }
 
 TEST_F(Passes, DropAgentRestarts) {

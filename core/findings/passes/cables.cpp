@@ -6,15 +6,31 @@
 namespace graylink::passes {
 namespace {
 
-// Each direction brings its own alternatives, such as the parallel links of an untraced hop.
+std::vector<Suspect> suspects_of(const Finding& finding) {
+  std::vector<Suspect> all{finding.suspect};
+  all.insert(all.end(), finding.alternatives.begin(), finding.alternatives.end());
+  return all;
+}
+
+bool lists_reverse_of(const Suspect& link, const Finding& finding) {
+  return std::ranges::any_of(suspects_of(finding),
+                             [&](const Suspect& it) { return it.is_reverse_of(link); });
+}
+
+// Each direction brings its own alternatives, such as the parallel links of an untraced hop. Only
+// a cable that both list can be the fault of both.
 void add_way_back(Finding& finding, const Finding& back) {
-  std::vector<Suspect> all{finding.suspect, back.suspect};
-  for (const Finding* side : {&std::as_const(finding), &back}) {
-    for (const Suspect& other : side->alternatives) {
-      const auto is_it = [&](const Suspect& held) { return is_same(held, other); };
-      if (std::ranges::none_of(all, is_it)) all.push_back(other);
+  std::vector<Suspect> all;
+  for (const auto& [side, other] : {std::pair{&std::as_const(finding), &back}, {&back, &finding}}) {
+    for (const Suspect& suspect : suspects_of(*side)) {
+      const auto is_it = [&](const Suspect& held) { return is_same(held, suspect); };
+      if (std::ranges::none_of(all, is_it) &&
+          (suspect.kind != Suspect::Kind::link || lists_reverse_of(suspect, *other)))
+        all.push_back(suspect);
     }
   }
+  std::stable_partition(all.begin() + 1, all.end(),
+                        [&](const Suspect& it) { return it.is_reverse_of(finding.suspect); });
   double total = 0;
   for (const Suspect& suspect : all) total += suspect.probability;
   for (Suspect& suspect : all) suspect.probability *= finding.confidence / total;
@@ -79,9 +95,9 @@ void join_directions(Candidates& candidates, const Context& /*context*/) {
     const auto twin =
         std::find_if(candidates.begin() + static_cast<ptrdiff_t>(i) + 1, candidates.end(),
                      [&](const Candidate& other) {
-                       return other.finding.suspect.is_reverse_of(candidates[i].finding.suspect) &&
-                              is_of_cable(other) && is_of_cable(candidates[i]) &&
-                              other.finding.cause == candidates[i].finding.cause;
+                       return is_of_cable(other) && is_of_cable(candidates[i]) &&
+                              other.finding.cause == candidates[i].finding.cause &&
+                              lists_reverse_of(candidates[i].finding.suspect, other.finding);
                      });
     if (twin == candidates.end()) continue;
     add_way_back(candidates[i].finding, twin->finding);
