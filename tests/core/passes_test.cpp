@@ -312,6 +312,15 @@ TEST_F(Passes, JoinDirectionsKeepsTheCablesThatBothList) {
             (std::set{label(up), label(down), label(up2), label(down2)}));
 }
 
+TEST_F(Passes, MergeWindowsLetsNoOrdinaryQueueExplainAFixedDelay) {
+  Candidate queue = in_window(1, found(up, Pattern::queue, 700));
+  queue.queueing = Queueing::ordinary;
+  queue.log_odds = 200;
+  Candidate fixed = found(up, Pattern::steady_delay, 5);
+  fixed.pattern = Pattern::fixed_delay;
+  EXPECT_THAT(refined({queue, fixed}), ElementsAre("leaf1 → spine1: added_delay"));
+}
+
 TEST_F(Passes, DropOutageDelay) {
   EXPECT_THAT(refined({found(up, Pattern::outage, 0.7), found(up, Pattern::steady_delay, 9)}),
               ElementsAre("leaf1 → spine1: undetermined"));

@@ -76,7 +76,9 @@ class Queues : public testing::Test {
     std::vector<std::string> lines;
     for (int second = 0; second < seconds; ++second) {
       for (const Observation& o : probe(second)) monitor.add(o, second);
-      std::ranges::transform(monitor.update(second).opened, std::back_inserter(lines), line_of);
+      Monitor::Update update = monitor.update(second);
+      std::ranges::transform(update.opened, std::back_inserter(lines), line_of);
+      verdict = std::move(update.verdict);
       cables = monitor.history();
     }
     return lines;
@@ -112,6 +114,13 @@ TEST_F(Queues, MustStandOutFromThoseOfTheWholeFabric) {
   EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
 }
 
+TEST_F(Queues, ThatStandLittleLongerThanOthersAreANote) {
+  queues = {{up, 0.35, 230}};
+  for (const Link& link : fabric.switch_links()) queues.push_back({link, 0.02, 12});
+  EXPECT_THAT(findings(), IsEmpty());
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("Queues come and go at leaf1 → spine1")));
+}
+
 TEST_F(Queues, ThatPausesHoldStillAreNoAddedDelay) {
   queues = {{.link = up, .us = 400, .from_second = 7, .until_second = 20, .is_paused = true}};
   EXPECT_THAT(findings(), ElementsAre("leaf1 → spine1: congestion"));
@@ -136,6 +145,22 @@ TEST_F(Queues, InAMonitorsFirstSecondAreNotLearnedAsLength) {
   }
   EXPECT_THAT(opened_within(4), IsEmpty());
   for (const CableHistory& cable : cables) EXPECT_LT(std::abs(cable.small_us), 0.5) << cable.cable;
+}
+
+TEST_F(Queues, ThatMostOfAMonitorsFirstProbesMeetLeaveNoDelayBehind) {
+  for (const Link& link : fabric.switch_links()) {
+    const bool is_fuller = link.first == "spine2" || link.second == "spine2";
+    queues.push_back({.link = link, .share = 0.6, .us = is_fuller ? 7.5 : 3.0, .until_second = 2});
+  }
+  EXPECT_THAT(opened_within(4), IsEmpty());
+}
+
+TEST_F(Queues, CastNoDoubtOnTracedPaths) {
+  const std::vector<Link> links = fabric.switch_links();
+  for (size_t i = 0; i < links.size(); i += 3)
+    queues.push_back({.link = links[i], .us = 400, .is_paused = true});
+  opened_within(4);
+  EXPECT_THAT(verdict.notes, testing::Not(Contains(HasSubstr("spraying"))));
 }
 
 }  // namespace
