@@ -47,7 +47,8 @@ std::string claim(const std::string& wanted) {
     log::warn("{} belonged to another user, and is now {}", wanted, aside);
     if (make_directory(wanted)) return wanted;
   }
-  std::string other = fmt::format("{}.{:016x}", wanted, entropy());
+  // A sampler writes to one directory, so agents that start together must think of the same name.
+  std::string other = fmt::format("{}.{:016x}", wanted, geteuid());
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(fs::absolute(wanted).parent_path(), ignored)) {
     const fs::path name = entry.path().filename();
@@ -55,6 +56,7 @@ std::string claim(const std::string& wanted) {
         name.stem() == fs::path(wanted).filename() && name.extension().string().size() == 17;
     if (is_earlier && is_own_directory(entry.path())) other = entry.path();
   }
+  if (!make_directory(other)) other = fmt::format("{}.{:016x}", wanted, entropy());
   if (!make_directory(other)) {
     throw OsError(errno, "make " + other, "give --path.samples a directory on a tmpfs");
   }

@@ -1,6 +1,7 @@
 """Where samples go: one file for each rank, and a drop box that no user can take from the agent."""
 
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,10 +73,10 @@ def test_a_job_with_its_own_dev_shm_is_told_that_it_misses_the_agent(tmp_path, s
         assert "its own /dev/shm" in run(*hidden, cwd=tmp_path).stderr
 
 
-def squat():
-    BOX.mkdir(0o777)
-    (BOX / "agent").touch()
-    for path in BOX, BOX / "agent":
+def squat(box=BOX):
+    box.mkdir(0o777)
+    (box / "agent").touch()
+    for path in box, box / "agent":
         os.chown(path, STRANGER, STRANGER)
 
 
@@ -93,3 +94,21 @@ def test_a_user_who_takes_the_drop_box_first_gets_no_samples(tmp_path, sysfs, ca
         assert agent.metric('collector_success{collector="jobs"') == 1
     assert (BOX.stat().st_uid == 0) == can_move_it
     assert [it.parent.stat().st_uid for it in Path("/dev/shm").glob("*/*.samples")] == [0]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="making a second user's files needs root")
+@pytest.mark.isolated
+def test_agents_that_cannot_see_each_other_yet_choose_the_same_other_box(tmp_path, sysfs):
+    def chosen():
+        with services(tmp_path, sysfs):
+            [box] = until(lambda: [it.parent for it in BOX.parent.glob("graylink.*/agent")
+                                   if it.stat().st_uid == 0])
+        shutil.rmtree(box)
+        return box
+
+    squat()
+    os.chown("/dev/shm", STRANGER, STRANGER)
+    first = chosen()
+    assert chosen() == first
+    squat(first)
+    assert chosen() != first
