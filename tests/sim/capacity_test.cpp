@@ -146,6 +146,18 @@ TEST(Trains, ShowAHalvedRateThatNoisyStampsHide) {
   EXPECT_THAT(slow[0].evidence, Contains(HasSubstr("trains of probes")));
 }
 
+TEST(Trains, AreWeighedFromWhenTheQueueBegan) {
+  Scenario scenario = with(small_and_busy(Workload::ring), FaultKind::reduced_rate, 20);
+  scenario.seconds = 30;
+  scenario.faults[0].begin_s = 27;
+  scenario.fabric.cut_through = true;
+  scenario.stamp_noise_us = 0.3;
+  Simulation simulation(scenario);
+  const std::vector<Finding> slow = of_cause(verdict_on(simulation), Cause::reduced_rate);
+  ASSERT_EQ(slow.size(), 1);
+  EXPECT_EQ(match(slow[0], simulation.truth()[0]), Match::exact);
+}
+
 TEST(Trains, ShowANarrowPcieLinkBehindAPortOfFullSpeed) {
   Scenario scenario = small_and_busy(Workload::none);
   scenario.seconds = 20;
