@@ -3,6 +3,8 @@
 
 # The TSC flags stop a guest on a busy host from falling back to a slow, coarse clock source.
 KERNEL_ARGS='console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check'
+# A CPU that is stuck for two minutes ends the run, with its stack on the console.
+KERNEL_ARGS+=' softlockup_panic=1 watchdog_thresh=60'
 # The rest skips work that a throwaway machine does not need.
 KERNEL_ARGS+=' cryptomgr.notests noreplace-smp init_on_alloc=0'
 
