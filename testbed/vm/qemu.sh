@@ -16,9 +16,6 @@ exec_qemu() {
         accelerator+=,thread=multi
         # Code that loads at the same address is translated once, which halves a process's cost.
         kernel_args="norandmaps $kernel_args"
-        # QEMU 7.2 leaves rubbish in the flags after cmpxchg16b, which the slab allocator uses.
-        # An interrupt just then panics the kernel.
-        kernel_args="clearcpuid=cx16 $kernel_args"
     fi
     exec setpriv --pdeathsig TERM timeout --foreground --kill-after 5 "$time_limit" \
         qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
