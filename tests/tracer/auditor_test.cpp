@@ -87,12 +87,86 @@ struct Audit : testing::Test, Host {  // NOLINT(misc-multiple-inheritance)
 
 TEST_F(Audit, AFailedQpNeedsTwoDumpsAndIsReportedOnce) {
   device().qps[kQpn].state = kErr;
-  ++device().ports[1].timeouts;
+  ++device().ports[1].failures.timeouts;
   EXPECT_THAT(dumps(1), IsEmpty());
   EXPECT_THAT(dumps(70),
               ElementsAre("unknown: peer_gone, QP 17: RTS to the application, ERR to the kernel"));
   EXPECT_EQ(last.parted, 104);
   EXPECT_EQ(last.parted_within_s, 1);
+}
+
+TEST_F(Audit, TheCountersStillTellTheCauseWhenAProcessWasTooBusyToBeJudged) {
+  now.changing = {kPid};
+  device().qps[kQpn].state = kErr;
+  EXPECT_THAT(dumps(1), IsEmpty());
+  ++device().ports[1].failures.refusals;  // a dump reads the counters before the QPs
+  EXPECT_THAT(dumps(3), IsEmpty());
+  ++device().ports[1].failures.timeouts;  // for another QP, since
+  now.changing = {};
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("receiver_not_ready, QP 17")));
+}
+
+TEST_F(Audit, AQpThatFailsAgainHasACauseOfItsOwn) {
+  device().qps[kQpn].state = kErr;
+  ++device().ports[1].failures.refusals;
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("receiver_not_ready")));
+  qp().changed_ns = now.at_ns;  // no dump sees it connected again
+  ++device().ports[1].failures.timeouts;
+  EXPECT_THAT(dumps(5), ElementsAre(HasSubstr("peer_gone")));
+}
+
+// A second NIC, with a QP whose two numbers mirror those of the first's. NICs number alike.
+struct TwoNics : Host {
+  static constexpr uint32_t kOther = 2;
+
+  explicit TwoNics(bool is_roce) : uses_gids(is_roce) {
+    now.app_views[kOther] = now.app_views[kSerial];
+    now.app_views[kOther].context.node = 6;
+    std::swap(other().number, other().peer_qpn);
+    DeviceView second = device();
+    second.index = 3;
+    second.node = 6;
+    second.name = "mlx5_1";
+    second.qps = {{other().number, device().qps[kQpn]}};
+    now.kernel.push_back(second);
+    for (const uint32_t nic : {1, 2}) {
+      PortView& port = now.kernel[nic - 1].ports[1];
+      port.gids[0] = "10.0.0." + std::to_string(nic);
+      port.lid = is_roce ? 0 : 4 * nic;
+      port.lmc = 2;
+    }
+  }
+
+  Object& other() { return now.app_views[kOther].objects[kQpHandle]; }
+
+  void aim(Object& end, uint8_t nic) const {
+    end.has_gid = uses_gids ? 1 : 0;
+    end.peer_lid = uses_gids ? 0 : 4 * nic + 1;
+    std::ranges::copy(std::array<uint8_t, 6>{0xff, 0xff, 10, 0, 0, nic}, &end.peer_gid[10]);
+  }
+
+  // The cause that is given for the first QP, when it fails after the other was destroyed.
+  std::string cause(uint8_t first_sends_to, uint8_t other_sends_to) {
+    aim(qp(), first_sends_to);
+    aim(other(), other_sends_to);
+    dumps(3);
+    other().ended_by = kPid;
+    now.kernel.back().qps.clear();
+    device().qps[kQpn].state = kErr;
+    ++device().ports[1].failures.refusals;
+    dumps(5);
+    return last.kind;
+  }
+
+  bool uses_gids;
+};
+
+TEST(AuditOfPeers, TwoQpsArePeersOnlyIfEachSendsToTheOthersPort) {
+  for (const bool is_roce : {true, false}) {
+    EXPECT_EQ(TwoNics(is_roce).cause(2, 1), "peer_gone") << is_roce;
+    EXPECT_EQ(TwoNics(is_roce).cause(9, 1), "receiver_not_ready") << is_roce;
+    EXPECT_EQ(TwoNics(is_roce).cause(2, 9), "receiver_not_ready") << is_roce;
+  }
 }
 
 TEST_F(Audit, AProcessThatCatchesUpIsNotReported) {

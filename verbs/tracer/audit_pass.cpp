@@ -15,6 +15,33 @@ uint64_t end_of(const Snapshot& now, const AppView& app, const DeviceView* devic
   return now.dead.contains(app.context.pid) && !is_held ? now.at_ns : 0;
 }
 
+// The counts are kept as the kernel lists a failure, however much later its process can be judged.
+void keep_counts(AuditMemory& memory, const Snapshot& now) {
+  const auto kept = std::exchange(memory.counts, {});
+  for (const DeviceView& device : now.kernel) {
+    const DeviceView* before = find_device(memory.previous, &DeviceView::index, device.index);
+    for (const auto& [number, qp] : device.qps) {
+      if (!has_failed(qp.state) || !device.ports.contains(qp.port)) continue;
+      const PortFailures& latest = device.ports.at(qp.port).failures;
+      const std::pair key{device.index, number};
+      if (const auto it = kept.find(key); it != kept.end()) {
+        const CountsAround& so_far = it->second;
+        memory.counts[key] =
+            so_far.after_ns != 0 ? so_far : CountsAround{so_far.before, latest, now.at_ns};
+      } else if (before != nullptr && before->ports.contains(qp.port)) {
+        memory.counts[key] = {before->ports.at(qp.port).failures, latest};
+      }
+    }
+  }
+}
+
+// A QP can be connected anew and fail again between two dumps.
+void forget_older_failure(AuditMemory& memory, uint32_t device, const Object& qp) {
+  const auto it = memory.counts.find({device, qp.number});
+  if (it != memory.counts.end() && it->second.after_ns != 0 && it->second.after_ns < qp.changed_ns)
+    memory.counts.erase(it);
+}
+
 }  // namespace
 
 AuditPass::AuditPass(AuditMemory& remembered, const Snapshot& snapshot)
@@ -37,10 +64,12 @@ AuditPass::AuditPass(AuditMemory& remembered, const Snapshot& snapshot)
       if (object.type != kQp) continue;
       if (object.peer_qpn != 0)
         ends.insert({{object.number, object.peer_qpn}, {serial, &app, &object}});
-      if (object.ended_by == 0 && context.ended_ns == 0 && context.device)
-        traced_qps.emplace(*context.device, object.number);
+      if (object.ended_by != 0 || context.ended_ns != 0 || !context.device) continue;
+      traced_qps.emplace(*context.device, object.number);
+      forget_older_failure(memory, *context.device, object);
     }
   }
+  keep_counts(memory, now);
 }
 
 const DeviceView* AuditPass::device_of(const ContextMemory& context) const {
@@ -87,8 +116,7 @@ void AuditPass::finish() {
                 [&](const auto& it) { return it.second.last_ns + kMemory < now.at_ns; });
   while (!memory.history.empty() && memory.history.front().at_ns + kMemory < now.at_ns)
     memory.history.pop_front();
-  memory.earlier = std::exchange(memory.previous, now.kernel);
-  for (DeviceView& device : memory.earlier) device = {.index = device.index, .ports = device.ports};
+  memory.previous = now.kernel;
   memory.previous_ns = now.at_ns;
 }
 

@@ -35,6 +35,15 @@ struct Difference {
   bool is_reported = false;
 };
 
+// A port's counts of failed QPs, on both sides of one QP's failure. A dump reads the counters
+// before the QPs, so these are from the dump before the first that lists it as failed, and the dump
+// after.
+struct CountsAround {
+  PortFailures before;
+  PortFailures after;
+  uint64_t after_ns = 0;  // 0 until that dump
+};
+
 struct ContextMemory {
   std::optional<uint32_t> device;  // its index, which no later device has
   std::string device_name;
@@ -53,8 +62,8 @@ struct AuditMemory {
   std::map<uint32_t, std::pair<uint32_t, std::string>> devices;  // index and name, by node
   std::map<GidSlot, std::string> gids;                           // as they last were
   std::map<std::pair<uint32_t, uint32_t>, Difference> untraced;  // QPs, by device and number
+  std::map<std::pair<uint32_t, uint32_t>, CountsAround> counts;  // of failed QPs, likewise
   KernelView previous;
-  KernelView earlier;  // the ports, one dump before that
   uint64_t previous_ns = 0;
 };
 

@@ -128,13 +128,17 @@ void read_ports(const std::set<GidSlot>& slots, DeviceView& device) {
   device.is_whole &=
       dump_resources(RDMA_NLDEV_CMD_PORT_GET, device.index, [&](const Attributes& port) {
         const uint32_t number = port.number<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0);
-        device.ports[number].is_active =
-            port.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE).value_or(kPortActive) >= kPortActive;
+        device.ports[number] = {
+            .is_active = port.number<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE).value_or(kPortActive) >=
+                         kPortActive,
+            .lid = port.number<uint32_t>(RDMA_NLDEV_ATTR_LID).value_or(0),
+            .lmc = port.number<uint8_t>(RDMA_NLDEV_ATTR_LMC).value_or(0)};
       });
   for (auto& [number, port] : device.ports) {
     const fs::path folder = port_folder(device.name, number);
-    port.timeouts = counter(folder, {"req_transport_retries_exceeded", "retry_exceeded_err"});
-    port.refusals = counter(folder, {"req_rnr_retries_exceeded", "retry_rnr_exceeded_err"});
+    port.failures = {
+        .timeouts = counter(folder, {"req_transport_retries_exceeded", "retry_exceeded_err"}),
+        .refusals = counter(folder, {"req_rnr_retries_exceeded", "retry_rnr_exceeded_err"})};
   }
   for (const auto& [node, port, index] : slots) {
     if (node == device.node && device.ports.contains(port))

@@ -22,11 +22,18 @@ struct Resource {
   uint64_t users = 0;    // of a PD or a CQ
 };
 
+// How many of a port's QPs have run out of retries.
+struct PortFailures {
+  uint64_t timeouts = 0;  // for want of an answer
+  uint64_t refusals = 0;  // at a receiver that was not ready
+};
+
 struct PortView {
   bool is_active = true;
   std::map<uint32_t, std::string> gids;  // those that were asked for; "" where the slot is empty
-  uint64_t timeouts = 0;                 // QPs that ran out of retries
-  uint64_t refusals = 0;                 // and of retries at a receiver that was not ready
+  uint32_t lid = 0;                      // on InfiniBand, the first of the port's 2^lmc
+  uint8_t lmc = 0;
+  PortFailures failures;
 };
 
 // Only applications' resources are listed.

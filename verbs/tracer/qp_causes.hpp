@@ -30,7 +30,7 @@ struct QpFacts {
   std::optional<uint32_t> peer_ended_by;
   bool peer_failed = false;
 
-  // The port's counters rose in the same sweep.
+  // The port's counters rose as it failed.
   bool port_timed_out = false;
   bool port_was_refused = false;
 };

@@ -3,29 +3,40 @@
 namespace graylink::tracer {
 namespace {
 
-// The failure has shown in two dumps, so counters are compared with the dump before those.
 void add_counter_facts(const AuditPass& pass, const DeviceView& device, const Object& qp,
                        QpFacts& facts) {
-  const DeviceView* before = find_device(pass.memory.earlier, &DeviceView::index, device.index);
-  if (before == nullptr || !before->ports.contains(qp.port) || !device.ports.contains(qp.port))
-    return;
-  facts.port_timed_out = device.ports.at(qp.port).timeouts > before->ports.at(qp.port).timeouts;
-  facts.port_was_refused = device.ports.at(qp.port).refusals > before->ports.at(qp.port).refusals;
+  const auto counts = pass.memory.counts.find({device.index, qp.number});
+  if (counts == pass.memory.counts.end()) return;
+  facts.port_timed_out = counts->second.after.timeouts > counts->second.before.timeouts;
+  facts.port_was_refused = counts->second.after.refusals > counts->second.before.refusals;
 }
 
-void add_peer_facts(const AuditPass& pass, uint32_t serial, const Object& qp, uint64_t at_ns,
-                    QpFacts& facts) {
+// False if `to`, a QP of `device`, is known to have another address than `from` sends to.
+bool may_reach(const AuditPass& pass, const Object& from, const Object& to,
+               const DeviceView* device) {
+  if (device == nullptr || !device->ports.contains(to.port)) return true;
+  if (from.has_gid != 0 && to.has_gid != 0) {
+    const auto gid = pass.memory.gids.find({device->node, to.port, to.gid_index});
+    return gid == pass.memory.gids.end() || gid->second == peer_name(from);
+  }
+  const PortView& port = device->ports.at(to.port);
+  return port.lid == 0 || from.peer_lid >> port.lmc == port.lid >> port.lmc;
+}
+
+void add_peer_facts(const AuditPass& pass, uint32_t serial, const DeviceView* own_device,
+                    const Object& qp, uint64_t at_ns, QpFacts& facts) {
   const auto own = pass.now.app_views.find(serial);
   if (own != pass.now.app_views.end()) facts.own = &own->second;
-  // Two QPs that name each other are taken for a pair.
+  // Every NIC gives out the same numbers, so a pair must also have each other's addresses.
   for (auto [it, end] = pass.ends.equal_range({qp.peer_qpn, qp.number}); it != end; ++it) {
     const auto& [peer_serial, app, peer] = it->second;
     if (peer_serial == serial && peer->handle == qp.handle) continue;
     const ContextMemory& context = pass.memory.contexts.at(peer_serial);
+    const DeviceView* device = pass.device_of(context);
+    if (!may_reach(pass, qp, *peer, device) || !may_reach(pass, *peer, qp, own_device)) continue;
     if (peer->ended_by != 0 && peer->changed_ns < at_ns) facts.peer_ended_by = peer->ended_by;
     if (peer->ended_by == 0 && context.ended_ns != 0 && context.ended_ns <= at_ns)
       facts.peer_ended_by = peer->pid;
-    const DeviceView* device = pass.device_of(context);
     facts.peer_failed = device != nullptr && device->qps.contains(peer->number) &&
                         has_failed(device->qps.at(peer->number).state);
     facts.peers = app;
@@ -61,7 +72,8 @@ QpFacts facts_of_failure(const AuditPass& pass, uint32_t serial, const Object& q
   facts.qp = qp;
   facts.failed_by_ns = at_ns;
   facts.failed_after_ns = notice != nullptr ? at_ns : 0;
-  if (const DeviceView* device = find_device(pass.now.kernel, &DeviceView::name, name)) {
+  const DeviceView* device = find_device(pass.now.kernel, &DeviceView::name, name);
+  if (device != nullptr) {
     add_port_facts(pass, *device, qp, facts);
     if (notice == nullptr) add_counter_facts(pass, *device, qp, facts);
   }
@@ -73,7 +85,7 @@ QpFacts facts_of_failure(const AuditPass& pass, uint32_t serial, const Object& q
     return it.hook == kCqEventHook && it.key.context == serial &&
            (it.key.handle == qp.send_cq || it.key.handle == qp.recv_cq);
   }) != nullptr;
-  add_peer_facts(pass, serial, qp, at_ns, facts);
+  add_peer_facts(pass, serial, device, qp, at_ns, facts);
   return facts;
 }
 

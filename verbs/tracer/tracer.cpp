@@ -359,7 +359,7 @@ class Tracer::Impl {
                       now.at_ns, calling.contains(context.pid));
       if (!now.sees_closing && has_exited(context.pid, context.pid)) now.dead.insert(context.pid);
       for (const Object& it : objects | std::views::values) {
-        if (it.has_gid != 0 && it.ended_by == 0) slots.emplace(context.node, it.port, it.gid_index);
+        if (it.has_gid != 0) slots.emplace(context.node, it.port, it.gid_index);
       }
     }
     dump.start(std::move(slots), dump_done_);
