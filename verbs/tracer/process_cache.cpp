@@ -27,8 +27,9 @@ void ProcessCache::describe(DriverRecord& record, uint64_t now_ns) {
   record.pod = identity.job.pod;
 }
 
-void ProcessCache::forget_before(uint64_t ns) {
-  std::erase_if(known_, [&](const auto& it) { return it.second.seen_ns < ns; });
+void ProcessCache::forget_unseen(uint64_t now_ns) {
+  constexpr uint64_t kKeptNs = 120'000'000'000;
+  std::erase_if(known_, [&](const auto& it) { return it.second.seen_ns + kKeptNs < now_ns; });
 }
 
 }  // namespace graylink::tracer

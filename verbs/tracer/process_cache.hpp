@@ -25,7 +25,9 @@ class ProcessCache {
   void note(const ProcessSample& seen, uint64_t now_ns, bool is_in_a_call = false);
 
   void describe(DriverRecord& record, uint64_t now_ns);
-  void forget_before(uint64_t ns);
+
+  // Forgets the processes that have not been seen for two minutes.
+  void forget_unseen(uint64_t now_ns);
 
  private:
   struct Known {

@@ -43,6 +43,13 @@ AppViews Tables::read_app_views() const {
   return app_views;
 }
 
+std::set<uint32_t> Tables::read_openers() const {
+  std::set<uint32_t> pids;
+  each_entry<uint32_t, Context>(contexts,
+                                [&](uint32_t, const Context& it) { pids.insert(it.pid); });
+  return pids;
+}
+
 std::vector<ThreadState> Tables::read_threads() const {
   std::vector<ThreadState> all;
   each_entry<uint64_t, Thread>(threads, [&](uint64_t id, const Thread& it) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Tables {
   const volatile Totals* totals = nullptr;
 
   AppViews read_app_views() const;
+  std::set<uint32_t> read_openers() const;  // the pids that opened the contexts
   std::vector<ThreadState> read_threads() const;
   std::vector<std::pair<ErrorKey, uint64_t>> read_errors() const;
   VerbCounts read_verb(uint32_t verb) const;

@@ -30,7 +30,6 @@ constexpr Clock::duration kTick = 500ms;
 constexpr Clock::duration kSoon = 100ms;
 constexpr Clock::duration kLongestDumpPeriod = 60s;
 constexpr Clock::duration kLastDumps = 5s;
-constexpr Clock::duration kAcquaintance = 2min;
 // A dump queries the driver for every QP. Idling for these multiples of its duration keeps dumps at
 // 1% of the time, or at 20% while an event waits for one.
 constexpr int kIdleFactor = 100;
@@ -319,7 +318,7 @@ class Tracer::Impl {
     for (const ThreadState& it : threads) {
       if (has_exited(it.pid, it.tid)) tables_.forget_thread(it.pid, it.tid);
     }
-    processes_.forget_before(now_ns() - std::min(now_ns(), ns_of(kAcquaintance)));
+    processes_.forget_unseen(now_ns());
   }
 
   void report_hung_dump(Clock::duration waited) {
@@ -352,12 +351,16 @@ class Tracer::Impl {
       if (!is_doorbell(thread.call.verb)) calling.insert(thread.pid);
       if (changes_app_view(thread.call.verb)) now.changing.insert(thread.pid);
     }
+    // Before the objects are read, so that those of a dead process are the last that it had.
+    if (!now.sees_closing) {
+      now.dead = tables_.read_openers();
+      std::erase_if(now.dead, [](uint32_t pid) { return !has_exited(pid, pid); });
+    }
     now.app_views = tables_.read_app_views();
     std::set<GidSlot> slots;
     for (const auto& [context, objects] : now.app_views | std::views::values) {
       processes_.note({context.pid, context.parent, context.uid, text_of(context.program)},
                       now.at_ns, calling.contains(context.pid));
-      if (!now.sees_closing && has_exited(context.pid, context.pid)) now.dead.insert(context.pid);
       for (const Object& it : objects | std::views::values) {
         if (it.has_gid != 0) slots.emplace(context.node, it.port, it.gid_index);
       }
