@@ -167,7 +167,9 @@ std::vector<Partial> FlowAggregator::partials(int64_t t, const Flows& flows,
   std::set<std::string> accepted_from;
   for (const auto& [flow, counts] : flows) {
     const SitePair sites = sites_of(flow, own);
-    if (!crosses(sites) || flow.kind == Flow::Kind::resent || flow.superseded) continue;
+    // The far end counts NFS at its socket, so it is compared with this end's socket.
+    if (!crosses(sites) || flow.kind == Flow::Kind::resent || flow.kind == Flow::Kind::nfs)
+      continue;
     if (flow.passive) {
       accepted_from.insert(flow.remote.text());
     } else {
@@ -207,6 +209,8 @@ Batch FlowAggregator::close(int64_t t, const Flows& flows, const std::vector<Add
     if (crosses(sites) && (flow.kind == Flow::Kind::tcp || flow.kind == Flow::Kind::resent)) {
       paths.add(sites, flow, counts);
     }
+    // The NFS hooks count these bytes when their request ends, which may be slots later.
+    if (flow.superseded && crosses(sites)) note_claims(t, flow, own);
     if (flow.kind == Flow::Kind::resent || flow.superseded) continue;
     Usage row = usage_of(t, flow, sites, host_);
     if (!files.contains(flow.file)) row.labels.file = kOther;

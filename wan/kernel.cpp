@@ -147,15 +147,17 @@ class KernelRecorder::Impl {
   Impl(const JobRules& rules, size_t rows)
       : rows_(rows),
         names_(rules),
+        nfs_(hook_nfs()),
         sockets_(names_, rows, "TCP and UDP", "CAP_BPF and CAP_PERFMON", choose_socket_hooks) {
-    hook_nfs();
     malloc_trim(0);  // the kernel's types are megabytes
   }
 
   void tend() {
     const bool is_filling = sockets_.read_notes();
     if ((nfs_ && nfs_->read_notes()) || is_filling) drain();
-    if (!nfs_) hook_nfs();
+    if (nfs_) return;
+    nfs_ = hook_nfs();
+    if (nfs_) drain_sockets(false);
   }
 
   Flows take() {
@@ -165,11 +167,11 @@ class KernelRecorder::Impl {
   }
 
  private:
-  void hook_nfs() {
-    if (Clock::now() < next_try_ || access("/proc/fs/nfsfs", F_OK) != 0) return;
+  std::unique_ptr<Hooks<nfs_bpf>> hook_nfs() {
+    if (Clock::now() < next_try_ || access("/proc/fs/nfsfs", F_OK) != 0) return nullptr;
+    std::unique_ptr<Hooks<nfs_bpf>> hooks;
     try {
-      nfs_ = std::make_unique<Hooks<nfs_bpf>>(names_, rows_, "NFS", "CAP_SYS_ADMIN", [](auto&) {});
-      drain_sockets(false);
+      hooks = std::make_unique<Hooks<nfs_bpf>>(names_, rows_, "NFS", "CAP_SYS_ADMIN", [](auto&) {});
       log::debug("NFS is hooked");
     } catch (const OsError& error) {
       // The first failure may be only that the module is still loading.
@@ -177,6 +179,7 @@ class KernelRecorder::Impl {
       next_try_ = Clock::now() + (failures_ < 2 ? 1s : 600s);
     }
     malloc_trim(0);
+    return hooks;
   }
 
   void drain() {
@@ -207,11 +210,12 @@ class KernelRecorder::Impl {
 
   size_t rows_;
   Names names_;
-  Hooks<sockets_bpf> sockets_;
-  std::unique_ptr<Hooks<nfs_bpf>> nfs_;
-  std::set<std::pair<Address, uint16_t>> nfs_servers_;
   Clock::time_point next_try_;
   int failures_ = 0;
+  // Hooked first. While they load, the sockets' hooks would count NFS as the kernel's TCP.
+  std::unique_ptr<Hooks<nfs_bpf>> nfs_;
+  Hooks<sockets_bpf> sockets_;
+  std::set<std::pair<Address, uint16_t>> nfs_servers_;
   Flows flows_;
 };
 

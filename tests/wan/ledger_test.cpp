@@ -225,6 +225,19 @@ TEST_F(LedgerTest, TheKernelsNfsSocketGivesWayAndAUsersDoesNot) {
   EXPECT_EQ(by_user(), (Sums{{"alice", 70}, {"eve", 5}}));
 }
 
+TEST_F(LedgerTest, AnNfsRequestThatOutlastsARecordersFirstSlotCountsOnce) {
+  const Flow socket{
+      .superseded = true, .local = ip("10.1.0.5"), .remote = ip("10.2.0.7"), .port = 2049};
+  Flow file = socket;
+  file.superseded = false;
+  file.kind = Flow::Kind::nfs;
+  file.user = "alice";
+  add(chicago.close(600, {{socket, {.received = 70}}}, {}, false));
+  add(server(600, 70 + 5, "kernel"));  // 5 came before the recorder
+  add(chicago.close(660, {{file, {.received = 70}}}, {}));
+  EXPECT_EQ(by_user(), (Sums{{"alice", 70}, {"www", 5}}));
+}
+
 TEST_F(LedgerTest, PruningDropsOnlyThePast) {
   add(server(600, 1));
   add(server(660, 2));
