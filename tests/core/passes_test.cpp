@@ -299,6 +299,18 @@ TEST_F(Passes, JoinDirections) {
   EXPECT_THAT(kept[0].finding.evidence, Not(Contains(HasSubstr("the other way"))));
 }
 
+TEST_F(Passes, JoinDirectionsWhenOnlyOneShowsTheOutages) {
+  Candidate flap = found(up, Pattern::outage, 0.4);
+  flap.flaps = 2;
+  for (const Pattern pattern : {Pattern::random_loss, Pattern::outage}) {
+    const Candidate back = found(down, pattern, 0.4);
+    EXPECT_THAT(refined({flap, back}), ElementsAre(HasSubstr(": flap")));
+    ASSERT_THAT(refined({back, flap}), ElementsAre(HasSubstr(": flap")));
+    EXPECT_EQ(suspects_of(kept[0].finding), (std::set{label(up), label(down)}));
+  }
+  EXPECT_EQ(refined({flap, found(down, Pattern::large_packet_loss, 0.1)}).size(), 2);
+}
+
 TEST_F(Passes, JoinDirectionsKeepsTheCablesThatBothList) {
   const auto one_of = [&](const Link& first, const std::vector<Link>& others) {
     Candidate c = found(first, Pattern::outage, 1);

@@ -48,6 +48,24 @@ bool has_outages(const Candidate& c) {
   return c.finding.cause == Cause::flap || c.pattern == Pattern::outage;
 }
 
+// A cable goes down in both directions, and negotiates one rate for both.
+bool is_of_cable(const Candidate& c) {
+  return c.is_significant() && (has_outages(c) || c.finding.cause == Cause::small_mtu ||
+                                c.finding.cause == Cause::reduced_rate);
+}
+
+// One direction's flows may be too few to show the outages that the other's do.
+bool is_flap_behind(const Candidate& c, const Candidate& back) {
+  return c.is_significant() && c.finding.cause == Cause::flap && back.is_significant() &&
+         back.finding.cause == Cause::undetermined &&
+         (back.pattern == Pattern::random_loss || back.pattern == Pattern::outage);
+}
+
+bool are_one_fault(const Candidate& a, const Candidate& b) {
+  return (is_of_cable(a) && is_of_cable(b) && a.finding.cause == b.finding.cause) ||
+         is_flap_behind(a, b) || is_flap_behind(b, a);
+}
+
 }  // namespace
 
 void drop_long_cables(Candidates& candidates, const Context& context) {
@@ -86,20 +104,15 @@ void drop_long_cables(Candidates& candidates, const Context& context) {
 }
 
 void join_directions(Candidates& candidates, const Context& /*context*/) {
-  // A cable goes down in both directions, and negotiates one rate for both.
-  const auto is_of_cable = [](const Candidate& c) {
-    return c.is_significant() && (has_outages(c) || c.finding.cause == Cause::small_mtu ||
-                                  c.finding.cause == Cause::reduced_rate);
-  };
   for (size_t i = 0; i < candidates.size(); ++i) {
     const auto twin =
         std::find_if(candidates.begin() + static_cast<ptrdiff_t>(i) + 1, candidates.end(),
                      [&](const Candidate& other) {
-                       return is_of_cable(other) && is_of_cable(candidates[i]) &&
-                              other.finding.cause == candidates[i].finding.cause &&
+                       return are_one_fault(candidates[i], other) &&
                               lists_reverse_of(candidates[i].finding.suspect, other.finding);
                      });
     if (twin == candidates.end()) continue;
+    if (is_flap_behind(*twin, candidates[i])) std::swap(*twin, candidates[i]);
     add_way_back(candidates[i].finding, twin->finding);
     std::erase_if(candidates[i].facts, is_of_opposite_direction);
     candidates[i].flows.insert(candidates[i].flows.end(), twin->flows.begin(), twin->flows.end());
